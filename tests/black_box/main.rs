@@ -37,6 +37,7 @@ mod reduced;
 mod review;
 mod root;
 mod spare;
+mod standard_output;
 mod streams;
 mod supervising;
 mod toolchains;

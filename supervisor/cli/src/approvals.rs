@@ -37,7 +37,7 @@ pub(crate) fn act(action: ApprovalAction) -> Result<(), Failure> {
             let (listed, _) = call(|context| ListApprovals { context: Some(context), session })?;
             let words: Vec<String> =
                 listed.approvals.iter().map(|it| format!("{}  {}", it.id, it.text)).collect();
-            output.give(&listed.approvals, &words.join("\n\n"));
+            output.give(&listed.approvals, &words.join("\n\n"))?;
             return Ok(());
         }
         ApprovalAction::Approve { request, output } => {
@@ -50,6 +50,6 @@ pub(crate) fn act(action: ApprovalAction) -> Result<(), Failure> {
     output.give(
         &settled.approval,
         &format!("{done} {}", settled.approval.text.lines().next().unwrap_or_default()),
-    );
+    )?;
     Ok(())
 }

@@ -50,7 +50,7 @@ pub(crate) fn act(action: AuditAction) -> Result<u8, Failure> {
                     ));
                 }
                 let Some(event) = happened.event.map(Value::Object) else { continue };
-                if !print(if output.json { json(&event, false) } else { line(&event) }) {
+                if !print(if output.json { json(&event, false) } else { line(&event) })? {
                     break;
                 }
             }
@@ -85,7 +85,7 @@ fn verify(uid: Option<u32>, output: &Output) -> Result<u8, Failure> {
         verified.faults.iter().chain([&verdict]).map(|line| printable(line)).collect();
     let mut whole = json!(verified);
     whole["intact"] = verified.faults.is_empty().into();
-    output.give(whole, &words.join("\n"));
+    output.give(whole, &words.join("\n"))?;
     Ok(u8::from(!verified.faults.is_empty()))
 }
 
@@ -100,14 +100,14 @@ fn show(session: Option<String>, uid: Option<u32>, output: &Output) -> Result<()
                 true => format!("{}{}", std::mem::replace(&mut before, ','), json(&record, false)),
                 false => line(&record["event"]),
             };
-            if !print(text) {
+            if !print(text)? {
                 return Ok(());
             }
         }
         batch = client.more::<ReadAudit>()?;
     }
     if output.json {
-        print(if before == '[' { "[]" } else { "]" });
+        print(if before == '[' { "[]" } else { "]" })?;
     }
     Ok(())
 }

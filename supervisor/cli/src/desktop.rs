@@ -5,7 +5,11 @@ use std::net::TcpStream;
 use std::path::Path;
 use std::process::ExitCode;
 
+use pinfold_protocol::REFUSED;
 use pinfold_protocol::desktop::{ADDRESS, PROGRAMS};
+
+use crate::say::say;
+use crate::stdout;
 
 /// `None` if the program was not started as one of them.
 pub(crate) fn run_if_called() -> Option<ExitCode> {
@@ -27,21 +31,27 @@ pub(crate) fn run_if_called() -> Option<ExitCode> {
         }
         _ => image.unwrap_or_default(),
     };
-    Some(ask(&request).map_or_else(
-        |error| {
-            crate::say::say(&error.to_string());
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    ))
+    let output = match ask(&request) {
+        Ok(output) => output,
+        Err(error) => {
+            say(&error.to_string());
+            return Some(ExitCode::FAILURE);
+        }
+    };
+    if let Err(refusal) = stdout::write(output) {
+        say(&refusal.to_string());
+        return Some(ExitCode::from(REFUSED));
+    }
+    Some(ExitCode::SUCCESS)
 }
 
-fn ask(request: &str) -> io::Result<()> {
+/// Returns what the real program printed.
+fn ask(request: &str) -> io::Result<Vec<u8>> {
     let (mut worker, mut answer) = (TcpStream::connect(ADDRESS)?, Vec::new());
     worker.write_all(format!("{request}\n").as_bytes())?;
     worker.read_to_end(&mut answer)?;
     match answer.split_first() {
-        Some((0, output)) => io::stdout().write_all(output),
+        Some((0, output)) => Ok(output.into()),
         other => Err(io::Error::other(String::from_utf8_lossy(
             other.map_or(b"the worker did not answer", |(_, why)| why),
         ))),

@@ -16,19 +16,25 @@ const PATIENCE: u32 = 10;
 /// `None` if the program was not started as the hook.
 pub(crate) fn run_if_called() -> Option<ExitCode> {
     std::env::args_os().next().filter(|name| Path::new(name).ends_with(PROGRAM))?;
-    Some(ask().map_or_else(
-        |error| {
-            let _ = writeln!(
-                io::stderr(),
-                "pinfold denied this call: its gate did not answer: {error}"
-            );
-            ExitCode::from(BLOCK)
-        },
-        |()| ExitCode::SUCCESS,
-    ))
+    let verdict = match ask() {
+        Ok(verdict) => verdict,
+        Err(error) => return Some(deny(&format!("its gate did not answer: {error}"))),
+    };
+    // Claude lets the call through on any status but BLOCK, so 125 is not used here.
+    if let Err(error) = pinfold_sys::write_all(io::stdout(), format!("{verdict}\n").as_bytes()) {
+        let fix = crate::stdout::fix_for(&error);
+        return Some(deny(&format!("cannot write to standard output: {error}\n  {fix}")));
+    }
+    Some(ExitCode::SUCCESS)
 }
 
-fn ask() -> io::Result<()> {
+fn deny(why: &str) -> ExitCode {
+    let _ = writeln!(io::stderr(), "pinfold denied this call: {why}");
+    ExitCode::from(BLOCK)
+}
+
+/// Returns the gate's verdict, as a line of JSON.
+fn ask() -> io::Result<String> {
     let mut call = Vec::new();
     io::stdin().take(LARGEST_CALL - 1).read_to_end(&mut call)?;
     call.retain(|&byte| byte != b'\n');
@@ -41,5 +47,5 @@ fn ask() -> io::Result<()> {
     let line = line.ok_or(io::ErrorKind::UnexpectedEof)??;
     // Claude lets a call through if the output is cut short.
     serde_json::from_str::<serde::de::IgnoredAny>(&line)?;
-    writeln!(io::stdout(), "{line}")
+    Ok(line)
 }

@@ -1,15 +1,14 @@
 //! `pinfold logs`: a transcript as plain text, unless it is asked for raw.
 
-use std::io::Write;
-
 use anstream::adapter::StripBytes;
-use pinfold_policy::{Refusal, is_printable};
+use pinfold_policy::is_printable;
 use pinfold_protocol::frame::Kind;
 use pinfold_protocol::{Failure, GetTranscript};
 
 use crate::arguments::Logs;
 use crate::connect::call;
 use crate::say::{json, say};
+use crate::stdout;
 
 pub(crate) fn print(options: Logs) -> Result<(), Failure> {
     let Logs { which, follow, raw, input, file, exec, json: as_json } = options;
@@ -20,8 +19,8 @@ pub(crate) fn print(options: Logs) -> Result<(), Failure> {
         follow,
         verbatim: file,
     })?;
-    let (mut excerpt, mut plain, mut out) =
-        (Some(first), Plain::default(), std::io::stdout().lock());
+    let mut excerpt = Some(first);
+    let mut plain = Plain::default();
     while let Some(next) = excerpt {
         let mut bytes = Vec::new();
         for piece in next
@@ -37,11 +36,8 @@ pub(crate) fn print(options: Logs) -> Result<(), Failure> {
                 piece => bytes.extend(plain.of(&piece.into_bytes()).into_bytes()),
             }
         }
-        match out.write_all(&bytes).and_then(|()| out.flush()) {
-            Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => break,
-            written => written.map_err(|error| {
-                Refusal::new(format!("cannot print the log: {error}"), "make room for it")
-            })?,
+        if !stdout::write(&bytes)? {
+            break;
         }
         if next.dropped > 0 {
             say(&format!("{} bytes were not recorded here", next.dropped));

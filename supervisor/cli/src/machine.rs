@@ -48,7 +48,7 @@ pub(crate) fn doctor(claude: bool, output: &Output) -> Result<u8, Failure> {
     let is_ready = diagnosis.checks.iter().all(|check| check.ok || !check.essential);
     let mut whole = json!(diagnosis);
     whole["ok"] = is_ready.into();
-    output.give(whole, &table(rows));
+    output.give(whole, &table(rows))?;
     Ok(u8::from(!is_ready))
 }
 
@@ -113,7 +113,7 @@ pub(crate) fn policy(
         "valid": true, "files": names, "report_only": ceiling.report_only, "sha256": sha256,
         "may_use_the_daemon": ceiling.may_use_the_daemon(), "state": ceiling.state, "ceiling": settings.collect::<Vec<_>>(),
     });
-    output.give(whole, words.join("\n").trim_end());
+    output.give(whole, words.join("\n").trim_end())?;
     Ok(())
 }
 

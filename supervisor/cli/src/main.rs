@@ -16,6 +16,7 @@ mod review;
 mod run;
 mod say;
 mod sessions;
+mod stdout;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -27,21 +28,34 @@ use crate::arguments::{Action, ProfileAction};
 use crate::say::{print, say};
 
 fn main() -> ExitCode {
+    pinfold_sys::process::survive_file_size_limit();
     if let Some(status) = hook::run_if_called().or_else(desktop::run_if_called) {
         return status;
     }
-    let action = match arguments::parse() {
-        Ok(action) => action,
-        Err(error) => {
-            let _ = error.print();
-            return ExitCode::from(if error.use_stderr() { REFUSED } else { 0 });
+    let outcome = match arguments::parse() {
+        Ok(action) => act(action),
+        Err(mistake) if mistake.use_stderr() => {
+            let _ = mistake.print();
+            Ok(REFUSED)
         }
+        Err(help) => print_help(&help),
     };
-    ExitCode::from(act(action).unwrap_or_else(|failure| {
+    ExitCode::from(outcome.unwrap_or_else(|failure| {
         let status = failure.status();
         say(&failure.into_refusal().to_string());
         status
     }))
+}
+
+/// Clap returns the text of `--help` and `--version` as an error.
+fn print_help(help: &clap::Error) -> Result<u8, Failure> {
+    let text = help.render();
+    if anstream::AutoStream::choice(&std::io::stdout()) == anstream::ColorChoice::Never {
+        stdout::write(text.to_string())?;
+    } else {
+        stdout::write(text.ansi().to_string())?;
+    }
+    Ok(0)
 }
 
 fn act(action: Action) -> Result<u8, Failure> {
@@ -68,7 +82,7 @@ fn act(action: Action) -> Result<u8, Failure> {
         Action::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut arguments::documented(), "pinfold", &mut script);
-            print(String::from_utf8_lossy(&script).trim_end());
+            print(String::from_utf8_lossy(&script).trim_end())?;
             Ok(0)
         }
         Action::Manual { directory } => {

@@ -31,7 +31,5 @@ pub(crate) fn serve(mut roots: Vec<PathBuf>, use_api_key: bool) -> Result<(), Re
     };
     context.environment.retain(|name, _| use_api_key || !is_billed(&name.0));
     let jobs = Jobs { connect, context, roots: roots.iter().map(real).collect::<Result<_, _>>()? };
-    pinfold_mcp::serve(jobs).map_err(|error| {
-        Refusal::new(format!("the MCP server failed: {error}"), "have an MCP client start it")
-    })
+    pinfold_mcp::serve(jobs, crate::stdout::write)
 }

@@ -28,7 +28,7 @@ pub(crate) fn act(action: ProfileQuery) -> Result<(), Failure> {
     };
     let load = |name: &Path| if is_add_on(name) { add_ons.load(name) } else { profiles.load(name) };
     match action {
-        ProfileQuery::List { output } => list(&shelves, &caller, &output),
+        ProfileQuery::List { output } => list(&shelves, &caller, &output)?,
         ProfileQuery::Show { profile, seatbelt: true, workspace, output } => {
             let (named, workspace) = (Some(OsText(profile.clone())), workspace.map(OsText));
             let options = match is_add_on(Path::new(&profile)) {
@@ -41,13 +41,13 @@ pub(crate) fn act(action: ProfileQuery) -> Result<(), Failure> {
             let parameters: BTreeMap<_, _> =
                 composed.parameters().map(|(name, value)| (name, OsText::from(value))).collect();
             let whole = json!({ "profile": composed.text, "parameters": parameters });
-            output.give(whole, &composed.to_string());
+            output.give(whole, &composed.to_string())?;
         }
         ProfileQuery::Show { profile, output, .. } => {
             let unprintable =
                 |error| Refusal::new(format!("cannot print the profile: {error}"), "read its file");
             let whole = load(Path::new(&profile))?.flattened().map_err(unprintable)?;
-            output.give(&whole, &toml::to_string_pretty(&whole).map_err(unprintable)?);
+            output.give(&whole, &toml::to_string_pretty(&whole).map_err(unprintable)?)?;
         }
         ProfileQuery::Check { profiles: named, output } => {
             let mut checked: Vec<Profile> =
@@ -60,13 +60,13 @@ pub(crate) fn act(action: ProfileQuery) -> Result<(), Failure> {
             let rows = checked.iter().map(|profile| json!({ "id": profile.name, "valid": true }));
             let words: Vec<String> =
                 checked.iter().map(|profile| format!("{}: valid", profile.name)).collect();
-            output.give(rows.collect::<Vec<_>>(), &words.join("\n"));
+            output.give(rows.collect::<Vec<_>>(), &words.join("\n"))?;
         }
     }
     Ok(())
 }
 
-fn list(shelves: &[(&str, Catalog<'_>)], caller: &Caller, output: &Output) {
+fn list(shelves: &[(&str, Catalog<'_>)], caller: &Caller, output: &Output) -> Result<(), Refusal> {
     let (mut rows, mut words) = (Vec::new(), Vec::new());
     for (kind, shelf) in shelves {
         for listed in shelf.list() {
@@ -83,5 +83,5 @@ fn list(shelves: &[(&str, Catalog<'_>)], caller: &Caller, output: &Output) {
             rows.push(json!({ "id": listed.name, "kind": kind, "source": source, "description": description }));
         }
     }
-    output.give(rows, &words.join("\n"));
+    output.give(rows, &words.join("\n"))
 }

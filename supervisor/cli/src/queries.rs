@@ -22,7 +22,7 @@ pub(crate) fn why(options: RunOptions, subject: OsString, output: &Output) -> Re
         (false, _) => ("not allowed", "to allow it"),
     };
     let fix = verdict.fix.as_ref().map(|fix| format!("\n  {further}: {fix}")).unwrap_or_default();
-    output.give(&verdict, &format!("{}: {outcome}\n  {}{fix}", verdict.subject, verdict.reason));
+    output.give(&verdict, &format!("{}: {outcome}\n  {}{fix}", verdict.subject, verdict.reason))?;
     Ok(u8::from(!verdict.allowed))
 }
 
@@ -37,7 +37,7 @@ pub(crate) fn allow(
     let now = allowed.sessions.iter().map(|id| format!("in session {id}"));
     let later = allowed.workspace.iter().map(|path| format!("from now on in {}", path.0.display()));
     let scope = now.chain(later).collect::<Vec<_>>().join(", and ");
-    output.give(&allowed, &format!("{} is allowed {scope}", allowed.rule));
+    output.give(&allowed, &format!("{} is allowed {scope}", allowed.rule))?;
     Ok(0)
 }
 
@@ -49,8 +49,10 @@ pub(crate) fn publish(
     let (published, _) = call(|context| Publish { context: Some(context), port, session })?;
     published.notices.iter().for_each(|notice| say(notice));
     let addresses = published.addresses.join(" and ");
-    output
-        .give(&published, &format!("session {} can be reached at {addresses}", published.session));
+    output.give(
+        &published,
+        &format!("session {} can be reached at {addresses}", published.session),
+    )?;
     Ok(0)
 }
 
@@ -70,6 +72,6 @@ pub(crate) fn trust(
         [] => "is trusted until it changes, though it only tightens".into(),
         keys => format!("is trusted until it changes, so these apply too: {}", keys.join(", ")),
     };
-    output.give(&trusted, &format!("{} {outcome}", trusted.path.0.display()));
+    output.give(&trusted, &format!("{} {outcome}", trusted.path.0.display()))?;
     Ok(0)
 }

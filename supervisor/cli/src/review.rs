@@ -53,12 +53,11 @@ pub(crate) fn act(action: ReviewAction) -> Result<(), Failure> {
             let (diff, _) =
                 call(|context| GetDiff { context: Some(context), session, paths: texts(paths) })?;
             match (output.json, summary(&diff)) {
-                (true, _) => output.give(&diff, ""),
+                (true, _) => output.give(&diff, "")?,
                 (false, summary) if summary.is_empty() => say("there is nothing to review"),
-                (false, summary) => drop(
-                    std::io::stdout()
-                        .write_all(format!("{summary}\n{}", patch(&diff.patch)).as_bytes()),
-                ),
+                (false, summary) => {
+                    crate::stdout::write(format!("{summary}\n{}", patch(&diff.patch)))?;
+                }
             }
         }
         ReviewAction::Apply(Part { which: Which { session }, paths, output }) => {
@@ -69,10 +68,10 @@ pub(crate) fn act(action: ReviewAction) -> Result<(), Failure> {
             output.give(
                 &applied,
                 &format!("applied {}{rest}", counted(applied.changes as u64, "change")),
-            );
+            )?;
         }
         ReviewAction::Discard { which: Which { session }, output } => {
-            output.give(call(|context| Discard { context: Some(context), session })?.0, "")
+            output.give(call(|context| Discard { context: Some(context), session })?.0, "")?
         }
     }
     Ok(())

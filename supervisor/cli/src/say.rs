@@ -1,16 +1,17 @@
 //! All that pinfold prints for itself. Some of it came from a session, so none of it is left live.
 
 use std::fmt::{Display, Write as _};
-use std::io::Write;
 
-use pinfold_policy::{is_printable, printable};
+use pinfold_policy::{Refusal, is_printable, printable};
 use serde::Serialize;
 
 use crate::arguments::Output;
+use crate::stdout;
 
 /// Speaks on standard error.
 pub(crate) fn say(text: &str) {
-    let _ = writeln!(std::io::stderr(), "pinfold: {}", lines(text));
+    let _ =
+        pinfold_sys::write_all(std::io::stderr(), format!("pinfold: {}\n", lines(text)).as_bytes());
 }
 
 /// `text`, in which only line ends keep their meaning.
@@ -19,9 +20,9 @@ pub(crate) fn lines(text: &str) -> String {
 }
 
 /// Prints a result. Returns whether anyone still reads: a reader that has gone away is no fault.
-pub(crate) fn print(text: impl Display) -> bool {
+pub(crate) fn print(text: impl Display) -> Result<bool, Refusal> {
     // In one piece, or each line would be a write.
-    std::io::stdout().write_all(format!("{text}\n").as_bytes()).is_ok()
+    stdout::write(format!("{text}\n"))
 }
 
 /// JSON itself escapes only the ASCII controls.
@@ -59,11 +60,13 @@ pub(crate) fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>)
 }
 
 impl Output {
-    pub(crate) fn give(&self, value: impl Serialize, words: &str) {
-        match self.json {
-            true => drop(print(json(&value, true))),
-            false if words.is_empty() => {}
-            false => drop(print(lines(words))),
+    /// Prints `value` with `--json`, and otherwise `words`, unless they are empty.
+    pub(crate) fn give(&self, value: impl Serialize, words: &str) -> Result<(), Refusal> {
+        if self.json {
+            print(json(&value, true))?;
+        } else if !words.is_empty() {
+            print(lines(words))?;
         }
+        Ok(())
     }
 }

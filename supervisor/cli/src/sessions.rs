@@ -29,7 +29,7 @@ pub(crate) fn act(action: SessionAction) -> Result<u8, Failure> {
             let mut whole = json!(inspected.session);
             (whole["plan"], whole["refused"]) = (json!(inspected.plan), json!(inspected.refused));
             whole["held"] = json!(inspected.held);
-            output.give(whole, &describe(&inspected));
+            output.give(whole, &describe(&inspected))?;
         }
         SessionAction::Logs(options) => logs::print(options)?,
         SessionAction::Attach { which, detach_key } => {
@@ -49,7 +49,7 @@ pub(crate) fn act(action: SessionAction) -> Result<u8, Failure> {
                 grace_seconds: grace,
             })?;
             stopped.session.notices.iter().for_each(|notice| say(notice));
-            output.give(stopped.session, "");
+            output.give(stopped.session, "")?;
         }
         SessionAction::Prune { older_than, output } => {
             let (pruned, _) = call(|context| Prune { context: Some(context), older_than })?;
@@ -61,7 +61,7 @@ pub(crate) fn act(action: SessionAction) -> Result<u8, Failure> {
             output.give(
                 pruned.sessions.iter().map(|id| json!({ "id": id })).collect::<Vec<_>>(),
                 &words,
-            );
+            )?;
         }
     }
     Ok(0)
@@ -95,7 +95,7 @@ fn wait(wanted: &str, output: &Output) -> Result<u8, Failure> {
             session.id
         ));
     }
-    output.give(&session, "");
+    output.give(&session, "")?;
     Ok(session.exit_code.unwrap_or(REFUSED))
 }
 
@@ -131,7 +131,7 @@ fn list(all: bool, output: &Output) -> Result<(), Failure> {
         ["ID", "", "NAME", "STATE", "STARTED", "WORKSPACE", "COMMAND"].map(String::from);
     heading[1] = user("USER".into());
     let rows = listed.sessions.iter().filter(|_| !output.json).map(row);
-    output.give(&listed.sessions, &table([heading].into_iter().chain(rows)));
+    output.give(&listed.sessions, &table([heading].into_iter().chain(rows)))?;
     Ok(())
 }
 

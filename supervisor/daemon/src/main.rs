@@ -61,8 +61,16 @@ fn program() -> std::io::Result<std::path::PathBuf> {
 }
 
 fn say(text: &str) -> ExitCode {
-    use std::io::Write;
-    writeln!(std::io::stdout(), "{text}").map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    pinfold_sys::process::survive_file_size_limit();
+    match pinfold_sys::write_all(std::io::stdout(), format!("{text}\n").as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            log(format_args!(
+                "cannot write to standard output: {error}\n  redirect the output elsewhere"
+            ));
+            ExitCode::from(125)
+        }
+        _ => ExitCode::SUCCESS,
+    }
 }
 
 /// Unlike `eprintln!`, this survives a log that has gone away.

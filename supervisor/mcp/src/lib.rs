@@ -4,13 +4,14 @@
 //! session's records, so jobs outlive the server.
 
 mod jobs;
+mod output;
 mod report;
 mod tools;
 
-use std::io;
 use std::sync::Arc;
 
 pub use jobs::Jobs;
+pub use output::WriteOutput;
 use pinfold_policy::Refusal;
 use pinfold_protocol::Failure;
 use rmcp::model::{
@@ -27,18 +28,31 @@ const INSTRUCTIONS: &str = "Delegates work to Claude Code, confined to one works
 struct Server(Arc<Jobs>);
 
 /// Serves until its client goes.
-pub fn serve(jobs: Jobs) -> io::Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+pub fn serve(jobs: Jobs, write: WriteOutput) -> Result<(), Refusal> {
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(failed)?;
     let served = runtime.block_on(async {
-        let service = Server(Arc::new(jobs))
-            .serve(rmcp::transport::stdio())
-            .await
-            .map_err(io::Error::other)?;
-        service.waiting().await.map(drop).map_err(io::Error::other)
+        let (to_client, replies) = tokio::io::duplex(output::CHUNK);
+        let (requests, _) = rmcp::transport::stdio();
+        let serving = async {
+            let service =
+                Server(Arc::new(jobs)).serve((requests, to_client)).await.map_err(failed)?;
+            service.waiting().await.map(drop).map_err(failed)
+        };
+        let mut forwarding = std::pin::pin!(output::forward(replies, write));
+        tokio::select! {
+            biased;
+            served = serving => forwarding.await.and(served),
+            forwarded = &mut forwarding => forwarded,
+        }
     });
     // A wait may still be going on, for nobody.
     runtime.shutdown_background();
     served
+}
+
+fn failed(error: impl std::fmt::Display) -> Refusal {
+    Refusal::new(format!("the MCP server failed: {error}"), "have an MCP client start it")
 }
 
 impl ServerHandler for Server {

@@ -24,4 +24,4 @@ pub use job::Job;
 pub use pollable::Pollable;
 pub use pty::open_pty;
 pub use share::Shares;
-pub use waiting::wait_until;
+pub use waiting::{wait_until, write_all};

@@ -40,9 +40,21 @@ pub fn reap_automatically(automatic: bool) {
 /// Lets `sigwait` see a signal that is blocked, and that is ignored by default. Linux does so
 /// unasked. macOS discards it unless it has a handler.
 pub fn keep_pending(signal: Signal) {
+    if cfg!(target_os = "macos") {
+        catch_and_do_nothing(signal);
+    }
+}
+
+/// Makes a write past `ulimit -f` fail with `EFBIG`. By default SIGXFSZ ends the process.
+pub fn survive_file_size_limit() {
+    catch_and_do_nothing(Signal::SIGXFSZ);
+}
+
+/// Unlike ignoring a signal, this is not inherited by a program that the process executes.
+fn catch_and_do_nothing(signal: Signal) {
     extern "C" fn nothing(_: libc::c_int) {}
 
-    if cfg!(target_os = "macos") && !is_ignored(signal) {
+    if !is_ignored(signal) {
         // SAFETY: the handler does nothing.
         unsafe { libc::signal(signal as libc::c_int, nothing as *const () as libc::sighandler_t) };
     }

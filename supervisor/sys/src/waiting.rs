@@ -1,5 +1,6 @@
 //! Waiting on a descriptor that may be any kind of file.
 
+use std::io;
 use std::os::fd::AsFd;
 
 use rustix::event::{PollFd, PollFlags, poll};
@@ -20,4 +21,19 @@ pub fn wait_until(on: impl AsFd, ready: PollFlags) {
             false => select(None, None, &mut set, None, None),
         };
     }
+}
+
+/// Writes all of `bytes`, with no buffer. An inherited descriptor may be non-blocking, and that
+/// flag is shared with other processes, so this waits for room and leaves the flag alone.
+pub fn write_all(to: impl AsFd, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match rustix::io::write(&to, bytes) {
+            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+            Ok(written) => bytes = &bytes[written..],
+            Err(rustix::io::Errno::INTR) => {}
+            Err(rustix::io::Errno::AGAIN) => wait_until(&to, PollFlags::OUT),
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(())
 }

@@ -46,7 +46,7 @@ pub(crate) fn act(action: ManifestAction) -> Result<(), Refusal> {
         ManifestAction::Check { files, output } => check(&files, &output),
         ManifestAction::Preview { file, output } => {
             let preview = compile(&file.to_string_lossy(), &read(&file)?)?.preview();
-            output.give(&preview, &words::preview(&preview));
+            output.give(&preview, &words::preview(&preview))?;
             Ok(())
         }
         ManifestAction::Serve { file, port } => serve::serve(file, port),
@@ -73,7 +73,7 @@ fn check(files: &[PathBuf], output: &Output) -> Result<(), Refusal> {
         rows.push(json!({ "id": name, "valid": false, "problems": problems }));
         refusals.push(refusal);
     }
-    output.give(rows, &valid.join("\n"));
+    output.give(rows, &valid.join("\n"))?;
     let join = |all, next: Refusal| Refusal::new(format!("{all}\n{}", next.cause), next.fix);
     refusals.into_iter().reduce(join).map_or(Ok(()), Err)
 }

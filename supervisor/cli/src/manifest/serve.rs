@@ -78,7 +78,7 @@ pub(super) fn serve(file: Option<PathBuf>, port: u16) -> Result<(), Refusal> {
         })?;
         let port = listener.local_addr().map_err(|error| failed(&error))?.port();
         let fragment = if file.is_some() { format!("#{key}") } else { String::new() };
-        print(format!("http://127.0.0.1:{port}/{fragment}"));
+        print(format!("http://127.0.0.1:{port}/{fragment}"))?;
         listen(listener, Arc::new(Site { port, file: file.map(|file| (file, key)) })).await;
         Ok(())
     })

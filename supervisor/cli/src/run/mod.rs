@@ -14,7 +14,7 @@ use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
 use pinfold_policy::os_text::OsText;
-use pinfold_policy::{ResourceLimit, Stream, Streams};
+use pinfold_policy::{Refusal, ResourceLimit, Stream, Streams};
 use pinfold_protocol::{Attach, CreateSession, Exec, Failure, Run};
 use rustix::stdio::{stderr, stdin, stdout};
 
@@ -60,7 +60,13 @@ pub(crate) fn run(options: RunOptions, command: Vec<OsString>) -> Result<u8, Fai
                 running.id
             ));
         }
-        print(running.id);
+        print(&running.id).map_err(|Refusal { cause, fix }| {
+            let id = &running.id;
+            Refusal::new(
+                cause,
+                format!("{fix}\n  session {id} did start; to end it: pinfold stop {id}"),
+            )
+        })?;
         return Ok(0);
     }
     let attended = is_attended(&streams) && !options.unattended;

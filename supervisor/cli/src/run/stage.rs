@@ -3,13 +3,14 @@
 //! This thread writes the output. Others read standard input, the keyboard and signals.
 
 use std::io::{self, Read};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use pinfold_policy::{Refusal, Stream, Streams};
 use pinfold_protocol::frame::{self, Control, HEADER, Kind, PLAIN_MODES, Report};
 use pinfold_protocol::{Client, Failure, REFUSED};
 pub(super) use pinfold_sys::wait_until;
+use pinfold_sys::write_all;
 use rustix::event::PollFlags;
 use rustix::stdio::{stderr, stdout};
 
@@ -121,7 +122,8 @@ impl Stage {
             if error.kind() != io::ErrorKind::BrokenPipe
                 && !std::mem::replace(&mut self.lost_output, true)
             {
-                say(&format!("cannot write the command's output: {error}"));
+                let fix = crate::stdout::fix_for(&error);
+                say(&format!("cannot write the command's output: {error}\n  {fix}"));
             }
             self.link.control(&Control::Close(kind));
         }
@@ -143,7 +145,7 @@ impl Stage {
                 self.deferred.drain(..).for_each(|notice| say(&notice));
                 if matches!(report, Report::Detached) {
                     say(&format!("the session goes on; to come back: pinfold attach {}", self.id));
-                    return Some(0);
+                    return Some(if self.lost_output { REFUSED } else { 0 });
                 }
             }
             Report::Question(question) => {
@@ -156,18 +158,11 @@ impl Stage {
             Report::Withdrawn => {}
             Report::Exit { status, input_read } => {
                 self.position.iter().for_each(|position| position.advance(input_read));
-                return Some(if self.lost_output && status == 0 { REFUSED } else { status });
+                return Some(if self.lost_output { REFUSED } else { status });
             }
         }
         None
     }
-}
-
-fn write_all(to: BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()> {
-    while !bytes.is_empty() {
-        bytes = &bytes[patiently(to, PollFlags::OUT, || rustix::io::write(to, bytes))?..];
-    }
-    Ok(())
 }
 
 /// The caller's descriptor may be non-blocking, and is not ours to change.
