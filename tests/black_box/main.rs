@@ -36,6 +36,7 @@ mod projects;
 mod reduced;
 mod review;
 mod root;
+mod shutdown;
 mod spare;
 mod standard_output;
 mod streams;

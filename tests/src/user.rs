@@ -152,6 +152,12 @@ impl User {
         records.as_array().unwrap().iter().map(|record| record["event"].clone()).collect()
     }
 
+    /// The process id of this user's oldest worker.
+    #[track_caller]
+    pub fn worker(&self) -> String {
+        self.ok("ps -o ppid= -p $(pgrep -u $UID -ox pinfold-launch)").trim().into()
+    }
+
     /// Kills each of this user's workers, and waits until they are gone.
     pub fn kill_workers(&self) {
         self.ok(

@@ -130,6 +130,12 @@ fn verdict(session: &Session, story: &Story) -> (&'static str, Option<String>) {
             Some("its worker died; claude_reply can take the conversation up again".into()),
         ),
         (State::Stopped, Some("request"), _) => ("cancelled", None),
+        (State::Stopped, Some("shutdown"), _) => (
+            "interrupted",
+            Some(
+                "its worker was shut down; claude_reply can take the conversation up again".into(),
+            ),
+        ),
         (State::Stopped, ..) => ("failed", Some(told())),
         (State::Exited, _, Some(outcome)) if outcome.is_error => (
             "failed",

@@ -12,6 +12,7 @@ mod repository;
 mod seatbelt;
 mod serve;
 mod session;
+mod shutdown;
 mod watcher;
 
 #[cfg(any(test, fuzzing))]
@@ -36,6 +37,7 @@ use crate::records::Store;
 use crate::registry::Registry;
 pub use crate::seatbelt::seatbelt_profile;
 use crate::serve::Business;
+use crate::shutdown::Shutdown;
 use crate::watcher::Watcher;
 
 /// How many events a watcher may fall behind before it misses some.
@@ -68,6 +70,7 @@ struct Worker {
     daemon: Arc<Daemon>,
     events: broadcast::Sender<Arc<pinfold_audit::Event>>,
     business: Business,
+    shutdown: Shutdown,
     /// Further sockets to listen on.
     doors: mpsc::UnboundedSender<UnixListener>,
     /// For root's worker under the daemon: where the other users' workers listen.
@@ -80,6 +83,7 @@ pub fn run(start: Start) -> io::Result<()> {
     let socket = listener.local_addr()?.as_pathname().map(PathBuf::from);
     rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
     shed_inheritance()?;
+    shutdown::block_signals()?;
     #[cfg(target_os = "linux")]
     if start.delegated {
         let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
@@ -106,6 +110,7 @@ pub fn run(start: Start) -> io::Result<()> {
         assigned_state: Mutex::default(),
         events: broadcast::Sender::new(EVENTS),
         business: Business::default(),
+        shutdown: Shutdown::default(),
         doors,
     });
     // One thread relays. With two, waking each other cost more than the second one gave.

@@ -11,13 +11,16 @@ use tokio::io::Interest;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, watch};
 
-use crate::{Worker, connection};
+use crate::{Worker, connection, shutdown};
 
 /// Keeps a lack of descriptors from becoming a busy loop.
 const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(100);
 
 /// How long a worker that has lost its launcher has, to put the ends of its sessions on record.
 const TO_SETTLE: Duration = Duration::from_secs(3);
+
+/// How long a worker that is shutting down waits for its clients to take their last output.
+const FOR_LAST_OUTPUT: Duration = Duration::from_secs(3);
 
 type Door = std::os::unix::net::UnixListener;
 
@@ -33,7 +36,7 @@ impl Business {
         Busy(self.0.clone())
     }
 
-    async fn none_for(&self, idle: Duration) {
+    pub(crate) async fn none_for(&self, idle: Duration) {
         let mut count = self.0.subscribe();
         loop {
             let _ = count.wait_for(|count| *count == 0).await;
@@ -58,6 +61,8 @@ pub(crate) async fn run(
     handover: bool,
     idle: Duration,
 ) -> io::Result<()> {
+    let signalled = shutdown::catch_signals()?;
+    let sessions_stopped = async { shutdown::stop_sessions(worker, signalled.await).await };
     let others = worker.clone();
     tokio::spawn(async move {
         while let Some(door) = doors.recv().await {
@@ -77,6 +82,12 @@ pub(crate) async fn run(
         // Its sessions are dead, and a client that only watches must not keep the next worker away.
         () = launcher_died(worker) => {
             let _ = tokio::time::timeout(TO_SETTLE, worker.business.none_for(Duration::ZERO)).await;
+            return Ok(());
+        }
+        // The socket is closed by now, so the next client starts a new worker.
+        () = sessions_stopped => {
+            worker.shutdown.finish().await;
+            let _ = tokio::time::timeout(FOR_LAST_OUTPUT, worker.business.none_for(Duration::ZERO)).await;
             return Ok(());
         }
         () = given_up => {}

@@ -124,6 +124,10 @@ impl Signals {
         self.ended.store(true, Relaxed);
     }
 
+    pub(super) fn has_command_ended(&self) -> bool {
+        self.ended.load(Relaxed)
+    }
+
     fn die(&self, signal: Signal) -> ! {
         self.terminal.iter().for_each(|terminal| terminal.finish());
         std::process::exit(128 + signal as i32)

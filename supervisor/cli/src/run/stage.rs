@@ -35,7 +35,12 @@ pub(super) struct Part {
 /// Returns the command's status, or 0 after detaching.
 pub(super) fn play(client: Client, part: Part) -> Result<u8, Failure> {
     let (terminal, id) = (part.terminal.clone(), part.id.clone());
-    let outcome = Stage::set(client, part).and_then(Stage::relay);
+    let mut has_ended = false;
+    let outcome = Stage::set(client, part).and_then(|mut stage| {
+        let relayed = stage.relay();
+        has_ended = stage.signals.has_command_ended();
+        relayed
+    });
     if let Some(terminal) = terminal {
         if outcome.is_err() && terminal.is_held() {
             let _ = write_all(
@@ -46,6 +51,10 @@ pub(super) fn play(client: Client, part: Part) -> Result<u8, Failure> {
         terminal.finish();
     }
     outcome.map_err(|error| {
+        if has_ended {
+            let cause = "the session has ended, and its worker exited before it gave the status";
+            return Refusal::new(cause, format!("`pinfold wait {id}` gives it")).into();
+        }
         let cause = format!("the session was lost, and its processes have been ended: {error}");
         let fix = format!(
             "`pinfold logs {id}` shows how far it got; the next session here checks what it left"
@@ -90,7 +99,7 @@ impl Stage {
         })
     }
 
-    fn relay(mut self) -> io::Result<u8> {
+    fn relay(&mut self) -> io::Result<u8> {
         let mut body = Vec::new();
         loop {
             let mut header = [0; HEADER];

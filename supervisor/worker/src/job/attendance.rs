@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 
 use super::pump::Errand;
 use super::screen::Screen;
-use super::{Job, Question, Seat};
+use super::{Cause, Job, Question, Seat};
 
 /// About as much as is sent in one write.
 const BATCH: usize = 128 << 10;
@@ -140,6 +140,10 @@ impl Attendance {
 
     /// `None` if nobody answers.
     pub(crate) async fn ask(&mut self, question: String) -> Option<bool> {
+        // A worker that is exiting cannot wait for a person.
+        if self.seat.job.cause() == Some(Cause::Shutdown) {
+            return None;
+        }
         self.tell(Report::Question(question)).await.ok()?;
         loop {
             match self.mail.recv().await? {

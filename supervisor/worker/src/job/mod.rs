@@ -55,6 +55,8 @@ pub(crate) enum Cause {
     Guard,
     /// Claude had tools that its tier does not.
     Tier,
+    /// The worker is exiting.
+    Shutdown,
 }
 
 impl Cause {
@@ -65,6 +67,7 @@ impl Cause {
             Self::Client => "client",
             Self::Guard => "guard",
             Self::Tier => "tier",
+            Self::Shutdown => "shutdown",
         }
     }
 }

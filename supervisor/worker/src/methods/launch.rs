@@ -159,6 +159,7 @@ pub(super) async fn attach(
 
 pub(super) async fn exec(worker: &Arc<Worker>, exec: Exec) -> Result<(Executing, Visit), Fault> {
     let session = registry::find(worker, exec.context.clone(), &exec.session).await?.running()?;
+    worker.shutdown.refuse_if_begun()?;
     let (number, seat) = session.exec(worker, exec).await?;
     Ok((
         Executing { id: session.ledger.id.to_string(), number },

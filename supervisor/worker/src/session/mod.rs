@@ -103,14 +103,17 @@ pub(crate) async fn start(
     worker: &Arc<Worker>,
     request: Request,
 ) -> Result<(Arc<Session>, Running), Failure> {
+    worker.shutdown.refuse_if_begun()?;
+    let counted = worker.shutdown.sessions.begin();
     let starter = worker.clone();
     let (session, running) = blocking(move || start::start(&starter, request)).await?;
     let (session, worker, busy) = (Arc::new(session), worker.clone(), worker.business.begin());
     worker.sessions.add(session.clone());
+    worker.shutdown.stop_if_begun(&session.job);
     let living = session.clone();
     tokio::spawn(async move {
         living.live(&worker).await;
-        drop(busy);
+        drop((busy, counted));
     });
     Ok((session, running))
 }

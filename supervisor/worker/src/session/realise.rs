@@ -102,6 +102,7 @@ impl Draft {
         if plan.reduced.is_some() && site.caller.account.uid == 0 && !enforced.lost.is_empty() {
             enforced.lost.push(reduce::LOST_BY_ROOT.into());
         }
+        worker.shutdown.refuse_if_begun()?;
         let (record, program_sha256) = self.put_on_record(&ledger, plan, enforced, program)?;
         if let Err(error) = confined.init.go() {
             let failure =

@@ -1,0 +1,97 @@
+//! Ending every session in order when the worker is asked to exit.
+
+use std::io;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use nix::sys::signal::SigSet;
+use nix::sys::signal::Signal::{self, SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use pinfold_policy::Refusal;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::Worker;
+use crate::job::{Cause, Job};
+use crate::serve::Business;
+use crate::session::GRACE;
+
+/// The launcher and the inits keep these blocked. `pkill pinfold` and a service manager signal them
+/// together with the worker, and if they died of it no session would get its grace.
+const BLOCKED: [Signal; 4] = [SIGTERM, SIGHUP, SIGINT, SIGXFSZ];
+
+/// The longest wait for the sessions' ends to be recorded, and then for the work that follows an end.
+/// Together they are within the 90 seconds after which systemd kills a unit.
+const LONGEST_WAIT: Duration = Duration::from_secs(40);
+
+#[derive(Default)]
+pub(crate) struct Shutdown {
+    /// What each session's user is told. It is set when the shutdown begins.
+    notice: OnceLock<String>,
+    /// Counts the sessions that are starting, running or ending.
+    pub(crate) sessions: Business,
+}
+
+impl Shutdown {
+    pub(crate) fn refuse_if_begun(&self) -> Result<(), Refusal> {
+        if self.notice.get().is_none() {
+            return Ok(());
+        }
+        Err(Refusal::new(
+            "the worker is shutting down, and starts nothing new",
+            "try again in a few seconds, when a new worker can start",
+        ))
+    }
+
+    /// Gives the session SIGTERM and its grace, if the shutdown has begun.
+    pub(crate) fn stop_if_begun(&self, job: &Job) {
+        let Some(notice) = self.notice.get() else { return };
+        if job.cause().is_none() {
+            job.tell(notice.clone());
+        }
+        job.end(Cause::Shutdown, GRACE);
+    }
+
+    /// Waits for the sessions that were still starting, and for what is done after each end.
+    pub(crate) async fn finish(&self) {
+        let _ = tokio::time::timeout(LONGEST_WAIT, self.sessions.none_for(Duration::ZERO)).await;
+    }
+}
+
+/// Call it before the launcher is forked, which inherits the mask. A session's command does not.
+pub(crate) fn block_signals() -> io::Result<()> {
+    Ok(SigSet::from_iter(BLOCKED).thread_block()?)
+}
+
+/// Installs the worker's handlers. The future gives the notice for the first signal that asks the
+/// worker to exit. Later ones change nothing: systemd may send SIGHUP right after SIGTERM.
+pub(crate) fn catch_signals() -> io::Result<impl Future<Output = String>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    pinfold_sys::process::survive_file_size_limit();
+    SigSet::from_iter(BLOCKED).thread_unblock()?;
+    Ok(async move {
+        let received = tokio::select! {
+            _ = terminate.recv() => SIGTERM,
+            _ = hangup.recv() => SIGHUP,
+            _ = interrupt.recv() => SIGINT,
+        };
+        format!(
+            "the worker got {received}, and stopped this session before exiting\n  start it again, which starts a new worker"
+        )
+    })
+}
+
+/// Returns once the end of each running session is on record.
+pub(crate) async fn stop_sessions(worker: &Worker, notice: String) {
+    let _ = worker.shutdown.notice.set(notice);
+    let running = worker.sessions.running();
+    for session in &running {
+        worker.shutdown.stop_if_begun(&session.job);
+    }
+    let ended = async {
+        for session in running {
+            session.job.status().await;
+        }
+    };
+    let _ = tokio::time::timeout(LONGEST_WAIT, ended).await;
+}
