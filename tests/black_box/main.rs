@@ -34,6 +34,7 @@ mod p9_owners;
 mod profiles;
 mod projects;
 mod reduced;
+mod resuming;
 mod review;
 mod root;
 mod shutdown;

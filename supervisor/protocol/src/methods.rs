@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 
 use pinfold_policy::network::Mode;
 use pinfold_policy::os_text::OsText;
+use pinfold_policy::profile::LayerSource;
 use pinfold_policy::{Cpus, Limits, Refusal, Size, Span};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -56,6 +57,9 @@ pub struct Options {
     pub scratch: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub profile: Option<OsText>,
+    /// Where `profile` is to be read from. Only the worker sets it, for a resumed conversation.
+    #[serde(skip)]
+    pub profile_sources: Vec<LayerSource>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub with: Vec<OsText>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

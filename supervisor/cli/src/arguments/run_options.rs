@@ -104,6 +104,7 @@ impl From<RunOptions> for Options {
             workspace: typed.workspace.map(OsText),
             scratch: typed.scratch,
             profile: typed.profile.map(OsText),
+            profile_sources: Vec::new(),
             with: texts(typed.with),
             read: texts(typed.read),
             write: texts(typed.write),

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use super::{Layer, Profile, ProfileFile};
+use super::{Layer, LayerSource, Profile, ProfileFile};
 use crate::{Caller, Origin, Refusal, Survey, document, printable};
 
 const BASE: &str = "base";
@@ -127,12 +127,50 @@ impl<'a> Catalog<'a> {
             layers.push(layer);
         }
         layers.reverse();
-        Ok(Profile { name, layers })
+        let sources = layers.iter().map(|layer| self.source_of(layer)).collect();
+        Ok(Profile { name, sources, layers })
+    }
+
+    fn source_of(&self, layer: &Layer) -> LayerSource {
+        match (&layer.path, &layer.origin) {
+            (Some(path), _) => LayerSource::File(self.survey.locate(path).as_path().into()),
+            (None, Origin::BuiltIn(name)) => LayerSource::BuiltIn((*name).into()),
+            (None, other) => LayerSource::BuiltIn(other.to_string()),
+        }
+    }
+
+    /// Reads a profile again from exactly these sources. No name is looked up and no link is
+    /// followed, since a session may have written either in the meantime.
+    pub fn reload(&self, name: String, sources: &[LayerSource]) -> Result<Profile, Refusal> {
+        let reload = |source: &LayerSource| match source {
+            LayerSource::BuiltIn(name) => self.built_in_layer(name)?.ok_or_else(|| {
+                let cause = format!("there is no longer a built-in profile `{}`", printable(name));
+                Refusal::new(cause, "start a new conversation")
+            }),
+            LayerSource::File(real) => {
+                let real = Path::new(&real.0);
+                if self.survey.locate(real) != real {
+                    let shown = self.caller.show(real);
+                    return Err(Refusal::new(
+                        format!("the profile {shown} is now reached through a link"),
+                        "put it back, or start a new conversation",
+                    ));
+                }
+                self.read(real.into())
+            }
+        };
+        let layers = sources.iter().map(reload).collect::<Result<_, _>>()?;
+        Ok(Profile { name, sources: sources.into(), layers })
+    }
+
+    /// Whether `wanted` is the path of a file, and not a name in the catalog.
+    pub fn is_path(wanted: &str) -> bool {
+        wanted.contains('/') || wanted.ends_with(".toml")
     }
 
     fn find(&self, wanted: &Path, beside: &Path, used: &[Layer]) -> Result<Layer, Refusal> {
         let text = wanted.to_string_lossy();
-        let found = if text.contains('/') || text.ends_with(".toml") {
+        let found = if Self::is_path(&text) {
             let path = self.caller.absolute(wanted, beside);
             let real = self.survey.locate(&path);
             let mut earlier = used.iter().filter_map(|layer| layer.path.as_ref());
@@ -167,6 +205,10 @@ impl<'a> Catalog<'a> {
                 return self.read(path).map(Some);
             }
         }
+        self.built_in_layer(name)
+    }
+
+    fn built_in_layer(&self, name: &str) -> Result<Option<Layer>, Refusal> {
         let Some(built_in) = self.built_in().find(|file| file.name == name) else {
             return Ok(None);
         };

@@ -11,8 +11,10 @@ use std::sync::Arc;
 pub use catalog::{Catalog, Listed};
 pub use project::{PROJECT_FILE, Project};
 pub use schema::{Agent, AgentKind, Claude, Credential, ProfileFile, Route, Source};
+use serde::{Deserialize, Serialize};
 pub use values::{PathPattern, VariablePattern};
 
+use crate::os_text::OsText;
 use crate::{Caller, Ceiling, Origin};
 
 /// One file of a profile.
@@ -23,10 +25,21 @@ struct Layer {
     file: Arc<ProfileFile>,
 }
 
+/// Where one layer of a profile was found, in a form that needs no further look-up.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LayerSource {
+    BuiltIn(String),
+    /// Its real path.
+    File(OsText),
+}
+
 /// A profile with all that it extends, the most basic first.
 #[derive(Clone, Debug)]
 pub struct Profile {
     pub name: String,
+    /// Its own layers, without the add-ons, the policy's defaults and the project's file.
+    pub sources: Vec<LayerSource>,
     layers: Vec<Layer>,
 }
 

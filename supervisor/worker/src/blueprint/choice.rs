@@ -28,6 +28,9 @@ pub(super) fn choose(
     let Site { caller, ceiling, workspace, .. } = site;
     let profiles = Catalog::profiles(caller, survey);
     let mut profile = match &options.profile {
+        Some(named) if !options.profile_sources.is_empty() => {
+            profiles.reload(named.0.to_string_lossy().into(), &options.profile_sources)?
+        }
         Some(named) => profiles.load(Path::new(&named.0))?,
         None => profiles.for_program(Path::new(&program.cloned().unwrap_or_default().0))?,
     };

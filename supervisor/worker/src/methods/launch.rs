@@ -9,10 +9,11 @@ use pinfold_policy::Refusal;
 use pinfold_policy::os_text::OsText;
 use pinfold_protocol::{Attach, Attached, CreateSession, Exec, Executing, Run, Running};
 
+use super::resume;
 use crate::connection::Fault;
 use crate::job::{Company, Seat};
 use crate::session::{self, Request, Session, Visit};
-use crate::{Worker, registry};
+use crate::{Worker, blocking, registry};
 
 pub(super) async fn run(worker: &Arc<Worker>, run: Run) -> Result<(Running, Visit), Fault> {
     let attended = run.attended;
@@ -132,6 +133,10 @@ async fn choices(
             )
         };
         asked = asked.after(start.conversation.clone().ok_or_else(not_one)?);
+        let (checker, context, earlier) = (worker.clone(), create.context.clone(), start.clone());
+        let keeps_manifest = create.options.manifest.is_none();
+        create.options.profile_sources =
+            blocking(move || resume::check(&checker, context, &earlier, keeps_manifest)).await?;
         if let Some(manifest) = start.manifest {
             create.options.manifest.get_or_insert(manifest.path);
             create.options.simulate |= manifest.simulate;

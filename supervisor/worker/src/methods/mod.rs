@@ -9,6 +9,7 @@ mod neighbours;
 mod output;
 mod reach;
 mod rehearsal;
+mod resume;
 mod review;
 mod transcript;
 mod why;

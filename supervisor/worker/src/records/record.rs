@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use pinfold_claude::Conversation;
 use pinfold_policy::os_text::OsText;
+use pinfold_policy::profile::LayerSource;
 use pinfold_policy::{Enforced, Limits};
 use pinfold_protocol::{Manifest, Outline, Session, State, Transcript};
 use pinfold_transcript::{Format, Seal};
@@ -29,7 +30,11 @@ pub(crate) struct Start {
     pub(crate) uid: u32,
     pub(crate) time: String,
     pub(crate) workspace: OsText,
+    /// As it was typed, and so only to be shown.
     pub(crate) profile: String,
+    /// Where a conversation's profile was read from. Older records lack it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) profile_sources: Vec<LayerSource>,
     pub(crate) command: Vec<String>,
     pub(crate) terminal: bool,
     pub(crate) enforced: Enforced,

@@ -168,6 +168,10 @@ impl Draft {
             time: pinfold_audit::now(),
             workspace: site.workspace.root().into(),
             profile: blueprint.profile.name.clone(),
+            profile_sources: conversation
+                .as_ref()
+                .map(|_| blueprint.profile.sources.clone())
+                .unwrap_or_default(),
             command: ledger.redact_command(&run.command),
             terminal: screen_size(&plan.streams).is_some(),
             enforced,
