@@ -40,6 +40,7 @@ mod root;
 mod shutdown;
 mod spare;
 mod standard_output;
+mod stopped_worker;
 mod streams;
 mod supervising;
 mod toolchains;

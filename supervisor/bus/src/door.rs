@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
 
 use pinfold_policy::Refusal;
 use pinfold_protocol::{Context, Failure, Method, varlink};
@@ -12,6 +13,9 @@ use tokio::net::UnixStream;
 /// A worker is its user's to tamper with. A true one sends no more than a conversation's backlog,
 /// escaped twice.
 const LONGEST_REPLY: u64 = 64 << 20;
+
+/// A worker that runs greets at once. A caller on the bus usually gives up after 25 seconds.
+const LONGEST_GREETING: Duration = Duration::from_secs(10);
 
 /// As many as the daemon reads.
 const MOST_GROUPS: usize = 1022;
@@ -69,8 +73,12 @@ impl Door {
         // With no greeting, the call was never read, as when the worker was retiring.
         for _ in 0..3 {
             let mut replies = Replies(BufReader::new(self.open(caller).await?));
-            let _ = replies.0.write_all(&[&hello[..], &call].concat()).await;
-            if replies.next::<pinfold_protocol::Hello>().await.is_ok() {
+            let greeted = async {
+                let _ = replies.0.write_all(&[&hello[..], &call].concat()).await;
+                replies.next::<pinfold_protocol::Hello>().await.is_ok()
+            };
+            let is_greeted = tokio::time::timeout(LONGEST_GREETING, greeted).await;
+            if is_greeted.map_err(|_| pinfold_protocol::stopped::unresponsive())? {
                 return Ok(replies);
             }
         }

@@ -7,11 +7,18 @@ use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt, OpenOptionsExt,
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use pinfold_policy::Refusal;
 use pinfold_policy::os_text::OsText;
 use pinfold_protocol::socket::{DAEMON, Sockets};
+use pinfold_protocol::stopped::{StoppedWorker, is_silence, unresponsive};
 use pinfold_protocol::{Client, Context, Failure, Method};
+use rustix::io::FdFlags;
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketType};
+
+/// A worker or a daemon that runs makes room in its queue within milliseconds, even under a flood.
+const LONGEST_CONNECT: Duration = Duration::from_secs(10);
 
 /// Makes one call, with the context that every method takes.
 pub(crate) fn call<M: Method>(
@@ -43,6 +50,9 @@ pub(crate) fn connect() -> Result<UnixStream, Refusal> {
     let uid = rustix::process::geteuid().as_raw();
     let sockets = Sockets::new(uid, |name| std::env::var_os(name));
     let failed = |socket: &Path, error: io::Error, fix: &str| {
+        if is_silence(&error) && socket != Path::new(DAEMON) {
+            return StoppedWorker::find(None).map_or_else(unresponsive, StoppedWorker::refusal);
+        }
         Refusal::new(format!("cannot reach a worker at {}: {error}", socket.display()), fix)
     };
     if let Some(named) = &sockets.named {
@@ -65,11 +75,22 @@ pub(crate) fn connect() -> Result<UnixStream, Refusal> {
 
 /// A request carries the whole environment, so it goes only to the user's own process or to root's.
 fn reach(socket: &Path, uid: u32) -> io::Result<UnixStream> {
-    let stream = UnixStream::connect(socket)?;
+    let stream = connect_or_time_out(socket)?;
     match pinfold_sys::peer::ids(&stream)?.0 {
         peer if peer == uid || peer == 0 => Ok(stream),
         peer => Err(io::Error::other(format!("user {peer} is listening there"))),
     }
+}
+
+/// The connections to a stopped worker pile up, and once its queue is full Linux makes the next wait.
+fn connect_or_time_out(socket: &Path) -> io::Result<UnixStream> {
+    let stream =
+        UnixStream::from(rustix::net::socket(AddressFamily::UNIX, SocketType::STREAM, None)?);
+    rustix::io::fcntl_setfd(&stream, FdFlags::CLOEXEC)?;
+    stream.set_write_timeout(Some(LONGEST_CONNECT))?;
+    let address = SocketAddrUnix::new(socket)?;
+    rustix::io::retry_on_intr(|| rustix::net::connect(&stream, &address))?;
+    Ok(stream)
 }
 
 fn is_vacant(error: &io::Error) -> bool {

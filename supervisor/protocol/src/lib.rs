@@ -13,6 +13,7 @@ mod output;
 mod review;
 mod sessions;
 pub mod socket;
+pub mod stopped;
 pub mod varlink;
 
 pub use approvals::*;

@@ -113,6 +113,8 @@ pub struct Hello {
 pub struct Greeting {
     pub protocol: u32,
     pub version: String,
+    /// The worker's process id. An older worker gives none.
+    pub pid: Option<i32>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

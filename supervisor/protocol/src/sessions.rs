@@ -163,6 +163,8 @@ pub struct Attach {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Attached {
     pub id: String,
+    /// The worker that has the session, which need not be the one that was called.
+    pub worker_pid: Option<i32>,
     pub terminal: bool,
 }
 
@@ -179,6 +181,8 @@ pub struct Exec {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Executing {
     pub id: String,
+    /// The worker that has the session, which need not be the one that was called.
+    pub worker_pid: Option<i32>,
     /// Counts a session's further commands from 1.
     pub number: u32,
 }

@@ -7,6 +7,15 @@ use std::process::Command;
 
 use nix::sys::signal::{SigSet, Signal};
 
+#[cfg(target_os = "linux")]
+pub use crate::linux::stopped::is_stopped_worker;
+#[cfg(target_os = "linux")]
+use crate::linux::stopped::processes;
+#[cfg(target_os = "macos")]
+use crate::macos::own_processes as processes;
+#[cfg(target_os = "macos")]
+pub use crate::macos::stopped::is_stopped_worker;
+
 /// One more than the highest signal number on any supported system.
 const SIGNALS: libc::c_int = 65;
 
@@ -28,6 +37,11 @@ pub fn reset_signals() -> io::Result<()> {
         unsafe { libc::signal(signal, libc::SIG_DFL) };
     }
     Ok(SigSet::empty().thread_set_mask()?)
+}
+
+/// The process id of a worker of this user's that is stopped, if there is one.
+pub fn find_stopped_worker() -> Option<i32> {
+    processes().ok()?.into_iter().find(|&pid| is_stopped_worker(pid))
 }
 
 /// Chooses whether the kernel reaps this process's children for it.

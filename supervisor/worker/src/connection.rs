@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pinfold_policy::Refusal;
+use pinfold_protocol::stopped::{SILENCE, StoppedWorker};
 use pinfold_protocol::varlink::{self, Call, LARGEST_REQUEST, Reply};
 use pinfold_protocol::{Failure, Hello, Method, PROTOCOL};
 use serde::Serialize;
@@ -91,14 +92,37 @@ pub(crate) async fn serve(worker: Arc<Worker>, stream: UnixStream, caller: u32) 
 
 async fn reach(peer: Peer) -> Result<UnixStream, Refusal> {
     let connected = blocking(move || peer.connect()).await;
-    connected
+    let other = connected
         .and_then(|other| other.set_nonblocking(true).and_then(|()| UnixStream::from_std(other)))
         .map_err(|error| {
             Refusal::new(
                 format!("another of your workers has that session, and cannot be reached: {error}"),
                 "if your home is shared, ask on the machine where the session runs",
             )
-        })
+        })?;
+    match find_stopped(pid_of(&other)).await {
+        Some(stopped) => Err(stopped.refusal()),
+        None => Ok(other),
+    }
+}
+
+fn pid_of(other: &UnixStream) -> Option<i32> {
+    other.peer_cred().ok()?.pid()
+}
+
+async fn find_stopped(pid: Option<i32>) -> Option<StoppedWorker> {
+    let pid = pid?;
+    blocking(move || StoppedWorker::find(Some(pid))).await
+}
+
+/// The client watches only this worker, so this worker watches the one that it passes a call to.
+async fn until_stopped(pid: Option<i32>) -> StoppedWorker {
+    loop {
+        tokio::time::sleep(SILENCE).await;
+        if let Some(stopped) = find_stopped(pid).await {
+            return stopped;
+        }
+    }
 }
 
 impl Connection {
@@ -137,13 +161,17 @@ impl Connection {
         oneway: bool,
     ) -> io::Result<Vec<u8>> {
         other.write_all(call).await?;
+        let pid = pid_of(&other);
         let mut other = BufReader::new(other);
         loop {
             let mut reply = Vec::new();
             if oneway {
                 return Ok(reply);
             }
-            let read = self.patiently(other.read_until(0, &mut reply)).await;
+            let read = tokio::select! {
+                read = self.patiently(other.read_until(0, &mut reply)) => read,
+                stopped = until_stopped(pid) => return Ok(varlink::failure(&stopped.interruption().into())),
+            };
             read.unwrap_or(Ok(0))?;
             match varlink::read_reply::<IgnoredAny>(&reply) {
                 Some(Ok(Reply { continues: true, .. })) => self.writer.write_all(&reply).await?,

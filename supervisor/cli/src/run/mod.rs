@@ -94,8 +94,9 @@ pub(crate) fn exec(session: String, command: Vec<OsString>) -> Result<u8, Failur
     let terminal = Terminal::find().map(Arc::new);
     let (streams, command) =
         (streams(terminal.as_deref()), command.into_iter().map(OsText).collect());
-    let (executing, client) =
+    let (executing, mut client) =
         call(|context| Exec { context: Some(context), session, command, streams })?;
+    client.worker_pid = executing.worker_pid;
     play(
         client,
         Part { id: executing.id, is_guest: false, lookout: Lookout::off(), terminal, streams },
@@ -106,12 +107,13 @@ pub(crate) fn attach(session: String, key: Option<DetachKey>) -> Result<u8, Fail
     let (terminal, key) = (Terminal::find().map(Arc::new), DetachKey::choose(key)?);
     let own = streams(terminal.as_deref());
     let size = own.terminal.filter(|_| is_a_screen(&own)).map(|terminal| terminal.size);
-    let (attached, client) = call(|context| Attach {
+    let (attached, mut client) = call(|context| Attach {
         context: Some(context),
         session,
         size,
         attended: is_attended(&own),
     })?;
+    client.worker_pid = attached.worker_pid;
     // Without a screen on both sides, the caller's terminal goes on editing lines.
     let (terminal, streams) = match attached.terminal && size.is_some() {
         true => (terminal, own),

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use nix::sys::signal::Signal::{
@@ -28,6 +28,8 @@ pub(super) struct Signals {
     /// Whether a SIGTSTP has been passed on, and the command has not stopped yet.
     suspending: AtomicBool,
     ended: AtomicBool,
+    /// A signal to end that has come since the worker was last seen running, or 0.
+    undelivered: AtomicI32,
     /// Goes up before and after each write, so it is odd during one.
     writes: AtomicU64,
 }
@@ -45,8 +47,9 @@ impl Signals {
             .collect();
         caught.thread_block()?;
         [SIGCONT, SIGWINCH].into_iter().for_each(pinfold_sys::process::keep_pending);
-        let (suspending, ended, writes) = Default::default();
-        let signals = Arc::new(Self { link, terminal, is_guest, suspending, ended, writes });
+        let (suspending, ended, undelivered, writes) = Default::default();
+        let signals =
+            Arc::new(Self { link, terminal, is_guest, suspending, ended, undelivered, writes });
         let waiter = signals.clone();
         std::thread::Builder::new().spawn(move || {
             while let Ok(signal) = caught.wait() {
@@ -58,6 +61,9 @@ impl Signals {
 
     fn handle(self: &Arc<Self>, signal: Signal) {
         let is_fatal = matches!(signal, SIGHUP | SIGINT | SIGQUIT | SIGTERM);
+        if is_fatal {
+            self.undelivered.store(signal as i32, Relaxed);
+        }
         match (signal, self.terminal.as_deref()) {
             _ if is_fatal && self.ended.load(Relaxed) => self.die(signal),
             _ if is_fatal && self.is_guest => self.link.control(&Control::Detach),
@@ -126,6 +132,17 @@ impl Signals {
 
     pub(super) fn has_command_ended(&self) -> bool {
         self.ended.load(Relaxed)
+    }
+
+    pub(super) fn worker_is_running(&self) {
+        self.undelivered.store(0, Relaxed);
+    }
+
+    /// A stopped worker passes no signal on to the command, so one that asks to end is for us.
+    pub(super) fn exit_if_asked(&self) {
+        if let Ok(signal) = Signal::try_from(self.undelivered.load(Relaxed)) {
+            self.die(signal);
+        }
     }
 
     fn die(&self, signal: Signal) -> ! {

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use pinfold_policy::{Refusal, Stream, Streams};
 use pinfold_protocol::frame::{self, Control, HEADER, Kind, PLAIN_MODES, Report};
+use pinfold_protocol::stopped::{StoppedWorker, is_silence};
 use pinfold_protocol::{Client, Failure, REFUSED};
 pub(super) use pinfold_sys::wait_until;
 use pinfold_sys::write_all;
@@ -103,13 +104,10 @@ impl Stage {
         let mut body = Vec::new();
         loop {
             let mut header = [0; HEADER];
-            self.client
-                .connection
-                .read_exact(&mut header)
-                .map_err(|_| io::Error::other("its worker died"))?;
+            self.receive(&mut header)?;
             let (kind, length) = frame::read_header(header)?;
             body.resize(length, 0);
-            self.client.connection.read_exact(&mut body)?;
+            self.receive(&mut body)?;
             if kind != Kind::Message {
                 self.write(kind, &body);
             } else if let Some(status) =
@@ -117,6 +115,40 @@ impl Stage {
             {
                 return Ok(status);
             }
+        }
+    }
+
+    /// Fills `buffer` from the connection.
+    fn receive(&mut self, mut buffer: &mut [u8]) -> io::Result<()> {
+        while !buffer.is_empty() {
+            match self.client.connection.read(buffer) {
+                Ok(length @ 1..) => buffer = &mut buffer[length..],
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                Err(error) if is_silence(&error) => self.wait_out_a_stop(),
+                _ => return Err(io::Error::other("its worker died")),
+            }
+            self.signals.worker_is_running();
+        }
+        Ok(())
+    }
+
+    /// If the worker is stopped, says so and waits until it continues. Giving up would end the
+    /// session, so that is left to the user, who gets the terminal back for Ctrl-C.
+    fn wait_out_a_stop(&self) {
+        let find = || StoppedWorker::find(self.client.worker_pid);
+        let Some(stopped) = find() else { return };
+        let held = self.terminal.as_deref().filter(|terminal| terminal.is_held());
+        if let Some(terminal) = held {
+            terminal.release();
+            let _ = write_all(terminal.screen(), b"\n");
+        }
+        say(&stopped.with_consequence("so this session's input and output wait").to_string());
+        // Each look at a worker that is still stopped takes half a second.
+        while find().is_some() {
+            self.signals.exit_if_asked();
+        }
+        if let Some(terminal) = held {
+            terminal.take();
         }
     }
 

@@ -5,6 +5,7 @@ mod fork;
 mod loopback;
 mod mount;
 mod notify;
+pub(crate) mod stopped;
 mod user_namespace;
 
 pub use fork::{fork, seal_descriptors};

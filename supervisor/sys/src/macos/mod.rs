@@ -5,6 +5,7 @@ mod children;
 mod fork;
 mod launchd;
 pub mod seatbelt;
+pub(crate) mod stopped;
 
 use std::ffi::{CString, OsStr};
 use std::io;

@@ -9,7 +9,7 @@ use pinfold_policy::Refusal;
 use pinfold_policy::os_text::OsText;
 use pinfold_protocol::{Attach, Attached, CreateSession, Exec, Executing, Run, Running};
 
-use super::resume;
+use super::{own_pid, resume};
 use crate::connection::Fault;
 use crate::job::{Company, Seat};
 use crate::session::{self, Request, Session, Visit};
@@ -157,7 +157,11 @@ pub(super) async fn attach(
     attach: Attach,
 ) -> Result<(Attached, Visit), Fault> {
     let session = registry::find(worker, attach.context, &attach.session).await?.running()?;
-    let attached = Attached { id: session.ledger.id.to_string(), terminal: session.job.has_screen };
+    let attached = Attached {
+        id: session.ledger.id.to_string(),
+        worker_pid: own_pid(),
+        terminal: session.job.has_screen,
+    };
     let seat = Seat::guest(&session.job, attach.attended);
     Ok((attached, Visit { seat, session: Some(session), size: attach.size }))
 }
@@ -167,7 +171,7 @@ pub(super) async fn exec(worker: &Arc<Worker>, exec: Exec) -> Result<(Executing,
     worker.shutdown.refuse_if_begun()?;
     let (number, seat) = session.exec(worker, exec).await?;
     Ok((
-        Executing { id: session.ledger.id.to_string(), number },
+        Executing { id: session.ledger.id.to_string(), worker_pid: own_pid(), number },
         Visit { seat, session: None, size: None },
     ))
 }

@@ -58,11 +58,11 @@ pub(crate) async fn dispatch(
         call.parameters.as_object_mut().map(|parameters| parameters.remove("context"));
     }
     match call.method.as_str() {
-        Hello::NAME => reply(
-            &call
-                .read()
-                .map(|_: Hello| Greeting { protocol: PROTOCOL, version: VERSION.into() })?,
-        ),
+        Hello::NAME => reply(&call.read().map(|_: Hello| Greeting {
+            protocol: PROTOCOL,
+            version: VERSION.into(),
+            pid: own_pid(),
+        })?),
         Run::NAME => upgrade(launch::run(worker, call.read()?).await?),
         CreateSession::NAME => reply(&launch::create_session(worker, call.read()?).await?.1),
         Attach::NAME => upgrade(launch::attach(worker, call.read()?).await?),
@@ -112,6 +112,10 @@ pub(crate) async fn dispatch(
         }
         _ => reply(&introspect(&call)?),
     }
+}
+
+fn own_pid() -> Option<i32> {
+    std::process::id().try_into().ok()
 }
 
 fn introspect(call: &Call) -> Result<Value, Failure> {
