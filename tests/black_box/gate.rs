@@ -60,6 +60,19 @@ fn finish(mut claude: Child) {
 }
 
 #[test]
+fn a_call_that_waits_in_a_replaced_worker_is_listed() {
+    world(|world| {
+        let user = governed(world, "");
+        let _api = Model(json!([write(&user, "asked\n"), "done"])).serve();
+        let claude = user.start(&format!("ulimit -n 2000; {CLAUDE} 2>/dev/null"));
+        wait_until("it runs", || user.ok("ulimit -n 2000; pinfold ps").contains("job"));
+        user.ok(&format!("pinfold approve {}", request(&user, 1)));
+        finish(claude);
+        assert_eq!(user.read("new"), "asked\n");
+    });
+}
+
+#[test]
 fn each_of_the_four_verdicts() {
     world(|world| {
         let user = governed(world, NO_COMMANDS);

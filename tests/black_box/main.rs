@@ -37,6 +37,7 @@ mod reduced;
 mod resuming;
 mod review;
 mod root;
+mod shell_limits;
 mod shutdown;
 mod spare;
 mod standard_output;

@@ -65,6 +65,25 @@ fn an_attached_client_says_so_and_goes_on_or_can_be_ended() {
 }
 
 #[test]
+fn a_client_gives_the_terminal_back_while_the_worker_is_stopped() {
+    world(|world| {
+        let user = world.user();
+        let mut pty = Pty::start(&user, "exec pinfold run -- sh -c 'echo up; cat'");
+        pty.expect("up");
+        let worker = user.worker();
+        user.ok(&format!("kill -STOP {worker}"));
+        pty.expect("kill -CONT");
+        assert!(!pty.is_raw());
+        user.ok(&format!("kill -CONT {worker}"));
+        wait_until("the terminal is taken again", || pty.is_raw());
+        user.ok(&format!("kill -STOP {worker}"));
+        wait_until("the terminal is given back", || !pty.is_raw());
+        pty.send("\x03");
+        assert_eq!(pty.status(), 130);
+    });
+}
+
+#[test]
 fn only_the_worker_that_has_the_session_counts() {
     world(|world| {
         let first = world.user().with("PINFOLD_SOCKET", "/tmp/first");

@@ -14,8 +14,10 @@ use pinfold_policy::os_text::OsText;
 use pinfold_protocol::socket::{DAEMON, Sockets};
 use pinfold_protocol::stopped::{StoppedWorker, is_silence, unresponsive};
 use pinfold_protocol::{Client, Context, Failure, Method};
-use rustix::io::FdFlags;
+use rustix::io::{Errno, FdFlags};
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketType};
+
+use crate::worker_limits;
 
 /// A worker or a daemon that runs makes room in its queue within milliseconds, even under a flood.
 const LONGEST_CONNECT: Duration = Duration::from_secs(10);
@@ -53,6 +55,13 @@ pub(crate) fn connect() -> Result<UnixStream, Refusal> {
         if is_silence(&error) && socket != Path::new(DAEMON) {
             return StoppedWorker::find(None).map_or_else(unresponsive, StoppedWorker::refusal);
         }
+        let is_shortage = error.kind() == ErrorKind::QuotaExceeded
+            || matches!(
+                Errno::from_io_error(&error),
+                Some(Errno::MFILE | Errno::NOMEM | Errno::TOOBIG)
+            );
+        let fix =
+            if is_shortage { "raise this shell's limits, which `ulimit -a` shows" } else { fix };
         Refusal::new(format!("cannot reach a worker at {}: {error}", socket.display()), fix)
     };
     if let Some(named) = &sockets.named {
@@ -115,29 +124,66 @@ fn make_private(socket: &Path, uid: u32) -> io::Result<()> {
 }
 
 fn reach_or_start(socket: &Path, uid: u32) -> io::Result<UnixStream> {
-    match reach(socket, uid) {
-        Err(error) if is_vacant(&error) => {}
-        reached => return reached,
-    }
-    // Of the clients that race, the first to get the lock starts the worker, and the rest find it.
+    let lock_path = socket.with_added_extension("lock");
     let mut options = File::options();
-    options.append(true).create(true).mode(0o600).custom_flags(nix::libc::O_NOFOLLOW);
-    let lock = options.open(socket.with_added_extension("lock"))?;
-    lock.lock()?;
-    match reach(socket, uid) {
-        Err(error) if is_vacant(&error) => {}
-        reached => return reached,
+    options.read(true).mode(0o600).custom_flags(nix::libc::O_NOFOLLOW | nix::libc::O_NONBLOCK);
+    // While the lock is shared, no client replaces the socket or its note. Where there is no lock of
+    // ours, no client of ours has started a worker.
+    let open_lock = || {
+        let lock = options.open(&lock_path).ok();
+        lock.filter(|lock| lock.metadata().is_ok_and(|found| found.uid() == uid))
+    };
+    let shared = open_lock();
+    shared.iter().try_for_each(File::lock_shared)?;
+    match reach_if_suitable(socket, uid)? {
+        // A client that races with this one may have made the lock just now.
+        Some(_) if shared.is_none() && open_lock().is_some() => {}
+        Some(stream) => return Ok(stream),
+        None => {}
     }
+    drop(shared);
+
+    // Of the clients that race, the first to get the lock starts the worker, and the rest find it.
+    let lock = options.append(true).create(true).open(&lock_path)?;
+    lock.lock()?;
+    if let Some(stream) = reach_if_suitable(socket, uid)? {
+        return Ok(stream);
+    }
+    // A worker that is replaced keeps its sessions. It finds out when this connection is closed.
+    let _replaced = reach(socket, uid);
+    start(socket, uid)
+}
+
+/// `None` if there is no worker, or if its limits would bind this client's sessions.
+fn reach_if_suitable(socket: &Path, uid: u32) -> io::Result<Option<UnixStream>> {
+    if worker_limits::are_tighter_than_ours(socket) {
+        return Ok(None);
+    }
+    match reach(socket, uid) {
+        Err(error) if is_vacant(&error) => Ok(None),
+        reached => reached.map(Some),
+    }
+}
+
+fn start(socket: &Path, uid: u32) -> io::Result<UnixStream> {
     if socket.symlink_metadata().is_ok_and(|stale| stale.file_type().is_socket()) {
         fs::remove_file(socket)?;
     }
     // We listen on its behalf, so there is nothing to wait for.
     let listener = UnixListener::bind(socket)?;
     fs::set_permissions(socket, fs::Permissions::from_mode(0o600))?;
+    worker_limits::write(socket)?;
     let stream = reach(socket, uid)?;
     let mut worker = Command::new(std::env::current_exe()?);
     worker.arg("worker").env_clear().current_dir("/");
     worker.stdin(OwnedFd::from(listener)).stdout(Stdio::null()).stderr(Stdio::null());
     pinfold_sys::process::detach(&mut worker)?;
-    worker.spawn().map(|_| stream)
+    match worker.spawn() {
+        Ok(_) => Ok(stream),
+        // As it is, this error would be taken for a full queue.
+        Err(error) if error.kind() == ErrorKind::WouldBlock => {
+            Err(io::Error::new(ErrorKind::QuotaExceeded, "`ulimit -u` allows no further process"))
+        }
+        Err(error) => Err(error),
+    }
 }

@@ -17,6 +17,7 @@ mod run;
 mod say;
 mod sessions;
 mod stdout;
+mod worker_limits;
 
 use std::process::ExitCode;
 use std::time::Duration;

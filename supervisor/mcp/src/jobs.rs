@@ -106,6 +106,8 @@ impl Jobs {
             prompt: Some(prompt),
             close: true,
             options,
+            limits: limits::own_limits(),
+            niceness: limits::own_niceness(),
             ..request
         })?;
         let report = match waits {

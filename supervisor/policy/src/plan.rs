@@ -65,6 +65,7 @@ pub struct Command {
     pub directory: PathBuf,
     pub umask: u32,
     pub limits: Vec<ResourceLimit>,
+    pub niceness: i32,
 }
 
 /// One of the caller's `ulimit` settings. `None` is no limit.

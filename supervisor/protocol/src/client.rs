@@ -72,8 +72,8 @@ impl Client {
         if let Some(stopped) = StoppedWorker::find(None) {
             return Err(stopped.refusal().into());
         }
-        let fix =
-            "if pinfoldd is running, check that `pinfold` is beside it and that you may run it";
+        let fix = "if pinfoldd is running, check that `pinfold` is beside it and that you may run it\n  \
+            otherwise, check that `ulimit -a` leaves a worker enough to start";
         Err(Refusal::new("no worker answered", fix).into())
     }
 

@@ -8,6 +8,7 @@ pub mod frame;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 pub mod gate;
+pub mod limits;
 mod methods;
 mod output;
 mod review;

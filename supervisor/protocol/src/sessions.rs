@@ -108,6 +108,8 @@ pub struct Run {
     pub umask: Option<u32>,
     #[serde(default)]
     pub limits: Vec<ResourceLimit>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub niceness: Option<i32>,
     #[serde(default)]
     pub attended: bool,
 }
@@ -140,6 +142,8 @@ pub struct CreateSession {
     pub streams: Streams,
     pub umask: Option<u32>,
     pub limits: Vec<ResourceLimit>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub niceness: Option<i32>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

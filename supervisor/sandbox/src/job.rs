@@ -202,6 +202,7 @@ fn spawn(
         standard,
         terminal: foreground,
         limits: command.limits.iter().filter_map(within_our_own).collect(),
+        niceness: command.niceness,
     };
     job.start()
 }

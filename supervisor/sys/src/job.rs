@@ -19,13 +19,22 @@ pub struct Job<'a> {
     /// that would stop it.
     pub terminal: Option<OwnedFd>,
     pub limits: Vec<(Resource, Rlimit)>,
+    /// If this is below the caller's own, it keeps the caller's.
+    pub niceness: i32,
 }
 
 /// The child's part. Each step is one async-signal-safe system call, and nothing is allocated.
-fn settle_in(terminal: Option<&OwnedFd>, limits: &[(Resource, Rlimit)]) -> io::Result<()> {
+fn settle_in(
+    terminal: Option<&OwnedFd>,
+    limits: &[(Resource, Rlimit)],
+    niceness: i32,
+) -> io::Result<()> {
     rustix::process::setpgid(None, None)?;
     if let Some(terminal) = terminal {
         rustix::termios::tcsetpgrp(terminal, rustix::process::getpid())?;
+    }
+    if niceness > rustix::process::getpriority_process(None)? {
+        rustix::process::setpriority_process(None, niceness)?;
     }
     for &(resource, limit) in limits {
         rustix::process::setrlimit(resource, limit)?;
@@ -45,13 +54,14 @@ impl Job<'_> {
             standard: [stdin, stdout, stderr],
             terminal,
             limits,
+            niceness,
         } = self;
         let (name, arguments) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let mut command = std::process::Command::new(program);
         command.arg0(name).args(arguments).env_clear().envs(environment);
         command.stdin(stdin).stdout(stdout).stderr(stderr);
         // SAFETY: `settle_in` is async-signal-safe.
-        unsafe { command.pre_exec(move || settle_in(terminal.as_ref(), &limits)) };
+        unsafe { command.pre_exec(move || settle_in(terminal.as_ref(), &limits, niceness)) };
         Ok(nix::unistd::Pid::from_raw(command.spawn()?.id() as i32))
     }
 }
@@ -124,13 +134,14 @@ mod sharing_memory {
 
     impl Child<'_> {
         fn execute(&self) -> io::Result<Infallible> {
-            let Job { standard: [stdin, stdout, stderr], terminal, limits, .. } = self.job;
+            let Job { standard: [stdin, stdout, stderr], terminal, limits, niceness, .. } =
+                self.job;
             rustix::stdio::dup2_stdin(stdin)?;
             rustix::stdio::dup2_stdout(stdout)?;
             rustix::stdio::dup2_stderr(stderr)?;
             // SAFETY: the default action runs no code of ours, and the child has its own table of them.
             unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
-            settle_in(terminal.as_ref(), limits)?;
+            settle_in(terminal.as_ref(), limits, *niceness)?;
             // SAFETY: the strings are terminated, and so are both lists.
             unsafe {
                 libc::execvpe(self.program.as_ptr(), self.words.as_ptr(), self.environment.as_ptr())

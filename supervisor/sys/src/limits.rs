@@ -2,7 +2,8 @@
 
 use rustix::process::Resource;
 
-pub const RESOURCES: [(&str, Resource); 9] = [
+/// The names are those of `prlimit`.
+pub const RESOURCES: &[(&str, Resource)] = &[
     ("as", Resource::As),
     ("core", Resource::Core),
     ("cpu", Resource::Cpu),
@@ -12,4 +13,24 @@ pub const RESOURCES: [(&str, Resource); 9] = [
     ("nofile", Resource::Nofile),
     ("nproc", Resource::Nproc),
     ("stack", Resource::Stack),
+    #[cfg(target_os = "linux")]
+    ("locks", Resource::Locks),
+    #[cfg(target_os = "linux")]
+    ("msgqueue", Resource::Msgqueue),
+    #[cfg(target_os = "linux")]
+    ("nice", Resource::Nice),
+    #[cfg(target_os = "linux")]
+    ("rss", Resource::Rss),
+    #[cfg(target_os = "linux")]
+    ("rtprio", Resource::Rtprio),
+    #[cfg(target_os = "linux")]
+    ("rttime", Resource::Rttime),
+    #[cfg(target_os = "linux")]
+    ("sigpending", Resource::Sigpending),
 ];
+
+/// This thread's niceness. It can always be raised, and only with privilege be lowered.
+pub fn niceness() -> i32 {
+    // The call cannot fail for the caller itself.
+    rustix::process::getpriority_process(None).unwrap_or(0)
+}

@@ -4,10 +4,12 @@ mod audit;
 mod blueprint;
 mod connection;
 mod gate;
+mod inherited_limits;
 mod job;
 mod methods;
 mod records;
 mod registry;
+mod replacement;
 mod repository;
 mod seatbelt;
 mod serve;
@@ -29,12 +31,12 @@ use std::time::Duration;
 use pinfold_policy::{Account, Refusal};
 use pinfold_protocol::socket;
 use pinfold_sandbox::Launcher;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::{broadcast, mpsc};
 
 use crate::audit::{Daemon, Keeper};
 use crate::records::Store;
 use crate::registry::Registry;
+use crate::replacement::ReplaceableSocket;
 pub use crate::seatbelt::seatbelt_profile;
 use crate::serve::Business;
 use crate::shutdown::Shutdown;
@@ -60,6 +62,8 @@ struct Worker {
     /// A worker that cannot launch still answers, so that its user learns why.
     launcher: Result<Launcher, Refusal>,
     socket: Option<PathBuf>,
+    /// `None` if the socket is the daemon's or a service manager's.
+    replaceable: Option<ReplaceableSocket>,
     watcher: Watcher,
     sessions: Registry,
     /// By state directory, which each caller may choose.
@@ -81,6 +85,8 @@ struct Worker {
 pub fn run(start: Start) -> io::Result<()> {
     let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
     let socket = listener.local_addr()?.as_pathname().map(PathBuf::from);
+    let is_managed = start.handover || start.delegated;
+    let replaceable = socket.as_deref().filter(|_| !is_managed).and_then(ReplaceableSocket::at);
     rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
     shed_inheritance()?;
     shutdown::block_signals()?;
@@ -104,6 +110,7 @@ pub fn run(start: Start) -> io::Result<()> {
         account,
         launcher,
         socket,
+        replaceable,
         watcher: Watcher::default(),
         sessions: Registry::default(),
         stores: Mutex::default(),
@@ -125,11 +132,7 @@ pub fn run(start: Start) -> io::Result<()> {
 /// What the first client happened to have set must not bind every later one.
 fn shed_inheritance() -> io::Result<()> {
     rustix::process::umask(0o077.into());
-    for resource in [Resource::As, Resource::Cpu, Resource::Data, Resource::Fsize, Resource::Nofile]
-    {
-        let maximum = getrlimit(resource).maximum;
-        let _ = setrlimit(resource, Rlimit { current: maximum, maximum });
-    }
+    inherited_limits::reset_soft_limits();
     pinfold_sys::process::reset_signals()
 }
 

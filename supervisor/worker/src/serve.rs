@@ -11,7 +11,7 @@ use tokio::io::Interest;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, watch};
 
-use crate::{Worker, connection, shutdown};
+use crate::{Worker, connection, inherited_limits, replacement, shutdown};
 
 /// Keeps a lack of descriptors from becoming a busy loop.
 const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(100);
@@ -34,6 +34,10 @@ impl Business {
     pub(crate) fn begin(&self) -> Busy {
         self.0.send_modify(|count| *count += 1);
         Busy(self.0.clone())
+    }
+
+    pub(crate) fn changes(&self) -> watch::Receiver<usize> {
+        self.0.subscribe()
     }
 
     pub(crate) async fn none_for(&self, idle: Duration) {
@@ -62,7 +66,13 @@ pub(crate) async fn run(
     idle: Duration,
 ) -> io::Result<()> {
     let signalled = shutdown::catch_signals()?;
-    let sessions_stopped = async { shutdown::stop_sessions(worker, signalled.await).await };
+    let sessions_stopped = async {
+        let notice = tokio::select! {
+            notice = signalled => notice,
+            notice = inherited_limits::until_cpu_time_runs_out(worker) => notice,
+        };
+        shutdown::stop_sessions(worker, notice).await;
+    };
     let others = worker.clone();
     tokio::spawn(async move {
         while let Some(door) = doors.recv().await {
@@ -75,7 +85,10 @@ pub(crate) async fn run(
             let _ = tokio::time::timeout(idle, worker.business.0.subscribe().changed()).await;
             return worker.business.none_for(Duration::ZERO).await;
         }
-        worker.business.none_for(idle).await;
+        tokio::select! {
+            () = worker.business.none_for(idle) => {}
+            () = replacement::until_replaced(worker) => worker.business.none_for(Duration::ZERO).await,
+        }
     };
     tokio::select! {
         failed = accept(worker.clone(), main, handover) => failed?,

@@ -14,7 +14,8 @@ use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
 use pinfold_policy::os_text::OsText;
-use pinfold_policy::{Refusal, ResourceLimit, Stream, Streams};
+use pinfold_policy::{Refusal, Stream, Streams};
+use pinfold_protocol::limits::{own_limits, own_niceness};
 use pinfold_protocol::{Attach, CreateSession, Exec, Failure, Run};
 use rustix::stdio::{stderr, stdin, stdout};
 
@@ -32,7 +33,7 @@ pub(crate) fn run(options: RunOptions, command: Vec<OsString>) -> Result<u8, Fai
         (streams(terminal.as_deref()), command.into_iter().map(OsText).collect());
     let umask = rustix::process::umask(rustix::fs::Mode::empty());
     rustix::process::umask(umask);
-    let (umask, limits, name) = (Some(umask.bits() as _), limits(), options.name.clone());
+    let (umask, limits, name) = (Some(umask.bits() as _), own_limits(), options.name.clone());
     let progress = options.review.then(crate::review::Progress::show);
     if options.detach {
         let streams = match streams.terminal.filter(|_| streams.stdin == Stream::Terminal) {
@@ -47,6 +48,7 @@ pub(crate) fn run(options: RunOptions, command: Vec<OsString>) -> Result<u8, Fai
             streams,
             umask,
             limits,
+            niceness: own_niceness(),
             ..Default::default()
         };
         let (running, _) = call(|context| CreateSession { context: Some(context), ..request })?;
@@ -83,6 +85,7 @@ pub(crate) fn run(options: RunOptions, command: Vec<OsString>) -> Result<u8, Fai
         streams,
         umask,
         limits,
+        niceness: own_niceness(),
         attended,
     })?;
     drop(progress);
@@ -146,12 +149,4 @@ fn streams(terminal: Option<&Terminal>) -> Streams {
     let merged = identity(stdout()) == identity(stderr());
     let (stdin, stdout, stderr) = (kind(stdin()), kind(stdout()), kind(stderr()));
     Streams { stdin, stdout, stderr, merged, terminal: terminal.map(Terminal::describe) }
-}
-
-fn limits() -> Vec<ResourceLimit> {
-    let limit = |(name, resource): (&str, _)| {
-        let limit = rustix::process::getrlimit(resource);
-        ResourceLimit { name: name.into(), soft: limit.current, hard: limit.maximum }
-    };
-    pinfold_sys::limits::RESOURCES.map(limit).into()
 }

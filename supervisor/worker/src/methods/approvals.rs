@@ -3,18 +3,51 @@
 use std::sync::Arc;
 
 use pinfold_policy::{Refusal, printable};
-use pinfold_protocol::{Approvals, Context, ListApprovals, Settled};
+use pinfold_protocol::{Approval, Approvals, Client, Context, Failure, ListApprovals, Settled};
 
 use crate::connection::Fault;
+use crate::records::Whereabouts;
 use crate::{Worker, blocking, registry};
 
 pub(super) async fn list(worker: &Arc<Worker>, request: ListApprovals) -> Result<Approvals, Fault> {
+    let mut approvals = Vec::new();
     let sessions = match request.session {
         Some(wanted) => vec![registry::find(worker, request.context, &wanted).await?.running()?],
-        None => worker.sessions.running(),
+        None => {
+            let asker = worker.clone();
+            approvals = blocking(move || list_elsewhere(&asker, request.context)).await?;
+            worker.sessions.running()
+        }
     };
     let gates = sessions.iter().filter_map(|session| session.gate.as_ref());
-    Ok(Approvals { approvals: gates.flat_map(|gate| gate.approvals.pending()).collect() })
+    approvals.extend(gates.flat_map(|gate| gate.approvals.pending()));
+    Ok(Approvals { approvals })
+}
+
+/// The calls that wait in the sessions of the user's other workers on this machine. Blocks.
+fn list_elsewhere(worker: &Worker, context: Option<Context>) -> Result<Vec<Approval>, Failure> {
+    let store = worker.store(context.as_ref())?;
+    let mut approvals = Vec::new();
+    for id in store.running() {
+        let has_gate = store.read(&id).is_ok_and(|record| record.start.manifest.is_some());
+        let Ok(Whereabouts::With(peer)) = store.locate(&id) else { continue };
+        if !has_gate || peer.connect().is_err() {
+            continue;
+        }
+        let connect = || {
+            let failed = |error| {
+                Refusal::new(format!("cannot reach another of your workers: {error}"), "try again")
+            };
+            peer.connect().map_err(failed)
+        };
+        let request = ListApprovals { context: context.clone(), session: Some(id.to_string()) };
+        match Client::call(connect, &request) {
+            Ok((listed, _)) => approvals.extend(listed.approvals),
+            Err(_) if matches!(store.locate(&id), Ok(Whereabouts::Ended(_))) => {}
+            Err(failure) => return Err(failure),
+        }
+    }
+    Ok(approvals)
 }
 
 /// A request's id is its session's, and a number.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use pinfold_audit::Event;
 use pinfold_policy::Refusal;
@@ -11,7 +12,7 @@ use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::mpsc;
 
 use crate::connection::{Connection, Fault};
-use crate::{Worker, audit, blocking, registry};
+use crate::{Worker, audit, blocking, registry, replacement};
 
 /// How many records go in one reply.
 const BATCH: usize = 256;
@@ -33,18 +34,22 @@ pub(super) async fn watch(
     connection.stream(&Happened::default()).await?;
     let concerns =
         |event: &Event| session.as_ref().is_none_or(|s| is(event, "session", s.ledger.id.as_str()));
+    let mut obsolete = std::pin::pin!(async {
+        replacement::until_replaced(&worker).await;
+        worker.shutdown.sessions.none_for(Duration::ZERO).await;
+    });
     loop {
         let ended = async {
             match &session {
-                Some(session) => session.job.status().await,
-                None => std::future::pending().await,
+                Some(session) => drop(session.job.status().await),
+                None => obsolete.as_mut().await,
             }
         };
         let next = async {
             tokio::select! {
                 biased;
                 next = events.recv() => next,
-                // Its end was among those that were missed.
+                // The session's end was among those that were missed, or no more will come.
                 _ = ended => Err(RecvError::Closed),
             }
         };
@@ -52,6 +57,11 @@ pub(super) async fn watch(
             Ok(event) if !concerns(&event) => continue,
             Ok(event) => Happened { event: Some(Arc::unwrap_or_clone(event)), missed: 0 },
             Err(RecvError::Lagged(missed)) => Happened { event: None, missed },
+            Err(RecvError::Closed) if session.is_none() => {
+                let cause =
+                    "a new worker has replaced the one that was watched, and has the new sessions";
+                return Err(Refusal::new(cause, "start watching again").into());
+            }
             Err(RecvError::Closed) => return Ok(Happened::default()),
         };
         if session.is_some()

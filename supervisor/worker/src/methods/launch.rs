@@ -48,6 +48,7 @@ pub(super) async fn create_session(
         streams,
         umask,
         limits,
+        niceness,
         ..
     } = create;
     options.workspace = workspace.or(options.workspace);
@@ -82,7 +83,8 @@ pub(super) async fn create_session(
     let (needs_claude, conversation) = (!arguments.is_empty(), is_conversation.then_some(choices));
     command.splice(1..1, arguments.iter().map(OsText::from));
     let company = if is_conversation { Company::Prompts } else { Company::Nobody };
-    let run = Run { context, options, name, command, streams, umask, limits, attended: false };
+    let run =
+        Run { context, options, name, command, streams, umask, limits, niceness, attended: false };
     let (session, running) =
         session::start(worker, Request { run, company, passed, needs_claude, conversation })
             .await?;

@@ -40,6 +40,7 @@ use self::reduce::Scratch;
 pub(crate) use self::visit::Visit;
 use crate::audit::What;
 use crate::gate::Gate;
+use crate::inherited_limits::{self, Shortfall};
 use crate::job::{Cause, Company, Job};
 use crate::records::{Ledger, Record};
 use crate::registry::Place;
@@ -106,7 +107,19 @@ pub(crate) async fn start(
     worker.shutdown.refuse_if_begun()?;
     let counted = worker.shutdown.sessions.begin();
     let starter = worker.clone();
-    let (session, running) = blocking(move || start::start(&starter, request)).await?;
+    let (session, running) = blocking(move || {
+        let shortfall = Shortfall::of(&request.run);
+        let mut started = start::start(&starter, request);
+        match &mut started {
+            Ok((session, running)) => {
+                running.notices.extend(shortfall.notice(&session.ledger.store.directory))
+            }
+            Err(Failure::Refused(refusal)) => inherited_limits::explain(refusal),
+            Err(_) => {}
+        }
+        started
+    })
+    .await?;
     let (session, worker, busy) = (Arc::new(session), worker.clone(), worker.business.begin());
     worker.sessions.add(session.clone());
     worker.shutdown.stop_if_begun(&session.job);

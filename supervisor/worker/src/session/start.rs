@@ -75,6 +75,7 @@ fn launch(
         directory: site.workspace.start().into(),
         umask: run.umask.unwrap_or(DEFAULT_UMASK),
         limits: run.limits.clone(),
+        niceness: run.niceness.unwrap_or(0),
     };
     let (view, mut listeners) = (std::mem::take(&mut blueprint.view), blueprint.egress.listeners());
     listeners.extend(blueprint.governance.as_ref().map(|_| Listener::Tcp(gate::ADDRESS)));

@@ -1,0 +1,42 @@
+//! Noticing that a new worker has taken this one's socket.
+//!
+//! A client replaces a worker whose limits are tighter than its own. The old worker keeps its sessions,
+//! which the new one reaches through the state directory, and exits as soon as it has nothing to do.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::Worker;
+
+/// The socket of a worker that a client started.
+pub(crate) struct ReplaceableSocket {
+    path: PathBuf,
+    /// No other file gets this number while the worker listens.
+    inode: u64,
+}
+
+impl ReplaceableSocket {
+    pub(crate) fn at(path: &Path) -> Option<Self> {
+        Some(Self { path: path.into(), inode: path.symlink_metadata().ok()?.ino() })
+    }
+
+    fn is_in_place(&self) -> bool {
+        self.path.symlink_metadata().is_ok_and(|found| found.ino() == self.inode)
+    }
+}
+
+/// The client that replaces a worker connects to it once, so there is no need to poll.
+pub(crate) async fn until_replaced(worker: &Worker) {
+    let Some(socket) = &worker.replaceable else { return std::future::pending().await };
+    let mut changes = worker.business.changes();
+    while changes.changed().await.is_ok() && socket.is_in_place() {}
+}
+
+/// Removes the socket, so that the next client starts a new worker.
+pub(crate) fn make_way(worker: &Worker) {
+    if let Some(socket) = worker.replaceable.as_ref().filter(|socket| socket.is_in_place()) {
+        let _ = std::fs::remove_file(&socket.path);
+        // This wakes those who wait in `until_replaced`.
+        drop(worker.business.begin());
+    }
+}
