@@ -98,6 +98,28 @@ fn a_worker_that_runs_out_of_cpu_time_stops_its_sessions_in_order() {
 }
 
 #[test]
+fn a_limit_that_is_too_low_for_a_worker_is_named_and_harms_no_other_shell() {
+    world(|world| {
+        let user = world.user();
+        user.refused("ulimit -n 12; pinfold run -- true", &["ulimit -n"]);
+        user.refused("ulimit -n 24; pinfold run -- true", &["ulimit -H -n"]);
+        user.works("", "true");
+        user.kill_workers();
+
+        // The worker starts in time, and then other programs use up the limit.
+        user.ok("ulimit -u 30; pinfold run --detach --name s -- cat");
+        let mut others = user.start("for n in $(seq 40); do sleep 600 & done; touch crowded; wait");
+        user.wait_for("crowded");
+        user.refused("ulimit -u 30; exec pinfold run -- true", &["ulimit -H -u"]);
+        user.works("", "true");
+        user.ok("pinfold stop s");
+        assert_eq!(user.state("s"), "stopped 143");
+        user.ok(&format!("kill -- -{}", others.id()));
+        others.wait().unwrap();
+    });
+}
+
+#[test]
 fn a_program_finds_an_unlimited_worker_after_any_command() {
     world(|world| {
         let user = world.user();

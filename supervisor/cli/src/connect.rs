@@ -149,6 +149,7 @@ fn reach_or_start(socket: &Path, uid: u32) -> io::Result<UnixStream> {
     if let Some(stream) = reach_if_suitable(socket, uid)? {
         return Ok(stream);
     }
+    worker_limits::check_own()?;
     // A worker that is replaced keeps its sessions. It finds out when this connection is closed.
     let _replaced = reach(socket, uid);
     start(socket, uid)

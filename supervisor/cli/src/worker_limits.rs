@@ -11,7 +11,11 @@ use std::{fs, io};
 
 use pinfold_protocol::limits::{is_lower, own_limits};
 use pinfold_sys::limits::niceness;
+use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
+
+/// With fewer, a worker may start and yet be unable to accept a connection.
+const FEWEST_FILES: u64 = 24;
 
 #[derive(Serialize, Deserialize)]
 struct Note {
@@ -24,6 +28,17 @@ struct Note {
 
 /// The inode and when it was made, since its number is used again.
 type SocketIdentity = (u64, i64, i64);
+
+/// Fails if a worker that had this process's limits could not even say what is wrong.
+pub(crate) fn check_own() -> io::Result<()> {
+    if is_lower(getrlimit(Resource::Nofile).maximum, Some(FEWEST_FILES)) {
+        return Err(io::Error::new(
+            io::ErrorKind::QuotaExceeded,
+            "`ulimit -n` is too low to start one",
+        ));
+    }
+    Ok(())
+}
 
 /// Notes that the worker on `socket` has this process's limits. Hold the socket's lock.
 pub(crate) fn write(socket: &Path) -> io::Result<()> {

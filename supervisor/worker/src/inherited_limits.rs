@@ -11,6 +11,7 @@ use pinfold_protocol::Run;
 use pinfold_protocol::limits::{is_lower, own_limits};
 use pinfold_sys::limits::{RESOURCES, niceness};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::runtime::{Builder, Runtime};
 
 use crate::Worker;
 
@@ -22,6 +23,9 @@ const BETWEEN_CPU_CHECKS: Duration = Duration::from_millis(100);
 
 /// The CPU time that is kept for stopping the sessions, unless that is more than a third of all.
 const CPU_RESERVE: Duration = Duration::from_secs(2);
+
+/// A user's other programs can easily use up a limit on processes that is below this.
+const FEW_PROCESSES: u64 = 4096;
 
 /// In the state directory: the last notice that was only about hard limits.
 const LAST_NOTICE: &str = "limits-notice.txt";
@@ -39,6 +43,17 @@ pub(crate) fn reset_soft_limits() {
         // macOS refuses some values that are within the hard limit.
         let _ = setrlimit(resource, Rlimit { current, maximum });
     }
+}
+
+/// Tokio panics if it has no thread for blocking work and cannot start one, but queues the work if it
+/// has any. So under a low limit on processes, one is started at once and none is given up.
+pub(crate) fn build_runtime(builder: &mut Builder) -> std::io::Result<Runtime> {
+    if !is_lower(getrlimit(Resource::Nproc).maximum, Some(FEW_PROCESSES)) {
+        return builder.build();
+    }
+    let runtime = builder.thread_keep_alive(Duration::from_secs(u32::MAX.into())).build()?;
+    drop(runtime.spawn_blocking(|| {}));
+    Ok(runtime)
 }
 
 /// What a session asks for and this worker cannot give.

@@ -121,7 +121,9 @@ pub fn run(start: Start) -> io::Result<()> {
         doors,
     });
     // One thread relays. With two, waking each other cost more than the second one gave.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = inherited_limits::build_runtime(
+        tokio::runtime::Builder::new_current_thread().enable_all(),
+    )?;
     let served =
         runtime.block_on(serve::run(&worker, listener, to_open, start.handover, start.idle));
     lock(&worker.stores).values().for_each(|store| store.leave());
