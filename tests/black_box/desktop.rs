@@ -32,6 +32,19 @@ fn the_clipboard_gives_an_image_and_only_after_the_users_key() {
 }
 
 #[test]
+fn an_image_that_cannot_be_written_is_an_error() {
+    world(|world| {
+        let user = at_a_desktop(world);
+        let script = "stty raw; echo ready; head -c1; xclip -t image/png -o >/dev/full 2>err";
+        let mut pty = Pty::start(&user, &User::line("", script));
+        pty.expect("ready");
+        pty.send("\x16");
+        assert_eq!(pty.status(), 125);
+        assert_has(&user.read("err"), &["cannot write to standard output"]);
+    });
+}
+
+#[test]
 fn claude_pastes_an_image() {
     world(|world| {
         let user = with_key(at_a_desktop(world));

@@ -85,6 +85,19 @@ fn neither_a_stubborn_session_nor_a_watcher_keeps_the_worker() {
 }
 
 #[test]
+fn a_call_that_an_exiting_worker_has_not_read_goes_to_the_next() {
+    world(|world| {
+        let user = world.user();
+        for _ in 0..10 {
+            user.ok("pinfold ps");
+            let worker = user.worker();
+            user.ok(&format!("kill {worker}; pinfold run -- true"));
+            wait_for_exit(&user, &worker);
+        }
+    });
+}
+
+#[test]
 fn a_command_inherits_no_blocked_or_ignored_signal() {
     world(|world| {
         let masks = "grep -E '^Sig(Blk|Ign)' /proc/self/status";

@@ -79,3 +79,20 @@ sys.exit(child.wait())"#,
         assert_eq!(user.ok(&format!("python3 ~/slow.py {command}")), user.ok(command));
     });
 }
+
+#[test]
+fn a_hook_that_cannot_write_its_verdict_blocks_the_call() {
+    world(|world| {
+        let user = crate::gate::governed(world, "");
+        let ask = |to: &str| {
+            user.inside(
+                "--manifest ~/m.yaml",
+                &format!("echo {{}} | /run/pinfold-session/pinfold-gate >{to}"),
+            )
+        };
+        let unwritten = ask("/dev/full");
+        assert_eq!(unwritten.code, 2);
+        assert_has(&unwritten.err, &["cannot write to standard output"]);
+        assert_eq!(ask("/dev/null").code, 0);
+    });
+}

@@ -138,6 +138,10 @@ async fn serve(
     mut stream: UnixStream,
     handover: bool,
 ) -> io::Result<()> {
+    // This worker is about to exit. A client that gets no greeting tries again, and finds the next.
+    if worker.shutdown.has_begun() && worker.sessions.running().is_empty() {
+        return Ok(());
+    }
     // The daemon vouches for one who called by the bus.
     let mut vouched = [0];
     if handover {

@@ -31,8 +31,12 @@ pub(crate) struct Shutdown {
 }
 
 impl Shutdown {
+    pub(crate) fn has_begun(&self) -> bool {
+        self.notice.get().is_some()
+    }
+
     pub(crate) fn refuse_if_begun(&self) -> Result<(), Refusal> {
-        if self.notice.get().is_none() {
+        if !self.has_begun() {
             return Ok(());
         }
         Err(Refusal::new(
