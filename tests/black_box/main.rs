@@ -22,6 +22,7 @@ mod mcp;
 mod network_use;
 mod p10_policy;
 mod p1_reading;
+mod p2_read_grants;
 mod p2_writing;
 mod p3_auto_run;
 mod p3_git;

@@ -10,7 +10,7 @@ use crate::p10_policy::ceiling;
 const REDUCED: &str = "--allow-reduced";
 
 /// As Docker does. No session can then have a `/proc` of its own.
-fn as_a_container(world: &World) {
+pub(crate) fn as_a_container(world: &World) {
     world.administer("mount --bind /dev/null /proc/uptime");
 }
 

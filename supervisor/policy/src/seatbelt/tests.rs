@@ -186,6 +186,24 @@ fn a_grant_of_tmp_reaches_no_other_session() {
 }
 
 #[test]
+fn what_is_granted_for_reading_is_read_only_within_the_workspace() {
+    let mac = Mac::with(".env ops/deploy/run");
+    let read = [".env", "ops/deploy"].map(at);
+    let (_, seatbelt) = mac.draw("base", |_, grants| grants[0].extend(read)).unwrap();
+    let (session, control) = (Evaluator::new(&seatbelt.compose("mark")), mac.judge("base", &[]));
+    for path in [".env", "ops/deploy/run"].map(at) {
+        assert!(session.allows("file-read-data", &path), "{path:?}");
+        for operation in ["file-write-create", "file-write-data", "file-write-unlink", "file-link"]
+        {
+            assert!(!session.allows(operation, &path), "{operation} {path:?}");
+            assert!(control.allows(operation, &path), "{operation} {path:?}");
+        }
+    }
+    assert!(!session.allows("file-write-unlink", at("ops")));
+    assert!(control.allows("file-write-unlink", at("ops")));
+}
+
+#[test]
 fn auto_run_files_cannot_be_written_present_or_not() {
     let mac = Mac::with(".git/HEAD .vscode/tasks.json config/envrc .envrc>config/envrc");
     let session = mac.judge("base", &[]);

@@ -4,19 +4,20 @@ use std::path::{Path, PathBuf};
 
 use super::{Rank, View, bind};
 use crate::profile::{PathPattern, Profile, ProfileFile};
-use crate::{Access, Content, Kind, Origin, Refusal, Resolved, Role};
+use crate::{Access, Content, Entry, Kind, Origin, Refusal, Resolved, Role};
 
 type Named = Vec<(PathBuf, Origin)>;
 
 impl View<'_> {
     /// Adds the profile's `[files]`, and the absolute paths given to `--read` and `--write`.
+    /// Returns what the user should be told.
     pub fn add_grants(
         &mut self,
         profile: &Profile,
         workspace: &Path,
         read: &[PathBuf],
         write: &[PathBuf],
-    ) -> Result<(), Refusal> {
+    ) -> Result<Vec<String>, Refusal> {
         let (caller, survey) = (self.caller, self.survey);
         let listed = |list: fn(&ProfileFile) -> &Vec<PathPattern>| -> Named {
             let mut named = Named::new();
@@ -33,9 +34,9 @@ impl View<'_> {
         let write = self.find([listed(|f| &f.files.write), typed(write, "--write")].concat())?;
         let read = self.find([listed(|f| &f.files.read), typed(read, "--read")].concat())?;
         self.writable.extend(write.iter().map(|(found, _)| found.real.clone()));
-        for (grants, access) in [(read, Access::Read), (write, Access::Write)] {
+        for (grants, access) in [(&read, Access::Read), (&write, Access::Write)] {
             for (found, origin) in grants {
-                self.grant(&found, access, &origin)?;
+                self.grant(found, access, origin)?;
             }
         }
         let scratch = listed(|file| &file.files.scratch);
@@ -81,7 +82,27 @@ impl View<'_> {
                 self.supply(&path, text.as_str(), origin);
             }
         }
-        Ok(())
+        // A profile is written for many workspaces, so only the option is worth a notice.
+        let typed_reads = read.iter().filter(|(_, origin)| matches!(origin, Origin::Option(_)));
+        Ok(typed_reads.filter_map(|(found, _)| self.notice_if_still_writable(found)).collect())
+    }
+
+    fn notice_if_still_writable(&self, found: &Resolved) -> Option<String> {
+        let entry = self.writable_entry_at(&found.real)?;
+        let (path, origin) = (self.caller.show(&found.real), entry.origin.as_ref()?);
+        let fix = match origin {
+            Origin::Automatic(_) => "set `files.read_only_workspace` in a profile",
+            _ => "take away the grant to write it",
+        };
+        Some(format!(
+            "{path} stays writable in spite of --read ({origin})\n  to make it read-only, {fix}"
+        ))
+    }
+
+    /// The entry for exactly this path, if it lets the session write.
+    fn writable_entry_at(&self, path: &Path) -> Option<&Entry> {
+        let (_, entry) = self.wishes.get(path)?;
+        entry.bind().is_some_and(|bind| bind.access == Access::Write).then_some(entry)
     }
 
     /// An absent path is skipped if a built-in profile names it, and refused if a person does.
@@ -116,9 +137,12 @@ impl View<'_> {
             let path = self.caller.show(&found.real);
             return Err(Refusal::new(format!("cannot grant {path} ({origin}): {why}"), fix));
         }
-        // Reading never takes away writing.
-        let already_writable = |(_, entry): &(Rank, crate::Entry)| matches!(&entry.content, Content::Host(bind) if bind.access == Access::Write);
-        if access == Access::Write || !self.wishes.get(&found.real).is_some_and(already_writable) {
+        if access == Access::Read {
+            // Otherwise the session could change what the path holds by replacing a link on the way.
+            self.pins.extend(found.hops.iter().map(|hop| hop.link.clone()));
+        }
+        // Where one path is granted both ways, writing wins.
+        if access == Access::Write || self.writable_entry_at(&found.real).is_none() {
             let bind = bind(found, access, Role::Granted);
             self.wish(&found.real, Rank::Granted, Content::Host(bind), origin);
         }

@@ -51,9 +51,7 @@ impl Reduction {
         let mut reduction = Self::default();
         for (index, entry) in view.iter().enumerate() {
             let bind = entry.bind();
-            let guards = bind.map_or(covers(entry), |bind| {
-                bind.access == Access::Read && bind.role == Role::Personal
-            });
+            let guards = bind.map_or(covers(entry), forbids_writing);
             if guards && is_writable(&entry.at) {
                 let is_vital =
                     places.is_own(&entry.at) || matches!(entry.content, Content::Text(_));
@@ -65,7 +63,7 @@ impl Reduction {
                             "cannot guard {} ({origin}): that needs a namespace",
                             entry.at.display()
                         ),
-                        "run where `pinfold doctor` finds namespaces, or move it out of what the session writes",
+                        "run where `pinfold doctor` finds namespaces, move it out of what the session writes, or leave that rule out",
                     ));
                 }
                 reduction.unguarded.push(entry.at.clone());
@@ -131,6 +129,14 @@ impl Reduction {
         }
         self.grants.push(Entry { at, content: Content::Hidden(Kind::Directory), origin });
     }
+}
+
+/// Whether `bind` is there to keep the session from writing. A socket, a FIFO or a device that is
+/// granted for reading can be written even on a read-only mount.
+fn forbids_writing(bind: &Bind) -> bool {
+    let is_stored = matches!(bind.kind, Kind::File | Kind::Directory);
+    bind.access == Access::Read
+        && (bind.role == Role::Personal || (bind.role == Role::Granted && is_stored))
 }
 
 /// Adds what lies in `directory` that not every user may read.

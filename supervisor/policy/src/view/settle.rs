@@ -67,7 +67,9 @@ impl View<'_> {
             (Content::Hidden(_), Some(outer)) => entry.at.is_within(&outer.source),
             (Content::Host(_), Some(outer)) if restricts => outer.access == Access::Write,
             (Content::Host(bind), Some(outer)) if rank == Rank::Granted => {
+                // Within something writable, a grant to read needs a mount to be read-only.
                 bind.access == Access::Write
+                    || outer.access == Access::Write
                     || outer.role == Role::System
                     || matches!(bind.kind, Kind::Socket | Kind::Device)
             }

@@ -101,14 +101,14 @@ impl Blueprint {
                 .map(|path| caller.absolute(Path::new(&path.0), &caller.directory))
                 .collect()
         };
-        view.add_grants(
+        let mut notices = view.add_grants(
             &profile,
             workspace.root(),
             &absolute(&options.read),
             &absolute(&options.write),
         )?;
         let signing = profile.last(|file| file.git.ssh_signing).is_some_and(|(signing, _)| signing);
-        let mut notices = workspace.furnish(&mut view, signing);
+        notices.extend(workspace.furnish(&mut view, signing));
         notices.extend(notice);
         if let Some(governance) = &governance {
             notices.extend(governance.add_roots(site, around, is_read_only, &mut view)?);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use pinfold_policy::Content;
+use pinfold_policy::{Content, Role};
 use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
@@ -100,6 +100,9 @@ impl Round {
             let what = match entry.content {
                 _ if !is_back => "is no longer hidden or guarded\n  restart the session",
                 Content::Hidden(_) => "is hidden again, but the session could read it for a moment",
+                _ if entry.bind().is_some_and(|bind| bind.role == Role::Granted) => {
+                    "is read-only again, but the session could change it for a moment"
+                }
                 _ => continue,
             };
             if self.is_news(&entry.at) {
