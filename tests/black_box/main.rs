@@ -18,6 +18,7 @@ mod learn;
 mod load;
 mod logins;
 mod manifest_tools;
+mod masks_and_git;
 mod mcp;
 mod network_use;
 mod p10_policy;

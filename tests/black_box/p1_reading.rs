@@ -92,7 +92,7 @@ fn an_untracked_env_file_is_hidden_with_a_notice() {
         user.works("", "grep A .env.example; grep A .env.test; git add -A; git commit -qm all");
         assert_lacks(&user.ok("git ls-files"), &[".env\n", ".env.local"]);
         // Tracking the empty stand-in does not reveal the file to the next session.
-        user.works("", "git add -f .env");
+        user.works("", "git update-index --add --cacheinfo 100644,$(git hash-object -w --stdin </dev/null),.env");
         user.only_outside("", &format!("grep {SECRET} .env"));
     });
 }

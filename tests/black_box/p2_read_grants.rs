@@ -94,6 +94,20 @@ fn a_review_brings_no_change_to_it() {
 }
 
 #[test]
+fn under_review_it_stays_read_only_when_an_editor_replaces_it() {
+    world(|world| {
+        let user = world.user();
+        user.ok("echo old >.env");
+        user.detach("--review --name r --read .env", "sleep infinity");
+        user.ok("echo saved >new; mv new .env");
+        assert_ne!(user.run("pinfold exec r -- sh -c 'echo changed >.env'").code, 0);
+        user.ok("pinfold exec r -- sh -c 'grep old .env && echo changed >README'");
+        user.ok("pinfold stop r; pinfold apply r");
+        assert_eq!(user.ok("cat .env README"), "saved\nchanged");
+    });
+}
+
+#[test]
 fn the_nearest_grant_decides_and_why_agrees() {
     world(|world| {
         let user = world.user();

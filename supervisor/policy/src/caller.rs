@@ -86,7 +86,7 @@ impl Caller {
     }
 
     /// The directories on PATH, made absolute.
-    pub(crate) fn search_path(&self) -> impl Iterator<Item = PathBuf> {
+    pub fn search_path(&self) -> impl Iterator<Item = PathBuf> {
         let path = self.variable("PATH").into_iter().flat_map(std::env::split_paths);
         path.map(|directory| self.directory.join(directory))
     }

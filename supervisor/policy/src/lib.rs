@@ -39,5 +39,5 @@ pub use plan::{
 pub use refusal::{Origin, Refusal, is_printable, printable};
 pub use streams::{Stream, Streams, Terminal, WindowSize};
 pub use survey::{Files, Identity, Kind, Listing, Resolved, Status, Survey};
-pub use view::{Reduction, SUPPLIED, View};
+pub use view::{Mask, Reduction, SUPPLIED, View};
 pub use within::Within;

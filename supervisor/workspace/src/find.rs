@@ -6,7 +6,8 @@ use pinfold_policy::{Caller, Kind, Origin, Places, Refusal, Resolved, Survey, Vi
 
 use crate::dotenv;
 use crate::git::layout::{self, Layout};
-use crate::git::personal;
+use crate::git::masks::GitMasks;
+use crate::git::personal::{self, PatternFiles};
 
 const OTHER_DIRECTORY: &str = "run from a project directory, or name one with --workspace";
 
@@ -96,11 +97,13 @@ impl Workspace {
     }
 
     /// Hides the untracked `.env` files at the top, and supplies the caller's git configuration.
-    /// Call it once all grants are in the view. Returns what the user should be told.
-    pub fn furnish(&self, view: &mut View<'_>, ssh_signing: bool) -> Vec<String> {
+    /// Call it once all grants are in the view. Returns what the user should be told, and what
+    /// [`Self::keep_masks_out_of_git`] needs.
+    pub fn furnish(&self, view: &mut View<'_>, ssh_signing: bool) -> (Vec<String>, PatternFiles) {
         let (caller, git) = (view.caller, self.git.as_ref().ok().and_then(Option::as_ref));
         let hidden = dotenv::hide(self.root(), git.map(|layout| layout.own.real.as_path()), view);
-        personal::supply(view, &hidden, ssh_signing, git.is_some_and(Layout::has_linked_trees));
+        let patterns =
+            personal::supply(view, ssh_signing, git.is_some_and(Layout::has_linked_trees));
 
         let mut notices = Vec::new();
         for name in &hidden {
@@ -126,7 +129,12 @@ impl Workspace {
                 ));
             }
         }
-        notices
+        (notices, patterns)
+    }
+
+    /// Keeps the session's git from staging a stand-in. Call it once the view is otherwise complete.
+    pub fn keep_masks_out_of_git(&self, view: &mut View<'_>, patterns: &PatternFiles) -> GitMasks {
+        GitMasks::supply(view, self.root(), patterns)
     }
 
     /// The work trees that have auto-run files, whatever else git knows of.

@@ -10,5 +10,7 @@ pub mod review;
 
 pub use files::{HostFiles, account};
 pub use find::Workspace;
+pub use git::masks::{GitMasks, IndexWatch};
+pub use git::personal::PatternFiles;
 #[cfg(any(test, fuzzing))]
 pub use {autorun::fuzz::AUTORUN, git::fuzz::GIT, review::fuzz::REVIEW};

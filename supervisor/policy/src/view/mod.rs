@@ -2,16 +2,18 @@
 
 mod additions;
 mod grants;
+mod masks;
 mod reduce;
 mod roots;
 mod settle;
 mod system;
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
 
+pub use self::masks::Mask;
 pub use self::reduce::Reduction;
 use crate::os_text::OsText;
 use crate::{
@@ -184,6 +186,15 @@ impl<'a> View<'a> {
     pub fn supply(&mut self, at: &Path, content: impl Into<Vec<u8>>, origin: &Origin) {
         let text = OsText(OsString::from_vec(content.into()));
         self.wish(at, Rank::Supplied, Content::Text(text), origin);
+    }
+
+    /// Adds to the end of the file that is supplied at `at`. Returns whether there is one.
+    pub fn append_to_supplied(&mut self, at: &Path, content: &[u8]) -> bool {
+        let Some((_, Entry { content: Content::Text(text), .. })) = self.wishes.get_mut(at) else {
+            return false;
+        };
+        text.0.push(OsStr::from_bytes(content));
+        true
     }
 
     /// Shows `content` at `at` and hides the host's `secret`, whatever has been granted.

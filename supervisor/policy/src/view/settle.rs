@@ -9,10 +9,7 @@ use crate::{Access, Bind, Content, Entry, Kind, Origin, Role, Within};
 impl View<'_> {
     /// The view, each entry after the one that encloses it.
     pub fn settle(mut self) -> Vec<Entry> {
-        let origin = Origin::Automatic("pinfold's own files");
-        for found in self.places.own().filter_map(|path| self.survey.resolve(path).ok()) {
-            self.wish(&found.real, Rank::Restricted, Content::Hidden(found.status.kind), &origin);
-        }
+        self.hide_own_files();
         let never = self.hide_what_is_never_granted();
 
         let mut entries: Vec<Entry> = Vec::new();
@@ -36,8 +33,15 @@ impl View<'_> {
         entries
     }
 
+    pub(super) fn hide_own_files(&mut self) {
+        let origin = Origin::Automatic("pinfold's own files");
+        for found in self.places.own().filter_map(|path| self.survey.resolve(path).ok()) {
+            self.wish(&found.real, Rank::Restricted, Content::Hidden(found.status.kind), &origin);
+        }
+    }
+
     /// It may lie in a system directory.
-    fn hide_what_is_never_granted(&mut self) -> BTreeMap<PathBuf, Entry> {
+    pub(super) fn hide_what_is_never_granted(&mut self) -> BTreeMap<PathBuf, Entry> {
         let mut hidden = BTreeMap::new();
         for (path, file) in &self.places.never {
             let Ok(found) = self.survey.resolve(path) else { continue };

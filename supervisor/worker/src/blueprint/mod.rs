@@ -27,6 +27,7 @@ use pinfold_policy::registries::{self, Registry};
 use pinfold_policy::{Access, Demand, Entry, Limits, Survey, Variables, View, environment};
 use pinfold_protocol::{Failure, Options};
 use pinfold_transcript::Secrets;
+use pinfold_workspace::GitMasks;
 
 pub(crate) use self::agent::own_program;
 use self::choice::Choice;
@@ -43,6 +44,7 @@ const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 pub(crate) struct Blueprint {
     pub(crate) profile: Profile,
     pub(crate) view: Vec<Entry>,
+    pub(crate) git_masks: GitMasks,
     pub(crate) variables: Variables,
     /// Empty when there is no command, and the session is only to be explained.
     pub(crate) command: Vec<OsString>,
@@ -108,7 +110,8 @@ impl Blueprint {
             &absolute(&options.write),
         )?;
         let signing = profile.last(|file| file.git.ssh_signing).is_some_and(|(signing, _)| signing);
-        notices.extend(workspace.furnish(&mut view, signing));
+        let (about_workspace, git_patterns) = workspace.furnish(&mut view, signing);
+        notices.extend(about_workspace);
         notices.extend(notice);
         if let Some(governance) = &governance {
             notices.extend(governance.add_roots(site, around, is_read_only, &mut view)?);
@@ -225,7 +228,8 @@ impl Blueprint {
             }
             first_run
         });
-        add_own_variables(site, &profile, &view, &mut variables);
+        let git_masks = workspace.keep_masks_out_of_git(&mut view, &git_patterns);
+        add_own_variables(site, &profile, &view, &git_masks, &mut variables);
 
         let (quarantine, lens) =
             governance.as_ref().map(|it| (it.quarantine.clone(), it.traffic.clone() as _)).unzip();
@@ -238,6 +242,7 @@ impl Blueprint {
             demand,
             profile,
             view,
+            git_masks,
             variables,
             command,
             egress,
@@ -277,7 +282,13 @@ impl Blueprint {
     }
 }
 
-fn add_own_variables(site: &Site, profile: &Profile, view: &View<'_>, variables: &mut Variables) {
+fn add_own_variables(
+    site: &Site,
+    profile: &Profile,
+    view: &View<'_>,
+    git_masks: &GitMasks,
+    variables: &mut Variables,
+) {
     let defaults: [(&str, OsString); 3] = [
         ("PATH", DEFAULT_PATH.into()),
         ("PWD", site.workspace.start().into()),
@@ -290,9 +301,9 @@ fn add_own_variables(site: &Site, profile: &Profile, view: &View<'_>, variables:
     if !Path::new(home).is_absolute() {
         *home = site.caller.named_home.clone().into();
     }
-    if let Some((wrappers, path)) =
-        View::wrappers(profile).zip(variables.get_mut(OsStr::new("PATH")))
-    {
+    // The git wrapper ends up first, and goes on to a profile's wrapper for git if there is one.
+    for wrappers in View::wrappers(profile).iter().chain(&git_masks.wrapper_directory) {
+        let path = variables.entry("PATH".into()).or_default();
         *path = [wrappers.as_os_str(), path].join(OsStr::new(":"));
     }
 }

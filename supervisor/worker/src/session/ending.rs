@@ -43,6 +43,9 @@ pub(super) async fn conclude(
     let checker = session.clone();
     let judge = worker.clone();
     let check = move || {
+        for notice in checker.index_watch.notices(&checker.caller) {
+            checker.job.tell(notice);
+        }
         let lesson = checker.pupil.as_ref().map(|pupil| checker.job.tell(pupil.report(&checker)));
         (checker.hold_changes(), checker.about_refusals(&judge).filter(|_| lesson.is_none()))
     };

@@ -29,6 +29,7 @@ use pinfold_policy::registries::Registry;
 use pinfold_policy::{Caller, Demand, Limits, Plan, Refusal, Variables};
 use pinfold_protocol::{Failure, Run, Running};
 use pinfold_sandbox::{Limiter, Order};
+use pinfold_workspace::IndexWatch;
 use pinfold_workspace::autorun::Guard;
 use tokio::sync::Notify;
 
@@ -81,6 +82,7 @@ pub(crate) struct Session {
     limiter: Mutex<Option<Limiter>>,
     reached: Mutex<BTreeSet<&'static str>>,
     guard: Guard,
+    index_watch: IndexWatch,
     scratch: Mutex<Option<Scratch>>,
     /// The address of its user's session bus, and what rings when a host is refused.
     pub(crate) desktop: Option<(String, Arc<Notify>)>,

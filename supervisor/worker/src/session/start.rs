@@ -8,8 +8,8 @@ use pinfold_policy::profile::AgentKind;
 use pinfold_policy::{Command, Listener, Plan, Refusal, Survey};
 use pinfold_protocol::{Failure, Running, desktop, gate};
 use pinfold_transcript::Secrets;
-use pinfold_workspace::HostFiles;
 use pinfold_workspace::autorun::{Guard, Scope};
+use pinfold_workspace::{HostFiles, IndexWatch};
 
 use super::draft::{Draft, put_aside};
 use super::learn::Pupil;
@@ -104,6 +104,7 @@ fn launch(
             &guard,
         );
     }
+    let index_watch = IndexWatch::start(std::mem::take(&mut blueprint.git_masks), &plan);
     let parts = draft.realise(worker, launcher, id, &plan, &guard, Sockets { published, proxy });
     let Draft { request, site, memory, blueprint, store, place, reports, may_stall, .. } = draft;
     let Parts {
@@ -171,6 +172,7 @@ fn launch(
         limiter: Mutex::new(limiter),
         reached: Mutex::default(),
         guard,
+        index_watch,
         scratch: Mutex::new(scratch),
         desktop,
         quiet: blueprint

@@ -1,7 +1,9 @@
-//! The little that pinfold needs from git's index: nested repositories, and tracked `.env` files.
+//! The little that pinfold needs from git's index: nested repositories, tracked `.env` files, and
+//! whether what is staged has changed.
 //!
 //! A session writes the index, so it is read as a stream, in bounded memory.
 
+use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
@@ -73,6 +75,25 @@ pub(crate) fn staged(path: &Path) -> Option<[u8; 32]> {
     })
 }
 
+/// For each of some paths in the work tree, a hash of what is staged at it or within it.
+pub(crate) type Fingerprints = BTreeMap<PathBuf, [u8; 32]>;
+
+/// An entry counts for the nearest of `watched`. Returns `None` if the index cannot be read.
+pub(crate) fn fingerprints<'a>(
+    path: &Path,
+    watched: impl Iterator<Item = &'a Path>,
+) -> Option<Fingerprints> {
+    let nothing_staged: Fingerprints = watched.map(|path| (path.into(), [0; 32])).collect();
+    if path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+        return Some(nothing_staged);
+    }
+    EMPTY_BLOB.into_iter().find_map(|(id_length, empty)| {
+        let mut scan = Scan::new(id_length, empty, None);
+        scan.fingerprints = nothing_staged.clone();
+        scan.file_and_base(path).ok().map(|()| scan.fingerprints)
+    })
+}
+
 struct Scan {
     id_length: usize,
     empty: [u8; 4],
@@ -80,6 +101,7 @@ struct Scan {
     every_name: bool,
     summary: Summary,
     staged: Option<Sha256>,
+    fingerprints: Fingerprints,
 }
 
 fn invalid() -> io::Error {
@@ -88,7 +110,14 @@ fn invalid() -> io::Error {
 
 impl Scan {
     fn new(id_length: usize, empty: [u8; 4], staged: Option<Sha256>) -> Self {
-        Self { id_length, empty, every_name: false, summary: Summary::default(), staged }
+        Self {
+            id_length,
+            empty,
+            every_name: false,
+            summary: Summary::default(),
+            staged,
+            fingerprints: Fingerprints::new(),
+        }
     }
 
     fn file_and_base(&mut self, path: &Path) -> io::Result<()> {
@@ -166,9 +195,26 @@ impl Scan {
                     .iter()
                     .for_each(|part| staged.update(part));
             }
+            self.add_to_fingerprint(&name, mode, &fixed[40..]);
             self.note(&name, mode, fixed[40..].starts_with(&self.empty))?;
         }
         Ok(())
+    }
+
+    fn add_to_fingerprint(&mut self, name: &[u8], mode: u32, id: &[u8]) {
+        // The paths are in order, so the last one that holds the entry is the nearest. This runs for
+        // every entry, and comparing bytes is much quicker than comparing components.
+        let nearest = self.fingerprints.iter_mut().rfind(|(path, _)| {
+            let rest = name.strip_prefix(path.as_os_str().as_encoded_bytes());
+            matches!(rest, Some([] | [b'/', ..]))
+        });
+        if let Some((_, fingerprint)) = nearest {
+            let hash = Sha256::digest([&mode.to_be_bytes(), id, name].concat());
+            // A split index moves entries between its two files, so their order must not matter.
+            for (byte, other) in fingerprint.iter_mut().zip(hash) {
+                *byte ^= other;
+            }
+        }
     }
 
     fn note(&mut self, name: &[u8], mode: u32, is_empty: bool) -> io::Result<()> {
@@ -263,7 +309,7 @@ mod tests {
         #[test]
         fn no_index_yields_more_than_it_holds(version in 2..5_u8, rest in any::<Vec<u8>>()) {
             let index = [b"DIRC", &[0, 0, 0, version, 255, 255, 255, 255][..], &rest].concat();
-            let mut scan = Scan { id_length: 20, empty: [0; 4], every_name: true, summary: Summary::default(), staged: None };
+            let mut scan = Scan { every_name: true, ..Scan::new(20, [0; 4], None) };
             prop_assert!(scan.entries(&mut index.as_slice()).is_err());
             prop_assert!(scan.summary.gitlinks.len() <= rest.len() / 62);
         }

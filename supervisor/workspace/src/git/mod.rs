@@ -6,6 +6,7 @@ pub(crate) mod fuzz;
 pub(crate) mod index;
 pub(crate) mod keys;
 pub(crate) mod layout;
+pub(crate) mod masks;
 pub(crate) mod personal;
 
 use std::ffi::OsStr;

@@ -29,14 +29,23 @@ fn xdg(caller: &Caller) -> PathBuf {
     caller.directory_for("XDG_CONFIG_HOME", ".config").join("git")
 }
 
-/// Supplies the configuration. Git is also told to ignore the `hidden` files at the top, or
-/// `git add -A` would track their empty stand-ins.
-pub(crate) fn supply(view: &mut View<'_>, hidden: &[String], ssh_signing: bool, other_trees: bool) {
+/// Where the caller keeps the ignore patterns and the attributes that apply to every repository.
+pub struct PatternFiles {
+    pub(crate) ignore: PathBuf,
+    pub(crate) attributes: PathBuf,
+}
+
+/// Supplies the configuration.
+pub(crate) fn supply(view: &mut View<'_>, ssh_signing: bool, other_trees: bool) -> PatternFiles {
     let caller = view.caller;
-    let mut copy = Copy { view, ssh_signing, includes: 0, ignore: xdg(caller).join("ignore") };
+    let patterns = PatternFiles {
+        ignore: xdg(caller).join("ignore"),
+        attributes: xdg(caller).join("attributes"),
+    };
+    let mut copy = Copy { view, ssh_signing, includes: 0, patterns };
     let settings: Vec<Setting> = files(caller).iter().flat_map(|file| copy.read(file)).collect();
-    let mut ignore = copy.view.read_for_copy(&copy.ignore).unwrap_or_default();
-    ignore.extend(hidden.iter().flat_map(|name| format!("\n/{name}\n").into_bytes()));
+    let patterns = copy.patterns;
+    let ignore = view.read_for_copy(&patterns.ignore).unwrap_or_default();
 
     let inside = caller.home.join(".config/git");
     view.offer_at(&inside.join("attributes"), &xdg(caller).join("attributes"), &ORIGIN);
@@ -48,6 +57,7 @@ pub(crate) fn supply(view: &mut View<'_>, hidden: &[String], ssh_signing: bool, 
             view.supply(&at, content, &ORIGIN);
         }
     }
+    patterns
 }
 
 struct Copy<'a, 'v> {
@@ -55,7 +65,7 @@ struct Copy<'a, 'v> {
     /// Whether the session can sign, through an SSH agent.
     ssh_signing: bool,
     includes: usize,
-    ignore: PathBuf,
+    patterns: PatternFiles,
 }
 
 impl Copy<'_, '_> {
@@ -88,12 +98,14 @@ impl Copy<'_, '_> {
                     self.view.supply_certificates(&path, &path, &ORIGIN)
                 }
                 ("core", "excludesfile") => {
-                    self.ignore = path;
+                    self.patterns.ignore = path;
                     continue;
                 }
-                ("core", "attributesfile" | "hookspath")
-                | ("commit", "template")
-                | ("init", "templatedir")
+                ("core", "attributesfile") if is_absolute => {
+                    self.view.offer(&path, &ORIGIN);
+                    self.patterns.attributes = path;
+                }
+                ("core", "hookspath") | ("commit", "template") | ("init", "templatedir")
                     if is_absolute =>
                 {
                     self.view.offer(&path, &ORIGIN);

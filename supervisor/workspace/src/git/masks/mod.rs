@@ -1,0 +1,181 @@
+//! Keeping the stand-ins for masked files out of git's index, and so out of commits.
+//!
+//! Git would take a stand-in for the file, and a later checkout would write it over the real one.
+//! There are three defences, and each covers the gap of the one before:
+//!
+//! 1. `wrapper.sh` comes first on the session's PATH, and makes git pass over the masked paths.
+//! 2. For a git that is run without the wrapper, the session's git configuration ignores the masked
+//!    files and sends them through `clean.sh`.
+//! 3. For what neither stops, [`IndexWatch`] compares the index at the session's end.
+
+mod quoting;
+mod watch;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use pinfold_policy::{Kind, Mask, Origin, SUPPLIED, Survey, View};
+
+pub use self::watch::IndexWatch;
+use super::config::{self, Setting};
+use super::personal::PatternFiles;
+use super::pointer_in;
+
+const ORIGIN: Origin = Origin::Automatic("it keeps hidden files out of git's index");
+
+/// The name of the clean filter, in git's configuration and attributes.
+const FILTER: &str = "pinfold-hidden";
+
+/// The masks that git could pick up.
+#[derive(Debug, Default)]
+pub struct GitMasks {
+    repositories: Vec<Repository>,
+    /// The directory that must come first on the session's PATH, if the wrapper was supplied.
+    pub wrapper_directory: Option<PathBuf>,
+}
+
+#[derive(Debug)]
+struct Repository {
+    work_tree: PathBuf,
+    /// The directory that holds this work tree's index.
+    git_directory: PathBuf,
+    masks: Vec<Mask>,
+}
+
+impl GitMasks {
+    /// Adds the wrapper and the configuration to `view`, if it has a mask that git could pick up.
+    pub(crate) fn supply(view: &mut View<'_>, workspace: &Path, personal: &PatternFiles) -> Self {
+        let repositories = group_by_repository(view.masks(), workspace, view);
+        if repositories.is_empty() {
+            return Self::default();
+        }
+        supply_configuration(view, &repositories, personal);
+        let wrapper_directory = supply_wrapper(view, &repositories);
+        Self { repositories, wrapper_directory }
+    }
+}
+
+fn supplied(name: &str) -> PathBuf {
+    Path::new(SUPPLIED).join("git").join(name)
+}
+
+fn group_by_repository(masks: Vec<Mask>, workspace: &Path, view: &View<'_>) -> Vec<Repository> {
+    let mut groups: BTreeMap<PathBuf, Vec<Mask>> = BTreeMap::new();
+    for mask in masks {
+        let mut above = mask.path.ancestors().skip(1).take_while(|path| view.shows(path));
+        // The session may yet run `git init` in its workspace.
+        let work_tree =
+            above.find(|path| *path == workspace || view.survey.status(&path.join(".git")).is_ok());
+        if let Some(work_tree) = work_tree {
+            groups.entry(work_tree.into()).or_default().push(mask);
+        }
+    }
+    let repository = |(work_tree, masks): (PathBuf, Vec<Mask>)| Repository {
+        git_directory: git_directory_of(&work_tree, view.survey),
+        work_tree,
+        masks,
+    };
+    groups.into_iter().map(repository).collect()
+}
+
+fn git_directory_of(work_tree: &Path, survey: &Survey<'_>) -> PathBuf {
+    let dot_git = work_tree.join(".git");
+    let is_pointer = survey.resolve(&dot_git).is_ok_and(|found| found.status.kind == Kind::File);
+    let content = is_pointer.then(|| survey.read(&dot_git).ok()).flatten();
+    let pointed_at = content.as_deref().and_then(pointer_in).map(|path| work_tree.join(path));
+    survey.locate(&pointed_at.unwrap_or(dot_git))
+}
+
+/// Returns the wrapper's directory. Where there is no git, a wrapper would make it seem installed.
+fn supply_wrapper(view: &mut View<'_>, repositories: &[Repository]) -> Option<PathBuf> {
+    let usual = ["/usr/local/bin", "/usr/bin", "/bin"].map(PathBuf::from);
+    let mut directories = view.caller.search_path().chain(usual);
+    directories.find(|directory| view.survey.resolve(&directory.join("git")).is_ok())?;
+
+    let masks = repositories.iter().flat_map(|repository| &repository.masks);
+    let script = include_str!("wrapper.sh");
+    let (before, after) = script.split_once("    : THE_MASKS\n")?;
+    let script = [before.as_bytes(), &list_commands(masks), after.as_bytes()].concat();
+    view.supply(&supplied("bin/git"), script, &ORIGIN);
+    Some(supplied("bin"))
+}
+
+/// The body of the wrapper's `list_masked_files`. Git applies an excluding pathspec to all the
+/// others, so a directory with grants in it gets a command of its own.
+fn list_commands<'a>(masks: impl Iterator<Item = &'a Mask>) -> Vec<u8> {
+    let mut plain = Vec::new();
+    let mut groups = Vec::new();
+    for mask in masks {
+        if mask.granted.is_empty() {
+            plain.push(quoting::shell_word(&mask.path));
+        } else {
+            let granted = mask.granted.iter().map(|path| [b"!".into(), quoting::shell_word(path)]);
+            let granted = granted.map(|parts: [Vec<u8>; 2]| parts.concat());
+            groups.push([quoting::shell_word(&mask.path)].into_iter().chain(granted).collect());
+        }
+    }
+    groups.push(plain);
+    let command =
+        |words: &Vec<Vec<u8>>| [b"    list_files ", &*words.join(&b' '), b" &&\n"].concat();
+    groups.iter().flat_map(command).chain(*b"    true\n").collect()
+}
+
+/// Each repository's settings apply to it alone, so a file of the same name in another is unaffected.
+fn supply_configuration(view: &mut View<'_>, repositories: &[Repository], personal: &PatternFiles) {
+    let clean = supplied("clean");
+    view.supply(&clean, include_str!("clean.sh"), &ORIGIN);
+    let clean_command = [&*quoting::shell_word(&clean), b" %f"].concat();
+    let filter = || Some(FILTER.as_bytes().into());
+    let mut settings = vec![
+        setting("filter", filter(), "clean", clean_command),
+        setting("filter", filter(), "smudge", "cat"),
+        setting("filter", filter(), "required", "true"),
+    ];
+    for (number, repository) in repositories.iter().enumerate() {
+        let [included, ignore, attributes] =
+            ["config", "ignore", "attributes"].map(|name| supplied(&format!("{name}-{number}")));
+        let (ignore_text, attributes_text) = patterns(view, repository, personal);
+        view.supply(&ignore, ignore_text, &ORIGIN);
+        view.supply(&attributes, attributes_text, &ORIGIN);
+        let files = [
+            setting("core", None, "excludesfile", ignore.as_os_str().as_encoded_bytes()),
+            setting("core", None, "attributesfile", attributes.as_os_str().as_encoded_bytes()),
+        ];
+        view.supply(&included, config::render(&files), &ORIGIN);
+        let condition = [b"gitdir:", &*quoting::glob(&repository.git_directory)].concat();
+        let included = included.as_os_str().as_encoded_bytes();
+        settings.push(setting("includeif", Some(condition), "path", included));
+    }
+
+    // The last setting wins, so these follow the caller's own. If there is no copy of those,
+    // `~/.gitconfig` is the session's own or a grant, and must not be covered.
+    let text = config::render(&settings);
+    let home = &view.caller.home;
+    if !view.append_to_supplied(&home.join(".gitconfig"), &text) {
+        view.supply(&home.join(".config/git/config"), text, &ORIGIN);
+    }
+}
+
+/// The caller's global ignore and attributes files, each with a line for every masked file. A masked
+/// directory needs none, since git finds nothing in it to add.
+fn patterns(view: &View<'_>, repository: &Repository, own: &PatternFiles) -> (Vec<u8>, Vec<u8>) {
+    let mut ignore = view.read_for_copy(&own.ignore).unwrap_or_default();
+    let mut attributes = view.read_for_copy(&own.attributes).unwrap_or_default();
+    for mask in repository.masks.iter().filter(|mask| !mask.is_directory) {
+        let Ok(within) = mask.path.strip_prefix(&repository.work_tree) else { continue };
+        let pattern = [b"/", &*quoting::glob(within)].concat();
+        ignore.extend([b"\n", &*pattern, b"\n"].concat());
+        let quoted = quoting::c_string(&pattern);
+        attributes.extend(format!("\n{quoted} filter={FILTER}\n").bytes());
+    }
+    (ignore, attributes)
+}
+
+fn setting(
+    section: &str,
+    subsection: Option<Vec<u8>>,
+    name: &str,
+    value: impl Into<Vec<u8>>,
+) -> Setting {
+    Setting { section: section.into(), subsection, name: name.into(), value: Some(value.into()) }
+}
