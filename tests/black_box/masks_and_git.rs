@@ -131,6 +131,8 @@ fn what_the_user_staged_or_marked_stays() {
         let before = user.ok(index);
         user.works(HIDING, "echo a >>README; git add -A");
         assert_eq!(user.ok(index), before);
+        assert_has(&user.inside(HIDING, "git stash").err, &["hidden in this session"]);
+        assert_eq!(user.ok(index), before);
         // A hook runs in the middle of the command.
         user.ok("printf '#!/bin/sh\\nenv -u GIT_INDEX_FILE git ls-files -sv deep vault >seen' >.git/hooks/pre-commit
                  chmod +x .git/hooks/pre-commit");

@@ -232,7 +232,11 @@ add)
     # This is git's status when it was asked by name for a path that it passes over.
     [ "$status" -ne 1 ] || explain_hidden_files
     ;;
-keep) run_and_keep_index "$@" ;;
+keep)
+    run_and_keep_index "$@"
+    # A stash cannot reset a hidden file that has a staged change.
+    [ "$status" -eq 0 ] || [ "$command" != stash ] || explain_hidden_files
+    ;;
 discard) run_and_discard_index "$@" ;;
 explain)
     # These write files, and must fail rather than pass over a hidden one. Some also run hooks and
