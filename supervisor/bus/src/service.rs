@@ -12,8 +12,8 @@ use zbus::{Connection, OwnedVariant};
 
 use crate::callers::Callers;
 use crate::values::{
-    self, Error, LONGEST_LIST, LONGEST_TEXT, Row, exit_code, given, keep_the_end, name, os,
-    printed, row, span, text, word,
+    self, Error, HeldRow, LONGEST_LIST, LONGEST_TEXT, Row, exit_code, given, keep_the_end, name,
+    os, printed, row, span, text, word,
 };
 
 pub(crate) struct Supervisor(pub(crate) Arc<Callers>);
@@ -319,10 +319,63 @@ impl Supervisor {
         session: String,
         paths: Vec<String>,
     ) -> Result<(u64, Vec<String>), Error> {
-        let request =
-            |context| Apply { context, session, paths: paths.into_iter().map(os).collect() };
-        let applied = self.0.admit(bus, &header).await?.call(request).await?;
-        Ok((applied.changes as u64, applied.notices.into_iter().take(8).map(text).collect()))
+        let paths = paths.into_iter().map(os).collect();
+        let request = |context| Apply { context, session, paths, branch: None };
+        Ok(values::applied(self.0.admit(bus, &header).await?.call(request).await?))
+    }
+
+    #[zbus(out_args("changes", "notices"))]
+    async fn apply_as_branch(
+        &self,
+        #[zbus(connection)] bus: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        session: String,
+        branch: String,
+    ) -> Result<(u64, Vec<String>), Error> {
+        let request = |context| Apply { context, session, paths: Vec::new(), branch: Some(branch) };
+        Ok(values::applied(self.0.admit(bus, &header).await?.call(request).await?))
+    }
+
+    #[zbus(out_args("changes"))]
+    async fn list_held(
+        &self,
+        #[zbus(connection)] bus: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        workspace: String,
+        paths: Vec<String>,
+    ) -> Result<Vec<HeldRow>, Error> {
+        let (workspace, paths) = (given(workspace).map(os), paths.into_iter().map(os).collect());
+        let request = |context| ListHeld { context, workspace, paths, diff: true };
+        Ok(values::held(self.0.admit(bus, &header).await?.call(request).await?.changes))
+    }
+
+    #[zbus(out_args("count"))]
+    async fn keep_held(
+        &self,
+        #[zbus(connection)] bus: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        workspace: String,
+        paths: Vec<String>,
+        all: bool,
+        force: bool,
+    ) -> Result<u64, Error> {
+        let (workspace, paths) = (given(workspace).map(os), paths.into_iter().map(os).collect());
+        let request = |context| KeepHeld { context, workspace, paths, all, force };
+        Ok(self.0.admit(bus, &header).await?.call(request).await?.changes.len() as u64)
+    }
+
+    #[zbus(out_args("count"))]
+    async fn drop_held(
+        &self,
+        #[zbus(connection)] bus: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        workspace: String,
+        paths: Vec<String>,
+        all: bool,
+    ) -> Result<u64, Error> {
+        let (workspace, paths) = (given(workspace).map(os), paths.into_iter().map(os).collect());
+        let request = |context| DropHeld { context, workspace, paths, all };
+        Ok(self.0.admit(bus, &header).await?.call(request).await?.changes.len() as u64)
     }
 
     async fn discard(

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::{Refusal, Span};
-use pinfold_protocol::{Failure, Options, Output, Session};
+use pinfold_protocol::{Applied, Failure, Held, Options, Output, Session};
 use serde::Serialize;
 use serde_json::{Value, json};
 use zbus::{OwnedVariant, Variant};
@@ -106,6 +106,32 @@ pub(crate) fn row(session: Session) -> Row {
         name(profile),
         name(started),
     )
+}
+
+/// How many changes were made, and the notices.
+pub(crate) fn applied(applied: Applied) -> (u64, Vec<String>) {
+    (applied.changes as u64, applied.notices.into_iter().take(8).map(text).collect())
+}
+
+/// Id, group, status, author, whether sessions see it, and patch.
+pub(crate) type HeldRow = (String, String, String, String, bool, String);
+
+/// Once the patches have filled a reply, the further changes have none.
+pub(crate) fn held(changes: Vec<Held>) -> Vec<HeldRow> {
+    let mut room = 4 * LONGEST_TEXT;
+    let row = |held: Held| {
+        let patch = held.patch.map(text).filter(|patch| patch.len() <= room).unwrap_or_default();
+        room -= patch.len();
+        (
+            name(held.id.0.display()),
+            name(held.group.0.display()),
+            held.status,
+            held.by,
+            held.in_effect,
+            patch,
+        )
+    };
+    changes.into_iter().take(LONGEST_LIST).map(row).collect()
 }
 
 /// Text, answers (text, and whether it is an error), cursor, bytes missed, busy, state and exit code.

@@ -101,6 +101,7 @@ impl FirstRun {
             {
                 home.rename(
                     name,
+                    home,
                     OsStr::new(&format!(
                         "{FILE}.pinfold-moved-{}-{}",
                         found.st_ino, found.st_ctime

@@ -5,6 +5,7 @@ mod arguments;
 mod audit;
 mod connect;
 mod desktop;
+mod held;
 mod hook;
 mod logs;
 mod machine;
@@ -64,6 +65,7 @@ fn act(action: Action) -> Result<u8, Failure> {
         Action::Run { options, command } => run::run(options, command),
         Action::Session(action) => sessions::act(action),
         Action::Approval(action) => approvals::act(action).map(|()| 0),
+        Action::Held(action) => held::act(action).map(|()| 0),
         Action::Review(action) => review::act(action).map(|()| 0),
         Action::Audit(action) => audit::act(action),
         Action::Why { options, subject, output } => queries::why(options, subject, &output),
@@ -97,20 +99,21 @@ fn act(action: Action) -> Result<u8, Failure> {
                 .map(|()| 0)
                 .map_err(unwritten)?)
         }
-        Action::Worker { delegated, handover, namespace, idle_seconds } => {
-            let idle = Duration::from_secs(idle_seconds);
-            (namespace.map(pinfold_sys::process::inherit).transpose())
-                .and_then(|namespace| {
-                    pinfold_worker::run(pinfold_worker::Start {
-                        handover,
-                        delegated,
-                        namespace,
-                        idle,
-                    })
+        Action::Worker { delegated, handover, namespace, file_events, idle_seconds } => {
+            let inherit =
+                |number: Option<i32>| number.map(pinfold_sys::process::inherit).transpose();
+            let run = || {
+                pinfold_worker::run(pinfold_worker::Start {
+                    handover,
+                    delegated,
+                    namespace: inherit(namespace)?,
+                    file_events: inherit(file_events)?,
+                    idle: Duration::from_secs(idle_seconds),
                 })
-                .map_err(|error| {
-                    Refusal::new(format!("the worker failed: {error}"), "pinfold starts it itself")
-                })?;
+            };
+            run().map_err(|error| {
+                Refusal::new(format!("the worker failed: {error}"), "pinfold starts it itself")
+            })?;
             Ok(0)
         }
         Action::Agent(command) => run::run(arguments::RunOptions::default(), command),

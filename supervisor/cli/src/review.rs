@@ -25,7 +25,13 @@ pub(crate) enum ReviewAction {
     /// Show what a --review session changed
     Diff(Part),
     /// Make a --review session's changes real
-    Apply(Part),
+    Apply {
+        #[command(flatten)]
+        part: Part,
+        /// Take the work as this new branch, and leave your files as they are
+        #[arg(long, value_name = "NAME", conflicts_with = "paths")]
+        branch: Option<String>,
+    },
     /// Drop a --review session's changes
     Discard {
         #[command(flatten)]
@@ -60,18 +66,25 @@ pub(crate) fn act(action: ReviewAction) -> Result<(), Failure> {
                 }
             }
         }
-        ReviewAction::Apply(Part { which: Which { session }, paths, output }) => {
-            let (applied, _) =
-                call(|context| Apply { context: Some(context), session, paths: texts(paths) })?;
+        ReviewAction::Apply { part: Part { which: Which { session }, paths, output }, branch } => {
+            let made = branch.as_ref().map(|branch| format!("made the branch {branch}"));
+            let (applied, _) = call(|context| Apply {
+                context: Some(context),
+                session,
+                paths: texts(paths),
+                branch,
+            })?;
             applied.notices.iter().for_each(|notice| say(notice));
             let rest = if applied.decided { "" } else { "; the rest still waits for review" };
-            output.give(
-                &applied,
-                &format!("applied {}{rest}", counted(applied.changes as u64, "change")),
-            )?;
+            let done = made.unwrap_or_else(|| {
+                format!("applied {}", counted(applied.changes as u64, "change"))
+            });
+            output.give(&applied, &format!("{done}{rest}"))?;
         }
         ReviewAction::Discard { which: Which { session }, output } => {
-            output.give(call(|context| Discard { context: Some(context), session })?.0, "")?
+            let (discarded, _) = call(|context| Discard { context: Some(context), session })?;
+            discarded.notices.iter().for_each(|notice| say(notice));
+            output.give(discarded, "")?
         }
     }
     Ok(())
@@ -108,7 +121,7 @@ fn summary(diff: &Diff) -> String {
 }
 
 /// For a terminal it is coloured, and nothing in it is live. For a program it is exact.
-fn patch(patch: &str) -> String {
+pub(crate) fn patch(patch: &str) -> String {
     if !std::io::stdout().is_terminal() {
         return patch.into();
     }

@@ -48,8 +48,9 @@ impl Plan {
             outer.role != Role::Home
                 && match &entry.content {
                     Content::Hidden(_) | Content::Text(_) => true,
-                    Content::Host(bind) => bind.access < outer.access,
-                    Content::Scratch | Content::Link(_) => false,
+                    Content::Host(bind) => bind.access < outer.access || bind.role == Role::Layer,
+                    Content::Link(_) => true,
+                    Content::Scratch => false,
                 }
         })
     }
@@ -113,6 +114,7 @@ pub enum Content {
     Scratch,
     /// A read-only file that pinfold wrote. It is executable if it starts with `#!`.
     Text(OsText),
+    /// A symbolic link. In a directory of the host's, it is mounted over a file.
     Link(OsText),
     /// An empty, read-only stand-in for what the host has here.
     Hidden(Kind),
@@ -150,6 +152,8 @@ pub enum Role {
     Granted,
     /// The private home. It is pinfold's, so a back end may make and clear names in it.
     Home,
+    /// A private copy of auto-run files, which covers the host's.
+    Layer,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

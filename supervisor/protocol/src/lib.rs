@@ -8,6 +8,7 @@ pub mod frame;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 pub mod gate;
+mod held;
 pub mod limits;
 mod methods;
 mod output;
@@ -20,6 +21,7 @@ pub mod varlink;
 pub use approvals::*;
 pub use audit::*;
 pub use client::Client;
+pub use held::*;
 pub use methods::*;
 pub use output::*;
 pub use review::*;

@@ -60,6 +60,9 @@ pub struct Apply {
     pub session: String,
     #[serde(default)]
     pub paths: Vec<OsText>,
+    /// If given, the work becomes this new branch, and no file is changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -78,4 +81,8 @@ pub struct Discard {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Discarded {}
+pub struct Discarded {
+    /// What became of an apply that was cut short.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<String>,
+}

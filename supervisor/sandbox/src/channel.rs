@@ -23,7 +23,7 @@ pub(crate) struct Readiness {
     pub(crate) is_readable: bool,
 }
 
-/// From the worker, in answer: the command may start.
+/// From the worker, in answer: the command may start. An init is sent a file in which to note its end.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Go;
 

@@ -72,9 +72,10 @@ impl Init {
         Ok(Ready { init, enforced, program, ends, listeners: descriptors.collect() })
     }
 
-    /// Blocks until the command is running, or has failed to start.
-    pub fn go(&self) -> Result<(), LaunchError> {
-        let _ = self.channel.send(&Go, &[]);
+    /// Blocks until the command is running, or has failed to start. The init writes a byte to `end_note`
+    /// once the session's last process is gone, even if the worker has died.
+    pub fn go(&self, end_note: Option<BorrowedFd<'_>>) -> Result<(), LaunchError> {
+        let _ = self.channel.send(&Go, end_note.as_slice());
         self.channel.receive::<Started>().during(Step::Launcher)?.0
     }
 

@@ -4,6 +4,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 
 use pinfold_policy::{Command, Enforced, Plan, Streams};
 use rustix::event::{PollFd, PollFlags, poll};
@@ -69,7 +70,12 @@ impl<'a> Session<'a> {
 
     fn live(self) -> io::Result<u8> {
         let status = self.watch();
-        self.job.family.end().and(status)
+        self.job.family.end()?;
+        if let Some(note) = &self.job.end_note {
+            // Without it, the guard goes by the last time that the worker noted.
+            let _ = note.write_all_at(b"\n", 0);
+        }
+        status
     }
 
     fn watch(&self) -> io::Result<u8> {

@@ -44,6 +44,8 @@ pub(crate) struct Job<'a> {
     is_terminating: Cell<bool>,
     /// The command's, once it has ended.
     status: Cell<Option<u8>>,
+    /// A byte is written here once the session is over.
+    pub(crate) end_note: Option<File>,
 }
 
 impl<'a> Job<'a> {
@@ -72,13 +74,23 @@ impl<'a> Job<'a> {
         let readiness = Readiness { enforced, pid, program: named, is_readable };
         worker.send(&Ok::<_, LaunchError>(readiness), &handed).during(Step::Launcher)?;
 
-        worker.receive::<Go>().during(Step::Launcher)?;
+        let end_note = worker.receive::<Go>().during(Step::Launcher)?.1.pop().map(File::from);
         let command = spawn(command, program, standard, foreground).map_err(|error| {
             LaunchError::Exec(error.raw_os_error().unwrap_or(nix::libc::EINVAL))
         })?;
         worker.send(&Started::Ok(()), &[]).during(Step::Launcher)?;
         let (deputies, is_terminating, status) = Default::default();
-        Ok(Self { worker, children, command, terminal, deputies, family, is_terminating, status })
+        Ok(Self {
+            worker,
+            children,
+            command,
+            terminal,
+            deputies,
+            family,
+            is_terminating,
+            status,
+            end_note,
+        })
     }
 
     /// What to wait on: the worker's orders, and the deaths of children.

@@ -129,8 +129,13 @@ impl Directory {
 
     /// The content of a regular file of at most `limit` bytes.
     pub fn read(&self, name: &OsStr, limit: u64) -> io::Result<Vec<u8>> {
+        read_whole(self.open_file(name)?, limit)
+    }
+
+    /// Opens a regular file to read.
+    pub fn open_file(&self, name: &OsStr) -> io::Result<File> {
         let flags = READ | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        read_whole(regular(fs::openat(self, name, flags, Mode::empty())?)?, limit)
+        regular(fs::openat(self, name, flags, Mode::empty())?)
     }
 
     pub fn read_link(&self, name: &OsStr) -> io::Result<PathBuf> {
@@ -138,12 +143,15 @@ impl Directory {
         Ok(OsString::from_vec(target.into_bytes()).into())
     }
 
+    /// Makes an empty file that only its owner can use. It is an error if the name is taken.
+    pub fn create_file(&self, name: &OsStr) -> io::Result<File> {
+        let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        Ok(self.insist(&[], || fs::openat(self, name, flags, Mode::RUSR | Mode::WUSR))?.into())
+    }
+
     /// Makes a new file with exactly this mode. It is an error if the name is taken.
     pub fn create(&self, name: &OsStr, content: &[u8], mode: u32) -> io::Result<()> {
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mut file = File::from(
-            self.insist(&[], || fs::openat(self, name, flags, Mode::RUSR | Mode::WUSR))?,
-        );
+        let mut file = self.create_file(name)?;
         file.write_all(content)
             .and_then(|()| Ok(fs::fchmod(&file, Mode::from_raw_mode(mode as RawMode))?))
             .inspect_err(|_| drop(self.remove(name)))
@@ -168,24 +176,39 @@ impl Directory {
         Ok(self.insist(&[], || fs::symlinkat(target, self, name))?)
     }
 
-    /// Renames an entry. It is an error if `to` is taken.
-    pub fn rename(&self, from: &OsStr, to: &OsStr) -> io::Result<()> {
-        match self
-            .insist(&[from], || fs::renameat_with(self, from, self, to, RenameFlags::NOREPLACE))
-        {
+    /// Renames an entry to `to` in the directory `target`. It is an error if that is taken.
+    pub fn rename(&self, from: &OsStr, target: &Self, to: &OsStr) -> io::Result<()> {
+        let rename = || fs::renameat_with(self, from, target, to, RenameFlags::NOREPLACE);
+        match self.insist(&[from], || target.insist(&[], rename)) {
             // NFS takes no flags.
-            Err(Errno::INVAL | Errno::NOTSUP) if self.stat(to)?.is_some() => {
+            Err(Errno::INVAL | Errno::NOTSUP) if target.stat(to)?.is_some() => {
                 Err(Errno::EXIST.into())
             }
-            Err(Errno::INVAL | Errno::NOTSUP) => Ok(fs::renameat(self, from, self, to)?),
+            Err(Errno::INVAL | Errno::NOTSUP) => Ok(fs::renameat(self, from, target, to)?),
             renamed => Ok(renamed?),
         }
     }
 
-    /// Swaps two entries in one step, where the file system can.
-    pub fn exchange(&self, one: &OsStr, other: &OsStr) -> io::Result<()> {
-        let exchange = || fs::renameat_with(self, one, self, other, RenameFlags::EXCHANGE);
-        Ok(self.insist(&[one, other], exchange)?)
+    /// Swaps an entry with `other` in the directory `target`, in one step, where the file system can.
+    pub fn exchange(&self, one: &OsStr, target: &Self, other: &OsStr) -> io::Result<()> {
+        let exchange = || fs::renameat_with(self, one, target, other, RenameFlags::EXCHANGE);
+        Ok(self.insist(&[one], || target.insist(&[other], exchange))?)
+    }
+
+    /// Removes an empty directory.
+    pub fn remove_directory(&self, name: &OsStr) -> io::Result<()> {
+        Ok(self.insist(&[name], || fs::unlinkat(self, name, AtFlags::REMOVEDIR))?)
+    }
+
+    /// The path that it has now, even if it has been renamed since it was opened.
+    pub fn path(&self) -> io::Result<PathBuf> {
+        #[cfg(target_os = "linux")]
+        return std::fs::read_link(format!(
+            "/proc/self/fd/{}",
+            std::os::fd::AsRawFd::as_raw_fd(&self.0)
+        ));
+        #[cfg(target_os = "macos")]
+        return Ok(OsString::from_vec(fs::getpath(self)?.into_bytes()).into());
     }
 
     /// Removes anything but a directory.

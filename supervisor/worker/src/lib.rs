@@ -4,6 +4,7 @@ mod audit;
 mod blueprint;
 mod connection;
 mod gate;
+mod held;
 mod inherited_limits;
 mod job;
 mod methods;
@@ -16,6 +17,8 @@ mod serve;
 mod session;
 mod shutdown;
 mod watcher;
+#[cfg(target_os = "linux")]
+mod witness;
 
 #[cfg(any(test, fuzzing))]
 pub use {gate::fuzz::GATE, job::fuzz::SCREEN};
@@ -28,6 +31,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use pinfold_changes::guard::Witness;
 use pinfold_policy::{Account, Refusal};
 use pinfold_protocol::socket;
 use pinfold_sandbox::Launcher;
@@ -53,6 +57,8 @@ pub struct Start {
     pub delegated: bool,
     /// A user namespace that root made for it.
     pub namespace: Option<OwnedFd>,
+    /// A fanotify group that root made for it.
+    pub file_events: Option<OwnedFd>,
     /// How long it stays with no client and no session.
     pub idle: Duration,
 }
@@ -60,11 +66,13 @@ pub struct Start {
 struct Worker {
     account: Account,
     /// A worker that cannot launch still answers, so that its user learns why.
-    launcher: Result<Launcher, Refusal>,
+    launcher: Result<Arc<Launcher>, Refusal>,
     socket: Option<PathBuf>,
     /// `None` if the socket is the daemon's or a service manager's.
     replaceable: Option<ReplaceableSocket>,
     watcher: Watcher,
+    #[cfg(target_os = "linux")]
+    file_events: witness::FileEvents,
     sessions: Registry,
     /// By state directory, which each caller may choose.
     stores: Mutex<BTreeMap<PathBuf, Arc<Store>>>,
@@ -79,6 +87,16 @@ struct Worker {
     doors: mpsc::UnboundedSender<UnixListener>,
     /// For root's worker under the daemon: where the other users' workers listen.
     neighbours: Option<PathBuf>,
+}
+
+impl Worker {
+    /// What tells the guard who changed a file, where the kernel can.
+    fn witness(&self) -> Option<Arc<dyn Witness>> {
+        #[cfg(target_os = "linux")]
+        return self.file_events.witness(self.launcher.as_ref().ok()?);
+        #[cfg(not(target_os = "linux"))]
+        None
+    }
 }
 
 /// Call it while the process has one thread.
@@ -96,7 +114,8 @@ pub fn run(start: Start) -> io::Result<()> {
         // Without it, a session with limits gets a scope of its own.
         let _ = pinfold_sys::linux::cgroup::take_own(uid, gid);
     }
-    let launcher = Launcher::start(start.namespace).map_err(Refusal::from);
+    let launcher =
+        Launcher::start(start.namespace, start.file_events).map(Arc::new).map_err(Refusal::from);
 
     let account = pinfold_workspace::account();
     let workers = socket.as_deref().and_then(Path::parent).filter(|_| start.handover);
@@ -112,6 +131,8 @@ pub fn run(start: Start) -> io::Result<()> {
         socket,
         replaceable,
         watcher: Watcher::default(),
+        #[cfg(target_os = "linux")]
+        file_events: witness::FileEvents::default(),
         sessions: Registry::default(),
         stores: Mutex::default(),
         assigned_state: Mutex::default(),

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use pinfold_changes::FileId;
 use pinfold_policy::network::HostRule;
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::{Caller, Refusal, Survey};
@@ -19,10 +20,14 @@ const VERSION: u32 = 1;
 const MEMORY: &str = "remembered.json";
 /// Beside the repositories' directories.
 const WRITABLE: &str = "writable.v1.jsonl";
+/// Has a link to each repository's directory, named for the inode of the project, which a rename keeps.
+const BY_FILE_ID: &str = "repository-ids";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Repository {
     pub(crate) directory: PathBuf,
+    /// The link that should lead here, if it is missing.
+    missing_link: Option<PathBuf>,
 }
 
 /// What lasts from one session to the next, and that no session can write.
@@ -53,7 +58,26 @@ impl Repository {
             name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(32).collect();
         let digest = pinfold_audit::hex(&Sha256::digest(path.as_os_str().as_encoded_bytes())[..16]);
         let state = survey.locate(&caller.state_directory());
-        Self { directory: state.join("repositories").join(format!("{name}-{digest}")) }
+        let link = FileId::at(path)
+            .filter(FileId::is_unique)
+            .map(|id| state.join(BY_FILE_ID).join(id.to_string()));
+        let linked =
+            link.as_ref().and_then(|link| Some(link.read_link().ok()?.file_name()?.to_owned()));
+        let missing_link = link.filter(|_| linked.is_none());
+        let name = linked.unwrap_or_else(|| format!("{name}-{digest}").into());
+        Self { directory: state.join("repositories").join(name), missing_link }
+    }
+
+    /// From now on, the project finds this directory even after it has been renamed.
+    pub(crate) fn follow_renames(&self) -> io::Result<()> {
+        let Some(link) = &self.missing_link else { return Ok(()) };
+        link.parent().map(fs::create_dir_all).transpose()?;
+        let target =
+            Path::new("../repositories").join(self.directory.file_name().unwrap_or_default());
+        match std::os::unix::fs::symlink(target, link) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            made => made,
+        }
     }
 
     pub(crate) fn home(&self) -> PathBuf {

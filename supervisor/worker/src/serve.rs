@@ -81,7 +81,7 @@ pub(crate) async fn run(
     });
     let given_up = async {
         // What kept it from launching may be mended by the next try, with a new worker.
-        if worker.launcher.as_ref().map_or(true, Launcher::is_impaired) {
+        if worker.launcher.as_deref().map_or(true, Launcher::is_impaired) {
             let _ = tokio::time::timeout(idle, worker.business.0.subscribe().changed()).await;
             return worker.business.none_for(Duration::ZERO).await;
         }

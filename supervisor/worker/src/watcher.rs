@@ -33,7 +33,10 @@ impl Watcher {
     /// watched, in which case a change to it may have been missed.
     pub(crate) fn watch(&self, bell: &Arc<Notify>, paths: &BTreeSet<PathBuf>) -> bool {
         let inode = |path: &PathBuf| Some(path.symlink_metadata().ok()?.ino());
-        let present = paths.iter().filter_map(|path| Some((path, inode(path)?)));
+        let mut paths: Vec<&PathBuf> = paths.iter().collect();
+        // If there are too many, a large skill must not crowd out the top of the workspace.
+        paths.sort_by_cached_key(|path| path.components().count());
+        let present = paths.into_iter().filter_map(|path| Some((path, inode(path)?)));
         let present: HashMap<&PathBuf, u64> = present.take(MOST_FOR_A_SESSION).collect();
 
         let mut kernel = lock(&self.kernel);

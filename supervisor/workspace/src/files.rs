@@ -48,7 +48,7 @@ impl Files for HostFiles {
     }
 }
 
-pub(crate) fn kind(file_type: FileType) -> Kind {
+fn kind(file_type: FileType) -> Kind {
     match file_type {
         FileType::Directory => Kind::Directory,
         FileType::RegularFile => Kind::File,

@@ -137,6 +137,10 @@ impl Workspace {
         GitMasks::supply(view, self.root(), patterns)
     }
 
+    pub(crate) fn git_layout(&self) -> Option<&Layout> {
+        self.git.as_ref().ok()?.as_ref()
+    }
+
     /// The work trees that have auto-run files, whatever else git knows of.
     pub(crate) fn trees(&self) -> Vec<PathBuf> {
         let on_the_way = self.start.ancestors().take_while(|path| *path != self.root());

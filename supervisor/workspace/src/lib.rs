@@ -1,16 +1,15 @@
-//! The workspace: finding it, checking it, and guarding the files in it that run later, outside.
+//! The workspace: finding it, checking it, and telling which files in it run later, outside.
 
 pub mod autorun;
 mod dotenv;
 mod files;
 mod find;
-mod git;
+pub mod git;
 mod memo;
-pub mod review;
 
 pub use files::{HostFiles, account};
 pub use find::Workspace;
+#[cfg(any(test, fuzzing))]
+pub use git::fuzz::GIT;
 pub use git::masks::{GitMasks, IndexWatch};
 pub use git::personal::PatternFiles;
-#[cfg(any(test, fuzzing))]
-pub use {autorun::fuzz::AUTORUN, git::fuzz::GIT, review::fuzz::REVIEW};

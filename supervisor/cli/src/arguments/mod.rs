@@ -41,6 +41,8 @@ pub(crate) enum Action {
     #[command(flatten)]
     Session(SessionAction),
     #[command(flatten)]
+    Held(crate::held::HeldAction),
+    #[command(flatten)]
     Review(crate::review::ReviewAction),
     #[command(flatten)]
     Approval(crate::approvals::ApprovalAction),
@@ -123,6 +125,8 @@ pub(crate) enum Action {
         handover: bool,
         #[arg(long)]
         namespace: Option<i32>,
+        #[arg(long)]
+        file_events: Option<i32>,
         #[arg(long, default_value_t = 30)]
         idle_seconds: u64,
     },

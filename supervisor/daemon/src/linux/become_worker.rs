@@ -6,12 +6,12 @@ use std::convert::Infallible;
 use std::ffi::{CString, OsString};
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 
 use caps::CapSet;
 use nix::sys::prctl;
 use nix::unistd::{self, Gid, Uid};
-use pinfold_sys::linux::{IdMap, cgroup, user_namespace};
+use pinfold_sys::linux::{IdMap, cgroup, fanotify, user_namespace};
 
 use crate::admission;
 
@@ -62,11 +62,25 @@ fn become_worker(
     let (user, group) = (Uid::from_raw(uid), Gid::from_raw(gid));
     unistd::setresgid(group, group, group)?;
     let mut words = vec!["pinfold".into(), "worker".into(), "--handover".into()];
-    // Root's worker needs no help. Any other that gets none tries alone, and tells its user why.
-    if !user.is_root()
-        && let Some(namespace) = become_user(user, group, admitted.is_some())?
-    {
-        words.push(format!("--namespace={}", pinfold_sys::process::bequeath(namespace.as_fd())?));
+    if !user.is_root() {
+        keep_capabilities_as(user)?;
+    }
+    // These are made as the user, so that they count against the user's limits, and with root's
+    // capabilities. A worker that gets no namespace tries alone, and tells its user why. One that gets no
+    // fanotify group cannot tell who changed a file.
+    let namespace = (admitted.is_some() && !user.is_root())
+        .then(|| user_namespace(IdMap::same(uid), IdMap::same(gid)));
+    let file_events = admitted.is_some().then(fanotify::privileged_group);
+    if !user.is_root() {
+        drop_capabilities()?;
+    }
+    for (option, made) in [("namespace", namespace), ("file-events", file_events)] {
+        if let Some(Ok(descriptor)) = made {
+            words.push(format!(
+                "--{option}={}",
+                pinfold_sys::process::bequeath(descriptor.as_fd())?
+            ));
+        }
     }
 
     // The user can trace what comes next, so it must not hold the daemon's log.
@@ -75,23 +89,21 @@ fn become_worker(
     Ok(unistd::fexecve(program, &words, &[] as &[CString])?)
 }
 
-/// The drop of privilege must not fail. Returns the namespace, if one is wanted and can be made.
-fn become_user(user: Uid, group: Gid, with_namespace: bool) -> io::Result<Option<OwnedFd>> {
-    // The namespace is made as the user, so that it counts against the user's limits, and with
-    // root's capabilities, so that it can be made where unprivileged ones are off.
+fn keep_capabilities_as(user: Uid) -> io::Result<()> {
     prctl::set_keepcaps(true)?;
     unistd::setresuid(user, user, user)?;
     prctl::set_dumpable(false)?;
     let permitted = caps::read(None, CapSet::Permitted).map_err(io::Error::other)?;
-    caps::set(None, CapSet::Effective, &permitted).map_err(io::Error::other)?;
-    let namespace = with_namespace
-        .then(|| user_namespace(IdMap::same(user.as_raw()), IdMap::same(group.as_raw())));
+    caps::set(None, CapSet::Effective, &permitted).map_err(io::Error::other)
+}
 
+/// It must not fail.
+fn drop_capabilities() -> io::Result<()> {
     for set in [CapSet::Ambient, CapSet::Inheritable, CapSet::Effective, CapSet::Permitted] {
         caps::clear(None, set).map_err(io::Error::other)?;
     }
     if unistd::setuid(Uid::from_raw(0)).is_ok() {
         return Err(io::Error::other("root's privileges could be taken back"));
     }
-    Ok(namespace.and_then(Result::ok))
+    Ok(())
 }

@@ -1,20 +1,21 @@
 //! The worker's handle on the launcher.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Mutex;
 
 use nix::sched::CloneFlags;
 use pinfold_policy::{Command, Entry, Plan};
+use pinfold_sys::linux::fanotify;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::launcher::{self, MOUNTS, Request, Rouse};
+use super::launcher::{self, Launched, MOUNTS, Request, Rouse};
 use super::view::Standing;
 use super::{limits, privileges};
 use crate::channel::{Channel, Question};
 use crate::error::During;
-use crate::handle::lock;
+use crate::handle::{PATIENCE, lock};
 use crate::{Init, LaunchError, Preparing, Step};
 
 /// Readable once the launcher has died, which ends every session.
@@ -26,6 +27,7 @@ pub struct Launcher {
     habit: Mutex<Habit>,
     /// Why it has no user namespace, if it has none. It can then start only reduced sessions.
     lack: Option<LaunchError>,
+    file_events: Option<OwnedFd>,
 }
 
 /// What the latest views had that can be mounted ahead.
@@ -60,21 +62,44 @@ impl Ahead {
 
 impl Launcher {
     /// Forks the launcher, then drops this process's capabilities. Call it before starting a
-    /// thread or reading a credential. `namespace` is a user namespace that root made for us.
-    pub fn start(namespace: Option<OwnedFd>) -> Result<Self, LaunchError> {
+    /// thread or reading a credential. Root has made the user namespace and the fanotify group for us.
+    pub fn start(
+        namespace: Option<OwnedFd>,
+        file_events: Option<OwnedFd>,
+    ) -> Result<Self, LaunchError> {
         limits::prepare();
         let (channel, theirs) = Channel::pair().during(Step::Launcher)?;
-        let namespace = namespace.as_ref().map(AsFd::as_fd);
-        let keep: Vec<BorrowedFd<'_>> = namespace.into_iter().chain([theirs.as_fd()]).collect();
-        pinfold_sys::linux::fork(CloneFlags::empty(), &keep, || launcher::run(&theirs, namespace))
-            .during(Step::Launcher)?;
+        let (namespace, group) =
+            (namespace.as_ref().map(AsFd::as_fd), file_events.as_ref().map(AsFd::as_fd));
+        let keep: Vec<BorrowedFd<'_>> =
+            namespace.into_iter().chain(group).chain([theirs.as_fd()]).collect();
+        let forked = pinfold_sys::linux::fork(CloneFlags::empty(), &keep, || {
+            launcher::run(&theirs, namespace, group)
+        })
+        .during(Step::Launcher)?;
         drop(theirs);
-        let lack = channel
-            .receive::<Result<Option<LaunchError>, LaunchError>>()
-            .during(Step::Launcher)?
-            .0?;
+        let Launched { lack, encloses_sessions } =
+            channel.receive::<Result<Launched, LaunchError>>().during(Step::Launcher)?.0?;
+        if encloses_sessions {
+            nix::sys::wait::waitpid(forked, None).during(Step::Launcher)?;
+        }
         privileges::keep_only(&[]).during(Step::Privileges)?;
-        Ok(Self { channel, spare: Mutex::new(None), habit: Mutex::default(), lack })
+        let file_events = file_events.filter(|_| encloses_sessions);
+        Ok(Self { channel, spare: Mutex::new(None), habit: Mutex::default(), lack, file_events })
+    }
+
+    /// The fanotify group whose events [`Self::read_file_events`] gives, if there is one.
+    pub fn file_events(&self) -> Option<BorrowedFd<'_>> {
+        self.file_events.as_ref().map(AsFd::as_fd)
+    }
+
+    /// Some of the events that are waiting. Each says whether its process was in a session. Blocks.
+    pub fn read_file_events(&self) -> io::Result<Vec<fanotify::Event>> {
+        let answer = self.request(&Request::FileEvents, None)?;
+        answer.0.set_read_timeout(Some(PATIENCE))?;
+        let mut bytes = Vec::new();
+        (&answer.0).read_to_end(&mut bytes)?;
+        Ok(fanotify::parse(&bytes))
     }
 
     /// Whether a new one might do better.
@@ -141,16 +166,18 @@ impl Launcher {
     }
 
     /// Puts back the plan's covers that have fallen off. Returns each, and whether it is back.
-    pub fn restore_covers<'a>(&self, init: &Init, plan: &'a Plan) -> Vec<(&'a Entry, bool)> {
-        let Ok((fallen, namespace)) = init.ask::<Vec<usize>>(&Question::FallenCovers, &[]) else {
-            return Vec::new();
-        };
+    pub fn restore_covers<'a>(
+        &self,
+        init: &Init,
+        plan: &'a Plan,
+    ) -> io::Result<Vec<(&'a Entry, bool)>> {
+        let (fallen, namespace) = init.ask::<Vec<usize>>(&Question::FallenCovers, &[])?;
         let restore = |entry: &Entry| {
             let answer = self.request(&Request::Cover(entry.clone()), namespace.first())?;
             answer.receive::<bool>().map(|(restored, _)| restored)
         };
         let fallen = fallen.into_iter().filter_map(|index| plan.view.get(index));
-        fallen.map(|entry| (entry, restore(entry).unwrap_or(false))).collect()
+        Ok(fallen.map(|entry| (entry, restore(entry).unwrap_or(false))).collect())
     }
 
     fn start_ahead(&self, is_spare: bool) -> Option<Ahead> {

@@ -2,11 +2,18 @@
 //!
 //! Forking it is several times quicker than forking the worker, and what an init inherits from it
 //! holds no credential.
+//!
+//! Given a fanotify group, it becomes PID 1 of a namespace that holds all sessions. The kernel numbers
+//! the process in an event as its reader sees it, so for the launcher that is 0 exactly when the process
+//! was outside every session, even if it has exited since.
 
+use std::io::Write;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::time::{Duration, Instant};
 
 use nix::sched::CloneFlags;
 use nix::sys::prctl;
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use pinfold_policy::{Entry, Plan};
 use pinfold_sys::linux::fork;
 use serde::{Deserialize, Serialize};
@@ -32,7 +39,24 @@ pub(crate) enum Request {
     ReducedSession,
     /// Mount this entry again, in the mount namespace that is sent along.
     Cover(Entry),
+    /// Read some of the fanotify group's events. The answer is their bytes, as they are.
+    FileEvents,
 }
+
+/// From the launcher to the worker, once.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Launched {
+    /// Why there is no user namespace, if there is none.
+    pub(super) lack: Option<LaunchError>,
+    /// Whether it is the PID 1 above all sessions. The process that the worker forked has then exited.
+    pub(super) encloses_sessions: bool,
+}
+
+/// How long the launcher outlives its worker at most, for the inits to end their sessions.
+const FOR_INITS_TO_END: Duration = Duration::from_secs(2);
+
+/// One read of a fanotify group gives at most this much.
+const EVENT_BYTES: usize = 64 << 10;
 
 /// From the worker to a spare: a plan is on its way.
 #[derive(Serialize, Deserialize)]
@@ -45,11 +69,44 @@ pub(super) struct Prepared {
 }
 
 /// Serves the worker until it goes away.
-pub(super) fn run(worker: &Channel, namespace: Option<BorrowedFd<'_>>) -> i32 {
-    let prepared = prepare(namespace);
-    let told = worker.send(&prepared.as_ref().map(|(_, lack)| lack), &[]);
-    let (Ok((prepared, _)), Ok(())) = (prepared, told) else { return 1 };
+pub(super) fn run(
+    worker: &Channel,
+    namespace: Option<BorrowedFd<'_>>,
+    file_events: Option<BorrowedFd<'_>>,
+) -> i32 {
+    let (prepared, lack) = match prepare(namespace) {
+        Ok(prepared) => prepared,
+        Err(error) => return i32::from(worker.send(&Err::<Launched, _>(error), &[]).is_err()),
+    };
+    if let Some(group) = file_events.filter(|_| lack.is_none() && can_isolate()) {
+        let keep: Vec<_> =
+            prepared.identity.id_map().into_iter().chain([worker.as_fd(), group]).collect();
+        let launched = Launched { lack: None, encloses_sessions: true };
+        let flags = CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_PARENT;
+        if fork(flags, &keep, || serve(worker, &prepared, &launched, Some(group))).is_ok() {
+            return 0;
+        }
+    }
+    serve(worker, &prepared, &Launched { lack, encloses_sessions: false }, None)
+}
 
+/// If not, sessions will be reduced ones, and those must be in the namespace that the host's `/proc` shows.
+fn can_isolate() -> bool {
+    let namespaces = CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET;
+    fork(namespaces, &[], || i32::from(!view::can_mount_proc()))
+        .is_ok_and(|trial| waitpid(trial, None) == Ok(WaitStatus::Exited(trial, 0)))
+}
+
+fn serve(
+    worker: &Channel,
+    prepared: &Prepared,
+    launched: &Launched,
+    file_events: Option<BorrowedFd<'_>>,
+) -> i32 {
+    pinfold_sys::process::reap_automatically(true);
+    if worker.send(&Ok::<_, LaunchError>(launched), &[]).is_err() {
+        return 1;
+    }
     while let Ok((request, descriptors)) = worker.receive::<Request>() {
         let mut descriptors = descriptors.into_iter();
         let Some(answer) = descriptors.next().map(Channel::from) else { continue };
@@ -65,11 +122,11 @@ pub(super) fn run(worker: &Channel, namespace: Option<BorrowedFd<'_>>) -> i32 {
         match (request, descriptors.next()) {
             (Request::Session { standing, is_spare }, _) => {
                 start(CloneFlags::CLONE_NEWPID, &|| {
-                    confine::isolated(&answer, &prepared, &standing, is_spare)
+                    confine::isolated(&answer, prepared, &standing, is_spare)
                 })
             }
             (Request::ReducedSession, _) => {
-                start(CloneFlags::empty(), &|| confine::reduced(&answer, &prepared))
+                start(CloneFlags::empty(), &|| confine::reduced(&answer, prepared))
             }
             (Request::Cover(entry), Some(mounts)) => {
                 let keep = [keep.as_slice(), &[mounts.as_fd()]].concat();
@@ -79,9 +136,25 @@ pub(super) fn run(worker: &Channel, namespace: Option<BorrowedFd<'_>>) -> i32 {
                 });
             }
             (Request::Cover(_), None) => {}
+            (Request::FileEvents, _) => {
+                let mut bytes = vec![0; EVENT_BYTES];
+                let read = file_events.and_then(|group| rustix::io::read(group, &mut bytes).ok());
+                // If the worker gets less than was read, it has gone.
+                let _ = (&answer.0).write_all(&bytes[..read.unwrap_or(0)]);
+            }
         }
     }
+    await_inits();
     0
+}
+
+/// Each init has lost the worker too. It ends its session and notes the time, unless our exit kills it first.
+fn await_inits() {
+    let began = Instant::now();
+    let every_child = WaitPidFlag::WNOHANG | WaitPidFlag::__WALL;
+    while waitpid(None, Some(every_child)).is_ok() && began.elapsed() < FOR_INITS_TO_END {
+        std::thread::sleep(Duration::from_millis(2));
+    }
 }
 
 /// Also returns why there is no user namespace, if there is none.
@@ -98,6 +171,5 @@ fn prepare(
     )
     .during(Step::Seccomp)?;
     filters.install_shared().during(Step::Seccomp)?;
-    pinfold_sys::process::reap_automatically(true);
     Ok((Prepared { identity, filters }, lack))
 }

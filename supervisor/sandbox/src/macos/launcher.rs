@@ -30,7 +30,10 @@ pub struct HeadStart(());
 
 impl Launcher {
     /// Forks the launcher. Call it before starting a thread or reading a credential.
-    pub fn start(_namespace: Option<OwnedFd>) -> Result<Self, LaunchError> {
+    pub fn start(
+        _namespace: Option<OwnedFd>,
+        _file_events: Option<OwnedFd>,
+    ) -> Result<Self, LaunchError> {
         let files = getrlimit(Resource::Nofile);
         if files.current.is_some_and(|current| current < OPEN_FILES) {
             let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(OPEN_FILES), ..files });
@@ -74,8 +77,12 @@ impl Launcher {
     pub fn make_spare(&self, _last: &Plan) {}
 
     /// None ever falls off, since Seatbelt goes by a file's path.
-    pub fn restore_covers<'a>(&self, _init: &Init, _plan: &'a Plan) -> Vec<(&'a Entry, bool)> {
-        Vec::new()
+    pub fn restore_covers<'a>(
+        &self,
+        _init: &Init,
+        _plan: &'a Plan,
+    ) -> io::Result<Vec<(&'a Entry, bool)>> {
+        Ok(Vec::new())
     }
 
     /// Returns a channel to a new init.

@@ -1,6 +1,7 @@
 //! System calls that only Linux has.
 
 pub mod cgroup;
+pub mod fanotify;
 mod fork;
 mod loopback;
 mod mount;

@@ -48,7 +48,13 @@ pub(crate) enum What {
     },
     Held {
         path: String,
-        kept_as: Option<String>,
+        by: &'static str,
+        /// Always null. The documented event has this field, and no file is left in the project.
+        kept_as: (),
+    },
+    /// Of a held change, by its owner.
+    Drop {
+        path: String,
     },
     Decision {
         tool: String,

@@ -19,6 +19,7 @@ use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use pinfold_changes::Git;
 use pinfold_claude::{Briefing, FirstRun, Setup, Wanted, provision};
 use pinfold_egress::{Publication, Settings};
 use pinfold_policy::os_text::OsText;
@@ -45,6 +46,8 @@ pub(crate) struct Blueprint {
     pub(crate) profile: Profile,
     pub(crate) view: Vec<Entry>,
     pub(crate) git_masks: GitMasks,
+    /// The caller's git, which the worker runs for them.
+    pub(crate) git: Option<Git>,
     pub(crate) variables: Variables,
     /// Empty when there is no command, and the session is only to be explained.
     pub(crate) command: Vec<OsString>,
@@ -236,6 +239,7 @@ impl Blueprint {
         let egress = Settings { network, routes, proxies, trusted, login: None, quarantine, lens };
         let newly_writable =
             view.writable().iter().filter(|root| !written.contains(root)).cloned().collect();
+        let git = Git::find(&view);
         let view = view.settle();
         let mut blueprint = Self {
             limits,
@@ -243,6 +247,7 @@ impl Blueprint {
             profile,
             view,
             git_masks,
+            git,
             variables,
             command,
             egress,

@@ -146,7 +146,7 @@ fn probe(script: &str, caller: &Caller, survey: &Survey<'_>) -> Result<Plan, Ref
 }
 
 fn run(ready: &Ready) -> Result<String, Refusal> {
-    ready.init.go()?;
+    ready.init.go(None)?;
     match ready.init.next_event() {
         Some(Event::Exited(0)) => Ok(ready.enforced.layers.join(", ")),
         _ => Err(Refusal::new(

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use pinfold_changes::review::Review;
 use pinfold_claude::Conversation;
 use pinfold_policy::Refusal;
 use pinfold_policy::os_text::OsText;
@@ -12,6 +13,7 @@ use pinfold_protocol::{Attach, Attached, CreateSession, Exec, Executing, Run, Ru
 use super::{own_pid, resume};
 use crate::connection::Fault;
 use crate::job::{Company, Seat};
+use crate::records::SessionId;
 use crate::session::{self, Request, Session, Visit};
 use crate::{Worker, blocking, registry};
 
@@ -23,6 +25,7 @@ pub(super) async fn run(worker: &Arc<Worker>, run: Run) -> Result<(Running, Visi
         passed: Vec::new(),
         needs_claude: false,
         conversation: None,
+        review_of: None,
     };
     let (session, running) = session::start(worker, request).await?;
     let seat = Seat::owner(&session.job, attended, Duration::ZERO);
@@ -34,7 +37,7 @@ pub(super) async fn create_session(
     mut create: CreateSession,
 ) -> Result<(Arc<Session>, Running), Fault> {
     let is_conversation = create.command.is_empty();
-    let (choices, arguments) = choices(worker, &mut create).await?;
+    let Choices { conversation, arguments, review_of } = choices(worker, &mut create).await?;
     let CreateSession {
         context,
         workspace,
@@ -80,14 +83,17 @@ pub(super) async fn create_session(
         }
         command.push("claude".into());
     }
-    let (needs_claude, conversation) = (!arguments.is_empty(), is_conversation.then_some(choices));
+    let (needs_claude, conversation) =
+        (!arguments.is_empty(), is_conversation.then_some(conversation));
     command.splice(1..1, arguments.iter().map(OsText::from));
     let company = if is_conversation { Company::Prompts } else { Company::Nobody };
     let run =
         Run { context, options, name, command, streams, umask, limits, niceness, attended: false };
-    let (session, running) =
-        session::start(worker, Request { run, company, passed, needs_claude, conversation })
-            .await?;
+    let (session, running) = session::start(
+        worker,
+        Request { run, company, passed, needs_claude, conversation, review_of },
+    )
+    .await?;
     if prompt.is_some() || close {
         // A command need not read all of it, nor soon.
         let job = session.job.clone();
@@ -97,12 +103,16 @@ pub(super) async fn create_session(
     Ok((session, running))
 }
 
-/// What is asked of Claude, and the arguments that say so. To resume fills in the workspace, the profile
-/// and the manifest.
-async fn choices(
-    worker: &Arc<Worker>,
-    create: &mut CreateSession,
-) -> Result<(Conversation, Vec<String>), Fault> {
+/// What is asked of Claude.
+struct Choices {
+    conversation: Conversation,
+    arguments: Vec<String>,
+    /// The session that began the review in which a resumed conversation goes on.
+    review_of: Option<SessionId>,
+}
+
+/// To resume fills in the workspace, the profile, the manifest and the review.
+async fn choices(worker: &Arc<Worker>, create: &mut CreateSession) -> Result<Choices, Fault> {
     let mut random = [0; 16];
     getrandom::fill(&mut random)
         .map_err(|error| Refusal::new(format!("cannot make an id: {error}"), "try again"))?;
@@ -113,6 +123,7 @@ async fn choices(
         max_turns: create.max_turns,
         max_budget_usd: create.max_budget_usd,
     };
+    let mut review_of = None;
     if let Some(earlier) = &create.resume {
         let CreateSession { workspace, profile, options, command, .. } = &*create;
         if [workspace, profile, &options.workspace, &options.profile]
@@ -127,7 +138,13 @@ async fn choices(
             )
             .into());
         }
-        let start = registry::find(worker, create.context.clone(), earlier).await?.record().start;
+        let record = registry::find(worker, create.context.clone(), earlier).await?.record();
+        // Once its review has been decided, the conversation goes on in a new one.
+        create.options.review |= record.start.review;
+        review_of = record
+            .review_id()
+            .filter(|_| record.review().is_some_and(|it| Review::is_undecided(&it)));
+        let start = record.start;
         let not_one = || {
             Refusal::new(
                 format!("session {} was not a conversation", start.id),
@@ -151,7 +168,7 @@ async fn choices(
     } else {
         asked.choices()
     };
-    Ok((asked, arguments?))
+    Ok(Choices { conversation: asked, arguments: arguments?, review_of })
 }
 
 pub(super) async fn attach(

@@ -3,6 +3,7 @@
 mod approvals;
 mod doctor;
 mod events;
+mod held;
 mod launch;
 mod lifecycle;
 mod neighbours;
@@ -13,6 +14,8 @@ mod resume;
 mod review;
 mod transcript;
 mod why;
+
+use std::path::{Path, PathBuf};
 
 use pinfold_policy::Refusal;
 use pinfold_protocol::varlink::{self, Call};
@@ -83,6 +86,9 @@ pub(crate) async fn dispatch(
         GetDiff::NAME => reply(&review::diff(worker, call.read()?).await?),
         Apply::NAME => reply(&review::apply(worker, call.read()?).await?),
         Discard::NAME => reply(&review::discard(worker, call.read()?).await?),
+        ListHeld::NAME => reply(&held::list(worker, call.read()?).await?),
+        KeepHeld::NAME => reply(&held::keep(worker, call.read()?).await?),
+        DropHeld::NAME => reply(&held::drop(worker, call.read()?).await?),
         ListApprovals::NAME => reply(&approvals::list(worker, call.read()?).await?),
         Approve::NAME => {
             let Approve { context, request } = call.read()?;
@@ -112,6 +118,19 @@ pub(crate) async fn dispatch(
         }
         _ => reply(&introspect(&call)?),
     }
+}
+
+/// An absolute path without its `..`. It may name a file that no longer exists.
+fn resolve_dots(path: &Path) -> PathBuf {
+    let mut resolved = PathBuf::new();
+    for name in path {
+        if name == ".." {
+            resolved.pop();
+        } else {
+            resolved.push(name);
+        }
+    }
+    resolved
 }
 
 fn own_pid() -> Option<i32> {

@@ -1,36 +1,35 @@
 //! `diff`, `apply` and `discard`.
 
-use std::collections::BTreeMap;
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use pinfold_changes::guard::Witness;
+use pinfold_changes::review::{self, ApplyError, Request, Review};
 use pinfold_policy::os_text::OsText;
-use pinfold_policy::{Caller, Refusal, Survey};
+use pinfold_policy::{Caller, Refusal, Survey, printable};
 use pinfold_protocol::{
     Applied, Apply, Bulk, Commit, Context, Diff, Discard, Discarded, FileChange, GetDiff,
 };
-use pinfold_transcript::Secrets;
 use pinfold_workspace::HostFiles;
-use pinfold_workspace::review::{ApplyError, Change, Review};
 
 use crate::audit::{Auditor, Keeper, What};
 use crate::connection::Fault;
-use crate::records::SessionId;
+use crate::held::{self, Wording};
+use crate::records::{SessionId, remove_in_the_background};
 use crate::registry::{self, Found};
-use crate::session::{holds, notices};
 use crate::{Worker, blocking};
-
-const MOST_NAMED: usize = 20;
 
 /// A review session, and who asks about it.
 struct Case {
     id: String,
+    name: Option<String>,
     directory: PathBuf,
-    workspace: PathBuf,
     caller: Caller,
     auditor: Arc<Auditor>,
     keeper: Keeper,
+    witness: Option<Arc<dyn Witness>>,
 }
 
 impl Case {
@@ -40,7 +39,18 @@ impl Case {
         wanted: &str,
         must_have_ended: bool,
     ) -> Result<Self, Fault> {
-        let found = registry::find(worker, context.clone(), wanted).await?;
+        let (finder, given, name) = (worker.clone(), context.clone(), wanted.to_owned());
+        let (store, caller, waiting) = blocking(move || {
+            let store = finder.store(given.as_ref())?;
+            let caller = finder.caller(&finder.context(given, None), &Survey::new(&HostFiles))?;
+            // A name may be in use in several projects, and by later sessions that were not reviews.
+            let mut waiting = store.waiting_reviews(&name, &caller.directory);
+            waiting.sort_by_key(|(_, review)| !caller.directory.starts_with(review.workspace()));
+            let waiting = waiting.into_iter().next().map(|(record, _)| record.start.id);
+            Ok::<_, Refusal>((store, caller, waiting))
+        })
+        .await?;
+        let found = registry::find(worker, context, waiting.as_deref().unwrap_or(wanted)).await?;
         if must_have_ended && matches!(found, Found::Running(_)) {
             return Err(Refusal::new(
                 "that session is still running",
@@ -48,32 +58,37 @@ impl Case {
             )
             .into());
         }
-        let (record, worker) = (found.record(), worker.clone());
-        let not_one = || {
+        let record = found.record();
+        let directory = record.review().ok_or_else(|| {
             Refusal::new(
                 format!("session {} changed its workspace directly", record.start.id),
                 "start one with --review",
             )
-        };
-        let directory = record.review().ok_or_else(not_one)?;
-        blocking(move || {
-            let (auditor, start) = (worker.store(context.as_ref())?.auditor.clone(), record.start);
-            let caller = worker.caller(&worker.context(context, None), &Survey::new(&HostFiles))?;
-            Ok(Self {
-                id: start.id,
-                directory,
-                workspace: start.workspace.0.into(),
-                caller,
-                auditor,
-                keeper: start.audit,
-            })
+        })?;
+        Ok(Self {
+            id: record.start.id,
+            name: record.start.name,
+            directory,
+            caller,
+            auditor: store.auditor.clone(),
+            keeper: record.start.audit,
+            witness: must_have_ended.then(|| worker.witness()).flatten(),
         })
-        .await
     }
 
     /// `None` once it has been decided.
     fn open(&self) -> Result<Option<Review>, Refusal> {
-        Review::open(&self.directory).map_err(|error| self.unreadable(error))
+        Review::open(&self.directory, &self.caller.directory)
+            .map_err(|error| self.unreadable(error))
+    }
+
+    fn lock(&self) -> Result<Vec<File>, Refusal> {
+        Review::lock(&self.directory).map_err(|error| self.unreadable(error))?.ok_or_else(|| {
+            Refusal::new(
+                "a session is working in that review",
+                "wait for it, or end it; `pinfold ps` lists it",
+            )
+        })
     }
 
     fn unreadable(&self, error: io::Error) -> Refusal {
@@ -84,24 +99,12 @@ impl Case {
     }
 
     /// They start at the current directory if that is in the workspace, else at its top.
-    fn locate(&self, paths: &[OsText]) -> Vec<PathBuf> {
-        let start = if self.caller.directory.starts_with(&self.workspace) {
-            &self.caller.directory
-        } else {
-            &self.workspace
-        };
-        let climb = |mut path: PathBuf, name: &std::ffi::OsStr| {
-            match name == ".." {
-                true => drop(path.pop()),
-                false => path.push(name),
-            }
-            path
-        };
+    fn locate(&self, review: &Review, paths: &[OsText]) -> Vec<PathBuf> {
+        let here = &self.caller.directory;
+        let start = if here.starts_with(review.workspace()) { here } else { review.workspace() };
         paths
             .iter()
-            .map(|path| {
-                self.caller.absolute(Path::new(&path.0), start).iter().fold(PathBuf::new(), climb)
-            })
+            .map(|path| super::resolve_dots(&self.caller.absolute(Path::new(&path.0), start)))
             .collect()
     }
 
@@ -109,38 +112,20 @@ impl Case {
         self.auditor.commit(self.keeper, SessionId::parse(&self.id).as_ref(), what)
     }
 
-    fn diff(&self, paths: &[PathBuf]) -> Result<Diff, Refusal> {
+    fn diff(&self, paths: &[OsText]) -> Result<Diff, Refusal> {
         let Some(review) = self.open()? else { return Ok(Diff::default()) };
-        let changes = review.changes(paths).map_err(|error| self.unreadable(error))?;
-        let (mut listed, mut bulk) = (Vec::<&Change>::new(), BTreeMap::<&Path, usize>::new());
-        for change in &changes {
-            let git = review.is_gits(&change.path).then(|| {
-                change
-                    .path
-                    .ancestors()
-                    .find(|path| path.ends_with(".git"))
-                    .unwrap_or(Path::new(".git"))
-            });
-            let group = git.or(change.ignored.as_deref().filter(|top| *top != change.path));
-            let matters = change.conflicts || review.is_auto_run(&change.path);
-            match group.filter(|top| !matters && !paths.iter().any(|path| path.starts_with(top))) {
-                Some(top) => *bulk.entry(top).or_default() += 1,
-                None => listed.push(change),
-            }
+        let overview = review
+            .overview(&self.locate(&review, paths), &self.caller)
+            .map_err(|error| self.unreadable(error))?;
+        let mut diff = Diff::default();
+        for (top, changes) in overview.bulk {
+            diff.bulk.push(Bulk { id: review.name(&top).into(), changes });
         }
-        let mut diff = Diff {
-            bulk: bulk
-                .into_iter()
-                .map(|(top, changes)| Bulk { id: review.name(top).into(), changes })
-                .collect(),
-            commits: review
-                .commits(&changes)
-                .into_iter()
-                .map(|commit| Commit { id: commit.id, what: commit.what })
-                .collect(),
-            ..Diff::default()
-        };
-        for shown in review.show(&listed) {
+        for commit in overview.commits {
+            diff.commits
+                .push(Commit { id: commit.id, what: format!("commit: {}", commit.subject) });
+        }
+        for shown in overview.files {
             diff.patch += &shown.patch;
             let (added, removed) = shown.lines.unzip();
             diff.files.push(FileChange {
@@ -149,65 +134,153 @@ impl Case {
                 from: shown.from.map(|from| review.name(&from).into()),
                 added,
                 removed,
-                auto_run: review.is_auto_run(&shown.path),
+                auto_run: shown.is_auto_run,
                 conflicts: shown.conflicts,
             });
         }
         Ok(diff)
     }
 
-    fn apply(&self, paths: &[PathBuf]) -> Result<Applied, Refusal> {
-        let _turn = Review::lock(&self.directory);
+    fn apply(&self, paths: &[OsText], branch: Option<&str>) -> Result<Applied, Refusal> {
+        if branch.is_some() && !paths.is_empty() {
+            return Err(Refusal::new(
+                "a branch takes all of the work",
+                "give `branch` or `paths`, and not both",
+            ));
+        }
+        let _turn = self.lock()?;
         let Some(review) = self.open()? else {
             return Ok(Applied { changes: 0, decided: true, notices: Vec::new() });
         };
-        let (id, show) = (&self.id, |path: &Path| {
-            self.caller.show(path.strip_prefix(&self.workspace).unwrap_or(path))
-        });
-        let applied = review
-            .apply(paths, |changes| self.commit(What::Apply { changes }).map_err(io::Error::other));
-        let applied = applied.map_err(|error| match error {
-            ApplyError::Conflicts(paths) => {
-                let named: String = paths.iter().take(MOST_NAMED).map(|path| format!("\n  {}", show(path))).collect();
-                let more = if paths.len() > MOST_NAMED { format!("\n  and {} more", paths.len() - MOST_NAMED) } else { String::new() };
-                Refusal::new(format!("nothing was applied: you have changed these too{named}{more}"), format!("set your own changes aside, or name the paths to take: pinfold apply {id} PATH..."))
-            }
-            ApplyError::Unchanged(path) => Refusal::new(format!("nothing was applied: there is no change at {}", show(&path)), format!("`pinfold diff {id}` lists them")),
-            ApplyError::Failed(error) => Refusal::new(format!("cannot apply the review: {error}"), format!("mend that, and finish with: pinfold apply {id}")),
-        })?;
-        for what in
-            holds(&applied.held, |text| pinfold_transcript::redact(text, &Secrets::default()))
-        {
-            self.auditor.record(self.keeper, SessionId::parse(id).as_ref(), what);
+        let wording = Wording { caller: &self.caller, workspace: review.workspace() };
+        let request = Request {
+            paths: &self.locate(&review, paths),
+            branch,
+            label: self.name.as_deref().unwrap_or(&self.id),
+            caller: &self.caller,
+            witness: self.witness.clone(),
+            permit: &|changes| self.commit(What::Apply { changes }).map_err(io::Error::other),
+        };
+        let applied = review.apply(&request).map_err(|error| self.not_applied(error, wording))?;
+        for event in held::events(&applied.report.held, held::redact) {
+            self.auditor.record(self.keeper, SessionId::parse(&self.id).as_ref(), event);
         }
-        let notices =
-            notices::held(&applied.held, &self.caller, &self.workspace).into_iter().collect();
-        Ok(Applied { changes: applied.paths.len(), decided: applied.is_decided, notices })
+        let notices = notices(&applied, wording);
+        let decided = applied.decided.map(remove_in_the_background).is_some();
+        Ok(Applied { changes: applied.changes, decided, notices })
+    }
+
+    fn not_applied(&self, error: ApplyError, wording: Wording<'_>) -> Refusal {
+        let id = self.name.as_deref().unwrap_or(&self.id);
+        match error {
+            ApplyError::Conflicts(paths) => Refusal::new(
+                format!("nothing was applied: you have changed these too{}", wording.list(&paths)),
+                format!(
+                    "take the work as a branch, and merge that: pinfold apply {id} --branch NAME\n  or set your own changes aside, or name the paths to take: pinfold apply {id} PATH..."
+                ),
+            ),
+            ApplyError::Unchanged(path) => Refusal::new(
+                format!("nothing was applied: there is no change at {}", wording.show(&path)),
+                format!("`pinfold diff {id}` lists them"),
+            ),
+            ApplyError::Branch(why) => Refusal::new(
+                format!("cannot make the branch: {why}"),
+                format!("choose another name, or leave out --branch: pinfold apply {id}"),
+            ),
+            ApplyError::Failed(error) => Refusal::new(
+                format!("nothing was applied: {error}"),
+                format!("mend that, and try again: pinfold apply {id}"),
+            ),
+            ApplyError::Unfinished(error) => Refusal::new(
+                format!("only a part of the review is applied: {error}"),
+                format!("mend that, and finish with: pinfold apply {id}"),
+            ),
+        }
     }
 
     fn discard(&self) -> Result<Discarded, Refusal> {
-        let _turn = Review::lock(&self.directory);
+        let _turn = self.lock()?;
+        // One that cannot be read can still be discarded.
+        let notices = match self.open() {
+            Ok(Some(review)) => self.roll_back(&review)?,
+            _ => Vec::new(),
+        };
         if Review::is_undecided(&self.directory) {
             self.commit(What::Discard {})?;
         }
-        let failed = |error| {
+        let decided = Review::close(&self.directory).map_err(|error| {
             Refusal::new(
                 format!("cannot remove the review: {error}"),
                 format!("remove {} yourself", self.caller.show(&self.directory)),
             )
-        };
-        Review::remove(&self.directory).map(|()| Discarded {}).map_err(failed)
+        })?;
+        remove_in_the_background(decided);
+        Ok(Discarded { notices })
     }
+
+    /// Takes back an apply that was cut short. Returns what the user should be told.
+    fn roll_back(&self, review: &Review) -> Result<Vec<String>, Refusal> {
+        let finish = format!("finish it: pinfold apply {}", self.id);
+        let failed = |error| {
+            Refusal::new(format!("cannot take back an apply that was cut short: {error}"), &finish)
+        };
+        if !review.is_half_applied().map_err(failed)? {
+            return Ok(Vec::new());
+        }
+        let left = review.roll_back().map_err(failed)?;
+        let left = left.ok_or_else(|| {
+            Refusal::new(
+                "this review is half applied, and may hold the only copy of some files",
+                &finish,
+            )
+        })?;
+        let mut notice = String::from("took back an apply that was cut short");
+        if !left.is_empty() {
+            let wording = Wording { caller: &self.caller, workspace: review.workspace() };
+            notice += &format!(
+                ", except in these files, which you have changed since{}",
+                wording.list(&left)
+            );
+        }
+        Ok(vec![notice])
+    }
+}
+
+fn notices(applied: &review::Applied, wording: Wording<'_>) -> Vec<String> {
+    let mut notices = wording.report(&applied.report);
+    for review::Beside { name, arrives_as } in &applied.beside {
+        let (name, arrives_as) = (printable(name), printable(arrives_as));
+        notices.push(format!("your {name} has moved too, so the session's is now {arrives_as}"));
+    }
+    if let Some(branch) = &applied.unfollowed {
+        notices.push(format!(
+            "you have committed or switched branch meanwhile, so you stay where you are\n  the session's commits are on {}, for you to merge",
+            printable(branch)
+        ));
+    }
+    if !applied.auto_run.is_empty() {
+        notices.push(format!(
+            "the branch changes files that run by themselves; read them before you check it out{}",
+            wording.list(&applied.auto_run)
+        ));
+    }
+    if applied.left_out > 0 {
+        notices.push(format!(
+            "{} of the changes are in files that a branch cannot hold, such as ignored ones",
+            applied.left_out
+        ));
+    }
+    notices
 }
 
 pub(super) async fn diff(worker: &Arc<Worker>, request: GetDiff) -> Result<Diff, Fault> {
     let case = Case::find(worker, request.context, &request.session, false).await?;
-    Ok(blocking(move || case.diff(&case.locate(&request.paths))).await?)
+    Ok(blocking(move || case.diff(&request.paths)).await?)
 }
 
 pub(super) async fn apply(worker: &Arc<Worker>, request: Apply) -> Result<Applied, Fault> {
     let case = Case::find(worker, request.context, &request.session, true).await?;
-    Ok(blocking(move || case.apply(&case.locate(&request.paths))).await?)
+    Ok(blocking(move || case.apply(&request.paths, request.branch.as_deref())).await?)
 }
 
 pub(super) async fn discard(worker: &Arc<Worker>, request: Discard) -> Result<Discarded, Fault> {

@@ -6,7 +6,8 @@ use pinfold_egress::USUAL_PORTS;
 use pinfold_policy::network::{Destination, HostRule, Mode, Network};
 use pinfold_policy::{Access, Content, Demand, Entry, Origin, Refusal, Role, Survey, printable};
 use pinfold_protocol::{Failure, Verdict, Why};
-use pinfold_workspace::HostFiles;
+use pinfold_workspace::autorun::Scope;
+use pinfold_workspace::{HostFiles, Workspace};
 
 use crate::Worker;
 use crate::blueprint::{Blueprint, Site};
@@ -17,7 +18,10 @@ pub(super) fn explain(worker: &Worker, question: Why) -> Result<Verdict, Failure
     let context = worker.context(question.context, question.options.workspace.as_ref());
     let site = Site::of(worker, &context, &question.options, &survey)?;
     let memory = site.repository.recall().map_err(|error| site.repository.refusal(error))?;
-    let blueprint = Blueprint::draw(&site, &question.options, &[], &[], &memory, &survey)?;
+    let mut blueprint = Blueprint::draw(&site, &question.options, &[], &[], &memory, &survey)?;
+    if !crate::seatbelt::IS_USED {
+        Workspace::unprotect_hooks(&mut blueprint.view);
+    }
     site.ceiling.judge(&blueprint.demand, &site.caller, &survey)?;
 
     let (text, typed) = (question.subject.0.to_string_lossy(), Path::new(&question.subject.0));
@@ -28,7 +32,12 @@ pub(super) fn explain(worker: &Worker, question: Why) -> Result<Verdict, Failure
         && text != "localhost"
         && (spelt_as_path || survey.status(&path).is_ok())
     {
-        let verdict = about_path(&path, &blueprint.view, &site, &survey);
+        let mut verdict = about_path(&path, &blueprint.view, &site, &survey);
+        let scope =
+            Scope::new(&site.workspace, &blueprint.view, &blueprint.profile, &site.caller, &survey);
+        if verdict.access.as_deref() == Some("write") && scope.lists(&survey.locate(&path)) {
+            verdict.reason += "; it runs outside, so a change that could run something is held";
+        }
         Ok(crate::seatbelt::qualify(verdict, &path, &blueprint, &site, &survey)?)
     } else {
         let verdict = about_host(&text, &blueprint.egress.network, &site, &survey)?;

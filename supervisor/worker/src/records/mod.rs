@@ -6,6 +6,7 @@ mod presence;
 mod programs;
 mod record;
 mod retention;
+mod reviews;
 mod verdicts;
 
 use std::collections::BTreeMap;
@@ -24,10 +25,9 @@ pub(crate) use self::presence::Peer;
 use self::presence::{Presence, marker};
 use self::programs::Programs;
 pub(crate) use self::record::{End, Record, Start, VERSION, transcript_in};
+pub(crate) use self::reviews::remove_in_the_background;
 use crate::audit::{Auditor, What};
 use crate::{Worker, lock};
-
-const REVIEWS: &str = "reviews";
 
 pub(crate) struct Store {
     pub(crate) directory: PathBuf,
@@ -78,10 +78,6 @@ impl Store {
 
     fn home_of(&self, id: &SessionId) -> PathBuf {
         self.directory.join("sessions").join(id.as_str())
-    }
-
-    pub(crate) fn review_of(&self, id: &SessionId) -> PathBuf {
-        self.directory.join(REVIEWS).join(id.as_str())
     }
 
     /// Marks a new session as this worker's, and makes its directory.

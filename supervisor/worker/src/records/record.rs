@@ -5,15 +5,17 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use pinfold_changes::review::Review;
 use pinfold_claude::Conversation;
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::profile::LayerSource;
 use pinfold_policy::{Enforced, Limits};
 use pinfold_protocol::{Manifest, Outline, Session, State, Transcript};
 use pinfold_transcript::{Format, Seal};
-use pinfold_workspace::review::Review;
 use serde::{Deserialize, Serialize};
 
+use super::SessionId;
+use super::reviews::REVIEWS;
 use crate::audit::Keeper;
 
 pub(crate) const VERSION: u32 = 1;
@@ -46,6 +48,9 @@ pub(crate) struct Start {
     pub(crate) manifest: Option<Manifest>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) review: bool,
+    /// The session that began its review, if that was an earlier one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) review_of: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -230,10 +235,15 @@ impl Record {
         }
     }
 
+    /// The session that began its review, which may be itself.
+    pub(crate) fn review_id(&self) -> Option<SessionId> {
+        SessionId::parse(self.start.review_of.as_ref().unwrap_or(&self.start.id))
+            .filter(|_| self.start.review)
+    }
+
     /// Where its private version of the workspace is, or was.
     pub(crate) fn review(&self) -> Option<PathBuf> {
-        let state = self.directory.ancestors().nth(2).filter(|_| self.start.review)?;
-        Some(state.join(super::REVIEWS).join(&self.start.id))
+        Some(self.directory.ancestors().nth(2)?.join(REVIEWS).join(self.review_id()?.as_str()))
     }
 
     pub(crate) fn transcript(&self) -> PathBuf {

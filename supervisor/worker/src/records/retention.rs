@@ -5,9 +5,9 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
+use pinfold_changes::review::Review;
 use pinfold_policy::Retention;
 use pinfold_protocol::Pruned;
-use pinfold_workspace::review::Review;
 
 use super::{SessionId, Store};
 use crate::audit::{Keeper, What};
@@ -90,22 +90,9 @@ impl Store {
                 }
             }
         }
-        self.remove_unfinished_reviews();
+        self.remove_unfinished_reviews(BETWEEN_SWEEPS);
         self.auditor.flush();
         pruned
-    }
-
-    /// What a worker was still copying, or already removing, when it died.
-    fn remove_unfinished_reviews(&self) {
-        for review in
-            super::ids_in(&self.directory.join(super::REVIEWS)).iter().map(|id| self.review_of(id))
-        {
-            let age =
-                review.metadata().ok().and_then(|status| status.modified().ok()?.elapsed().ok());
-            if !Review::is_undecided(&review) && age > Some(BETWEEN_SWEEPS) {
-                let _ = Review::remove(&review);
-            }
-        }
     }
 
     fn candidate(&self, id: SessionId) -> Option<Candidate> {

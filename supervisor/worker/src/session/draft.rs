@@ -8,10 +8,8 @@ use pinfold_policy::network::Mode;
 use pinfold_policy::{Config, Demand, Refusal, Streams, Survey};
 use pinfold_protocol::{Failure, Run};
 use pinfold_sandbox::{HeadStart, Launcher};
-use pinfold_transcript::Secrets;
-use pinfold_workspace::autorun::{Guard, Held};
 
-use super::{Request, ending, notices};
+use super::{Request, guarding, review};
 use crate::Worker;
 use crate::blueprint::{API_KEY, Blueprint, Site};
 use crate::job::Company;
@@ -44,17 +42,23 @@ impl Draft {
         if command.is_empty() {
             return Err(Refusal::new("there is no command to run", "give one after --").into());
         }
-        let head_start = worker.launcher.as_ref().map(Launcher::head_start).unwrap_or_default();
+        let head_start = worker.launcher.as_deref().map(Launcher::head_start).unwrap_or_default();
         let find_site = || Site::of(worker, context, options, survey);
         let mut site = find_site()?;
         let store = site.store(worker, survey);
-        if recover(worker, &site, &store)? {
+        if guarding::recover(worker, &site, &store)? {
             survey.forget();
             site = find_site()?;
         }
+        if request.review_of.is_none() {
+            request.review_of =
+                name.as_deref().and_then(|name| review::waiting(&store, name, &site));
+        }
+        options.review |= request.review_of.is_some();
         let launcher = worker.launcher.as_ref().map_err(Refusal::clone)?;
         let state = |error: io::Error| site.repository.refusal(error);
         let home = site.repository.open_home().map_err(state)?;
+        site.repository.follow_renames().map_err(state)?;
         // It may have been made just now.
         if survey.resolve(&site.repository.home()).is_err() {
             survey.forget();
@@ -125,27 +129,4 @@ impl Draft {
             head_start,
         })
     }
-}
-
-/// Holds what a lost session left. Returns whether there was anything.
-fn recover(worker: &Worker, site: &Site, store: &Store) -> Result<bool, Refusal> {
-    let held = Guard::recover(&site.repository.directory)
-        .map_err(|error| site.repository.refusal(error))?;
-    put_aside(worker, site, store, &held).map(|()| !held.is_empty())
-}
-
-/// Records holds that belong to no running session. The next one that starts here tells of them.
-pub(super) fn put_aside(
-    worker: &Worker,
-    site: &Site,
-    store: &Store,
-    held: &[Held],
-) -> Result<(), Refusal> {
-    let Some(notice) = notices::held(held, &site.caller, site.workspace.root()) else {
-        return Ok(());
-    };
-    let redact = |text: &str| pinfold_transcript::redact(text, &Secrets::default());
-    ending::holds(held, redact).for_each(|what| store.auditor.report(worker.keeper, None, what));
-    (site.repository.remember(|memory| memory.untold.push(redact(&notice))))
-        .map_err(|error| site.repository.refusal(error))
 }

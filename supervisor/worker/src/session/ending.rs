@@ -3,16 +3,13 @@
 //! Everything is held, and kept for the next session to tell, before anyone is asked. So whoever dies
 //! during a question, client or worker, the answer is no and the user hears of it.
 
-use std::path::Path;
 use std::sync::Arc;
 
-use pinfold_claude::permissions;
+use pinfold_changes::guard::HeldChange;
 use pinfold_protocol::State;
-use pinfold_workspace::autorun::Held;
 
 use super::patrol::Patrol;
 use super::{Session, notices};
-use crate::audit::What;
 use crate::job::{Cause, KILLED};
 use crate::records::{End, Record};
 use crate::{Worker, blocking, lock};
@@ -21,11 +18,11 @@ use crate::{Worker, blocking, lock};
 const TIMED_OUT: u8 = 124;
 
 /// A session can make files without end.
-const MOST_AUDITED: usize = 200;
+const MOST_RECORDED: usize = 200;
 
 /// What is left for a client to settle with the user.
 pub(super) struct Aftermath {
-    pub(super) held: Vec<Held>,
+    pub(super) held: Vec<HeldChange>,
     /// The notices that were kept for the next session, in case no client does.
     pub(super) kept: Vec<String>,
     pub(super) about_refusals: Option<String>,
@@ -47,9 +44,9 @@ pub(super) async fn conclude(
             checker.job.tell(notice);
         }
         let lesson = checker.pupil.as_ref().map(|pupil| checker.job.tell(pupil.report(&checker)));
-        (checker.hold_changes(), checker.about_refusals(&judge).filter(|_| lesson.is_none()))
+        (checker.end_guard(), checker.about_refusals(&judge).filter(|_| lesson.is_none()))
     };
-    let (seal, (held, about_refusals)) = tokio::join!(job.seal(), blocking(check));
+    let (seal, (report, about_refusals)) = tokio::join!(job.seal(), blocking(check));
     session.await_execs().await;
 
     let (state, status) = match (cause, exited) {
@@ -64,18 +61,22 @@ pub(super) async fn conclude(
         lock(&session.reached).insert("timeout");
     }
     notices::ended(state, cause, &session.limits).into_iter().for_each(|notice| job.tell(notice));
-    let held = held.unwrap_or_else(|error| {
-        kept.push(notices::unchecked(&error));
-        job.tell(notices::unchecked(&error));
-        Vec::new()
-    });
-    if let Some(directory) = session.record().review() {
-        let id = session.ledger.id.clone();
-        job.tell(blocking(move || super::review::conclude(&directory, &id)).await);
+    for notice in session.with_wording(|wording| wording.troubles(&report)) {
+        kept.push(notice.clone());
+        job.tell(notice);
+    }
+    let held = report.held;
+    let review = lock(&session.review).take();
+    if let Some(review) = review {
+        let ended = session.clone();
+        let conclude = move || {
+            ended.with_wording(|it| review.conclude(&ended.record(), it.workspace, it.caller))
+        };
+        job.tell(blocking(conclude).await);
     }
     let unheard = job.unheard();
     kept.retain(|notice| unheard.contains(notice));
-    let about_held = notices::held(&held, &session.caller, &session.workspace);
+    let about_held = session.with_wording(|wording| wording.held(&held));
     let kept: Vec<String> =
         kept.iter().chain(&about_held).map(|notice| session.ledger.redact(notice)).collect();
 
@@ -89,7 +90,7 @@ pub(super) async fn conclude(
         tainted_by: session.tainted_by(),
         held: held
             .iter()
-            .take(MOST_AUDITED)
+            .take(MOST_RECORDED)
             .map(|held| session.ledger.redact(&held.path.to_string_lossy()))
             .collect(),
         notices: (job.notices().into_iter().chain(about_held).chain(about_refusals.clone()))
@@ -114,38 +115,4 @@ pub(super) async fn conclude(
     job.conclude(status, state);
     worker.sessions.retire(session, !job.has_owner());
     recorded
-}
-
-impl Session {
-    fn hold_changes(&self) -> std::io::Result<Vec<Held>> {
-        let mut held = self.guard.end()?;
-        held.retain(|held| {
-            let contents = held
-                .contents()
-                .filter(|_| self.is_claude && permissions::is_answers_file(&held.path));
-            let Some(answers) =
-                contents.and_then(|(earlier, change)| permissions::added(earlier, change))
-            else {
-                return true;
-            };
-            let kept = self
-                .repository
-                .remember(|memory| permissions::merge(&mut memory.claude_answers, &answers));
-            // With nobody there, no person gave these answers, and the user should hear of them.
-            !(self.job.was_attended() && kept.is_ok() && held.forget().is_ok())
-        });
-        self.audit_holds(&held);
-        Ok(held)
-    }
-
-    pub(super) fn audit_holds(&self, held: &[Held]) {
-        holds(held, |text| self.ledger.redact(text)).for_each(|what| self.ledger.report(what));
-    }
-}
-
-pub(crate) fn holds(held: &[Held], redact: impl Fn(&str) -> String) -> impl Iterator<Item = What> {
-    held.iter().take(MOST_AUDITED).map(move |held| {
-        let show = |path: &Path| redact(&path.to_string_lossy());
-        What::Held { path: show(&held.path), kept_as: held.kept_as.as_deref().map(show) }
-    })
 }

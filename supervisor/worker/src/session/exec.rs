@@ -99,7 +99,7 @@ impl Session {
             program,
             program_sha256,
         })?;
-        init.go().map_err(|error| {
+        init.go(None).map_err(|error| {
             let failure = realise::explain(
                 error,
                 &command,

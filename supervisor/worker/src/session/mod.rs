@@ -4,6 +4,7 @@ mod desktop;
 mod draft;
 mod ending;
 mod exec;
+mod guarding;
 mod hosts;
 mod learn;
 mod mount_points;
@@ -17,11 +18,12 @@ mod stall;
 mod start;
 mod visit;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use pinfold_changes::guard::Guard;
 use pinfold_claude::Conversation;
 use pinfold_egress::Egress;
 use pinfold_policy::network::HostRule;
@@ -30,20 +32,19 @@ use pinfold_policy::{Caller, Demand, Limits, Plan, Refusal, Variables};
 use pinfold_protocol::{Failure, Run, Running};
 use pinfold_sandbox::{Limiter, Order};
 use pinfold_workspace::IndexWatch;
-use pinfold_workspace::autorun::Guard;
 use tokio::sync::Notify;
 
 use self::ending::Aftermath;
-pub(crate) use self::ending::holds;
 pub(crate) use self::hosts::demand_for;
-use self::patrol::Patrol;
+use self::patrol::{Patrol, PatrolCalls};
 use self::reduce::Scratch;
+use self::review::OpenReview;
 pub(crate) use self::visit::Visit;
 use crate::audit::What;
 use crate::gate::Gate;
 use crate::inherited_limits::{self, Shortfall};
 use crate::job::{Cause, Company, Job};
-use crate::records::{Ledger, Record};
+use crate::records::{Ledger, Record, SessionId};
 use crate::registry::Place;
 use crate::repository::Repository;
 use crate::{Worker, blocking, lock};
@@ -59,6 +60,8 @@ pub(crate) struct Request {
     /// Whether the command has arguments that only Claude takes.
     pub(crate) needs_claude: bool,
     pub(crate) conversation: Option<Conversation>,
+    /// The session that began the review which this one continues.
+    pub(crate) review_of: Option<SessionId>,
 }
 
 pub(crate) struct Session {
@@ -82,6 +85,10 @@ pub(crate) struct Session {
     limiter: Mutex<Option<Limiter>>,
     reached: Mutex<BTreeSet<&'static str>>,
     guard: Guard,
+    patrol_calls: PatrolCalls,
+    /// The numbers of the held changes that are in the audit log.
+    audited_holds: Mutex<HashSet<u64>>,
+    review: Mutex<Option<OpenReview>>,
     index_watch: IndexWatch,
     scratch: Mutex<Option<Scratch>>,
     /// The address of its user's session bus, and what rings when a host is refused.

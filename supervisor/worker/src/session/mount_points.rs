@@ -6,10 +6,10 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 
+use pinfold_changes::guard::Guard;
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::{Content, Plan, Role};
 use pinfold_sys::Directory;
-use pinfold_workspace::autorun::Guard;
 use rustix::fs::{AtFlags, FileType};
 
 use crate::repository::Repository;

@@ -1,21 +1,22 @@
-//! Watching over a running session: git's routes, the mounts that guard a file, and its limits.
+//! Watching over a running session: its auto-run files, the mounts that guard a file, and its limits.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use pinfold_policy::{Content, Role};
+use pinfold_changes::guard::Report;
+use pinfold_policy::{Content, Entry, Role};
 use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
-use super::{Session, notices};
+use super::Session;
 use crate::job::Cause;
-use crate::{Worker, blocking};
+use crate::{Worker, blocking, held, lock};
 
 /// The least time between patrols. A session that ends sooner needs none, and pays for none.
-const BREATH: Duration = Duration::from_millis(20);
+const LEAST_PAUSE: Duration = Duration::from_millis(20);
 
 /// For what raises no event: a write through `mmap`, or one on a network file system.
 const REGULARLY: Duration = Duration::from_secs(5);
@@ -27,6 +28,14 @@ const MOST_TOLD: usize = 200;
 /// this time is holding that moment open, and is ended.
 const MOST_HOLDS: (usize, Duration) = (8, Duration::from_secs(5));
 
+/// How a patrol is called for.
+#[derive(Default)]
+pub(super) struct PatrolCalls {
+    bell: Arc<Notify>,
+    /// Each is dropped once a whole patrol has been made.
+    waiting: Mutex<Vec<oneshot::Sender<()>>>,
+}
+
 pub(super) struct Patrol {
     stop: oneshot::Sender<()>,
     task: JoinHandle<Vec<String>>,
@@ -35,7 +44,6 @@ pub(super) struct Patrol {
 struct Round {
     worker: Arc<Worker>,
     session: Arc<Session>,
-    bell: Arc<Notify>,
     /// Each is mentioned once, however often it happens.
     told: BTreeSet<PathBuf>,
     notices: Vec<String>,
@@ -43,31 +51,52 @@ struct Round {
     holds: Vec<Instant>,
 }
 
+impl Session {
+    /// Returns once the guard has seen all that the session has done so far, or the session has ended.
+    pub(crate) async fn patrol_now(&self) {
+        let (waiting, done) = oneshot::channel();
+        lock(&self.patrol_calls.waiting).push(waiting);
+        self.patrol_calls.bell.notify_one();
+        tokio::select! {
+            _ = done => {}
+            _ = self.job.status() => {}
+        }
+    }
+}
+
 impl Patrol {
     pub(super) fn start(worker: Arc<Worker>, session: Arc<Session>) -> Self {
         let (stop, mut stopped) = oneshot::channel();
-        let (bell, told, notices, holds) = Default::default();
-        let mut round = Round { worker, session, bell, told, notices, holds };
+        let bell = session.patrol_calls.bell.clone();
+        let mut round = Round {
+            worker,
+            session,
+            told: BTreeSet::new(),
+            notices: Vec::new(),
+            holds: Vec::new(),
+        };
         let task = tokio::spawn(async move {
-            let (mut rest, mut again, mut watching) = (BREATH, true, false);
+            let mut pause = LEAST_PAUSE;
+            let mut is_due = true;
+            let mut is_watching = false;
             loop {
                 let due = async {
-                    sleep(rest).await;
-                    if !again {
-                        let _ = tokio::time::timeout(REGULARLY, round.bell.notified()).await;
+                    sleep(pause).await;
+                    if !is_due {
+                        let _ = tokio::time::timeout(REGULARLY, bell.notified()).await;
                     }
                 };
                 tokio::select! {
-                    () = due => watching = true,
+                    () = due => is_watching = true,
                     _ = &mut stopped => break,
                 }
                 let began = Instant::now();
-                (again, round) = blocking(move || (round.make(), round)).await;
+                (is_due, round) = blocking(move || (round.make(), round)).await;
                 // A session that changes files without pause gets a third of one core.
-                rest = BREATH.max(began.elapsed() * 2);
+                pause = LEAST_PAUSE.max(began.elapsed() * 2);
             }
-            let Round { worker, bell, notices, .. } = round;
-            if watching {
+            let Round { worker, notices, .. } = round;
+            if is_watching {
                 tokio::task::spawn_blocking(move || worker.watcher.watch(&bell, &BTreeSet::new()));
             }
             notices
@@ -86,18 +115,47 @@ impl Round {
     /// Returns whether another is needed, whether or not the bell rings.
     fn make(&mut self) -> bool {
         let session = self.session.clone();
-        let Session { caller, workspace, plan, job, guard, .. } = &*session;
+        let _waiting = std::mem::take(&mut *lock(&session.patrol_calls.waiting));
         session.check_limits();
-        let covers = plan.covers().filter_map(|(_, entry)| entry.at.parent());
-        let mut watched: BTreeSet<PathBuf> = covers.map(Path::to_owned).collect();
+        let mut watched = directories_of_covers(&session);
+        let mut has_remounted = false;
+        let mut remount = || {
+            has_remounted = true;
+            self.restore_covers()
+        };
+        let patrol = session.guard.note_running().and_then(|()| session.guard.patrol(&mut remount));
+        if !has_remounted {
+            self.restore_covers();
+        }
+        let mut is_unfinished = false;
+        match patrol {
+            Ok(mut patrol) => {
+                watched.append(&mut patrol.watched);
+                is_unfinished = patrol.is_unfinished;
+                self.report(patrol.report);
+            }
+            Err(error) if self.is_news(&session.workspace) => self.tell(held::unchecked(&error)),
+            Err(_) => {}
+        }
+        self.worker.watcher.watch(&session.patrol_calls.bell, &watched) || is_unfinished
+    }
 
-        let fallen = self
-            .worker
-            .launcher
-            .iter()
-            .flat_map(|launcher| launcher.restore_covers(&job.init, plan));
-        for (entry, is_back) in fallen.collect::<Vec<_>>() {
+    /// Returns whether every layer is now mounted.
+    fn restore_covers(&mut self) -> bool {
+        let (worker, session) = (self.worker.clone(), self.session.clone());
+        let Ok(launcher) = &worker.launcher else { return false };
+        // An init that does not answer is ending.
+        let Ok(fallen) = launcher.restore_covers(&session.job.init, &session.plan) else {
+            return false;
+        };
+        let mut are_layers_mounted = true;
+        for (entry, is_back) in fallen {
             let what = match entry.content {
+                // The guard compares the host's file instead, so nothing is lost.
+                _ if is_a_layer(entry) => {
+                    are_layers_mounted &= is_back;
+                    continue;
+                }
                 _ if !is_back => "is no longer hidden or guarded\n  restart the session",
                 Content::Hidden(_) => "is hidden again, but the session could read it for a moment",
                 _ if entry.bind().is_some_and(|bind| bind.role == Role::Granted) => {
@@ -108,29 +166,28 @@ impl Round {
             if self.is_news(&entry.at) {
                 self.tell(format!(
                     "{} was replaced from outside, and {what}",
-                    caller.show(&entry.at)
+                    session.caller.show(&entry.at)
                 ));
             }
         }
-        match guard.patrol() {
-            Ok(mut patrol) => {
-                watched.append(&mut patrol.watched);
-                self.holds.retain(|then| then.elapsed() < MOST_HOLDS.1);
-                self.holds.extend(patrol.held.first().map(|_| Instant::now()));
-                if self.holds.len() == MOST_HOLDS.0 {
-                    self.holds.clear();
-                    job.end(Cause::Guard, Duration::ZERO);
-                }
-                patrol.held.retain(|held| self.is_news(&held.path));
-                session.audit_holds(&patrol.held);
-                notices::held(&patrol.held, caller, workspace)
-                    .into_iter()
-                    .for_each(|notice| self.tell(notice));
-            }
-            Err(error) if self.is_news(workspace) => self.tell(notices::unchecked(&error)),
-            Err(_) => {}
+        are_layers_mounted
+    }
+
+    fn report(&mut self, mut report: Report) {
+        let session = self.session.clone();
+        self.holds.retain(|then| then.elapsed() < MOST_HOLDS.1);
+        self.holds.extend(report.held.first().map(|_| Instant::now()));
+        if self.holds.len() == MOST_HOLDS.0 {
+            self.holds.clear();
+            session.job.end(Cause::Guard, Duration::ZERO);
         }
-        self.worker.watcher.watch(&self.bell, &watched)
+        report.held.retain(|change| self.is_news(&change.path));
+        report.awaiting_room.retain(|path| self.is_news(path));
+        report.faults.retain(|_| self.is_news(&session.workspace));
+        session.audit_holds(&report.held);
+        for notice in session.with_wording(|wording| wording.report(&report)) {
+            self.tell(notice);
+        }
     }
 
     fn is_news(&mut self, path: &Path) -> bool {
@@ -141,4 +198,20 @@ impl Round {
         self.session.job.tell(notice.clone());
         self.notices.push(notice);
     }
+}
+
+/// Git's configuration is the one layer that the session sees as a link.
+fn is_a_layer(entry: &Entry) -> bool {
+    matches!(entry.content, Content::Link(_))
+        || entry.bind().is_some_and(|bind| bind.role == Role::Layer)
+}
+
+/// The host's directories in which a change can make a mount drop. The workspace may have been renamed.
+fn directories_of_covers(session: &Session) -> BTreeSet<PathBuf> {
+    let workspace = session.guard.workspace().unwrap_or_else(|| session.workspace.clone());
+    let now = |path: &Path| match path.strip_prefix(&session.workspace) {
+        Ok(within) => workspace.iter().chain(within).collect(),
+        Err(_) => path.to_owned(),
+    };
+    session.plan.covers().filter_map(|(_, entry)| entry.at.parent()).map(now).collect()
 }

@@ -9,6 +9,7 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Arc;
 
+use pinfold_changes::guard::Guard;
 use pinfold_egress::{Egress, Settings};
 use pinfold_policy::{
     Caller, Command, Content, Limits, Listener, Plan, Refusal, Role, Survey, printable,
@@ -16,7 +17,6 @@ use pinfold_policy::{
 use pinfold_protocol::{Failure, State, desktop};
 use pinfold_sandbox::{Init, LaunchError, Launcher, Limiter, Program, Ready};
 use pinfold_workspace::HostFiles;
-use pinfold_workspace::autorun::Guard;
 use tokio::sync::Notify;
 
 use super::draft::Draft;
@@ -63,8 +63,6 @@ impl Draft {
         let preparing =
             launcher.prepare(plan, std::mem::take(&mut self.head_start)).map_err(Refusal::from)?;
         let Self { request, site, blueprint, store, config, .. } = &*self;
-        // While the init confines itself.
-        guard.record().map_err(|error| site.repository.refusal(error))?;
         let ledger =
             Arc::new(Ledger::open(worker, store.clone(), id, config.records, blueprint.secrets())?);
         let transcript = ledger.transcript(None, screen_size(&plan.streams))?;
@@ -104,7 +102,7 @@ impl Draft {
         }
         worker.shutdown.refuse_if_begun()?;
         let (record, program_sha256) = self.put_on_record(&ledger, plan, enforced, program)?;
-        if let Err(error) = confined.init.go() {
+        if let Err(error) = confined.init.go(Some(guard.session_file())) {
             let failure =
                 explain(error, &plan.command, plan, &site.caller, &Survey::new(&HostFiles));
             let end = End::now(State::Exited, Some(failure.status()), Some(transcript.finish()));
@@ -159,7 +157,8 @@ impl Draft {
         enforced: pinfold_policy::Enforced,
         program: Option<Program>,
     ) -> Result<(Record, Option<String>), Refusal> {
-        let Self { request: Request { run, conversation, .. }, site, blueprint, .. } = self;
+        let Self { request: Request { run, conversation, review_of, .. }, site, blueprint, .. } =
+            self;
         let start = Start {
             version: VERSION,
             id: ledger.id.to_string(),
@@ -179,6 +178,7 @@ impl Draft {
             audit: ledger.keeper,
             conversation: conversation.clone(),
             review: run.options.review,
+            review_of: review_of.clone().map(String::from),
             manifest: blueprint.governance.as_ref().map(Governance::summary),
         };
         let (network, (program, program_sha256)) =

@@ -8,14 +8,13 @@ use pinfold_policy::profile::AgentKind;
 use pinfold_policy::{Command, Listener, Plan, Refusal, Survey};
 use pinfold_protocol::{Failure, Running, desktop, gate};
 use pinfold_transcript::Secrets;
-use pinfold_workspace::autorun::{Guard, Scope};
-use pinfold_workspace::{HostFiles, IndexWatch};
+use pinfold_workspace::{HostFiles, IndexWatch, Workspace};
 
-use super::draft::{Draft, put_aside};
+use super::draft::Draft;
 use super::learn::Pupil;
 use super::realise::{Parts, Sockets};
-use super::review::Private;
-use super::{Request, Session, mount_points, notices, reduce, stall};
+use super::review::OpenReview;
+use super::{Request, Session, guarding, mount_points, notices, reduce, stall};
 use crate::Worker;
 use crate::audit::What;
 use crate::job::screen_size;
@@ -43,18 +42,24 @@ fn launch(
     survey: &Survey<'_>,
 ) -> Result<(Session, Running), Failure> {
     let launcher = worker.launcher.as_ref().map_err(Refusal::clone)?;
-    let Draft { request: Request { run, .. }, site, memory, blueprint, store, .. } = &mut draft;
+    let Draft { request: Request { run, review_of, .. }, site, memory, blueprint, store, .. } =
+        &mut draft;
     let id = SessionId::new().map_err(|error| store.refusal(error))?;
     let must_reduce = crate::seatbelt::IS_USED
         || (run.options.allow_reduced && launcher.lacks_namespaces().is_some());
     let laid_out =
         must_reduce.then(|| reduce::lay_out(blueprint, site, &id, store, survey)).transpose()?;
     let reduce::LaidOut { reduced, seatbelt, scratch, proxy } = laid_out.unwrap_or_default();
-    let private = run
-        .options
-        .review
-        .then(|| Private::make(worker, launcher, store.review_of(&id), site, blueprint, survey))
-        .transpose()?;
+    if !must_reduce {
+        Workspace::unprotect_hooks(&mut blueprint.view);
+    }
+    let mut review = match review_of {
+        Some(first) => Some(OpenReview::resume(store, first, site, blueprint, survey)?),
+        None if run.options.review => {
+            Some(OpenReview::take(worker, launcher, store.review_of(&id), site, blueprint, survey)?)
+        }
+        None => None,
+    };
     let published = blueprint.publications.iter().map(|publication| publication.listen());
     let published = published.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
 
@@ -77,6 +82,9 @@ fn launch(
         limits: run.limits.clone(),
         niceness: run.niceness.unwrap_or(0),
     };
+    let has_layers = !must_reduce && review.is_none();
+    let guard = guarding::begin(worker, &id, site, blueprint, has_layers, survey)
+        .map_err(|error| site.repository.refusal(error))?;
     let (view, mut listeners) = (std::mem::take(&mut blueprint.view), blueprint.egress.listeners());
     listeners.extend(blueprint.governance.as_ref().map(|_| Listener::Tcp(gate::ADDRESS)));
     listeners.extend(for_desktop.as_ref().map(|_| Listener::Tcp(desktop::ADDRESS)));
@@ -91,9 +99,6 @@ fn launch(
         seatbelt,
     };
 
-    let scope = Scope::new(&site.workspace, &plan.view, &blueprint.profile, &site.caller, survey);
-    let guard = Guard::join(&site.repository.directory, scope)
-        .map_err(|error| site.repository.refusal(error))?;
     if reduced.is_none() {
         // The session works as well if this fails.
         let _ = mount_points::tidy(
@@ -118,12 +123,11 @@ fn launch(
         egress,
         limiter,
         refusals,
-    } = parts.inspect_err(|_| {
-        // Nothing ran. What is held here, another session made.
-        let _ = put_aside(worker, &site, &store, &guard.end().unwrap_or_default());
-    })?;
+    } = parts.inspect_err(|_| guarding::abandon(worker, &site, &store, &guard))?;
 
-    private.into_iter().for_each(Private::keep);
+    if let Some(review) = &mut review {
+        review.note_started();
+    }
     let untold = match memory.untold.is_empty() {
         true => Vec::new(),
         false => site
@@ -172,6 +176,9 @@ fn launch(
         limiter: Mutex::new(limiter),
         reached: Mutex::default(),
         guard,
+        patrol_calls: Default::default(),
+        audited_holds: Mutex::default(),
+        review: Mutex::new(review),
         index_watch,
         scratch: Mutex::new(scratch),
         desktop,

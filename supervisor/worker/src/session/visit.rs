@@ -3,19 +3,21 @@
 use std::io;
 use std::sync::Arc;
 
+use pinfold_changes::guard::HeldChange;
 use pinfold_policy::WindowSize;
 use pinfold_protocol::frame::Report;
-use pinfold_workspace::autorun::Held;
 
+use super::Session;
 use super::ending::Aftermath;
-use super::{Session, notices};
-use crate::audit::{Grant, What};
 use crate::connection::Connection;
 use crate::job::{Attendance, Seat};
-use crate::{Worker, blocking, lock};
+use crate::{Worker, blocking, held, lock};
 
-/// With more than this to ask about, the user is only told.
-const MOST_QUESTIONS: usize = 8;
+/// With more hosts than this to ask about, the user is only told.
+const MOST_HOSTS: usize = 8;
+
+/// A session can make skills without end. After this many questions, the user is told of the rest.
+const MOST_GROUPS: usize = 50;
 
 pub(crate) struct Visit {
     pub(crate) seat: Seat,
@@ -50,10 +52,10 @@ async fn settle(
     aftermath: Aftermath,
 ) -> io::Result<()> {
     let Aftermath { mut held, kept, about_refusals } = aftermath;
-    if client.seat.attended && held.len() <= MOST_QUESTIONS {
-        held = ask_about_changes(session, client, held).await;
+    if client.seat.attended {
+        held = ask_about_changes(session, client, held).await?;
     }
-    if let Some(notice) = notices::held(&held, &session.caller, &session.workspace) {
+    for notice in session.with_wording(|wording| wording.held(&held)) {
         client.tell(Report::Notice(notice)).await?;
     }
     if !kept.is_empty() {
@@ -76,25 +78,31 @@ async fn settle(
 async fn ask_about_changes(
     session: &Arc<Session>,
     client: &mut Attendance,
-    all: Vec<Held>,
-) -> Vec<Held> {
-    let mut kept_back = Vec::new();
-    for held in all {
-        let consents = match notices::keep_change(&held, &session.caller, &session.workspace) {
-            Some(question) => client.ask(question).await == Some(true),
-            None => false,
-        };
-        let session = session.clone();
-        let release = move || {
-            let path = session.ledger.redact(&held.path.to_string_lossy());
-            let is_released = consents
-                && session.ledger.commit(What::Grant(Grant::Change { path })).is_ok()
-                && session.guard.release(&held).is_ok();
-            (!is_released).then_some(held)
-        };
-        kept_back.extend(blocking(release).await);
+    changes: Vec<HeldChange>,
+) -> io::Result<Vec<HeldChange>> {
+    let mut groups = held::groups(changes).into_iter();
+    let mut still_held = Vec::new();
+    for group in groups.by_ref().take(MOST_GROUPS) {
+        let (asker, shown) = (session.clone(), group.clone());
+        let question =
+            blocking(move || asker.with_wording(|wording| wording.question(&shown))).await;
+        match client.ask(question).await {
+            Some(true) => {
+                let (keeper, kept) = (session.clone(), group.clone());
+                if let Err(refusal) = blocking(move || keeper.keep(&kept)).await {
+                    client.tell(Report::Notice(refusal.to_string())).await?;
+                    still_held.extend(group);
+                }
+            }
+            Some(false) => still_held.extend(group),
+            None => {
+                still_held.extend(group);
+                break;
+            }
+        }
     }
-    kept_back
+    still_held.extend(groups.flatten());
+    Ok(still_held)
 }
 
 async fn offer_hosts(
@@ -104,7 +112,7 @@ async fn offer_hosts(
 ) -> io::Result<()> {
     let (asker, judge) = (session.clone(), worker.clone());
     let rules = blocking(move || asker.worth_offering(&judge)).await;
-    for rule in rules.iter().filter(|_| rules.len() <= MOST_QUESTIONS) {
+    for rule in rules.iter().filter(|_| rules.len() <= MOST_HOSTS) {
         let registry = session.registries.iter().find(|registry| registry.rule == *rule);
         let known = registry
             .map(|registry| format!(", the registry in {},", registry.named_in))

@@ -1,51 +1,81 @@
-//! Judging a change to a file of git's configuration.
+//! Judging a change to a file of git's configuration, key by key.
 
 use std::io::ErrorKind;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
-use super::Scope;
-use super::node::Node;
+use super::{Scope, Verdict};
 use crate::git::config::{self, Setting};
+use crate::git::config_edit::{self, Keys};
 use crate::git::{as_path, keys};
 
-/// What should replace a changed `file`: its everyday settings, with the guarded ones as they were.
-/// `None` if those have not changed, or if `patient` and some were only removed.
-pub(super) fn remedy(
-    file: &Path,
-    earlier: &Node,
-    now: &Node,
-    scope: &Scope,
-    patient: bool,
-) -> Option<Node> {
-    let settings = |node: &Node| match node {
-        Node::Absent | Node::Directory => Some(Vec::new()),
-        _ => node.content().and_then(config::parse),
+pub(super) fn judge(file: &Path, before_text: &[u8], after_text: &[u8], scope: &Scope) -> Verdict {
+    let (Some(before), Some(after)) = (config::parse(before_text), config::parse(after_text))
+    else {
+        return Verdict::Held;
     };
-    let (Some(before), Some(after)) = (settings(earlier), settings(now)) else {
-        return Some(earlier.clone());
-    };
-    // Git sets, changes and removes this as a submodule is added, moved or put away.
     let is_submodule = file.iter().any(|part| part == "modules");
-    let is_guarded = |setting: &&Setting| match is_submodule && setting.is("core", "worktree") {
-        true => {
-            !before.contains(setting) && !is_submodule_tree(file, as_path(setting.bytes()), scope)
+    let is_guarded = |setting: &Setting| {
+        // Git sets, changes and removes this as a submodule is added, moved or put away.
+        if is_submodule && setting.is("core", "worktree") {
+            return !before.contains(setting)
+                && !is_submodule_tree(file, as_path(setting.bytes()), scope);
         }
-        false => keys::is_guarded(setting),
+        keys::is_guarded(setting)
     };
-    let (guarded_before, everyday_before): (Vec<_>, Vec<_>) = before.iter().partition(is_guarded);
-    let (guarded, everyday): (Vec<_>, Vec<_>) = after.iter().partition(is_guarded);
-    if guarded == guarded_before || (patient && guarded.iter().all(|s| guarded_before.contains(s)))
-    {
-        return None;
+    // Their order counts too, since a later setting or include overrides an earlier one.
+    let guarded_before: Vec<&Setting> = before.iter().filter(|it| is_guarded(it)).collect();
+    let guarded_after: Vec<&Setting> = after.iter().filter(|it| is_guarded(it)).collect();
+    if guarded_before == guarded_after {
+        return Verdict::Passes;
     }
-    let is_redirected = guarded.iter().any(|setting| setting.is("core", "worktree"));
-    match now {
-        Node::File { mode, .. } if everyday != everyday_before && !is_redirected => {
-            let content = config::render(everyday.into_iter().chain(guarded_before));
-            Some(Node::File { mode: *mode, content })
+    // Keys such as `core.bare` make no sense without a work tree that was moved along with them.
+    if guarded_after.iter().any(|it| it.is("core", "worktree") && !before.contains(it)) {
+        return Verdict::Held;
+    }
+    let earlier = config_edit::by_key(&before);
+    let mut harmless = config_edit::changed(&earlier, &config_edit::by_key(&after));
+    harmless
+        .retain(|key, now| !earlier.get(key).into_iter().flatten().chain(&*now).any(is_guarded));
+    if harmless.is_empty() {
+        return Verdict::Held;
+    }
+    config_edit::apply(before_text, &harmless).map_or(Verdict::Held, Verdict::Partly)
+}
+
+pub(super) fn only_removes(before: &[u8], after: &[u8]) -> bool {
+    let (Some(before), Some(after)) = (config::parse(before), config::parse(after)) else {
+        return false;
+    };
+    after.iter().all(|setting| !keys::is_guarded(setting) || before.contains(setting))
+}
+
+fn changes(before: &[u8], after: &[u8]) -> Option<Keys> {
+    let before = config_edit::by_key(&config::parse(before)?);
+    let after = config_edit::by_key(&config::parse(after)?);
+    Some(config_edit::changed(&before, &after))
+}
+
+/// A line for each setting that differs, such as `core.pager = less`. `None` if git could not read one
+/// of the texts.
+pub fn changed_settings(before: &[u8], after: &[u8]) -> Option<Vec<String>> {
+    let mut lines = Vec::new();
+    for (key, settings) in changes(before, after)? {
+        if settings.is_empty() {
+            lines.push(format!("{key} is removed"));
         }
-        _ => Some(earlier.clone()),
+        for setting in settings {
+            let value = setting.value.unwrap_or_else(|| b"true".into());
+            lines.push(format!("{key} = {}", String::from_utf8_lossy(&value)));
+        }
     }
+    Some(lines)
+}
+
+/// The new `core.hooksPath`, if that is all that differs.
+pub fn hooks_path(before: &[u8], after: &[u8]) -> Option<PathBuf> {
+    let changes = changes(before, after)?;
+    let setting = changes.values().next()?.last().filter(|_| changes.len() == 1)?;
+    setting.is("core", "hookspath").then(|| as_path(setting.bytes()).into())
 }
 
 /// Whether `path`, from beside `file`, goes up and then down, through no link, to a submodule that

@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 
 use pinfold_policy::Kind;
 
-use super::git_config::remedy;
-use super::node::Node;
-use super::walk::{Pass, Walk};
+use super::walk::{Visit, Walk};
+use super::{Rule, WorkTree};
 use crate::git::config::{self, Setting};
 use crate::git::{as_path, index, keys, path_in, pointer_in};
 
@@ -27,9 +26,6 @@ const HOOK_NAMES: [&str; 12] = [
     "p4-",
 ];
 
-/// Those that an editor's `git status` or `git fetch` can run.
-const UNPROMPTED_HOOKS: [&str; 3] = ["post-index-change", "pre-auto-gc", "reference-transaction"];
-
 /// In a git directory, these hold no other.
 const NOT_MODULES: [&str; 5] = ["hooks", "lfs", "logs", "objects", "refs"];
 
@@ -43,33 +39,36 @@ enum Lead {
     Modules(PathBuf),
 }
 
+/// Git may be told to look for hooks in a directory that holds much else. This one holds only hooks.
+pub(super) fn is_only_for_hooks(directory: &Path) -> bool {
+    directory.file_name().is_some_and(|name| name.to_string_lossy().contains("hook"))
+}
+
 impl Walk<'_> {
     pub(super) fn visit_repositories(&mut self) {
         let mut everywhere = Vec::new();
-        for path in &self.scope.clone().git_configs {
-            self.visit_config(Path::new(&path.0), &mut everywhere);
+        for path in &self.scope.git_configs {
+            self.visit_config(Path::new(&path.0), true, &mut everywhere);
         }
         let named: Vec<PathBuf> =
             self.scope.trees.iter().map(|tree| tree.0.clone().into()).collect();
-        let mut leads: Vec<Lead> = self.recorded_trees().into_iter().map(Lead::Tree).collect();
+        let mut leads: Vec<Lead> =
+            self.inspector.recorded_trees().into_iter().map(Lead::Tree).collect();
         for tree in &named {
             // Editors look for repositories one level down, and run git in each.
-            let listing = self.list(tree);
-            let below =
-                listing.iter().filter(|(name, kind)| *kind == Kind::Directory && name != ".git");
-            let below = below.map(|(name, _)| tree.join(name));
-            leads.extend(
-                below.filter(|d| d.join(".git").symlink_metadata().is_ok()).map(Lead::Tree),
-            );
+            for (name, kind) in self.list(tree).iter() {
+                let below = tree.join(name);
+                if *kind == Kind::Directory
+                    && name != ".git"
+                    && self.kind(&below.join(".git")).is_some()
+                {
+                    leads.push(Lead::Tree(below));
+                }
+            }
         }
         leads.extend(named.iter().rev().cloned().map(Lead::Tree));
 
         while let Some(lead) = leads.pop() {
-            let top = match &lead {
-                Lead::Tree(top) | Lead::Repository(_, top) => Some(top),
-                Lead::Modules(_) => None,
-            };
-            self.checkout = top.filter(|top| Some(*top) != named.first()).cloned();
             match lead {
                 Lead::Tree(top) => self.visit_tree(&top, named.contains(&top), &mut leads),
                 Lead::Repository(git, top) => {
@@ -78,27 +77,31 @@ impl Walk<'_> {
                 Lead::Modules(directory) => self.visit_modules(&directory, &mut leads),
             }
         }
-        self.checkout = None;
     }
 
-    fn visit_tree(&mut self, top: &Path, named: bool, leads: &mut Vec<Lead>) {
+    fn visit_tree(&mut self, top: &Path, is_named: bool, leads: &mut Vec<Lead>) {
+        self.tree = None;
         let Some(top) = self.follow(top) else { return };
         if !self.scope.exposes(&top)
-            || *self.peek(&top) != Node::Directory
-            || !self.visited.insert(("tree", top.clone(), PathBuf::new()))
+            || self.kind(&top) != Some(Kind::Directory)
+            || !self.visited.insert(Visit::Tree(top.clone()))
         {
             return;
         }
-        let git_directory = self.visit_dot_git(&top);
-        if git_directory.is_none() && !named {
+        let git = self.visit_dot_git(&top);
+        if git.is_none() && !is_named {
             return;
         }
         // With a HEAD at its top, git takes the tree itself for a git directory if `.git` is broken.
-        if !self.examine(&top.join("HEAD"), |_, now| now.is_void()).is_void() {
+        let head = top.join("HEAD");
+        if self.visit_file(&head, &self.urgent_route(Rule::AbsentOr(None))).is_some()
+            || self.inspector.accepted_link(&head).is_some()
+        {
             leads.push(Lead::Repository(top.clone(), top.clone()));
         }
-        leads.extend(git_directory.map(|git| Lead::Repository(git, top.clone())));
-        for path in &self.scope.clone().listed {
+        leads.extend(git.clone().map(|git| Lead::Repository(git, top.clone())));
+        self.tree = Some(WorkTree { top: top.clone(), git });
+        for path in &self.scope.listed {
             self.visit_listed(&top.join(&path.0));
         }
     }
@@ -106,14 +109,14 @@ impl Walk<'_> {
     /// Returns the git directory that `.git` is, or points to.
     fn visit_dot_git(&mut self, top: &Path) -> Option<PathBuf> {
         let dot_git = self.follow(&top.join(".git"))?;
-        let target =
-            |walk: &mut Self, node: &Node| walk.follow(&top.join(pointer_in(node.content()?)?));
-        let now = self.read(&dot_git);
-        // Where the session can write, the git directory is about to be checked itself.
-        let checked = target(self, &now).is_some_and(|target| self.scope.exposes(&target));
-        match self.examine(&dot_git, |_, now| now.is_void() || checked) {
-            Node::Directory => Some(dot_git),
-            node => target(self, &node),
+        let target = |walk: &mut Self, pointer: &[u8]| walk.follow(&top.join(pointer_in(pointer)?));
+        // It may point anywhere that the session can write, since that place is checked itself.
+        let allowed = self.read(&dot_git).filter(|pointer| {
+            target(self, pointer).is_some_and(|target| self.scope.exposes(&target))
+        });
+        match self.visit_file(&dot_git, &self.urgent_route(Rule::AbsentOr(allowed))) {
+            Some(pointer) => target(self, &pointer),
+            None => (self.kind(&dot_git) == Some(Kind::Directory)).then_some(dot_git),
         }
     }
 
@@ -124,31 +127,33 @@ impl Walk<'_> {
         everywhere: &[Setting],
         leads: &mut Vec<Lead>,
     ) {
-        if *self.peek(git) != Node::Directory
-            || !self.visited.insert(("git", git.into(), top.into()))
+        if self.kind(git) != Some(Kind::Directory)
+            || !self.visited.insert(Visit::Repository { git: git.into(), top: top.into() })
         {
             return;
         }
+        self.tree = Some(WorkTree { top: top.into(), git: Some(git.into()) });
+        let exact = self.urgent_route(Rule::Exact);
         let mut settings = everywhere.to_vec();
-        let (common, switched) = (self.visit_commondir(git), self.has_switched(git));
+        let common = self.visit_commondir(git);
         for directory in [git].into_iter().chain(common.as_deref()) {
-            self.visit_config(&directory.join("config"), &mut settings);
-            self.visit_hooks(&directory.join("hooks"), git, switched);
+            self.visit_config(&directory.join("config"), true, &mut settings);
+            self.visit_hooks(&directory.join("hooks"));
             // The old ways to define a remote.
-            self.visit_all(&directory.join("remotes"));
-            self.visit_all(&directory.join("branches"));
+            self.visit_all(&directory.join("remotes"), &exact);
+            self.visit_all(&directory.join("branches"), &exact);
             leads.push(Lead::Modules(directory.join("modules")));
             self.visit_worktrees(&directory.join("worktrees"), leads);
         }
         leads.extend(common.map(|common| Lead::Repository(common.clone(), common)));
-        self.visit_config(&git.join("config.worktree"), &mut settings);
+        self.visit_config(&git.join("config.worktree"), true, &mut settings);
         self.visit_rebase(git);
 
         for setting in &settings {
             if setting.is("core", "hookspath") && !setting.bytes().is_empty() {
-                self.visit_hooks(&self.absolute(as_path(setting.bytes()), top), git, switched);
+                self.visit_hooks(&self.absolute(as_path(setting.bytes()), top));
             } else if let Some(program) = keys::program(setting) {
-                self.visit_all(&self.absolute(program, top));
+                self.visit_all(&self.absolute(program, top), &exact);
             } else if let Some(remote) = keys::local_repository(setting) {
                 self.visit_remote(&self.absolute(remote, top), leads);
             }
@@ -164,114 +169,87 @@ impl Walk<'_> {
     fn visit_commondir(&mut self, git: &Path) -> Option<PathBuf> {
         let is_linked = git.parent().is_some_and(|parent| parent.ends_with("worktrees"));
         let file = self.follow(&git.join("commondir"))?;
-        let node = self.examine(&file, |_, now| is_linked && now.content() == Some(b"../..\n"));
-        self.follow(&git.join(path_in(node.content()?)))
+        let rule = Rule::AbsentOr(is_linked.then(|| b"../..\n".into()));
+        let content = self.visit_file(&file, &self.urgent_route(rule))?;
+        self.follow(&git.join(path_in(&content)))
     }
 
     /// Adds the settings that are in force to `found`, those of included files too.
-    fn visit_config(&mut self, path: &Path, found: &mut Vec<Setting>) {
-        let (mut pending, mut seen) = (vec![path.to_owned()], HashSet::new());
+    fn visit_config(&mut self, path: &Path, is_urgent: bool, found: &mut Vec<Setting>) {
+        let mut route = self.route(Rule::GitConfig);
+        route.is_urgent = is_urgent;
+        let mut pending = vec![path.to_owned()];
+        let mut seen = HashSet::new();
         while let Some(path) = pending.pop() {
             let Some(real) = self.follow(&path) else { continue };
             // An include is relative to the directory that the file was named in.
             let beside = self.follow(path.parent().unwrap_or(&path)).unwrap_or_default();
-            if *self.peek(&real) == Node::Absent && !self.scope.exposes(&real)
-                || !seen.insert((real.clone(), beside.clone()))
-            {
+            if !seen.insert((real.clone(), beside.clone())) {
                 continue;
             }
-            let (scope, patient) = (self.scope.clone(), self.pass == Pass::Patrol);
-            let node =
-                self.mend(&real, |earlier, now| remedy(&real, earlier, now, &scope, patient));
-            for setting in node.content().and_then(config::parse).into_iter().flatten() {
-                pending.extend(
-                    setting.is_include().then(|| self.absolute(as_path(setting.bytes()), &beside)),
-                );
+            let text = self.visit_file(&real, &route).unwrap_or_default();
+            for setting in config::parse(&text).unwrap_or_default() {
+                if setting.is_include() {
+                    pending.push(self.absolute(as_path(setting.bytes()), &beside));
+                }
                 found.push(setting);
             }
         }
     }
 
-    /// With `switched`, the session has changed branch, and the hooks may be tracked files.
-    fn visit_hooks(&mut self, directory: &Path, git: &Path, switched: bool) {
+    fn visit_hooks(&mut self, directory: &Path) {
         let Some(real) = self.follow(directory) else { return };
-        if !self.visited.insert(("hooks", real.clone(), PathBuf::new())) {
+        if !self.visited.insert(Visit::Hooks(real.clone())) {
             return;
         }
-        if self.scope.exposes(&real) {
-            self.watched.extend(real.parent().map(Path::to_owned));
+        let route = self.urgent_route(Rule::Hook);
+        let is_exposed = self.scope.exposes(&real);
+        if is_exposed && is_only_for_hooks(&real) {
+            return self.visit_all(&real, &route);
         }
-        // Git may be told to look in a directory that holds much else.
-        let dedicated =
-            real.file_name().is_some_and(|name| name.to_string_lossy().contains("hook"));
-        // Holding another branch's hooks now would keep git from switching back.
-        let may_be_tracked = self.pass == Pass::Patrol && !real.iter().any(|part| part == ".git");
-        for name in self.names_in(&real) {
+        let mut names = self.inspector.recorded_names(&real);
+        names.extend(self.list(&real).iter().map(|(name, _)| name.clone()));
+        if is_exposed {
+            self.inspector.guard(&real, &route);
+        }
+        for name in names {
             let text = name.to_string_lossy();
-            let is_hook = dedicated || HOOK_NAMES.iter().any(|start| text.starts_with(start));
-            let can_wait = may_be_tracked && !UNPROMPTED_HOOKS.contains(&&*text);
-            if is_hook && !text.ends_with(".sample") && !(can_wait && switched) {
-                self.tracked_by = can_wait.then(|| git.into());
-                self.visit_all(&real.join(name));
-                self.tracked_by = None;
+            let is_hook = HOOK_NAMES.iter().any(|start| text.starts_with(start));
+            if is_hook || is_only_for_hooks(&real) {
+                self.visit_all(&real.join(name), &route);
             }
         }
     }
 
-    /// Whether another branch is checked out than at the start.
-    fn has_switched(&mut self, git: &Path) -> bool {
-        let mut differs = false;
-        self.examine(&git.join("HEAD"), |_, _| {
-            differs = true;
-            true
-        });
-        differs
-    }
-
-    /// A rebase in the session may use `exec`. One that it leaves for the owner to continue may not.
+    /// These run only if the owner continues a rebase or a cherry-pick that the session left.
     fn visit_rebase(&mut self, git: &Path) {
-        if self.pass == Pass::Patrol {
-            return;
+        self.visit_config(&git.join("sequencer/opts"), false, &mut Vec::new());
+        for (name, rule) in [
+            ("rebase-merge/strategy", Rule::RebaseStrategy),
+            ("rebase-merge/git-rebase-todo", Rule::RebaseSteps),
+        ] {
+            if let Some(file) = self.follow(&git.join(name)) {
+                self.visit_file(&file, &self.route(rule));
+            }
         }
-        self.visit_config(&git.join("sequencer/opts"), &mut Vec::new());
-        if let Some(strategy) = self.follow(&git.join("rebase-merge/strategy")) {
-            self.examine(&strategy, |_, now| {
-                now.is_void() || now.content().is_some_and(keys::is_plain_word)
-            });
-        }
-        let Some(todo) = self.follow(&git.join("rebase-merge/git-rebase-todo")) else { return };
-        self.mend(&todo, |earlier, now| {
-            let Node::File { mode, content } = now else {
-                return (!now.is_void()).then(|| earlier.clone());
-            };
-            let is_new_command = |line: &&[u8]| {
-                let word = line.trim_ascii().split(u8::is_ascii_whitespace).next();
-                matches!(word, Some(b"x" | b"exec"))
-                    && !lines(earlier.content().unwrap_or_default()).any(|known| known == *line)
-            };
-            let rest: Vec<u8> =
-                lines(content).filter(|l| !is_new_command(l)).flatten().copied().collect();
-            (rest != *content).then_some(Node::File { mode: *mode, content: rest })
-        });
     }
 
     fn visit_index(&mut self, git: &Path, top: &Path, leads: &mut Vec<Lead>) {
         let Some(file) = self.follow(&git.join("index")) else { return };
-        if !self.scope.exposes(&file) || self.peek(&file).is_void() {
+        if !self.scope.exposes(&file) || !self.is_file(&file) {
             return;
         }
         let summary = index::summarize(&file);
         if summary.incomplete {
-            self.examine(&file, |_, _| false);
+            self.inspector.inspect(&file, &self.urgent_route(Rule::Exact));
         }
         leads.extend(summary.gitlinks.iter().map(|path| Lead::Tree(top.join(path))));
     }
 
     fn visit_modules(&mut self, directory: &Path, leads: &mut Vec<Lead>) {
+        self.tree = None;
         let Some(real) = self.follow(directory) else { return };
-        if !self.scope.exposes(&real)
-            || !self.visited.insert(("modules", real.clone(), PathBuf::new()))
-        {
+        if !self.scope.exposes(&real) || !self.visited.insert(Visit::Modules(real.clone())) {
             return;
         }
         let listing = self.list(&real);
@@ -279,26 +257,25 @@ impl Walk<'_> {
             listing.iter().any(|(name, kind)| name == wanted && *kind != Kind::Directory)
         };
         let is_repository = has("HEAD") || has("config") || has("commondir");
-        let within = listing.iter().filter(|(name, kind)| match is_repository {
-            true => *kind != Kind::File && !NOT_MODULES.iter().any(|own| name == own),
-            false => *kind != Kind::File,
-        });
-        leads.extend(within.map(|(name, _)| Lead::Modules(real.join(name))));
+        for (name, kind) in listing.iter() {
+            let is_gits_own = is_repository && NOT_MODULES.iter().any(|own| name == own);
+            if *kind != Kind::File && !is_gits_own {
+                leads.push(Lead::Modules(real.join(name)));
+            }
+        }
         leads.extend(is_repository.then(|| Lead::Repository(real.clone(), real)));
     }
 
     fn visit_worktrees(&mut self, directory: &Path, leads: &mut Vec<Lead>) {
         let Some(real) = self.follow(directory) else { return };
-        if !self.scope.exposes(&real)
-            || !self.visited.insert(("worktrees", real.clone(), PathBuf::new()))
-        {
+        if !self.scope.exposes(&real) || !self.visited.insert(Visit::LinkedTrees(real.clone())) {
             return;
         }
         for (name, _) in self.list(&real).iter() {
             let git = self.follow(&real.join(name)).filter(|git| self.scope.exposes(git));
             let Some(git) = git else { continue };
-            let pointer = self.follow(&git.join("gitdir")).map(|file| self.read(&file));
-            let dot_git = pointer.as_ref().and_then(Node::content).map(|c| git.join(path_in(c)));
+            let pointer = self.follow(&git.join("gitdir")).and_then(|file| self.read(&file));
+            let dot_git = pointer.map(|pointer| git.join(path_in(&pointer)));
             leads.extend(
                 dot_git.as_deref().and_then(Path::parent).map(|top| Lead::Tree(top.into())),
             );
@@ -315,10 +292,10 @@ impl Walk<'_> {
                 continue;
             };
             let pointer = self.read(&real);
-            let target = pointer.content().and_then(pointer_in).zip(real.parent());
+            let target = pointer.as_deref().and_then(pointer_in).zip(real.parent());
             let target = target.and_then(|(target, beside)| self.follow(&beside.join(target)));
             let git = target.unwrap_or_else(|| real.clone());
-            if !self.peek(&git.join("HEAD")).is_void() {
+            if self.is_file(&git.join("HEAD")) {
                 leads.push(Lead::Repository(git.clone(), git));
             }
             leads.push(Lead::Tree(real));
@@ -328,8 +305,4 @@ impl Walk<'_> {
     fn absolute(&self, path: &Path, base: &Path) -> PathBuf {
         path.strip_prefix("~").map_or_else(|_| base.join(path), |rest| self.scope.home.join(rest))
     }
-}
-
-fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.split_inclusive(|&byte| byte == b'\n')
 }

@@ -1,18 +1,21 @@
-//! Auto-run files: those that git, Claude or an editor runs later, outside the session.
+//! Auto-run files: those that git, an agent or an editor runs later, outside the session.
 //!
-//! A [`Guard`] records them before a session starts, and holds any change to them: the change goes
-//! to `NAME.pinfold-held`, and the earlier content comes back.
+//! This module says where they are, and which changes to them are harmless. It changes nothing. The
+//! guard in `pinfold-changes` acts on what it says.
 
-#[cfg(any(test, fuzzing))]
-pub(crate) mod fuzz;
 mod git_config;
 mod git_routes;
-mod guard;
-mod hold;
-mod node;
+mod json;
+mod layers;
+mod merge;
+mod rule;
 mod scope;
+mod settings;
 mod walk;
 
-pub use guard::{Guard, Patrol};
-pub use hold::Held;
-pub use scope::Scope;
+pub use git_config::{changed_settings, hooks_path};
+pub use layers::{Layer, LayerKind};
+pub use merge::{Format, OnConflict};
+pub use rule::{Content, LARGEST_JUDGED, Rule, Verdict};
+pub use scope::{Repository, Scope};
+pub use walk::{Inspector, Route, WorkTree, walk};

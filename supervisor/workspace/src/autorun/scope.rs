@@ -24,6 +24,19 @@ pub struct Scope {
     pub(super) elsewhere: Vec<OsText>,
     /// The git configuration that applies to every repository.
     pub(super) git_configs: Vec<OsText>,
+    /// The workspace's, if it has one.
+    #[serde(default)]
+    pub repository: Option<Repository>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Repository {
+    /// The git directory with this work tree's `HEAD` and index.
+    #[serde(with = "os_text")]
+    pub own: PathBuf,
+    /// The one with the objects, the references and the configuration. It is often the same.
+    #[serde(with = "os_text")]
+    pub common: PathBuf,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,11 +92,51 @@ impl Scope {
             listed: texts(listed),
             elsewhere: texts(elsewhere),
             git_configs: texts(git_configs),
+            repository: workspace.git_layout().map(|layout| Repository {
+                own: layout.own.real.clone(),
+                common: layout.common.real.clone(),
+            }),
+        }
+    }
+
+    pub fn workspace(&self) -> &Path {
+        self.trees.first().map_or(Path::new("/"), |tree| Path::new(&tree.0))
+    }
+
+    /// Gives each path the place that `moved` says it has now.
+    pub fn relocate(&mut self, moved: &dyn Fn(&Path) -> PathBuf) {
+        for path in self.trees.iter_mut().chain(&mut self.elsewhere) {
+            path.0 = moved(Path::new(&path.0)).into();
+        }
+        let git = self.repository.iter_mut().flat_map(|git| [&mut git.own, &mut git.common]);
+        for path in self.areas.iter_mut().map(|area| &mut area.path).chain(git) {
+            *path = moved(path);
+        }
+    }
+
+    /// Makes it cover all that `other` does too.
+    pub fn widen(&mut self, other: &Self) {
+        let exposed_by_either = |path: &Path| self.exposes(path) || other.exposes(path);
+        let mut areas: Vec<Area> = self.areas.iter().chain(&other.areas).cloned().collect();
+        areas.retain(|area| area.sealed.is_none() || !exposed_by_either(&area.path));
+        areas.sort_by(|one, other| one.path.cmp(&other.path));
+        areas.dedup();
+        self.areas = areas;
+        let lists = [
+            (&mut self.trees, &other.trees),
+            (&mut self.listed, &other.listed),
+            (&mut self.elsewhere, &other.elsewhere),
+            (&mut self.git_configs, &other.git_configs),
+        ];
+        for (own, others) in lists {
+            let missing: Vec<OsText> =
+                others.iter().filter(|path| !own.contains(path)).cloned().collect();
+            own.extend(missing);
         }
     }
 
     /// Whether `path` is one of those that are listed, or one of git's usual routes.
-    pub(crate) fn lists(&self, path: &Path) -> bool {
+    pub fn lists(&self, path: &Path) -> bool {
         let is_listed =
             |within: &Path| self.listed.iter().any(|listed| within.is_within(&listed.0));
         let mut tails = self.trees.iter().filter_map(|tree| path.strip_prefix(&tree.0).ok());
@@ -112,7 +165,7 @@ impl Scope {
     }
 
     /// Whether the session could have written the real path `path`.
-    pub(super) fn exposes(&self, path: &Path) -> bool {
+    pub fn exposes(&self, path: &Path) -> bool {
         let area = self.areas.iter().rfind(|area| path.is_within(&area.path));
         area.is_some_and(|area| area.sealed.is_none())
     }

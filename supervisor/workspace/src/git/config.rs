@@ -3,6 +3,8 @@
 //! What a session may leave in a repository is decided on this reading, so it must agree with
 //! git's byte for byte. A property test compares the two.
 
+use std::ops::Range;
+
 /// Each setting has its own copy of its header, so a long one over many keys could take terabytes.
 const MOST_HEADER_BYTES: usize = 16 << 20;
 
@@ -35,6 +37,11 @@ impl Setting {
 /// Returns `None` for what git would reject, for a NUL, which git would read as an end, and for what
 /// would take too much memory.
 pub(crate) fn parse(text: &[u8]) -> Option<Vec<Setting>> {
+    Some(parse_with_spans(text)?.into_iter().map(|(setting, _)| setting).collect())
+}
+
+/// Each setting with its place in `text`, from its name to the end of its last line.
+pub(super) fn parse_with_spans(text: &[u8]) -> Option<Vec<(Setting, Range<usize>)>> {
     if text.contains(&0) {
         return None;
     }
@@ -42,6 +49,7 @@ pub(crate) fn parse(text: &[u8]) -> Option<Vec<Setting>> {
     let mut settings = Vec::new();
     let (mut header, mut room) = ((String::new(), None), MOST_HEADER_BYTES);
     while !reader.0.is_empty() {
+        let start = text.len() - reader.0.len();
         match reader.next() {
             b'#' | b';' => while reader.next() != b'\n' {},
             b'[' => header = reader.header()?,
@@ -50,7 +58,8 @@ pub(crate) fn parse(text: &[u8]) -> Option<Vec<Setting>> {
                 let (name, value) = reader.setting(byte)?;
                 let (section, subsection) = header.clone();
                 room = room.checked_sub(section.len() + subsection.as_ref().map_or(0, Vec::len))?;
-                settings.push(Setting { section, subsection, name, value });
+                let span = start..text.len() - reader.0.len();
+                settings.push((Setting { section, subsection, name, value }, span));
             }
             _ => return None,
         }
@@ -72,18 +81,23 @@ pub(crate) fn render<'a>(settings: impl IntoIterator<Item = &'a Setting>) -> Vec
             }
             text.extend(b"]\n");
         }
-        text.extend(format!("\t{}", setting.name).bytes());
-        if let Some(value) = &setting.value {
-            text.extend(b" = ");
-            if value.iter().all(|byte| byte.is_ascii_graphic() && !b"\"\\#;".contains(byte)) {
-                text.extend(value);
-            } else {
-                quote(value, &mut text);
-            }
-        }
-        text.push(b'\n');
+        render_line(setting, &mut text);
     }
     text
+}
+
+/// Writes a setting without its header.
+pub(super) fn render_line(setting: &Setting, text: &mut Vec<u8>) {
+    text.extend(format!("\t{}", setting.name).bytes());
+    if let Some(value) = &setting.value {
+        text.extend(b" = ");
+        if value.iter().all(|byte| byte.is_ascii_graphic() && !b"\"\\#;".contains(byte)) {
+            text.extend(value);
+        } else {
+            quote(value, text);
+        }
+    }
+    text.push(b'\n');
 }
 
 fn quote(bytes: &[u8], text: &mut Vec<u8>) {

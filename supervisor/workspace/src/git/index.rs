@@ -1,9 +1,10 @@
-//! The little that pinfold needs from git's index: nested repositories, tracked `.env` files, and
+//! The little that pinfold needs from git's index: nested repositories, what is tracked at the top, and
 //! whether what is staged has changed.
 //!
 //! A session writes the index, so it is read as a stream, in bounded memory.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
@@ -35,6 +36,8 @@ pub(crate) struct Summary {
     pub(crate) gitlinks: Vec<PathBuf>,
     /// Those with content. A session that adds a hidden `.env` adds an empty one.
     pub(crate) dotenv_files: Vec<PathBuf>,
+    /// The tracked names at the top of the work tree.
+    pub(crate) top_files: BTreeSet<OsString>,
     /// Whether git might find a gitlink in it that this does not list.
     pub(crate) incomplete: bool,
     /// Whether most of it is in another file.
@@ -68,7 +71,7 @@ pub(crate) fn summarize(path: &Path) -> Arc<Summary> {
 }
 
 /// A hash of what is staged. Git rewrites the file whenever it has merely looked at the work tree.
-pub(crate) fn staged(path: &Path) -> Option<[u8; 32]> {
+pub fn staged(path: &Path) -> Option<[u8; 32]> {
     EMPTY_BLOB.into_iter().find_map(|(id_length, empty)| {
         let mut scan = Scan::new(id_length, empty, Some(Sha256::new()));
         scan.file_and_base(path).ok().and(scan.staged).map(|staged| staged.finalize().into())
@@ -226,6 +229,9 @@ impl Scan {
         }
         if is_dotenv(name) && !is_empty && self.summary.dotenv_files.len() < MOST_NAMES {
             self.summary.dotenv_files.push(as_path(name).into());
+        }
+        if !name.contains(&b'/') && self.summary.top_files.len() < MOST_NAMES {
+            self.summary.top_files.insert(as_path(name).into());
         }
         if is_gitlink || self.every_name {
             // Git never writes such a name, but follows one that it finds.

@@ -5,67 +5,98 @@ use std::path::Path;
 use super::as_path;
 use super::config::Setting;
 
-/// Sections in which some key is dangerous, each with the keys that are known not to be. A key
-/// that a later git adds to one of them is guarded until it is listed.
+/// Each section's keys that are known to run nothing and to weaken no check. Every other key is
+/// guarded, so that one which a later git or another tool adds is guarded too. `*` is every key.
+///
+/// Switching `core.filemode` off is guarded. `git init` in an existing repository does so by mistake,
+/// since it tests the mode of `.git/config`, which in a session is a link.
 const HARMLESS: &[(&str, &str)] = &[
+    ("advice", "*"),
+    ("am", "keepcr threeway"),
+    ("apply", "ignorewhitespace whitespace"),
+    ("blame", "coloring date ignorerevsfile markignoredlines showemail showroot"),
+    (
+        "branch",
+        "autosetupmerge autosetuprebase description gh-merge-base github-pr-base-branch \
+         github-pr-owner-number merge rebase sort vscode-merge-base",
+    ),
+    ("checkout", "guess workers"),
+    ("color", "*"),
+    ("column", "*"),
+    ("commit", "cleanup gpgsign status verbose"),
     (
         "core",
         "abbrev autocrlf bare bigfilethreshold checkstat commentchar commentstring commitgraph \
-              compression eol filemode fsync fsyncmethod ignorecase ignorestat \
-              logallrefupdates longpaths multipackindex precomposeunicode preloadindex quotepath \
-              repositoryformatversion safecrlf sparsecheckout sparsecheckoutcone splitindex symlinks \
-              trustctime untrackedcache warnambiguousrefs whitespace",
+         compression eol fsync fsyncmethod ignorecase ignorestat logallrefupdates longpaths \
+         multipackindex precomposeunicode preloadindex quotepath repositoryformatversion safecrlf \
+         sparsecheckout sparsecheckoutcone splitindex symlinks trustctime untrackedcache \
+         warnambiguousrefs whitespace",
     ),
-    (
-        "remote",
-        "fetch followremotehead gh-resolved glab-resolved mirror partialclonefilter promisor \
-                prune prunetags push skipdefaultupdate skipfetchall tagopt",
-    ),
-    ("submodule", "active branch fetchjobs fetchrecursesubmodules ignore recurse shallow"),
     (
         "diff",
         "algorithm binary colormoved colormovedws context funcname ignoresubmodules \
-              indentheuristic mnemonicprefix noprefix renamelimit renames submodule wordregex xfuncname",
+         indentheuristic interhunkcontext mnemonicprefix noprefix relative renamelimit renames \
+         submodule wordregex wserrorhighlight xfuncname",
     ),
-    ("merge", "autostash conflictstyle ff log name renamelimit renames renormalize stat verbosity"),
-    ("pull", "autostash ff rebase"),
-    (
-        "rebase",
-        "abbreviatecommands autosquash autostash backend forkpoint rebasemerges stat updaterefs",
-    ),
-    ("maintenance", "auto autodetach enabled schedule strategy"),
-    ("trailer", "ifexists ifmissing key separators where"),
-    ("transfer", "fsckobjects unpacklimit"),
-    ("commit", "cleanup gpgsign status verbose"),
+    ("difftool", "prompt"),
+    ("extensions", "objectformat partialclone preciousobjects relativeworktrees worktreeconfig"),
+    ("feature", "manyfiles"),
+    ("fetch", "all output parallel prune prunetags recursesubmodules writecommitgraph"),
+    ("filter", "required"),
+    ("format", "numbered pretty signoff subjectprefix"),
     (
         "gc",
         "aggressivedepth aggressivewindow auto autodetach autopacklimit pruneexpire reflogexpire \
-            reflogexpireunreachable writecommitgraph",
+         reflogexpireunreachable writecommitgraph",
     ),
-    ("fetch", "all parallel prune prunetags recursesubmodules writecommitgraph"),
-    ("extensions", "objectformat partialclone preciousobjects relativeworktrees worktreeconfig"),
-    ("http", "lowspeedlimit lowspeedtime postbuffer version"),
-    ("init", "defaultbranch"),
     ("gpg", "format"),
-    ("filter", "required"),
-    ("lfs", "access fetchexclude fetchinclude locksverify repositoryformatversion"),
-    ("difftool", "prompt"),
-    ("mergetool", "keepbackup prompt"),
+    ("grep", "column extendedregexp fullname linenumber patterntype threads"),
     ("help", "autocorrect"),
-    ("format", "numbered pretty signoff subjectprefix"),
+    ("http", "lowspeedlimit lowspeedtime postbuffer version"),
+    ("i18n", "commitencoding logoutputencoding"),
+    ("index", "skiphash sparse threads version"),
+    ("init", "defaultbranch"),
     ("interactive", "singlekey"),
+    ("lfs", "access fetchexclude fetchinclude locksverify repositoryformatversion"),
+    ("log", "abbrevcommit date decorate follow mailmap showroot"),
+    ("maintenance", "auto autodetach enabled schedule strategy"),
+    (
+        "merge",
+        "autostash conflictstyle directoryrenames ff log name renamelimit renames renormalize stat \
+         verbosity",
+    ),
+    ("mergetool", "keepbackup prompt"),
+    ("notes", "displayref mergestrategy rewritemode rewriteref"),
+    (
+        "options",
+        "allow-empty allow-empty-message allow-ff edit mainline no-commit record-origin signoff",
+    ),
+    ("pack", "compression depth threads window windowmemory"),
+    ("pretty", "*"),
+    ("pull", "autostash ff rebase"),
+    ("push", "autosetupremote default followtags"),
+    (
+        "rebase",
+        "abbreviatecommands autosquash autostash backend forkpoint missingcommitscheck rebasemerges \
+         stat updaterefs",
+    ),
     ("receive", "denycurrentbranch denydeletes denynonfastforwards"),
-    ("options", "allow-empty allow-ff edit mainline no-commit record-origin signoff"),
+    (
+        "remote",
+        "fetch followremotehead gh-resolved glab-resolved mirror partialclonefilter promisor prune \
+         prunetags push skipdefaultupdate skipfetchall tagopt",
+    ),
+    ("rerere", "autoupdate enabled"),
+    ("stash", "showincludeuntracked showpatch showstat"),
+    ("status", "aheadbehind branch relativepaths renames short showstash submodulesummary"),
+    ("submodule", "active branch fetchjobs fetchrecursesubmodules ignore recurse shallow"),
+    ("tag", "gpgsign sort"),
+    ("trailer", "ifexists ifmissing key separators where"),
+    ("transfer", "fsckobjects unpacklimit"),
+    ("user", "email name signingkey useconfigonly"),
+    ("versionsort", "suffix"),
+    ("worktree", "guessremote userelativepaths"),
 ];
-
-/// Sections in which every key is guarded.
-const GUARDED: &str = "alias annex browser bundle credential delta fsmonitor git-p4 gitcvs gitweb guitool hook hooks imap \
-    include includeif instaweb man pager promisor protocol remotes safe sendemail sequence ssh svn-remote tar trace2 \
-    uploadarchive uploadpack url web";
-
-/// In any other section, a key whose name ends like this is guarded.
-const SUSPECT_ENDINGS: &str = "cmd command dir driver editor exec helper hook hooks pager path \
-    program proxy script shell tool viewer";
 
 /// The subcommands that an alias may stand for, since no plain option of theirs runs anything.
 const PLAIN_COMMANDS: &str = "add branch checkout commit diff log restore show status switch";
@@ -84,6 +115,8 @@ pub(crate) fn is_guarded(setting: &Setting) -> bool {
     match (section, name) {
         ("submodule", "update") => !listed("checkout merge none rebase", &value),
         ("extensions", "refstorage") => !listed("files reftable", &value),
+        // Git itself writes this one into every new repository.
+        ("core", "filemode") => setting.value.is_some() && value != "true",
         ("options", "strategy") => !is_plain_word(value.as_bytes()),
         ("branch", "mergeoptions") => value.contains('/'),
         ("alias", _) => {
@@ -92,13 +125,9 @@ pub(crate) fn is_guarded(setting: &Setting) -> bool {
                 || value.contains(['"', '\'', '\\'])
                 || value.contains("--o")
         }
-        _ => match HARMLESS.iter().find(|(known, _)| *known == section) {
-            Some((_, harmless)) => !listed(harmless, name),
-            None => {
-                listed(GUARDED, section)
-                    || SUSPECT_ENDINGS.split_ascii_whitespace().any(|end| name.ends_with(end))
-            }
-        },
+        _ => !HARMLESS
+            .iter()
+            .any(|(known, keys)| *known == section && (*keys == "*" || listed(keys, name))),
     }
 }
 
@@ -194,7 +223,7 @@ mod tests {
             "[pull] twohead = ../x",
             "[rebase] instructionFormat = %s%nexec x",
             "[remote \"o\"] url = a/../../proc/self/cwd/x",
-            "[sometool] postCommand = x",
+            "[sometool] colour = red",
         ] {
             assert!(guarded(line), "{line}");
         }
@@ -214,7 +243,8 @@ mod tests {
             "[pull] rebase = true",
             "[push] autoSetupRemote = true",
             "[alias] st = status -sb",
-            "[sometool] colour = red",
+            "[merge] directoryRenames = true",
+            "[color \"diff\"] old = red",
         ] {
             assert!(!guarded(line), "{line}");
         }

@@ -15,6 +15,8 @@ use crate::memo::Memo;
 /// `git worktree add` fails for it.
 const MOST_SEPARATE_MOUNTS: usize = 32;
 
+pub(crate) const HOOKS_ARE_READ_ONLY: Origin = Origin::Automatic("git runs its hooks outside");
+
 /// The name of each linked work tree's git directory, and where the tree is.
 type Linked = Arc<[(OsString, PathBuf)]>;
 
@@ -115,7 +117,7 @@ impl Layout {
             view.protect_by_default(&pointer, &Origin::Automatic("it says where git's files are"));
         }
         if let Some(hooks) = plain(&self.common.real.join("hooks")) {
-            view.protect_by_default(&hooks, &Origin::Automatic("git runs its hooks outside"));
+            view.protect_by_default(&hooks, &HOOKS_ARE_READ_ONLY);
         }
 
         // The session cannot see the other work trees, so `git worktree prune` would delete them.

@@ -19,8 +19,10 @@ use pinfold_fuzz::Target;
 
 const TARGETS: &[Target] = &[
     pinfold_workspace::GIT,
-    pinfold_workspace::AUTORUN,
-    pinfold_workspace::REVIEW,
+    pinfold_changes::AUTORUN,
+    pinfold_changes::SETTINGS,
+    pinfold_changes::GIT_OBJECTS,
+    pinfold_changes::PATCH,
     pinfold_policy::fuzz::PROFILE,
     pinfold_policy::fuzz::HOST,
     pinfold_egress::fuzz::DNS,

@@ -113,9 +113,7 @@ impl<'a> View<'a> {
             (Content::Hidden(Kind::Directory), _) => self.add_memory(at, "755", Rights::List),
             (Content::Hidden(_), _) => self.add_text(at, b""),
             (Content::Text(text), _) => self.add_text(at, text.0.as_bytes()),
-            (Content::Link(target), _) => {
-                self.point(at, Shape::Link(Path::new(&target.0))).map(drop)
-            }
+            (Content::Link(target), _) => self.add_link(at, Path::new(&target.0)),
         }
     }
 
@@ -128,6 +126,15 @@ impl<'a> View<'a> {
         let grant = Grant { place, rights, is_directory, sockets };
         self.placed.push(Placed { at, grant, ours: bind.role == Role::Home, seal: false });
         Ok(())
+    }
+
+    /// Nothing is ever made in a directory of the host's, so there the link is mounted over a file.
+    fn add_link(&mut self, at: &Path, target: &Path) -> io::Result<()> {
+        let point = self.point(at, Shape::Link(target))?;
+        if self.around(at)?.ours {
+            return Ok(());
+        }
+        mount::attach(self.texts.link(target)?, point)
     }
 
     fn add_memory(&mut self, at: &'a Path, mode: &str, rights: Rights) -> io::Result<()> {
@@ -159,15 +166,30 @@ impl<'a> View<'a> {
         Ok(())
     }
 
+    fn around(&self, at: &Path) -> io::Result<&Placed<'a>> {
+        let outer = self.placed.iter().rev().find(|placed| at.is_within(placed.at));
+        outer.ok_or(io::ErrorKind::InvalidInput.into())
+    }
+
     /// Starts from the enclosing mount's descriptor, never from the root: a session that shares
     /// the home could be renaming the directories in between.
     fn point(&self, at: &Path, shape: Shape<'_>) -> io::Result<OwnedFd> {
-        let outer = self.placed.iter().rev().find(|placed| at.is_within(placed.at));
-        let outer = outer.ok_or(io::ErrorKind::InvalidInput)?;
+        let outer = self.around(at)?;
         let within = at.strip_prefix(outer.at).map_err(io::Error::other)?;
         let start = outer.grant.place.as_fd();
         if outer.ours { point::make(start, within, shape) } else { point::find(start, within) }
     }
+}
+
+/// Whether this process, in a mount namespace of its own, may mount a `/proc`.
+pub(super) fn can_mount_proc() -> bool {
+    mount::new(
+        "proc",
+        &[],
+        rustix::mount::MountAttrFlags::MOUNT_ATTR_NODEV
+            | rustix::mount::MountAttrFlags::MOUNT_ATTR_NOEXEC,
+    )
+    .is_ok()
 }
 
 /// Whether something is at `path` with no mount on it.
@@ -194,6 +216,7 @@ pub(super) fn cover_again(
     let cover = match (&entry.content, tree) {
         (_, Some(tree)) => tree.into_mount(),
         (Content::Text(text), _) => texts.file(text.0.as_bytes())?,
+        (Content::Link(target), _) => texts.link(Path::new(&target.0))?,
         (Content::Hidden(Kind::Directory), _) => {
             mount::memory("755").and_then(|m| mount::seal(&m).map(|()| m))?
         }

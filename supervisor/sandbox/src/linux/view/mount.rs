@@ -173,6 +173,14 @@ impl Texts {
         &self.directory
     }
 
+    /// A mount of a new symbolic link. It can be attached on a file.
+    pub(super) fn link(&mut self, target: &Path) -> io::Result<OwnedFd> {
+        self.count += 1;
+        let name = self.count.to_string();
+        rustix::fs::symlinkat(target, &self.directory, &name)?;
+        copy(point::find(self.directory.as_fd(), Path::new(&name))?)
+    }
+
     /// A read-only mount of a new file.
     pub(super) fn file(&mut self, content: &[u8]) -> io::Result<OwnedFd> {
         self.count += 1;

@@ -1,0 +1,152 @@
+//! Holding a review to the same rules as a session, as it is applied.
+//!
+//! A change to a file that is known to be guarded is judged before anything is written. What the new
+//! files themselves make guarded, such as the hooks of a new repository, is found by a check afterwards.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use pinfold_workspace::autorun::{Route, Verdict};
+
+use super::author::Attribution;
+use super::check::{Check, Occasion};
+use super::hold::new_held;
+use super::judge::{Case, Judge};
+use super::passing::route_of;
+use super::record::{Held, Known};
+use super::state::State;
+use super::{Author, Beginning, Report};
+use crate::node::{self, Time};
+use crate::path_map::PathMap;
+use crate::{Change, Node, Placement, Store};
+
+/// If the worker is killed, changes for this long after the start are not taken for the user's.
+const LONGEST_APPLY: Duration = Duration::from_secs(60);
+
+/// While it exists, no session of the repository can start or be checked.
+pub(crate) struct Applying {
+    state: State,
+    id: String,
+    began: Time,
+    routes: PathMap<Route>,
+    to_hold: Vec<Held>,
+    /// The guarded files that pass, or that the user has named.
+    allowed: Vec<Change>,
+    _session_file: File,
+}
+
+impl Applying {
+    pub(crate) fn begin(beginning: &Beginning<'_>) -> io::Result<Self> {
+        let mut state = State::open(beginning.repository, &beginning.directories)?;
+        let began = node::now();
+        let (session_file, routes) = state.begin_session(beginning)?;
+        session_file.set_modified(SystemTime::now() + LONGEST_APPLY)?;
+        let id = beginning.id.into();
+        Ok(Self {
+            state,
+            id,
+            began,
+            routes,
+            to_hold: Vec::new(),
+            allowed: Vec::new(),
+            _session_file: session_file,
+        })
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        &self.state.store
+    }
+
+    /// Returns the changes that are to be written, and the paths of those that are held in full.
+    pub(crate) fn screen(
+        &mut self,
+        changes: Vec<Change>,
+        named: &[PathBuf],
+    ) -> io::Result<(Vec<Change>, Vec<PathBuf>)> {
+        let mut judge = Judge::default();
+        let mut to_write = Vec::new();
+        let mut withheld = Vec::new();
+        for mut change in changes {
+            let [before, after] = [&change.before, &change.after]
+                .map(|it| it.clone().filter(|it| !it.is_directory()));
+            let Some(route) = route_of(&self.routes, &change.path).filter(|_| before != after)
+            else {
+                to_write.push(change);
+                continue;
+            };
+            self.keep_contents(&change)?;
+            let case = Case {
+                path: &change.path,
+                before: before.as_ref(),
+                after: after.as_ref(),
+                route: &route,
+            };
+            let verdict = if named.contains(&change.path) {
+                Verdict::Passes
+            } else {
+                judge.verdict(&self.state, case)
+            };
+            if verdict != Verdict::Passes {
+                let passing = self.state.passing_part(&verdict, case)?;
+                let held = new_held(
+                    &change.path,
+                    passing.clone(),
+                    after,
+                    Author::Session,
+                    &self.routes,
+                    Some(&route),
+                );
+                self.to_hold.push(held);
+                if passing == before {
+                    withheld.push(change.path);
+                    continue;
+                }
+                change.after = passing;
+            }
+            change.placement = self.state.placement_for(&change);
+            self.allowed.push(change.clone());
+            to_write.push(change);
+        }
+        Ok((to_write, withheld))
+    }
+
+    fn keep_contents(&self, change: &Change) -> io::Result<()> {
+        let keep = |path: &Path| self.state.store.add(&pinfold_sys::open_real_file(path)?);
+        if change.before.as_ref().and_then(Node::blob).is_some() {
+            keep(&change.path)?;
+        }
+        if let Placement::FromFile { source, .. } = &change.placement {
+            keep(Path::new(&source.0))?;
+        }
+        Ok(())
+    }
+
+    /// `written` are the paths that were changed, or `None` if the apply was given up.
+    pub(crate) fn finish(mut self, written: Option<&HashSet<PathBuf>>) -> io::Result<Report> {
+        if written.is_some() {
+            for Change { path, after, .. } in std::mem::take(&mut self.allowed) {
+                if let Some(blob) = after.as_ref().and_then(Node::blob) {
+                    self.state.record.tips.note_users_content(blob);
+                }
+                self.state.record.files.set(&path, after.map(Known::unread));
+            }
+            for held in std::mem::take(&mut self.to_hold) {
+                self.state.record.add_held(held);
+            }
+        }
+        let nothing = HashSet::new();
+        let scopes = self.state.run.scopes.clone();
+        let attribution = Attribution { witness: None, since: 0, ended_by: None };
+        let mut check =
+            Check::new(&mut self.state, Occasion::End { since: self.began }, attribution);
+        check.applied = Some(written.unwrap_or(&nothing));
+        for scope in &scopes {
+            check.walk(scope);
+        }
+        let (outcome, routes) = check.finish();
+        self.state.conclude(&[self.id], self.began, outcome, &routes)
+    }
+}

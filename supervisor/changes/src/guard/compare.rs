@@ -1,0 +1,235 @@
+//! What a check does about one path of the host's.
+
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use pinfold_workspace::autorun::{OnConflict, Route, Rule, Verdict, WorkTree};
+
+use super::author::Evidence;
+use super::check::{Check, Occasion};
+use super::hold::Hold;
+use super::judge::Case;
+use super::record::{Known, file_of};
+use super::run::Pending;
+use super::{Author, version_1};
+use crate::Node;
+use crate::node::{self, Found, TICK, Time, change_time, nanoseconds};
+use crate::tree::Scanned;
+
+/// The kernel tells of a write just after it has made it, and the writer may be paused in between.
+const FOR_AN_EVENT_TO_ARRIVE: Duration = Duration::from_millis(50);
+
+/// At a session's end, a file up to this size is read whatever its stamp says.
+const ALWAYS_READ: u64 = 64 << 10;
+
+impl Check<'_> {
+    /// `entry` is what the host has at `path`.
+    pub(super) fn compare(
+        &mut self,
+        path: &Path,
+        entry: Option<&Scanned<'_>>,
+        route: &Route,
+    ) -> io::Result<()> {
+        let recorded = self.state.record.files.get(path);
+        let pending = self.state.run.pending.get(path);
+        let now = match entry {
+            Some(entry) if self.may_hide_a_write(entry) => self.state.look(entry, &[])?,
+            Some(entry) => {
+                self.state.look(entry, &[recorded, pending.and_then(|it| it.known.as_ref())])?
+            }
+            None => None,
+        };
+        if now.as_ref() == recorded {
+            return Ok(());
+        }
+        if now.is_none() && recorded.is_some_and(|known| known.awaits_room) {
+            self.to_restore.insert(path.into());
+            return Ok(());
+        }
+        if file_of(now.as_ref()) == file_of(recorded) {
+            self.state.record.files.set(path, now);
+            return Ok(());
+        }
+        let changed_at =
+            entry.map_or_else(|| removed_at(path), |entry| Ok(change_time(entry.stat)))?;
+        match self.attribute(path, now, changed_at, route)? {
+            Some(change) => self.decide(path, change, route),
+            None => Ok(()),
+        }
+    }
+
+    /// A write through a mapping changes no time if its page is dirty already, and on tmpfs may never do.
+    fn may_hide_a_write(&self, entry: &Scanned<'_>) -> bool {
+        self.occasion != Occasion::Patrol
+            && (entry.stat.st_size as u64 <= ALWAYS_READ
+                || !self.is_older_than_the_run(change_time(entry.stat)))
+            && !self.state.record.layer_over(entry.path).is_some_and(|private| {
+                self.state.run.sessions.iter().all(|session| {
+                    session.seals.get(&private.layer.path).is_some_and(|seal| !seal.was_broken)
+                })
+            })
+    }
+
+    fn is_older_than_the_run(&self, time: Time) -> bool {
+        time < self.state.run.began - nanoseconds(TICK)
+    }
+
+    /// Accepts what the user did. Returns the change, if some of it is not theirs.
+    fn attribute(
+        &mut self,
+        path: &Path,
+        now: Option<Known>,
+        changed_at: Time,
+        route: &Route,
+    ) -> io::Result<Option<Pending>> {
+        let pending = self.state.run.pending.get(path).cloned();
+        if let Some(pending) = &pending
+            && file_of(pending.known.as_ref()) == file_of(now.as_ref())
+        {
+            return Ok(Some(Pending { known: now, ..pending.clone() }));
+        }
+        let Some(author) = self.author_of(path, now.as_ref(), changed_at, route) else {
+            return Ok(None);
+        };
+        let change = |author| Pending { known: now.clone(), author, time: changed_at };
+        match (author, pending) {
+            (Author::User, None) => self.accept_users(path, now.clone(), route),
+            (Author::User, Some(pending)) => {
+                // They saved over a change that was not theirs. Theirs is what differs from that.
+                let [planted, saved, accepted] =
+                    [pending.known.as_ref(), now.as_ref(), self.state.record.files.get(path)]
+                        .map(file_of);
+                let versions = [&planted, &saved, &accepted].map(Option::as_ref);
+                match self.state.merge(route.rule.format(path), versions, OnConflict::KeepOurs)? {
+                    Some(users) if users != saved => {
+                        self.accept_users(path, users.map(Known::unread), route);
+                        return Ok(Some(change(pending.author)));
+                    }
+                    _ => self.accept_users(path, now.clone(), route),
+                }
+            }
+            (author, Some(pending)) if pending.author != author => {
+                return Ok(Some(change(Author::Unknown)));
+            }
+            (author, _) => return Ok(Some(change(author))),
+        }
+        Ok(None)
+    }
+
+    /// `None` if that is not for this check to say.
+    fn author_of(
+        &mut self,
+        path: &Path,
+        now: Option<&Known>,
+        changed_at: Time,
+        route: &Route,
+    ) -> Option<Author> {
+        let run = &self.state.run;
+        let recorded = self.state.record.files.get(path);
+        let is_first_sight = if run.is_from_version_1 {
+            recorded.is_none() && version_1::was_left_out(path)
+        } else {
+            run.guarded.nearest(path).is_none() && run.guarded.beneath(path).next().is_none()
+        };
+        let is_old = self.is_older_than_the_run(changed_at);
+        if is_first_sight
+            && (self.accepts_new_paths || run.is_from_version_1 || is_old || now.is_none())
+        {
+            return Some(Author::User);
+        }
+        if let Some(applied) = self.applied {
+            return applied.contains(path).then_some(Author::Session);
+        }
+        let evidence = Evidence {
+            path,
+            changed_at,
+            is_removal: now.is_none(),
+            has_other_names: now.into_iter().chain(recorded).any(|known| known.has_other_names),
+            is_first_sight,
+        };
+        if let Some(author) = self.attribution.author(self.state, &evidence) {
+            return Some(author);
+        }
+        // A file that the user's new setting or link names is their choice.
+        let is_in_a_workspace =
+            |tree: &WorkTree| run.scopes.iter().any(|scope| scope.workspace() == tree.top);
+        let is_newly_named = recorded.is_none() && (is_first_sight || is_old);
+        if self.user_changed_a_route
+            && is_newly_named
+            && route.tree.as_ref().is_none_or(is_in_a_workspace)
+        {
+            return Some(Author::User);
+        }
+        let is_fresh = node::now() - changed_at < nanoseconds(FOR_AN_EVENT_TO_ARRIVE);
+        if is_fresh && !self.has_waited && self.attribution.naming_witness(self.state).is_some() {
+            self.has_waited = true;
+            std::thread::sleep(FOR_AN_EVENT_TO_ARRIVE);
+            return Some(self.attribution.author(self.state, &evidence).unwrap_or(Author::Unknown));
+        }
+        Some(Author::Unknown)
+    }
+
+    fn accept_users(&mut self, path: &Path, now: Option<Known>, route: &Route) {
+        let node = file_of(now.as_ref());
+        if !self.accepts_new_paths {
+            self.user_changed_a_route |=
+                route.rule == Rule::GitConfig || matches!(node, Some(Node::Link(_)));
+            if let Some(blob) =
+                node.and_then(|node| node.blob()).filter(|_| route.rule != Rule::GitConfig)
+            {
+                self.state.record.tips.note_users_content(blob);
+            }
+        }
+        self.state.record.files.set(path, now);
+        self.state.run.pending.remove(path);
+    }
+
+    /// Lets a change pass, has it held, or leaves it pending.
+    fn decide(&mut self, path: &Path, change: Pending, route: &Route) -> io::Result<()> {
+        let before = file_of(self.state.record.files.get(path));
+        let after = file_of(change.known.as_ref());
+        let is_settled_now = match self.occasion {
+            Occasion::End { since } => change.time >= since - nanoseconds(TICK),
+            Occasion::Patrol => false,
+        };
+        // A file that is gone or empty runs nothing, and may be in the middle of being written.
+        let is_blank =
+            after.as_ref().is_none_or(|node| node.blob().is_some_and(|blob| blob.size == 0));
+        if is_settled_now || (route.is_urgent && !is_blank) {
+            let case = Case { path, before: before.as_ref(), after: after.as_ref(), route };
+            let verdict = self.judge.verdict(self.state, case);
+            if verdict == Verdict::Passes {
+                self.state.record.files.set(path, change.known);
+                self.state.run.pending.remove(path);
+                return Ok(());
+            }
+            if is_settled_now || !self.only_removes(case) {
+                let replacement = self.state.passing_part(&verdict, case)?;
+                let hold =
+                    Hold { found: after, replacement, author: change.author, route: route.clone() };
+                self.queue_hold(path, hold);
+            }
+        }
+        self.state.run.pending.insert(path, change);
+        self.still_pending.insert(path.into());
+        Ok(())
+    }
+
+    fn only_removes(&self, case: Case<'_>) -> bool {
+        match (self.state.content(case.before), self.state.content(case.after)) {
+            (Ok(before), Ok(after)) => case.route.rule.only_removes(&before, &after),
+            _ => false,
+        }
+    }
+}
+
+/// When the nearest directory above an absent path last changed. It was removed no later.
+fn removed_at(path: &Path) -> io::Result<Time> {
+    for directory in path.ancestors().skip(1).filter(|it| it.parent().is_some()) {
+        if let Some(found) = Found::at(directory)? {
+            return Ok(change_time(&found.stat));
+        }
+    }
+    Ok(node::now())
+}

@@ -1,0 +1,307 @@
+//! The changes that wait for their owner: listing them, keeping them and dropping them.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use pinfold_workspace::autorun::{self, Format, LARGEST_JUDGED, OnConflict};
+
+use super::host::ConfigLock;
+use super::record::{Held, Stage, file_of};
+use super::state::State;
+use super::{Author, Guard, Report};
+use crate::node::Found;
+use crate::patch::{self, Side};
+use crate::{Change, Node, Store, WriteError};
+
+/// One held change, as it was when it was listed.
+#[derive(Clone, Debug)]
+pub struct HeldChange {
+    /// It names exactly this version of the change.
+    pub number: u64,
+    pub path: PathBuf,
+    /// Changes of one group, such as the files of a skill, are decided together.
+    pub group: PathBuf,
+    pub author: Author,
+    pub time: SystemTime,
+    /// How many newer changes to the same path are held.
+    pub newer: usize,
+    /// Whether the repository's sessions see it.
+    pub is_in_effect: bool,
+    /// Whether a running session has changed it since a person was last shown it.
+    pub changed_since_shown: bool,
+    pub(crate) before: Option<Node>,
+    pub(crate) after: Option<Node>,
+    pub(crate) format: Format,
+    pub(crate) store: Arc<Store>,
+}
+
+impl HeldChange {
+    pub fn status(&self) -> &'static str {
+        match (&self.before, &self.after) {
+            (None, _) => "added",
+            (_, None) => "removed",
+            _ => "changed",
+        }
+    }
+
+    /// The earlier and the changed content, if both are files of moderate size, or absent.
+    pub fn contents(&self) -> Option<(Vec<u8>, Vec<u8>)> {
+        let read = |node: &Option<Node>| match node {
+            None => Some(Vec::new()),
+            Some(node) => self.store.read(node.blob().filter(|it| it.size <= LARGEST_JUDGED)?).ok(),
+        };
+        read(&self.before).zip(read(&self.after))
+    }
+
+    /// For git's configuration, a line for each setting that it changes.
+    pub fn settings(&self) -> Option<Vec<String>> {
+        let (before, after) = self.contents().filter(|_| self.format == Format::GitConfig)?;
+        autorun::changed_settings(&before, &after)
+    }
+
+    /// As git would show it, with `name` for its path.
+    pub fn patch(&self, name: &Path) -> String {
+        let side = |node: &Option<Node>| {
+            node.as_ref().map(|node| Side::of(node, |blob| self.store.read(blob).ok()))
+        };
+        patch::of(name, side(&self.before).as_ref(), side(&self.after).as_ref()).text
+    }
+
+    /// Whether both have the same content before and after.
+    pub fn is_the_same_edit_as(&self, other: &Self) -> bool {
+        self.before == other.before && self.after == other.after
+    }
+}
+
+#[derive(Debug)]
+pub enum KeepError {
+    /// The user has since changed the same lines or settings of these files. Nothing was kept.
+    Conflicts(Vec<PathBuf>),
+    /// A running session has changed one of them since it was shown. Nothing was kept.
+    Outdated,
+    Failed(io::Error),
+}
+
+impl From<io::Error> for KeepError {
+    fn from(error: io::Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// One repository's held changes. While it exists, nothing else can change them.
+pub struct HeldChanges {
+    state: State,
+}
+
+impl HeldChanges {
+    /// `repository` is its directory in pinfold's state, and `directories` are where it is now.
+    pub fn open(repository: &Path, directories: &[PathBuf]) -> io::Result<Self> {
+        Ok(Self { state: State::open(repository, directories)? })
+    }
+
+    /// Like [`Self::open`], but first settles what lost sessions have left.
+    pub fn recover(repository: &Path, directories: &[PathBuf]) -> io::Result<(Self, Report)> {
+        let report = Guard::recover(repository, directories)?;
+        Ok((Self::open(repository, directories)?, report))
+    }
+
+    /// By path, and for one path the newest first.
+    pub fn list(&mut self) -> io::Result<Vec<HeldChange>> {
+        self.forget_what_the_host_has()?;
+        Ok(self.state.describe(|_| true))
+    }
+
+    /// Notes that a person has seen these.
+    pub fn note_shown(&mut self, numbers: &HashSet<u64>) -> io::Result<()> {
+        for held in self.state.record.held.iter_mut().filter(|held| numbers.contains(&held.number))
+        {
+            held.changed_since_shown = false;
+            if held.stage == Stage::Untold {
+                held.stage = Stage::Listed;
+            }
+        }
+        self.state.save()
+    }
+
+    /// The user may have made the same change themselves, as by checking out a session's commit.
+    fn forget_what_the_host_has(&mut self) -> io::Result<()> {
+        if self.state.run.sessions.is_empty() {
+            let is_there = |held: &Held| {
+                Node::at(&held.path).is_ok_and(|now| now.is_some() && now == held.after)
+            };
+            self.state.record.held.retain(|held| !is_there(held));
+        }
+        self.state.save()
+    }
+
+    /// Makes the changes on the host, all or none. Each is merged with what the user has done to the file
+    /// since. With `overwrite`, the held version replaces a file where the two conflict.
+    pub fn keep(&mut self, numbers: &HashSet<u64>, overwrite: bool) -> Result<(), KeepError> {
+        let chosen: Vec<Held> = self
+            .state
+            .record
+            .held
+            .iter()
+            .filter(|it| numbers.contains(&it.number))
+            .cloned()
+            .collect();
+        if chosen.len() != numbers.len() {
+            return Err(KeepError::Outdated);
+        }
+        let mut locks = Vec::new();
+        let mut changes = Vec::new();
+        let mut conflicts = Vec::new();
+        for held in &chosen {
+            if held.format == Format::GitConfig && Found::at(&held.path)?.is_some() {
+                let busy = || io::Error::other(format!("git has locked {}", held.path.display()));
+                locks.push(ConfigLock::take(&held.path)?.ok_or_else(busy)?);
+            }
+            match self.change_for(held, overwrite)? {
+                Some(change) if change.before == change.after => {}
+                Some(change) => changes.push(change),
+                None => conflicts.push(held.path.clone()),
+            }
+        }
+        if !conflicts.is_empty() {
+            return Err(KeepError::Conflicts(conflicts));
+        }
+        self.state.write_host(changes.clone()).map_err(|error| match error {
+            WriteError::Conflicts(paths) => KeepError::Conflicts(paths),
+            WriteError::Failed(error) | WriteError::Interrupted(error) => KeepError::Failed(error),
+        })?;
+        for change in &changes {
+            match change.after.as_ref().map(Node::blob) {
+                Some(blob) => {
+                    blob.into_iter().for_each(|it| self.state.record.tips.note_users_content(it))
+                }
+                None => self.remove_emptied_group(&change.path, &chosen),
+            }
+        }
+        Ok(self.drop(numbers)?)
+    }
+
+    /// `None` if it conflicts.
+    fn change_for(&self, held: &Held, overwrite: bool) -> io::Result<Option<Change>> {
+        let state = &self.state;
+        let found = Found::at(&held.path)?;
+        let host = found.map(|found| found.node(|file| state.store.add(file))).transpose()?;
+        let host = host.filter(|node| !node.is_directory());
+        // What a running session has put there must not come in under this consent.
+        let is_guarded_now =
+            !state.run.sessions.is_empty() && state.run.guarded.nearest(&held.path).is_some();
+        let is_unchecked = is_guarded_now && host != file_of(state.record.files.get(&held.path));
+        let versions = [held.before.as_ref(), host.as_ref(), held.after.as_ref()];
+        let merged =
+            state.merge(held.format, versions, OnConflict::Fail)?.filter(|_| !is_unchecked);
+        let after = merged.or_else(|| overwrite.then(|| held.after.clone()));
+        Ok(after.map(|after| Change::new(held.path.clone(), host, after)))
+    }
+
+    /// A skill whose files have all been removed leaves no empty directory.
+    fn remove_emptied_group(&mut self, path: &Path, chosen: &[Held]) {
+        let Some(held) = chosen.iter().find(|held| held.path == path) else { return };
+        for directory in path.ancestors().skip(1).take_while(|it| it.starts_with(&held.group)) {
+            let is_a_layer = self.state.record.layers.iter().any(|it| it.layer.path == directory);
+            if is_a_layer || crate::writer::remove_directory(directory).is_err() {
+                return;
+            }
+            self.state.record.files.remove(directory);
+        }
+    }
+
+    /// Forgets the changes. Sessions see the host's files again.
+    pub fn drop(&mut self, numbers: &HashSet<u64>) -> io::Result<()> {
+        self.state.record.held.retain(|held| !numbers.contains(&held.number));
+        for index in 0..self.state.record.layers.len() {
+            let private = &mut self.state.record.layers[index];
+            private.new_directories = Default::default();
+            private.removed_directories = Default::default();
+            if self.state.run.uses_layer(&private.layer.path) {
+                self.state.refresh_layer(index)?;
+            }
+        }
+        self.state.save()
+    }
+}
+
+impl State {
+    /// Describes the chosen changes, and notes that the user is being told of them.
+    pub(super) fn tell_of(&mut self, is_chosen: impl Fn(&Held) -> bool) -> Vec<HeldChange> {
+        let described = self.describe(&is_chosen);
+        for held in self.record.held.iter_mut().filter(|held| is_chosen(held)) {
+            held.changed_since_shown = false;
+            if held.stage != Stage::Unjudged {
+                held.stage = Stage::Told;
+            }
+        }
+        described
+    }
+
+    pub(super) fn describe(&self, is_chosen: impl Fn(&Held) -> bool) -> Vec<HeldChange> {
+        let store = Arc::new(self.store.clone());
+        let mut all: Vec<&Held> = self.record.held.iter().rev().collect();
+        all.sort_by_key(|held| &held.path);
+        let mut described = Vec::new();
+        for versions in all.chunk_by(|one, other| one.path == other.path) {
+            for (newer, held) in versions.iter().enumerate().filter(|(_, held)| is_chosen(held)) {
+                described.push(HeldChange {
+                    number: held.number,
+                    path: held.path.clone(),
+                    group: held.group.clone(),
+                    author: held.author,
+                    time: UNIX_EPOCH + Duration::from_nanos(held.time.unsigned_abs()),
+                    newer,
+                    is_in_effect: newer == 0 && self.is_in_effect(held),
+                    changed_since_shown: held.changed_since_shown && !self.run.sessions.is_empty(),
+                    before: held.before.clone(),
+                    after: held.after.clone(),
+                    format: held.format,
+                    store: store.clone(),
+                });
+            }
+        }
+        self.join_hooks_with_their_setting(&mut described);
+        described
+    }
+
+    fn is_in_effect(&self, held: &Held) -> bool {
+        if held.is_superseded {
+            return false;
+        }
+        match self.record.layer_over(&held.path) {
+            Some(private) => {
+                let host = file_of(self.record.files.get(&held.path));
+                host == held.before || file_of(private.copies.get(&held.path)) == held.after
+            }
+            // The next session gets a layer for a directory that is new at the top.
+            None => self.record.locations.iter().any(|location| {
+                let within = held.path.strip_prefix(&location.path).unwrap_or(Path::new(""));
+                within.iter().count() > 1
+                    && within.as_os_str().as_encoded_bytes().starts_with(b".")
+                    && !within.starts_with(".git")
+            }),
+        }
+    }
+
+    /// To keep `core.hooksPath` and not the hooks that it names would switch all hooks off.
+    fn join_hooks_with_their_setting(&self, changes: &mut [HeldChange]) {
+        for index in 0..changes.len() {
+            let config = &changes[index];
+            let texts = (config.format == Format::GitConfig).then(|| config.contents()).flatten();
+            let Some(hooks) =
+                texts.and_then(|(before, after)| autorun::hooks_path(&before, &after))
+            else {
+                continue;
+            };
+            let names = |group: &Path| {
+                self.record.locations.iter().any(|it| it.path.join(&hooks).starts_with(group))
+            };
+            if let Some(other) = changes.iter().find(|other| names(&other.group)) {
+                changes[index].group = other.group.clone();
+            }
+        }
+    }
+}

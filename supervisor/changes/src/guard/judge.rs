@@ -1,0 +1,143 @@
+//! Whether a session's change to an auto-run file passes to the host with no question.
+//!
+//! It does if its rule finds it harmless, or if the content comes from a commit that the user had.
+
+use std::io;
+use std::path::Path;
+
+use pinfold_workspace::autorun::{Repository, Route, Rule, Verdict, WorkTree};
+
+use super::record::file_of;
+use super::state::State;
+use crate::git::{History, Mirror, Runner};
+use crate::{Git, Node};
+
+/// It starts git when that is first needed, and keeps it for the further changes of one check.
+#[derive(Default)]
+pub(super) struct Judge {
+    users_history: Option<Reader>,
+    whole_history: Option<Reader>,
+}
+
+struct Reader {
+    history: History,
+    _scratch: tempfile::TempDir,
+}
+
+/// One change to a file or a link.
+#[derive(Clone, Copy)]
+pub(super) struct Case<'a> {
+    pub(super) path: &'a Path,
+    pub(super) before: Option<&'a Node>,
+    pub(super) after: Option<&'a Node>,
+    pub(super) route: &'a Route,
+}
+
+impl Judge {
+    pub(super) fn verdict(&mut self, state: &State, case: Case<'_>) -> Verdict {
+        let Case { path, before, after, route } = case;
+        let Some(scope) = state.run.scopes.iter().find(|scope| scope.exposes(path)) else {
+            return Verdict::Held;
+        };
+        // What cannot be read cannot be shown to be harmless, so each error here holds the change.
+        let verdict = match (state.content(before), state.content(after)) {
+            (Ok(before), Ok(after)) => route.rule.judge(path, &before, &after, scope),
+            _ => Verdict::Held,
+        };
+        let Some(tree) = route.tree.as_ref().filter(|_| verdict != Verdict::Passes) else {
+            return verdict;
+        };
+        let Some(within) = path.strip_prefix(&tree.top).ok().filter(|it| can_be_tracked(it)) else {
+            return verdict;
+        };
+        // Claude copies the workspace's local settings into each work tree that it makes.
+        let original = file_of(state.record.files.get(&scope.workspace().join(within)));
+        let is_a_copy = tree.top != scope.workspace()
+            && matches!(route.rule, Rule::Listed(_))
+            && before.is_none()
+            && original
+                .is_some_and(|it| it.blob().is_some() && it.blob() == after.and_then(Node::blob));
+        let is_users = is_a_copy
+            || scope.repository.as_ref().is_some_and(|repository| {
+                self.is_from_a_commit(state, repository, tree, within, case).unwrap_or(false)
+            });
+        if is_users { Verdict::Passes } else { verdict }
+    }
+
+    fn is_from_a_commit(
+        &mut self,
+        state: &State,
+        repository: &Repository,
+        tree: &WorkTree,
+        within: &Path,
+        case: Case<'_>,
+    ) -> io::Result<bool> {
+        if let Some(after) = case.after {
+            return self.is_committed(state, repository, within, after);
+        }
+        // Every commit lacks an untracked file, and the first one lacks nearly all. So a removal passes
+        // only if the file was committed, and the session has gone to a commit that lacks it.
+        let Some((before, own)) = case.before.zip(tree.git.clone()) else { return Ok(false) };
+        if !own.starts_with(&repository.common)
+            || !self.is_committed(state, repository, within, before)?
+        {
+            return Ok(false);
+        }
+        let scratch = state.scratch()?;
+        let (mirror, runner) = mirror_of(state, repository, scratch.path())?;
+        mirror.copy_references(&Repository { own, common: repository.common.clone() })?;
+        let runner = runner.with("GIT_DIR", mirror.own());
+        let head = runner.ask(&["rev-parse", "--quiet", "--verify", "HEAD"])?;
+        match (head.and_then(|id| id.0.into_string().ok()), &mut self.users_history) {
+            (Some(head), Some(reader)) => reader.history.explains_absence(within, &head),
+            _ => Ok(false),
+        }
+    }
+
+    fn is_committed(
+        &mut self,
+        state: &State,
+        repository: &Repository,
+        within: &Path,
+        node: &Node,
+    ) -> io::Result<bool> {
+        let open = || state.store.open(node.blob().ok_or(io::ErrorKind::InvalidInput)?);
+        let users = history(&mut self.users_history, state, repository, || state.users_tips())?;
+        if users.has(within, node, &open)? {
+            return Ok(true);
+        }
+        if !node.blob().is_some_and(|blob| state.record.tips.is_users_content(blob)) {
+            return Ok(false);
+        }
+        let all_tips = || Ok(state.read_tips(repository)?.into_iter().collect());
+        history(&mut self.whole_history, state, repository, all_tips)?.has(within, node, &open)
+    }
+}
+
+fn can_be_tracked(within: &Path) -> bool {
+    within.iter().all(|name| name != ".git")
+}
+
+fn history<'r>(
+    slot: &'r mut Option<Reader>,
+    state: &State,
+    repository: &Repository,
+    tips: impl FnOnce() -> io::Result<Vec<String>>,
+) -> io::Result<&'r mut History> {
+    let reader = match slot.take() {
+        Some(reader) => reader,
+        None => {
+            let scratch = state.scratch()?;
+            let (mirror, runner) = mirror_of(state, repository, scratch.path())?;
+            mirror.borrow_objects(&[&repository.common.join("objects")])?;
+            Reader { history: History::open(&runner, tips()?)?, _scratch: scratch }
+        }
+    };
+    Ok(&mut slot.insert(reader).history)
+}
+
+fn mirror_of(state: &State, repository: &Repository, at: &Path) -> io::Result<(Mirror, Runner)> {
+    let mirror = Mirror::create(at, Mirror::storage_of(repository)?)?;
+    let runner = mirror.runner(&Git::or_the_systems(state.run.git.as_ref())?);
+    Ok((mirror, runner))
+}

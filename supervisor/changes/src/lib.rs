@@ -1,0 +1,29 @@
+//! A session's changes, and how they reach the host.
+//!
+//! Three parts serve everything here: the [`Store`] of file contents, a set of [`Change`]s between two
+//! states of a tree, and the [`Writer`] that makes such a set real. The [`guard`] uses them for auto-run
+//! files, and a [`review`] for a whole workspace.
+
+mod blob;
+mod change;
+mod git;
+pub mod guard;
+mod location;
+mod node;
+mod patch;
+mod path_map;
+pub mod review;
+mod state_file;
+mod store;
+mod tree;
+mod writer;
+
+pub use blob::Blob;
+pub use change::{Change, Placement};
+pub use git::Git;
+pub use location::{FileId, Location};
+pub use node::Node;
+pub use store::Store;
+pub use writer::{WriteError, Writer};
+#[cfg(any(test, fuzzing))]
+pub use {git::fuzz::GIT_OBJECTS, guard::fuzz::AUTORUN, guard::fuzz::SETTINGS, patch::fuzz::PATCH};

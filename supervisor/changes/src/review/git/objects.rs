@@ -1,0 +1,81 @@
+//! Bringing a session's objects into the user's repository, as a pack that git checks.
+
+use std::collections::BTreeSet;
+use std::io::{self, Seek};
+
+use super::GitPlan;
+use crate::git::{Runner, ids_in, input_file, printed};
+
+impl GitPlan {
+    /// It only adds, so it does no harm if the rest of the apply then fails.
+    pub(in crate::review) fn import_objects(&self) -> io::Result<()> {
+        let references = self.updates.iter().filter_map(|update| update.new.as_ref());
+        let stashes = self.stashes.iter().map(|(id, _)| id);
+        let wanted: BTreeSet<&String> =
+            references.chain(&self.head.id).chain(stashes).chain(self.index.ids()).collect();
+
+        // A `git gc` outside may have dropped old objects that the session's commits build on.
+        let had =
+            self.users.ids.values().filter(|id| !wanted.contains(id)).map(|id| format!("^{id}"));
+        let lines = wanted.iter().map(|id| id.to_string()).chain(had);
+        let list = ["rev-list", "--objects", "--no-object-names", "--missing=allow-any", "--stdin"];
+        let mut ids: BTreeSet<String> = ids_in(&self.run(&self.session, &list, lines)?).collect();
+        // The state of an unfinished rebase, or of a new work tree, may name any of the session's own.
+        ids.extend(self.own_objects()?);
+
+        let answers = self.run(&self.host, &["cat-file", "--batch-check"], ids.into_iter())?;
+        let absent =
+            answers.split(|&byte| byte == b'\n').filter(|line| line.ends_with(b" missing"));
+        let absent: Vec<String> = absent.flat_map(ids_in).collect();
+        if !absent.is_empty() {
+            self.send_pack(&absent)?;
+        }
+        // The pack is indexed by what it really holds, so a forged object leaves a gap that shows here.
+        let check = [
+            "rev-list",
+            "--objects",
+            "--quiet",
+            "--missing=allow-promisor",
+            "--stdin",
+            "--not",
+            "--all",
+        ];
+        self.run(&self.host, &check, wanted.into_iter().cloned()).map(drop)
+    }
+
+    /// Those in the mirror itself, without the ones that it borrows.
+    fn own_objects(&self) -> io::Result<Vec<String>> {
+        let (alternates, hidden) = (
+            self.session_objects.join("info/alternates"),
+            self.session_objects.join("info/unused"),
+        );
+        std::fs::rename(&alternates, &hidden)?;
+        let listed = self.session.run(&[
+            "cat-file",
+            "--batch-all-objects",
+            "--unordered",
+            "--batch-check=%(objectname)",
+        ]);
+        std::fs::rename(hidden, alternates)?;
+        Ok(ids_in(&listed?).collect())
+    }
+
+    fn send_pack(&self, ids: &[String]) -> io::Result<()> {
+        let mut pack = tempfile::tempfile_in(self.scratch.path())?;
+        let input = input_file(self.scratch.path(), (ids.join("\n") + "\n").as_bytes())?;
+        let mut packing = self.session.command(&["pack-objects", "--quiet", "--stdout"]);
+        printed(packing.stdin(input).stdout(pack.try_clone()?).output()?)?;
+        pack.rewind()?;
+        self.host.run_on(&["index-pack", "--stdin"], pack).map(drop)
+    }
+
+    fn run(
+        &self,
+        git: &Runner,
+        arguments: &[&str],
+        lines: impl Iterator<Item = String>,
+    ) -> io::Result<Vec<u8>> {
+        let input: String = lines.map(|line| line + "\n").collect();
+        git.run_on(arguments, input_file(self.scratch.path(), input.as_bytes())?)
+    }
+}

@@ -1,0 +1,376 @@
+//! Deciding what a review's commits, branches and staged files become in the user's repository.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use pinfold_policy::Caller;
+use pinfold_policy::os_text::OsText;
+
+use super::Checkout;
+use super::index::IndexChanges;
+use super::references::{BRANCHES, Head, Name, References, Update, short};
+use crate::git::{Mirror, Runner, ids_in, input_file, is_same_as_blob, text_of};
+use crate::review::Review;
+use crate::review::overlay::link_files;
+use crate::{Git, Node};
+
+/// So many of a review's commits are listed.
+const MOST_LISTED: usize = 1000;
+
+pub struct Commit {
+    pub id: String,
+    pub subject: String,
+}
+
+/// A branch or a tag of the session's that arrives under another name, since the user's has moved too.
+#[derive(Debug)]
+pub struct Beside {
+    pub name: String,
+    pub arrives_as: String,
+}
+
+pub(in crate::review) struct GitPlan {
+    pub(in crate::review) number: usize,
+    pub(in crate::review) checkout: Checkout,
+    pub(in crate::review) updates: Vec<Update>,
+    pub(in crate::review) beside: Vec<Beside>,
+    /// Where the session left `HEAD`.
+    pub(in crate::review) head: Head,
+    pub(in crate::review) course: Course,
+    pub(super) index: IndexChanges,
+    /// The session's new stashes, the oldest first.
+    pub(super) stashes: Vec<(String, OsText)>,
+    /// The user's repository, and the session's through its mirror.
+    pub(in crate::review) host: Runner,
+    pub(super) session: Runner,
+    pub(super) session_objects: PathBuf,
+    pub(super) base: References,
+    pub(super) users: References,
+    pub(in crate::review) scratch: tempfile::TempDir,
+}
+
+/// What becomes of the user's `HEAD`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::review) enum Course {
+    /// The session did not move its own.
+    Unmoved,
+    /// It goes where the session's went, and the files with it.
+    Follows,
+    /// The user has moved it too. It stays, and what the session committed arrives only in its branch.
+    Stays,
+}
+
+/// A path as the session's last commit has it: its mode and id, or `None` if that lacks it.
+pub(in crate::review) type Committed = HashMap<PathBuf, Option<(u32, String)>>;
+
+impl Review {
+    /// With `keeps_head`, the user's `HEAD` stays whatever they did. `label` goes into new names.
+    pub(in crate::review) fn plan_git(
+        &self,
+        number: usize,
+        caller: &Caller,
+        label: &str,
+        keeps_head: bool,
+    ) -> io::Result<GitPlan> {
+        let checkout = self.checkouts[number].clone();
+        let git = Git::or_the_systems(self.git.as_ref())?;
+        let scratch = tempfile::tempdir_in(&self.directory)?;
+        let mirror = self.mirror_session(&checkout, &scratch.path().join("session"))?;
+        let session = mirror.runner(&git);
+        let base_mirror = Mirror::at(&self.git_base(number));
+        let base_runner = base_mirror.runner(&git).with("GIT_OBJECT_DIRECTORY", mirror.objects());
+        let host = git.in_repository(&checkout.git.own, &checkout.top, caller);
+
+        let (base, theirs, users) = (
+            References::read(&base_runner)?,
+            References::read(&session)?,
+            References::read(&host)?,
+        );
+        let is_known =
+            |id: &String| base.stashes.iter().chain(&users.stashes).any(|(known, _)| known == id);
+        let mut plan = GitPlan {
+            number,
+            updates: Vec::new(),
+            beside: Vec::new(),
+            head: theirs.head.clone(),
+            course: Course::Unmoved,
+            index: IndexChanges::default(),
+            stashes: theirs.stashes.iter().rev().filter(|(id, _)| !is_known(id)).cloned().collect(),
+            host,
+            session,
+            session_objects: mirror.objects(),
+            base,
+            users,
+            scratch,
+            checkout,
+        };
+        plan.course = plan.choose_course(&theirs, keeps_head, self)?;
+        plan.plan_references(&theirs, label, keeps_head, self)?;
+        let staged_in =
+            |mirror: &Mirror| pinfold_workspace::git::staged(&mirror.own().join("index"));
+        if plan.course != Course::Stays && staged_in(&mirror) != staged_in(&base_mirror) {
+            plan.index = IndexChanges::between(&base_runner, &plan.session, &plan.host, |path| {
+                self.copy_of(&plan.checkout.top.join(path))
+                    .and_then(|it| it.symlink_metadata().ok())
+                    .map(|it| it.len())
+            })?;
+        }
+        Ok(plan)
+    }
+
+    /// The session's objects are linked into the mirror, without the `info` by which they could lead to
+    /// another repository's.
+    fn mirror_session(&self, checkout: &Checkout, at: &Path) -> io::Result<Mirror> {
+        let copy = self.copy_of_git(checkout)?;
+        let mirror = Mirror::create(at, Mirror::storage_of(&checkout.git)?)?;
+        mirror.copy_references(&copy)?;
+        mirror.copy_index(&copy)?;
+        let objects = checkout.git.common.join("objects");
+        let overlay = self.overlays.iter().position(|overlay| overlay.path == objects);
+        let written = overlay.map_or(copy.common.join("objects"), |number| self.upper_of(number));
+        link_files(&written, &mirror.objects(), |within| !within.starts_with("info"))?;
+        let lower = overlay.map(|number| self.lower_of(number)).filter(|lower| *lower != objects);
+        mirror.borrow_objects(
+            &lower.iter().chain([&objects]).map(PathBuf::as_path).collect::<Vec<_>>(),
+        )?;
+        Ok(mirror)
+    }
+}
+
+/// What becomes of one reference that the session has changed.
+enum Fate {
+    Unchanged,
+    Moves,
+    ArrivesBeside,
+}
+
+impl GitPlan {
+    fn choose_course(
+        &self,
+        theirs: &References,
+        keeps_head: bool,
+        review: &Review,
+    ) -> io::Result<Course> {
+        let (base, users) = (&self.base.head, &self.users.head);
+        if theirs.head == *base && !self.checkout.has_unknown_base && !keeps_head {
+            return Ok(Course::Unmoved);
+        }
+        // An apply that was cut short may have moved the branch, and not yet `HEAD`.
+        let has_their_id =
+            users.branch.as_ref().is_some_and(|it| theirs.ids.get(it) == users.id.as_ref());
+        let is_unmoved =
+            users == base || *users == theirs.head || (users.branch == base.branch && has_their_id);
+        let gets_the_branch = match &theirs.head.branch {
+            None => true,
+            Some(branch) => {
+                self.users.ids.get(branch) == theirs.ids.get(branch)
+                    && !self.is_in_use_elsewhere(branch, review)
+                    || matches!(self.fate_of(branch, theirs, true, review)?, Fate::Moves)
+            }
+        };
+        let follows =
+            is_unmoved && gets_the_branch && !keeps_head && !self.checkout.has_unknown_base;
+        Ok(if follows { Course::Follows } else { Course::Stays })
+    }
+
+    /// Whether a work tree outside the review has the branch checked out.
+    fn is_in_use_elsewhere(&self, branch: &Name, review: &Review) -> bool {
+        self.users.head.branch.as_ref() != Some(branch)
+            && self
+                .users
+                .checked_out
+                .get(branch)
+                .is_some_and(|tree| !tree.starts_with(review.workspace()))
+    }
+
+    fn fate_of(
+        &self,
+        name: &Name,
+        theirs: &References,
+        head_follows: bool,
+        review: &Review,
+    ) -> io::Result<Fate> {
+        let (base, new, old) =
+            (self.base.ids.get(name), theirs.ids.get(name), self.users.ids.get(name));
+        // A branch that moved under a work tree would make all its files look changed.
+        let is_fixed = self.is_in_use_elsewhere(name, review)
+            || (!head_follows && self.users.head.branch.as_ref() == Some(name));
+        let is_a_tag = name.starts_with(b"refs/tags/");
+        let moves = match (old, new) {
+            _ if new == base || new == old => return Ok(Fate::Unchanged),
+            (_, None) if is_fixed || old != base => return Ok(Fate::Unchanged),
+            (_, None) => true,
+            (None, Some(_)) => self.users.has_room_for(name),
+            _ if old == base => true,
+            (Some(old), Some(new)) if !is_a_tag && self.is_ancestor(new, old)? => {
+                return Ok(Fate::Unchanged);
+            }
+            (Some(old), Some(new)) => !is_a_tag && self.is_ancestor(old, new)?,
+        };
+        Ok(if moves && !is_fixed {
+            Fate::Moves
+        } else if name.starts_with(b"refs/remotes/") {
+            // The next fetch says where the remote's branch is.
+            Fate::Unchanged
+        } else {
+            Fate::ArrivesBeside
+        })
+    }
+
+    fn is_ancestor(&self, older: &str, newer: &str) -> io::Result<bool> {
+        Ok(self.session.ask(&["merge-base", "--is-ancestor", older, newer])?.is_some())
+    }
+
+    /// With `keeps_head`, the session's own branch is left to the caller.
+    fn plan_references(
+        &mut self,
+        theirs: &References,
+        label: &str,
+        keeps_head: bool,
+        review: &Review,
+    ) -> io::Result<()> {
+        let names: BTreeSet<Name> =
+            self.base.ids.keys().chain(theirs.ids.keys()).cloned().collect();
+        for name in
+            names.iter().filter(|name| !keeps_head || theirs.head.branch.as_ref() != Some(name))
+        {
+            let new = theirs.ids.get(name).cloned();
+            match (self.fate_of(name, theirs, self.course == Course::Follows, review)?, new) {
+                (Fate::Moves, new) => self.updates.push(Update {
+                    name: name.clone(),
+                    old: self.users.ids.get(name).cloned(),
+                    new,
+                }),
+                (Fate::ArrivesBeside, Some(id)) => self.put_beside(name, id, label),
+                _ => {}
+            }
+        }
+        let detached = theirs.head.id.clone().filter(|_| theirs.head.branch.is_none());
+        if let Some(id) = detached.filter(|_| {
+            self.course == Course::Stays && !keeps_head && theirs.head != self.base.head
+        }) {
+            self.put_beside(&[BRANCHES, b"detached"].concat(), id, label);
+        }
+        Ok(())
+    }
+
+    fn put_beside(&mut self, name: &[u8], id: String, label: &str) {
+        let beside = self.users.name_beside(name, label, &id);
+        self.beside.push(Beside { name: short(name), arrives_as: short(&beside) });
+        if self.users.ids.insert(beside.clone(), id.clone()).is_none() {
+            self.updates.push(Update { name: beside, old: None, new: Some(id) });
+        }
+    }
+
+    /// How many things it would change.
+    pub(in crate::review) fn count(&self) -> usize {
+        let moves_head = self.course == Course::Follows && self.users.head != self.head;
+        self.updates.len()
+            + self.stashes.len()
+            + usize::from(moves_head)
+            + usize::from(!self.index.is_empty())
+    }
+
+    /// The branch that has the session's last commit, under the name that it arrives with.
+    pub(in crate::review) fn branch_of_head(&self) -> Option<String> {
+        let name = self.head.branch.as_deref().map_or("detached".into(), short);
+        let beside = self.beside.iter().find(|beside| beside.name == name);
+        let has_moved =
+            self.updates.iter().any(|update| Some(&update.name) == self.head.branch.as_ref());
+        beside.map(|beside| beside.arrives_as.clone()).or(has_moved.then_some(name))
+    }
+
+    /// Whether a new branch could have this name.
+    pub(in crate::review) fn has_room_for(&self, name: &[u8]) -> bool {
+        self.users.has_room_for(name)
+    }
+
+    /// The commits that the session made or fetched into its branches, the oldest first.
+    pub(in crate::review) fn commits(&self) -> io::Result<Vec<Commit>> {
+        let branches = self.updates.iter().filter(|update| update.name.starts_with(BRANCHES));
+        let new = branches.filter_map(|update| update.new.clone()).chain(self.head.id.clone());
+        let old = self.base.ids.values().chain(&self.base.head.id).map(|id| format!("^{id}"));
+        let input = input_file(
+            self.scratch.path(),
+            new.chain(old).map(|line| line + "\n").collect::<String>().as_bytes(),
+        )?;
+        let most = format!("--max-count={MOST_LISTED}");
+        let arguments = [
+            "rev-list",
+            "--ignore-missing",
+            "--no-commit-header",
+            "--format=%H %<(200,trunc)%s",
+            "--reverse",
+            &most,
+            "--stdin",
+        ];
+        let log = self.session.run_on(&arguments, input)?;
+        let commit = |line: &[u8]| {
+            let id = ids_in(line).next()?;
+            Some(Commit {
+                subject: String::from_utf8_lossy(line[id.len()..].trim_ascii()).into(),
+                id,
+            })
+        };
+        Ok(log.split(|&byte| byte == b'\n').filter_map(commit).collect())
+    }
+
+    /// The paths that differ between the session's last commit and the one that it started from.
+    pub(in crate::review) fn committed(&self) -> io::Result<Committed> {
+        let empty =
+            self.session.ask(&["hash-object", "-t", "tree", "/dev/null"])?.unwrap_or_default();
+        let [old, new] = [&self.base.head.id, &self.head.id]
+            .map(|id| id.as_ref().map_or(empty.0.clone(), Into::into));
+        let raw = self.session.run(&[
+            "diff-tree".into(),
+            "-r".into(),
+            "-z".into(),
+            "--no-renames".into(),
+            old,
+            new,
+        ])?;
+        let fields: Vec<&[u8]> = raw.split(|&byte| byte == 0).collect();
+        let mut committed = Committed::new();
+        // An entry is ":OLD-MODE NEW-MODE OLD-ID NEW-ID STATUS", and then its path.
+        for [entry, path] in fields.as_chunks().0 {
+            let entry = String::from_utf8_lossy(entry);
+            let [_, mode, _, id, _] = entry.split(' ').collect::<Vec<_>>()[..] else { continue };
+            let mode = u32::from_str_radix(mode, 8).ok().filter(|mode| *mode != 0);
+            let within = PathBuf::from(text_of(path).0);
+            if within.components().all(|part| matches!(part, std::path::Component::Normal(_))) {
+                committed
+                    .insert(self.checkout.top.join(within), mode.map(|mode| (mode, id.into())));
+            }
+        }
+        Ok(committed)
+    }
+
+    /// Whether `path` is part of the session's work that the user's work tree does not get.
+    pub(in crate::review) fn is_left_to_the_branch(
+        &self,
+        committed: &Committed,
+        path: &Path,
+        node: Option<&Node>,
+        source: &Path,
+    ) -> io::Result<bool> {
+        Ok(self.checkout.is_unfinished_work(path)
+            || is_as_committed(committed, path, node, source)?)
+    }
+}
+
+/// Whether the private version has at `path` just what the session committed. `source` is its file there.
+pub(in crate::review) fn is_as_committed(
+    committed: &Committed,
+    path: &Path,
+    node: Option<&Node>,
+    source: &Path,
+) -> io::Result<bool> {
+    match (committed.get(path), node.filter(|node| !node.is_directory())) {
+        (Some(None), None) => Ok(true),
+        (Some(Some((mode, id))), Some(node)) => {
+            is_same_as_blob(node, &|| pinfold_sys::open_real_file(source), *mode, id)
+        }
+        _ => Ok(false),
+    }
+}

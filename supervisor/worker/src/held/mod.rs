@@ -1,0 +1,100 @@
+//! What the user and the audit log are told of held changes.
+
+mod notice;
+mod question;
+
+use std::path::Path;
+
+use pinfold_changes::guard::{Author, HeldChange, KeepError, Report};
+use pinfold_policy::{Caller, Refusal, printable};
+use pinfold_transcript::Secrets;
+
+pub(crate) use self::notice::unchecked;
+use crate::audit::What;
+
+/// A session can make files without end. Beyond these, a group stands for its files in the audit log.
+const MOST_AUDITED: usize = 200;
+
+/// Puts things into words for one caller in one workspace.
+#[derive(Clone, Copy)]
+pub(crate) struct Wording<'a> {
+    pub(crate) caller: &'a Caller,
+    pub(crate) workspace: &'a Path,
+}
+
+impl Wording<'_> {
+    pub(crate) fn show(&self, path: &Path) -> String {
+        self.caller.show(path.strip_prefix(self.workspace).unwrap_or(path))
+    }
+
+    /// `path` as one word of a command that the user may copy.
+    fn argument(&self, path: &Path) -> String {
+        let within = path.strip_prefix(self.workspace).unwrap_or(path);
+        let text = printable(&within.to_string_lossy());
+        let text = if text.starts_with('-') { format!("./{text}") } else { text };
+        shlex::try_quote(&text).map(String::from).unwrap_or_default()
+    }
+
+    /// All that a check has found.
+    pub(crate) fn report(&self, report: &Report) -> Vec<String> {
+        self.held(&report.held).into_iter().chain(self.troubles(report)).collect()
+    }
+
+    pub(crate) fn not_kept(&self, error: KeepError) -> Refusal {
+        match error {
+            KeepError::Conflicts(paths) => Refusal::new(
+                format!(
+                    "nothing was kept: you have changed the same lines since{}",
+                    self.list(&paths)
+                ),
+                "compare them with `pinfold held --diff`; `pinfold keep --force` replaces your version",
+            ),
+            KeepError::Outdated => Refusal::new(
+                "nothing was kept: a running session has changed it since it was shown",
+                "read it again with `pinfold held --diff`",
+            ),
+            KeepError::Failed(error) => Refusal::new(
+                format!("nothing was kept: {error}"),
+                "mend that, and use `pinfold keep`",
+            ),
+        }
+    }
+}
+
+/// The changes that are decided together, in the order of their paths.
+pub(crate) fn groups(mut changes: Vec<HeldChange>) -> Vec<Vec<HeldChange>> {
+    changes.sort_by(|one, other| (&one.group, &one.path).cmp(&(&other.group, &other.path)));
+    changes.chunk_by(|one, other| one.group == other.group).map(Vec::from).collect()
+}
+
+pub(crate) fn author_name(author: Author) -> &'static str {
+    match author {
+        Author::Session => "session",
+        Author::User | Author::Unknown => "unknown",
+    }
+}
+
+/// The paths by which the audit log names the changes, each with one of its changes.
+pub(crate) fn audited(changes: &[HeldChange]) -> Vec<(&Path, &HeldChange)> {
+    if changes.len() <= MOST_AUDITED {
+        return changes.iter().map(|change| (change.path.as_path(), change)).collect();
+    }
+    let groups: std::collections::BTreeMap<&Path, &HeldChange> =
+        changes.iter().map(|change| (change.group.as_path(), change)).collect();
+    groups.into_iter().take(MOST_AUDITED).collect()
+}
+
+/// The audit events for changes that have just been held.
+pub(crate) fn events(changes: &[HeldChange], redact: impl Fn(&str) -> String) -> Vec<What> {
+    let event = |(path, change): (&Path, &HeldChange)| What::Held {
+        path: redact(&path.to_string_lossy()),
+        by: author_name(change.author),
+        kept_as: (),
+    };
+    audited(changes).into_iter().map(event).collect()
+}
+
+/// For text that belongs to no running session, whose own secrets are therefore unknown.
+pub(crate) fn redact(text: &str) -> String {
+    pinfold_transcript::redact(text, &Secrets::default())
+}

@@ -1,0 +1,118 @@
+//! The notices about held changes.
+
+use std::io;
+use std::path::PathBuf;
+
+use pinfold_changes::guard::{Author, HeldChange, Report};
+use pinfold_policy::printable;
+
+use super::{Wording, groups};
+use crate::session::notices::{MOST_ROWS, table};
+
+/// How many of git's settings one row names, and how long each may be.
+const MOST_SETTINGS: usize = 4;
+const LONGEST_SETTING: usize = 80;
+
+impl Wording<'_> {
+    /// One notice for the sessions' changes, and one for those that may be the user's own.
+    pub(crate) fn held(&self, changes: &[HeldChange]) -> Vec<String> {
+        let (sessions, unknown): (Vec<_>, Vec<_>) =
+            changes.iter().cloned().partition(|change| change.author == Author::Session);
+        self.by_a_session(sessions).into_iter().chain(self.by_nobody_known(unknown)).collect()
+    }
+
+    fn by_a_session(&self, changes: Vec<HeldChange>) -> Option<String> {
+        let what = match changes.len() {
+            0 => return None,
+            1 => "a change to a file that runs".into(),
+            count => format!("changes to {count} files that run"),
+        };
+        let still = if changes.iter().all(|change| change.is_in_effect) {
+            "\n  sessions in this project go on seeing what is held"
+        } else {
+            ""
+        };
+        Some(format!(
+            "held {what} outside the session{}{still}\n  read with `pinfold held --diff`, then `pinfold keep PATH` or `pinfold drop PATH`",
+            self.rows(&groups(changes))
+        ))
+    }
+
+    fn by_nobody_known(&self, changes: Vec<HeldChange>) -> Option<String> {
+        let what = match changes.len() {
+            0 => return None,
+            1 => "a change to a file that runs".into(),
+            count => format!("changes to {count} files that run"),
+        };
+        let groups = groups(changes);
+        let arguments: Vec<String> =
+            groups.iter().take(MOST_ROWS).map(|group| self.argument(name_of(group))).collect();
+        Some(format!(
+            "held {what} outside the session; nothing shows whether the session or you made it{}\n  if it was you, this puts it back: pinfold keep {}\n  `pinfold held --diff` shows it",
+            self.rows(&groups),
+            arguments.join(" ")
+        ))
+    }
+
+    fn rows(&self, groups: &[Vec<HeldChange>]) -> String {
+        let rows: Vec<_> =
+            groups.iter().map(|group| (self.show(name_of(group)), summary(group))).collect();
+        table(&rows)
+    }
+
+    /// What a check could not do.
+    pub(crate) fn troubles(&self, report: &Report) -> Vec<String> {
+        let mut notices: Vec<String> = report.faults.first().map(unchecked).into_iter().collect();
+        if !report.awaiting_room.is_empty() {
+            notices.push(format!(
+                "the disk is full, so the earlier content of these files is not back yet{}\n  it is safe in pinfold's state; free some space, and the next session puts it back",
+                self.list(&report.awaiting_room)
+            ));
+        }
+        notices
+    }
+
+    /// Each on a line of its own.
+    pub(crate) fn list(&self, paths: &[PathBuf]) -> String {
+        let mut list: String =
+            paths.iter().take(MOST_ROWS).map(|path| format!("\n  {}", self.show(path))).collect();
+        if paths.len() > MOST_ROWS {
+            list += &format!("\n  and {} more", paths.len() - MOST_ROWS);
+        }
+        list
+    }
+}
+
+/// A group of one goes by its file's name.
+pub(super) fn name_of(group: &[HeldChange]) -> &std::path::Path {
+    match group {
+        [only] => &only.path,
+        [first, ..] => &first.group,
+        [] => "".as_ref(),
+    }
+}
+
+fn summary(group: &[HeldChange]) -> String {
+    let settings: Vec<String> = group.iter().filter_map(HeldChange::settings).flatten().collect();
+    let mut parts: Vec<String> = settings
+        .iter()
+        .take(MOST_SETTINGS)
+        .map(|setting| format!("{:.LONGEST_SETTING$}", printable(setting)))
+        .collect();
+    if settings.len() > MOST_SETTINGS {
+        parts.push(format!("{} more settings", settings.len() - MOST_SETTINGS));
+    }
+    match group {
+        [only] if parts.is_empty() => parts.push(only.status().into()),
+        [_] => {}
+        _ => parts.insert(0, format!("{} files", group.len())),
+    }
+    parts.join("; ")
+}
+
+pub(crate) fn unchecked(error: &io::Error) -> String {
+    format!(
+        "cannot check the files that run outside the session: {}\n  the next session or `pinfold held` tries again; until then, read .git/config and .claude yourself",
+        printable(&error.to_string())
+    )
+}

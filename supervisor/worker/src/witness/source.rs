@@ -1,0 +1,144 @@
+//! The kernel's queue of file events: fanotify if the daemon gave us a group, and otherwise inotify.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+
+use pinfold_sandbox::Launcher;
+use pinfold_sys::linux::fanotify;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+use rustix::io::Errno;
+
+use super::log::{DirectoryKey, Event, EventLog};
+
+/// A session can make events faster than they are read. After this many, the rest count as lost.
+const MOST_AT_ONCE: usize = 1 << 16;
+
+pub(super) struct Source {
+    queue: Queue,
+    /// A listener that is going may overlap with the next.
+    listeners: usize,
+}
+
+enum Queue {
+    Fanotify(Arc<Launcher>),
+    Inotify { descriptor: OwnedFd, watches: BTreeSet<i32> },
+}
+
+impl Source {
+    pub(super) fn open(launcher: &Arc<Launcher>) -> io::Result<Self> {
+        let queue = if launcher.file_events().is_some() {
+            Queue::Fanotify(launcher.clone())
+        } else {
+            let descriptor = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
+            Queue::Inotify { descriptor, watches: BTreeSet::new() }
+        };
+        Ok(Self { queue, listeners: 0 })
+    }
+
+    /// Returns whether its events name their authors.
+    pub(super) fn join(&mut self) -> bool {
+        self.listeners += 1;
+        // What waits from earlier sessions is no evidence about the next.
+        self.read_into(&mut EventLog::default());
+        matches!(self.queue, Queue::Fanotify(_))
+    }
+
+    /// The last to leave removes the watches. That fails only for one whose directory has gone.
+    pub(super) fn leave(&mut self) {
+        self.listeners -= 1;
+        if self.listeners > 0 {
+            return;
+        }
+        match &mut self.queue {
+            Queue::Fanotify(launcher) => {
+                let _ = group_of(launcher).and_then(fanotify::forget_all);
+            }
+            Queue::Inotify { descriptor, watches } => {
+                for watch in std::mem::take(watches) {
+                    let _ = inotify::remove_watch(&*descriptor, watch);
+                }
+            }
+        }
+    }
+
+    pub(super) fn watch(&mut self, directory: &File) -> io::Result<DirectoryKey> {
+        match &mut self.queue {
+            Queue::Fanotify(launcher) => fanotify::watch(group_of(launcher)?, directory.as_fd()),
+            Queue::Inotify { descriptor, watches } => {
+                let events = WatchFlags::MODIFY
+                    | WatchFlags::ATTRIB
+                    | WatchFlags::CREATE
+                    | WatchFlags::DELETE
+                    | WatchFlags::MOVE;
+                let path = format!("/proc/self/fd/{}", directory.as_raw_fd());
+                let watch = inotify::add_watch(&*descriptor, path, events)?;
+                watches.insert(watch);
+                Ok(watch.to_ne_bytes().into())
+            }
+        }
+    }
+
+    pub(super) fn read_into(&self, log: &mut EventLog) {
+        let read = match &self.queue {
+            Queue::Fanotify(launcher) => read_fanotify(launcher, log),
+            Queue::Inotify { descriptor, .. } => read_inotify(descriptor, log),
+        };
+        if read.is_err() {
+            log.note_loss();
+        }
+    }
+}
+
+fn group_of(launcher: &Launcher) -> io::Result<BorrowedFd<'_>> {
+    launcher.file_events().ok_or(io::ErrorKind::Unsupported.into())
+}
+
+fn read_fanotify(launcher: &Launcher, log: &mut EventLog) -> io::Result<()> {
+    let group = group_of(launcher)?;
+    let mut count = 0;
+    while poll(&mut [PollFd::new(&group, PollFlags::IN)], Some(&Timespec::default()))? > 0 {
+        let events = launcher.read_file_events()?;
+        count += events.len();
+        if events.is_empty() || count > MOST_AT_ONCE {
+            return Err(io::ErrorKind::QuotaExceeded.into());
+        }
+        for fanotify::Event { directory, name, mask, is_visible_to_reader } in events {
+            if directory.is_empty() {
+                log.note_loss();
+                continue;
+            }
+            let kinds = ReadFlags::from_bits_truncate(mask as u32);
+            log.add(Event { directory, name, kinds, is_by_a_session: Some(is_visible_to_reader) });
+        }
+    }
+    Ok(())
+}
+
+fn read_inotify(descriptor: &OwnedFd, log: &mut EventLog) -> io::Result<()> {
+    let mut buffer = [MaybeUninit::uninit(); 4096];
+    let mut reader = inotify::Reader::new(descriptor, &mut buffer);
+    for _ in 0..MOST_AT_ONCE {
+        let event = match reader.next() {
+            Err(Errno::AGAIN) => return Ok(()),
+            read => read?,
+        };
+        if event.events().contains(ReadFlags::QUEUE_OVERFLOW) {
+            log.note_loss();
+        } else if let Some(name) = event.file_name() {
+            log.add(Event {
+                directory: event.wd().to_ne_bytes().into(),
+                name: OsStr::from_bytes(name.to_bytes()).into(),
+                kinds: event.events(),
+                is_by_a_session: None,
+            });
+        }
+    }
+    Err(io::ErrorKind::QuotaExceeded.into())
+}

@@ -1,0 +1,143 @@
+//! Reading and merging files of settings in JSON, which editors allow to have comments.
+
+use jsonc_parser::ParseOptions;
+use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
+use serde_json::{Map, Value};
+
+use super::OnConflict;
+
+pub(super) type Object = Map<String, Value>;
+
+/// Lists are merged item by item only up to this length, since each item is looked for in the others.
+const LONGEST_MERGED_LIST: usize = 2000;
+
+const WITH_COMMENTS: ParseOptions = ParseOptions {
+    allow_comments: true,
+    allow_trailing_commas: true,
+    allow_loose_object_property_names: false,
+    allow_missing_commas: false,
+    allow_single_quoted_strings: false,
+    allow_hexadecimal_numbers: false,
+    allow_unary_plus_numbers: false,
+    allow_bare_decimal_point_numbers: false,
+    allow_non_finite_numbers: false,
+    allow_extended_string_escapes: false,
+};
+
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
+/// An empty file has no settings. `None` if the text is no JSON object.
+pub(super) fn parse(bytes: &[u8], has_comments: bool) -> Option<Object> {
+    let text = str::from_utf8(bytes).ok()?.trim_start_matches(BYTE_ORDER_MARK);
+    if text.trim_ascii().is_empty() {
+        return Some(Object::new());
+    }
+    if !has_comments {
+        return serde_json::from_str(text).ok();
+    }
+    // Parsers disagree on whether these end a comment, so a key after one could go unjudged.
+    if text.replace("\r\n", "\n").contains(['\r', '\u{2028}', '\u{2029}', '\u{85}']) {
+        return None;
+    }
+    let root = CstRootNode::parse(text, &WITH_COMMENTS).ok()?;
+    match root.value().map(|value| value.to_serde_value()) {
+        None => Some(Object::new()),
+        Some(Some(Value::Object(object))) => Some(object),
+        Some(_) => None,
+    }
+}
+
+/// The three versions of a file, all of which could be read.
+pub(super) struct Versions<'a> {
+    ours_text: &'a str,
+    base: Object,
+    ours: Object,
+    theirs: Object,
+}
+
+impl<'a> Versions<'a> {
+    pub(super) fn read(base: &[u8], ours: &'a [u8], theirs: &[u8]) -> Option<Self> {
+        Some(Self {
+            ours_text: str::from_utf8(ours).ok()?,
+            base: parse(base, true)?,
+            ours: parse(ours, true)?,
+            theirs: parse(theirs, true)?,
+        })
+    }
+
+    /// Makes their changes in our text, whose comments and layout stay.
+    pub(super) fn merge(&self, on_conflict: OnConflict) -> Option<Vec<u8>> {
+        let text = self.ours_text.trim_start_matches(BYTE_ORDER_MARK);
+        let mark = &self.ours_text[..self.ours_text.len() - text.len()];
+        let root = CstRootNode::parse(text, &WITH_COMMENTS).ok()?;
+        let target = root.object_value_or_create()?;
+        merge_objects(&target, &self.base, &self.ours, &self.theirs, on_conflict)?;
+        Some(format!("{mark}{root}").into_bytes())
+    }
+}
+
+fn merge_objects(
+    target: &CstObject,
+    base: &Object,
+    ours: &Object,
+    theirs: &Object,
+    on_conflict: OnConflict,
+) -> Option<()> {
+    let removed = base.keys().filter(|key| !theirs.contains_key(*key));
+    for key in theirs.keys().chain(removed) {
+        let (base, ours, theirs) = (base.get(key), ours.get(key), theirs.get(key));
+        if theirs == base || theirs == ours {
+            continue;
+        }
+        if ours == base {
+            set(target, key, theirs);
+        } else if let Some(Value::Object(ours)) = ours
+            && let (Some(base), Some(theirs)) = (as_object(base), as_object(theirs))
+        {
+            merge_objects(&target.object_value(key)?, &base, ours, &theirs, on_conflict)?;
+        } else if let Some(Value::Array(ours)) = ours
+            && let (Some(base), Some(theirs)) = (as_list(base), as_list(theirs))
+            && ours.len() <= LONGEST_MERGED_LIST
+        {
+            let kept = ours.iter().filter(|item| theirs.contains(item) || !base.contains(item));
+            let added = theirs.iter().filter(|item| !base.contains(item) && !ours.contains(item));
+            set(target, key, Some(&kept.chain(added).cloned().collect()));
+        } else if on_conflict == OnConflict::Fail {
+            return None;
+        }
+    }
+    Some(())
+}
+
+/// An absent value counts as an empty object.
+pub(super) fn as_object(value: Option<&Value>) -> Option<Object> {
+    value.map_or(Some(Object::new()), |value| value.as_object().cloned())
+}
+
+/// An absent value counts as an empty list.
+pub(super) fn as_list(value: Option<&Value>) -> Option<&[Value]> {
+    let list = value.map_or(Some(&[][..]), |value| Some(value.as_array()?));
+    list.filter(|list| list.len() <= LONGEST_MERGED_LIST)
+}
+
+fn set(target: &CstObject, key: &str, value: Option<&Value>) {
+    match (target.get(key), value) {
+        (Some(property), Some(value)) => property.set_value(input(value)),
+        (Some(property), None) => property.remove(),
+        (None, Some(value)) => drop(target.append(key, input(value))),
+        (None, None) => {}
+    }
+}
+
+fn input(value: &Value) -> CstInputValue {
+    match value {
+        Value::Null => CstInputValue::Null,
+        Value::Bool(flag) => CstInputValue::Bool(*flag),
+        Value::Number(number) => CstInputValue::Number(number.to_string()),
+        Value::String(text) => CstInputValue::String(text.clone()),
+        Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
+        Value::Object(object) => CstInputValue::Object(
+            object.iter().map(|(key, value)| (key.clone(), input(value))).collect(),
+        ),
+    }
+}

@@ -1,0 +1,118 @@
+//! Which auto-run files a session gets private copies of.
+//!
+//! A private layer is a mount, so it needs something to be mounted on, and that cannot be removed from
+//! inside. So there is none for a tracked file at the top, which git replaces to switch branch.
+
+use std::collections::BTreeSet;
+use std::path::{Component, Path, PathBuf};
+
+use pinfold_policy::os_text;
+use pinfold_policy::profile::Profile;
+use pinfold_policy::{Access, Entry, Kind, Survey, Within};
+use serde::{Deserialize, Serialize};
+
+use super::git_routes::is_only_for_hooks;
+use crate::Workspace;
+use crate::git::layout::{HOOKS_ARE_READ_ONLY, Layout};
+use crate::git::{as_path, config, index};
+
+/// Claude Code makes whole work trees here. They are the host's, as any other directory is.
+const SHARED: &str = ".claude/worktrees";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layer {
+    #[serde(with = "os_text")]
+    pub path: PathBuf,
+    pub kind: LayerKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LayerKind {
+    Directory,
+    File,
+    /// Git replaces this file by renaming, so the session sees a link to its copy.
+    GitConfig,
+}
+
+impl Layer {
+    /// Whether a session has its own copy of `path`.
+    pub fn covers(&self, path: &Path) -> bool {
+        path.is_within(&self.path) && !self.shared_directory().is_some_and(|it| path.is_within(it))
+    }
+
+    /// The directory within it that stays the host's.
+    pub fn shared_directory(&self) -> Option<PathBuf> {
+        let (outer, inner) = SHARED.split_once('/')?;
+        (self.kind == LayerKind::Directory && self.path.ends_with(outer))
+            .then(|| self.path.join(inner))
+    }
+}
+
+impl Workspace {
+    /// Lets the session write git's hooks. Only for one that has a private copy of them.
+    pub fn unprotect_hooks(view: &mut Vec<Entry>) {
+        view.retain(|entry| entry.origin != Some(HOOKS_ARE_READ_ONLY));
+    }
+
+    /// The layers that a session with this view could have. A directory is listed even if it is absent.
+    pub fn layers(&self, view: &[Entry], profile: &Profile, survey: &Survey<'_>) -> Vec<Layer> {
+        let git = self.git_layout();
+        let mut names: BTreeSet<PathBuf> = BTreeSet::new();
+        for (pattern, _) in profile.each(|file| &file.autorun.files) {
+            names.extend(pattern.relative().and_then(top_to_cover));
+        }
+        names.extend(git.and_then(|git| hooks_at_the_top(git, survey)));
+
+        let is_tracked = |name: &Path| {
+            git.is_some_and(|git| {
+                let index = index::summarize(&git.own.real.join("index"));
+                index.incomplete || index.top_files.contains(name.as_os_str())
+            })
+        };
+        let kind_at = |path: &Path| survey.status(path).ok().map(|status| status.kind);
+        let mut layers = Vec::new();
+        for name in names {
+            let path = self.root().join(&name);
+            match kind_at(&path) {
+                None | Some(Kind::Directory) => {
+                    layers.push(Layer { path, kind: LayerKind::Directory })
+                }
+                Some(Kind::File) if !is_tracked(&name) => {
+                    layers.push(Layer { path, kind: LayerKind::File })
+                }
+                Some(_) => {}
+            }
+        }
+        if let Some(git) = git {
+            let config = git.common.real.join("config");
+            if kind_at(&config) == Some(Kind::File) {
+                layers.push(Layer { path: config, kind: LayerKind::GitConfig });
+            }
+            let hooks = git.common.real.join("hooks");
+            if matches!(kind_at(&hooks), None | Some(Kind::Directory)) {
+                layers.push(Layer { path: hooks, kind: LayerKind::Directory });
+            }
+        }
+        layers.retain(|layer| {
+            let deciding = view.iter().rfind(|entry| layer.path.starts_with(&entry.at));
+            deciding.and_then(Entry::bind).is_some_and(|bind| bind.access == Access::Write)
+        });
+        layers
+    }
+}
+
+/// A tool's own directory, such as `.vscode`, is covered whole. One such as `src` is not.
+fn top_to_cover(listed: &Path) -> Option<PathBuf> {
+    let Some(Component::Normal(top)) = listed.components().next() else { return None };
+    let is_a_tools = top.as_encoded_bytes().starts_with(b".");
+    (top != ".git" && (is_a_tools || listed == top)).then(|| top.into())
+}
+
+fn hooks_at_the_top(git: &Layout, survey: &Survey<'_>) -> Option<PathBuf> {
+    let settings = config::parse(&survey.read(&git.common.real.join("config")).ok()?)?;
+    let setting = settings.iter().rfind(|setting| setting.is("core", "hookspath"))?;
+    let path = as_path(setting.bytes());
+    let path = path.strip_prefix(".").unwrap_or(path);
+    top_to_cover(path).filter(|top| top == path && is_only_for_hooks(top))
+}

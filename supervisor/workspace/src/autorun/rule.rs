@@ -1,0 +1,111 @@
+//! Whether a change to an auto-run file runs nothing and weakens no rule.
+
+use std::path::{Path, PathBuf};
+
+use super::{Format, Scope, git_config, settings};
+use crate::git::keys;
+
+/// A larger file is not read to be judged or merged. A change to it is held.
+pub const LARGEST_JUDGED: u64 = 4 << 20;
+
+/// What is at a path, as far as a rule looks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Content {
+    /// Nothing is there, or a directory, whose entries are judged by themselves.
+    NoFile,
+    File(Vec<u8>),
+    /// A link, a special file, or a file that is too large.
+    Other,
+}
+
+impl Content {
+    /// The text of a file. An absent file has an empty one.
+    pub fn text(&self) -> Option<&[u8]> {
+        match self {
+            Self::NoFile => Some(&[]),
+            Self::File(bytes) => Some(bytes),
+            Self::Other => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Rule {
+    /// Every change is held.
+    Exact,
+    /// The profile lists the file under this name, by which some of its keys may be known as harmless.
+    Listed(PathBuf),
+    /// It lies in a directory of git's hooks.
+    Hook,
+    GitConfig,
+    /// It may be absent, or hold exactly these bytes.
+    AbsentOr(Option<Vec<u8>>),
+    /// It names the merge strategy of an unfinished rebase.
+    RebaseStrategy,
+    /// It lists the steps of an unfinished rebase.
+    RebaseSteps,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Passes,
+    Held,
+    /// This content has the harmless part of the change. The rest is held.
+    Partly(Vec<u8>),
+}
+
+impl Rule {
+    pub fn judge(&self, path: &Path, before: &Content, after: &Content, scope: &Scope) -> Verdict {
+        let passes = match (self, before.text(), after.text()) {
+            (Self::Listed(name), Some(before), Some(after)) => {
+                settings::is_harmless(name, before, after)
+            }
+            (Self::Hook, ..) => path.extension().is_some_and(|extension| extension == "sample"),
+            (Self::GitConfig, Some(before), Some(after)) => {
+                return git_config::judge(path, before, after, scope);
+            }
+            (Self::AbsentOr(allowed), _, text) => {
+                *after == Content::NoFile || (text.is_some() && text == allowed.as_deref())
+            }
+            (Self::RebaseStrategy, _, Some(after)) => keys::is_plain_word(after),
+            (Self::RebaseSteps, before, Some(after)) => {
+                return without_new_commands(before.unwrap_or_default(), after);
+            }
+            _ => false,
+        };
+        if passes { Verdict::Passes } else { Verdict::Held }
+    }
+
+    /// Whether the change only takes guarded settings away. That runs nothing, and a later step of the
+    /// same command may bring them back.
+    pub fn only_removes(&self, before: &Content, after: &Content) -> bool {
+        match (self, before.text(), after.text()) {
+            (Self::GitConfig, Some(before), Some(after)) => git_config::only_removes(before, after),
+            _ => false,
+        }
+    }
+
+    pub fn format(&self, path: &Path) -> Format {
+        let name = match self {
+            Self::GitConfig => return Format::GitConfig,
+            Self::Listed(name) if name.extension().is_some() => name,
+            _ => path,
+        };
+        Format::of(name)
+    }
+}
+
+/// A rebase in the session may use `exec`. One that it leaves for its owner to continue may not.
+fn without_new_commands(before: &[u8], after: &[u8]) -> Verdict {
+    let is_new_command = |line: &[u8]| {
+        let word = line.trim_ascii().split(u8::is_ascii_whitespace).next();
+        matches!(word, Some(b"x" | b"exec")) && !lines(before).any(|known| known == line)
+    };
+    let rest: Vec<u8> =
+        lines(after).filter(|line| !is_new_command(line)).flatten().copied().collect();
+    if rest == after { Verdict::Passes } else { Verdict::Partly(rest) }
+}
+
+fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split_inclusive(|&byte| byte == b'\n')
+}
