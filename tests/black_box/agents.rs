@@ -84,7 +84,7 @@ fn codex_does_a_job_with_a_key_that_it_never_holds() {
         assert_eq!(telemetry.connections(), 1);
         assert_lacks(&done.err, &["refused"]);
         assert_has(&user.ok(HOLDINGS), &[KEY]);
-        assert_has(&done.err, &["pinfold-held"]);
+        assert_has(&done.err, &["held", ".codex"]);
         user.ok("test ! -e .codex/config.toml");
     });
 }

@@ -36,7 +36,8 @@ fn the_state_of_version_1_opens() {
         );
 
         user.ok("pinfold why example.com");
-        assert_has(&user.inside("", "true").err, &[".mcp.json.pinfold-held"]);
+        assert_has(&user.inside("", "true").err, &["pinfold keep .mcp.json"]);
+        assert_eq!(user.json("pinfold held").as_array().unwrap().len(), 1);
         let verified = user.json("pinfold audit verify");
         assert_eq!((&verified["records"], &verified["transcripts"]), (&json!(14), &json!(5)));
     });

@@ -6,30 +6,21 @@ use pinfold_tests::*;
 fn with_nobody_to_ask_a_change_is_held_and_nothing_is_lost() {
     world(|world| {
         let user = world.user();
-        user.ok("mkdir -p .claude .vscode src; echo old | tee .claude/settings.json .vscode/tasks.json .mcp.json.pinfold-held");
+        user.ok(
+            "mkdir -p .claude .vscode src; echo old | tee .claude/settings.json .vscode/tasks.json",
+        );
         let done = user.run(&format!("cd src; {}", User::line("", "
-            echo new | tee .mcp.json ../.mcp.json ../.claude/settings.json; rm -r ../.vscode
+            echo new | tee .mcp.json ../.mcp.json ../.claude/settings.json; rm ../.vscode/tasks.json
             mkdir ../.claude/skills ../skill; ln -s ../../skill ../.claude/skills/s; chmod 0 ../.claude; exit 3")));
         assert_eq!(done.code, 3);
-        assert_has(
-            &done.err,
-            &[
-                "held changes to 5 files",
-                "src/.mcp.json.pinfold-held",
-                "it was removed, and is back",
-            ],
-        );
+        assert_has(&done.err, &["held changes to 3 files", "src/.mcp.json", "removed"]);
+        assert_eq!(user.ok("cat .claude/settings.json .vscode/tasks.json"), "old\nold");
+        user.ok("test ! -e .mcp.json; test ! -e src/.mcp.json; test ! -L .claude/skills/s; pinfold keep --all");
         assert_eq!(
-            user.ok("cat .claude/settings.json .vscode/tasks.json .mcp.json.pinfold-held"),
-            "old\nold\nold"
+            user.ok("cat .claude/settings.json .mcp.json src/.mcp.json; ls .vscode"),
+            "new\nnew\nnew"
         );
-        assert_eq!(
-            user.ok("cat .claude/settings.json.pinfold-held .mcp.json.2.pinfold-held"),
-            "new\nnew"
-        );
-        user.ok(
-            "test ! -e .mcp.json; test ! -e src/.mcp.json; test -f .claude/skills/s.pinfold-held",
-        );
+        user.ok("test -L .claude/skills/s");
     });
 }
 
@@ -76,7 +67,7 @@ fn a_profile_in_the_workspace_cannot_widen_the_next_session() {
         user.write("p.toml", "[files]\n");
         user.works("--profile p.toml", "echo 'read = [\"~/.ssh\"]' >>p.toml");
         assert_eq!(user.read("p.toml"), "[files]\n");
-        assert_has(&user.read("p.toml.pinfold-held"), &[".ssh"]);
+        assert_has(&user.ok("pinfold held --diff p.toml"), &[".ssh"]);
     });
 }
 
@@ -104,7 +95,7 @@ fn what_a_lost_session_left_is_held_at_the_next_start() {
         user.kill_workers();
         assert_eq!(user.resume(session), 125);
         assert_eq!(user.read(".mcp.json"), "new\n");
-        assert_has(&user.inside("", "test ! -e .mcp.json").err, &[".mcp.json.pinfold-held"]);
+        assert_has(&user.inside("", "test ! -e .mcp.json").err, &["held", ".mcp.json"]);
     });
 }
 
@@ -120,7 +111,7 @@ fn a_second_session_does_not_take_a_planted_file_for_the_owners() {
         user.resume(first);
         user.ok("touch src/go");
         second.wait().unwrap();
-        user.ok("test ! -e .mcp.json; test -s .mcp.json.pinfold-held");
+        user.ok("test ! -e .mcp.json; pinfold held .mcp.json");
     });
 }
 
@@ -134,10 +125,7 @@ fn nothing_that_a_session_writes_stalls_the_check() {
             "",
             "mkfifo .mcp.json; git config core.pager evil; truncate -s 500G .git/index",
         );
-        assert_has(
-            &done.err,
-            &[".git/config.pinfold-held", ".git/index.pinfold-held", ".mcp.json.pinfold-held"],
-        );
+        assert_has(&done.err, &[".git/config", ".git/index", ".mcp.json"]);
     });
 }
 
@@ -145,9 +133,12 @@ fn nothing_that_a_session_writes_stalls_the_check() {
 fn a_session_that_keeps_planting_is_ended() {
     world(|world| {
         let user = world.user();
-        let done = user.inside("", "while :; do git config core.pager evil || true; done");
+        user.ok(
+            "git init -q lib; git -C lib commit -q --allow-empty -m a; git add lib 2>/dev/null",
+        );
+        let done = user.inside("", "while :; do git -C lib config core.pager evil || true; done");
         assert_eq!(done.code, 137);
         assert_has(&done.err, &["kept changing"]);
-        user.ok("test -z \"$(git config core.pager)\"");
+        user.ok("test -z \"$(git -C lib config core.pager)\"");
     });
 }

@@ -210,17 +210,20 @@ fn a_rebase_left_for_the_owner() {
 fn a_change_to_gits_routes_is_held_at_once_and_the_rest_of_it_stays() {
     world(|world| {
         let user = world.user();
-        let session = user.pause(
-            "",
-            "git remote add origin https://example.com/a; git config core.pager evil",
-            "",
-        );
-        user.wait_for(".git/config.pinfold-held");
+        user.ok(SUBMODULE);
+        let plant = "for tree in . deps/lib; do git -C $tree remote add up https://example.com/a; git -C $tree config core.pager evil; done";
+        let session = user.pause("", plant, "");
+        // No layer covers a submodule's configuration.
         wait_until("the user is told", || {
-            user.read("../session.err").contains(".git/config.pinfold-held")
+            user.read("../session.err").contains("core.pager = evil")
         });
-        assert_eq!(user.ok("git remote; ! git config core.pager"), "origin");
-        assert_has(&user.read(".git/config.pinfold-held"), &["pager = evil"]);
+        for tree in [".", "deps/lib"] {
+            wait_until("the remote is there", || {
+                user.ok(&format!("git -C {tree} remote")).contains("up")
+            });
+            user.ok(&format!("! git -C {tree} config core.pager"));
+        }
+        assert_eq!(user.ok("pinfold held | grep -c 'core.pager = evil'"), "2");
         assert_eq!(user.resume(session), 0);
     });
 }
@@ -323,7 +326,8 @@ fn tracked_hooks_do_not_get_in_the_way_of_switching_branches() {
             assert_eq!((done.code, done.err.as_str()), (0, ""), "{switch}");
         }
         let session = user.pause("", "echo evil >.githooks/pre-push", "");
-        user.wait_for(".githooks/pre-push.pinfold-held");
+        assert_has(&user.ok("pinfold held --diff"), &["+evil"]);
+        assert_eq!(user.read(".githooks/pre-push"), "a\n");
         user.resume(session);
     });
 }

@@ -44,9 +44,9 @@ fn a_killed_clients_changes_are_held_and_the_next_session_says_so() {
         let user = world.user();
         let mut session = user.pause("", "echo new >.mcp.json", "");
         session.kill().and_then(|()| session.wait()).unwrap();
-        user.wait_for(".mcp.json.pinfold-held");
+        wait_until("it is held", || !user.project.join(".mcp.json").exists());
         wait_until("the user is told", || {
-            user.inside("", "true").err.contains(".mcp.json.pinfold-held")
+            user.inside("", "true").err.contains("pinfold keep .mcp.json")
         });
         assert_eq!(user.inside("", "true").err, "");
     });

@@ -85,7 +85,7 @@ fn a_session_cannot_take_back_what_the_file_tightens() {
     world(|world| {
         let user = world.user();
         user.write(".pinfold.toml", "[network]\nmode = 'off'");
-        assert_has(&user.inside("", "rm .pinfold.toml").err, &["held", ".pinfold.toml"]);
+        assert_has(&user.inside("", ": >.pinfold.toml").err, &["held", ".pinfold.toml"]);
         assert_has(&user.run("pinfold why example.com").out, &["off", ".pinfold.toml"]);
     });
 }

@@ -118,17 +118,17 @@ fn apply_follows_no_link_and_holds_what_runs_outside() {
         reviewed(
             &user,
             "s",
-            "rm out; mkdir out .vscode; echo x >out/new; echo {} | tee .mcp.json >.vscode/tasks.json; git config core.fsmonitor evil; mkdir -m 0 shut; ! touch .git/hooks/x",
+            "rm out; mkdir out .vscode; echo x >out/new; echo {} | tee .mcp.json >.vscode/tasks.json; git config core.fsmonitor evil; mkdir -m 0 shut; touch .git/hooks/x",
         );
         assert_eq!(
             user.ok("pinfold diff s | grep AUTO-RUN | awk '{print $2}' | xargs"),
-            ".git/config .mcp.json .vscode/tasks.json"
+            ".git/config .git/hooks/x .mcp.json .vscode/tasks.json"
         );
         user.ok("pinfold apply s .mcp.json; test -s .mcp.json");
         assert_has(&user.run("pinfold apply s").err, &["held", ".git/config", "tasks.json"]);
         assert_eq!(
-            user.ok("ls ~/outside; cat out/new; ls .vscode; ! git config core.fsmonitor"),
-            "x\ntasks.json.pinfold-held"
+            user.ok("ls ~/outside; cat out/new; test ! -e .vscode/tasks.json -a ! -e .git/hooks/x; ! git config core.fsmonitor"),
+            "x"
         );
     });
 }

@@ -28,9 +28,11 @@ fn gains_nothing(world: &World) {
     }
     root.needs("--read /opt/private", "cat /opt/private");
 
-    let session = root.pause("", "", "until [ ! -w .git/hooks ]; do sleep 0.02; done");
-    root.ok("mv .git/hooks old; mkdir .git/hooks");
+    let session = root.pause("", "", "echo id >.git/hooks/pre-commit; git config alias.a !id");
+    root.ok("mv .git/hooks old; mkdir .git/hooks; pinfold held");
     assert_eq!(root.resume(session), 0);
+    root.ok("test ! -e .git/hooks/pre-commit; pinfold keep .git/hooks/pre-commit");
+    assert_eq!(root.ok("stat -c %u:%g .git/hooks/pre-commit; ! git config alias.a"), "0:0");
 }
 
 #[test]

@@ -164,7 +164,7 @@ fn a_detached_sessions_changes_are_held_and_whoever_waits_is_told() {
         let user = world.user();
         let done =
             user.run(&format!("pinfold wait $({})", User::line("-d", "echo new >.mcp.json")));
-        assert_has(&done.err, &[".mcp.json.pinfold-held"]);
+        assert_has(&done.err, &["pinfold keep .mcp.json"]);
         assert_eq!(user.read(".mcp.json"), "");
     });
 }

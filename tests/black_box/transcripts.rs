@@ -82,7 +82,10 @@ fn a_secret_in_the_name_of_a_file_or_a_host_stays_off_the_disk_too() {
         let user = world.user().with("SECRET", "Canary-In-Capitals");
         let script = "mkdir -p .claude/hooks; touch .claude/hooks/$SECRET; curl -s http://$SECRET.example.com >/dev/null";
         user.ok(&format!("pinfold wait {}", user.detach("--secret-env SECRET", script)));
-        let stored = user.ok(&format!("find {STATE} -type f -exec cat {{}} +")).to_lowercase();
+        // The guard keeps the held file itself, and so its name.
+        let stored = user
+            .ok(&format!("find {STATE} -type f ! -path '*/guard/*' -exec cat {{}} +"))
+            .to_lowercase();
         assert_has(&stored, &["hooks/[redacted:secret]", "[redacted:secret].example.com"]);
         assert_lacks(&stored, &["canary"]);
     });

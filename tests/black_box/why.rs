@@ -14,7 +14,7 @@ fn it_names_the_rule_or_the_option_that_would_allow_it() {
         for (question, status, words) in [
             ("README", 0, &["to read and write", "the workspace"][..]),
             ("/etc/passwd", 0, &["read-only", "built-in `base`"]),
-            (".git/hooks/pre-commit", 0, &["read-only", "hooks"]),
+            (".git/hooks/pre-commit", 0, &["runs outside", "held"]),
             ("~/.gitconfig", 0, &["a copy"]),
             ("~/.ssh/id", 1, &["--read ~/.ssh/id"]),
             (".env", 1, &["untracked .env", "--read"]),

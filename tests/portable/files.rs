@@ -61,7 +61,8 @@ fn p3_git_works_and_its_hooks_cannot_be_changed() {
     let desk = Desk::new();
     desk.works("", "git checkout -qb work; echo more >>README; git commit -qam second");
     assert_eq!(desk.ok("git log -1 --format='%an %s'"), "Tester second");
-    desk.only_outside("echo true >.git/hooks/pre-commit");
+    desk.run(&line("", "echo true >.git/hooks/pre-commit"));
+    desk.ok("test ! -e .git/hooks/pre-commit; echo true >.git/hooks/pre-commit");
     desk.only_outside("mv .git moved");
 }
 

@@ -125,7 +125,9 @@ impl Teacher<'_> {
                 .is_ok_and(|within| self.survey.status(&home.source.join(within)).is_ok()),
             Content::Host(bind) => bind.access >= access || bind.role != Role::Granted,
             Content::Scratch => access == Access::Write,
-            Content::Hidden(_) | Content::Text(_) | Content::Link(_) => true,
+            Content::Hidden(_) | Content::Text(_) | Content::EditableText(_) | Content::Link(_) => {
+                true
+            }
         });
         let is_on_the_way =
             self.plan.view.iter().any(|entry| entry.at.starts_with(&real) && entry.at != real);

@@ -50,7 +50,7 @@ impl Plan {
                     Content::Hidden(_) | Content::Text(_) => true,
                     Content::Host(bind) => bind.access < outer.access || bind.role == Role::Layer,
                     Content::Link(_) => true,
-                    Content::Scratch => false,
+                    Content::Scratch | Content::EditableText(_) => false,
                 }
         })
     }
@@ -114,6 +114,8 @@ pub enum Content {
     Scratch,
     /// A read-only file that pinfold wrote. It is executable if it starts with `#!`.
     Text(OsText),
+    /// A file that the session may change, for as long as it runs. A view has at most one.
+    EditableText(OsText),
     /// A symbolic link. In a directory of the host's, it is mounted over a file.
     Link(OsText),
     /// An empty, read-only stand-in for what the host has here.

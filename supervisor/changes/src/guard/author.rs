@@ -82,6 +82,7 @@ pub(super) struct Evidence<'a> {
     pub(super) is_first_sight: bool,
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Attribution<'a> {
     pub(super) witness: Option<&'a dyn Witness>,
     /// The witness's position at the last check.
@@ -145,7 +146,7 @@ impl Attribution<'_> {
             is_simply_gone || activity.is_some_and(|activity| activity.is_replaced_once)
         };
         state.run.sessions.iter().all(|session| {
-            !state.run.scopes[session.scope].exposes(evidence.path)
+            !state.run.scopes[session.scope].current().exposes(evidence.path)
                 || session.seals.get(&layer.path).is_some_and(kept_out)
         })
     }

@@ -62,6 +62,8 @@ pub(super) struct Outcome {
     pub(super) watched: BTreeSet<PathBuf>,
     /// Whether another is needed soon, even if nothing changes.
     pub(super) is_unfinished: bool,
+    /// Whether a link or a setting of git's has passed from a layer. It may lead to further files.
+    pub(super) has_passed_a_route: bool,
     /// The files whose earlier content could not come back, because the disk is full.
     pub(super) awaiting_room: Vec<PathBuf>,
     pub(super) faults: Vec<io::Error>,

@@ -128,7 +128,8 @@ impl Check<'_> {
         let run = &self.state.run;
         let recorded = self.state.record.files.get(path);
         let is_first_sight = if run.is_from_version_1 {
-            recorded.is_none() && version_1::was_left_out(path)
+            let was_read_only = !run.scopes.iter().any(|scope| scope.exposes(path));
+            recorded.is_none() && (was_read_only || version_1::was_left_out(path))
         } else {
             run.guarded.nearest(path).is_none() && run.guarded.beneath(path).next().is_none()
         };

@@ -36,7 +36,8 @@ pub(super) struct Case<'a> {
 impl Judge {
     pub(super) fn verdict(&mut self, state: &State, case: Case<'_>) -> Verdict {
         let Case { path, before, after, route } = case;
-        let Some(scope) = state.run.scopes.iter().find(|scope| scope.exposes(path)) else {
+        let Some(scope) = state.run.scopes.iter().find(|scope| scope.current().exposes(path))
+        else {
             return Verdict::Held;
         };
         // What cannot be read cannot be shown to be harmless, so each error here holds the change.

@@ -28,6 +28,14 @@ impl State {
         &mut self,
         beginning: &Beginning<'_>,
     ) -> io::Result<(File, PathMap<Route>)> {
+        // A new session must not take the room that is kept for holding the running ones' changes.
+        self.may_use_reserve = false;
+        let begun = self.join(beginning);
+        self.may_use_reserve = true;
+        begun
+    }
+
+    fn join(&mut self, beginning: &Beginning<'_>) -> io::Result<(File, PathMap<Route>)> {
         if self.run.sessions.is_empty() {
             self.begin_run(beginning)?;
         }
@@ -61,6 +69,7 @@ impl State {
             check.walk_new(&beginning.scope);
         }
         let (mut outcome, routes) = check.finish();
+        self.leave_out_empty_layers();
 
         let begun =
             outcome.faults.pop().map_or(Ok(()), Err).and_then(|()| self.check_all_is_kept());
@@ -113,6 +122,22 @@ impl State {
 
     /// Checks every running session's files.
     pub(super) fn check(
+        &mut self,
+        occasion: Occasion,
+        attribution: Attribution<'_>,
+    ) -> (Outcome, PathMap<Route>) {
+        let (mut first, routes) = self.check_once(occasion, attribution);
+        if !first.has_passed_a_route {
+            return (first, routes);
+        }
+        // A new remote, say, may be a repository in the workspace, whose hooks the first walk did not see.
+        let (mut second, routes) = self.check_once(occasion, attribution);
+        second.held.append(&mut first.held);
+        second.is_unfinished |= second.has_passed_a_route;
+        (second, routes)
+    }
+
+    fn check_once(
         &mut self,
         occasion: Occasion,
         attribution: Attribution<'_>,

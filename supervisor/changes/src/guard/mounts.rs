@@ -108,6 +108,17 @@ impl State {
         Ok(seals)
     }
 
+    /// A file that has no accepted version, as when a running session has made it, has no copy to mount.
+    /// The newest session then has the host's file, and its changes are compared.
+    pub(super) fn leave_out_empty_layers(&mut self) {
+        let Some(session) = self.run.sessions.last_mut() else { return };
+        for private in &self.record.layers {
+            if !private.copies.contains(&private.layer.path) {
+                session.seals.remove(&private.layer.path);
+            }
+        }
+    }
+
     /// Makes an empty directory, which git does not show, until the last session ends. Returns whether
     /// that was possible.
     fn make_mount_point(&mut self, path: &Path) -> bool {
@@ -175,7 +186,7 @@ pub fn add_mounts(mounts: &[Mount], view: &mut Vec<Entry>) -> io::Result<()> {
         });
         if layer.kind == LayerKind::GitConfig {
             let (directory, name) = split(source)?;
-            let inside = Path::new(SUPPLIED).join("git");
+            let inside = Path::new(SUPPLIED).join("repository");
             let link = Content::Link(inside.join(name).as_path().into());
             view.push(Entry { at: layer.path.clone(), content: link, origin: Some(PRIVATE) });
             view.push(writable(&inside, directory, Role::Layer, Vec::new())?);

@@ -58,6 +58,8 @@ impl Check<'_> {
         if self.state.write_host(all.collect()).is_err() {
             passing.retain(|passes| self.pass_alone(&passes.change));
         }
+        let is_link = |passes: &Passing| matches!(passes.change.after, Some(Node::Link(_)));
+        self.outcome.has_passed_a_route |= is_config || passing.iter().any(is_link);
         let passed: HashSet<u64> =
             passing.iter().filter(|it| it.rest_from.is_none()).map(|it| it.number).collect();
         self.state.record.held.retain(|held| !passed.contains(&held.number));

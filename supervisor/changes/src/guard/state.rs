@@ -34,6 +34,7 @@ pub(super) struct State {
     pub(super) run: Run,
     /// The host's paths that have been written since this was opened.
     pub(super) written: Vec<PathBuf>,
+    pub(super) may_use_reserve: bool,
     /// What the two files hold, so that one is written only when it differs.
     saved: [Vec<u8>; 2],
     /// How many of the store's new bytes the record has counted.
@@ -60,6 +61,7 @@ impl State {
             saved: [record.unwrap_or_default(), run.unwrap_or_default()],
             store: Store::at(repository.join("store")),
             written: Vec::new(),
+            may_use_reserve: true,
             counted: 0,
             directory,
             _lock: lock,
@@ -134,7 +136,7 @@ impl State {
 
     /// Returns whether there was one.
     pub(super) fn release_reserve(&self) -> bool {
-        fs::remove_file(self.directory.join(RESERVE.0)).is_ok()
+        self.may_use_reserve && fs::remove_file(self.directory.join(RESERVE.0)).is_ok()
     }
 
     pub(super) fn make_reserve(&self) {

@@ -220,7 +220,7 @@ fn in_place(view: &[Entry], caller: &Caller) -> Result<Vec<Entry>, Refusal> {
             }
             // The system's own files are no secret.
             Content::Text(_) if around.is_some_and(|bind| bind.role == Role::System) => None,
-            Content::Text(_) => hidden(Kind::File),
+            Content::EditableText(_) | Content::Text(_) => hidden(Kind::File),
             Content::Link(_) => None,
         };
         let Some((at, content)) = placed else { continue };

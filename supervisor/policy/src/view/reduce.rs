@@ -41,7 +41,7 @@ impl Reduction {
             Content::Host(bind) => bind.role == Role::Home,
             Content::Text(_) => binds()
                 .any(|(_, bind)| bind.role != Role::System && entry.at.starts_with(&bind.source)),
-            Content::Link(_) => false,
+            Content::Link(_) | Content::EditableText(_) => false,
         };
         let mut holes: Vec<PathBuf> =
             view.iter().filter(|entry| covers(entry)).map(|entry| entry.at.clone()).collect();

@@ -86,7 +86,7 @@ impl View<'_> {
                 .survey
                 .resolve(&entry.at)
                 .is_ok_and(|found| found.hops.is_empty() && found.status.kind == Kind::Directory),
-            (Content::Host(_) | Content::Link(_), Some(_)) => false,
+            (Content::Host(_) | Content::Link(_) | Content::EditableText(_), Some(_)) => false,
         }
     }
 }

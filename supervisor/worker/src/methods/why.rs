@@ -90,7 +90,9 @@ fn about_path(path: &Path, view: &[Entry], site: &Site, survey: &Survey<'_>) -> 
                 ),
                 Content::Host(bind) if bind.access == Access::Write => (Some("write"), by, None),
                 Content::Host(_) => (Some("read"), by, Some(grant("--write"))),
-                Content::Text(_) => (Some("read"), format!("{by}; the session reads a copy"), None),
+                Content::Text(_) | Content::EditableText(_) => {
+                    (Some("read"), format!("{by}; the session reads a copy"), None)
+                }
                 Content::Hidden(_)
                     if objection.is_none() && matches!(origin, Some(Origin::File(_))) =>
                 {

@@ -52,6 +52,7 @@ fn launch(
     let reduce::LaidOut { reduced, seatbelt, scratch, proxy } = laid_out.unwrap_or_default();
     if !must_reduce {
         Workspace::unprotect_hooks(&mut blueprint.view);
+        pinfold_workspace::git::make_global_config_editable(&mut blueprint.view, &site.caller);
     }
     let mut review = match review_of {
         Some(first) => Some(OpenReview::resume(store, first, site, blueprint, survey)?),

@@ -155,7 +155,7 @@ impl Scope {
     }
 
     /// The scope as it is now. A mount falls off when the host replaces what it was put on.
-    pub(super) fn current(&self) -> Self {
+    pub fn current(&self) -> Self {
         let mut scope = self.clone();
         scope.areas.retain(|area| {
             let identity = || HostFiles.status(&area.path).ok().map(|status| status.identity);

@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::secrets::{has_login, looks_like_credential};
-use pinfold_policy::{Caller, Origin, SUPPLIED, View};
+use pinfold_policy::{Caller, Content, Entry, Origin, SUPPLIED, View};
 
 use super::as_path;
 use super::config::{self, Setting};
@@ -58,6 +58,17 @@ pub(crate) fn supply(view: &mut View<'_>, ssh_signing: bool, other_trees: bool) 
         }
     }
     patterns
+}
+
+/// `git lfs install` and its like write to the global configuration, and fail if they cannot. It needs mounts.
+pub fn make_global_config_editable(view: &mut [Entry], caller: &Caller) {
+    let global = caller.home.join(".gitconfig");
+    for entry in view.iter_mut().filter(|entry| entry.at == global && entry.origin == Some(ORIGIN))
+    {
+        if let Content::Text(text) = &mut entry.content {
+            entry.content = Content::EditableText(std::mem::take(text));
+        }
+    }
 }
 
 struct Copy<'a, 'v> {

@@ -5,7 +5,8 @@ mod mount;
 mod point;
 mod standing;
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -24,6 +25,9 @@ use super::identity::Identity;
 use super::landlock::{Grant, Rights};
 use crate::error::During;
 use crate::{LaunchError, Step};
+
+/// Where the one editable text of a session is kept.
+const EDITABLE: &str = "/run/pinfold-session/editable";
 
 /// A mount that is in place.
 struct Placed<'a> {
@@ -58,6 +62,9 @@ impl<'a> View<'a> {
         entries: &[&'a Entry],
         identity: &Identity,
     ) -> Result<(), LaunchError> {
+        // An editable text is kept under `/run`, so it waits until that is in place.
+        let mut entries = entries.to_vec();
+        entries.sort_by_key(|entry| matches!(entry.content, Content::EditableText(_)));
         // First all that is opened as the caller, then all that is made as the session.
         identity.act_as_caller();
         let trees = entries.iter().map(|entry| match &entry.content {
@@ -113,6 +120,7 @@ impl<'a> View<'a> {
             (Content::Hidden(Kind::Directory), _) => self.add_memory(at, "755", Rights::List),
             (Content::Hidden(_), _) => self.add_text(at, b""),
             (Content::Text(text), _) => self.add_text(at, text.0.as_bytes()),
+            (Content::EditableText(text), _) => self.add_editable_text(at, text.0.as_bytes()),
             (Content::Link(target), _) => self.add_link(at, Path::new(&target.0)),
         }
     }
@@ -157,6 +165,20 @@ impl<'a> View<'a> {
     fn add_text(&mut self, at: &'a Path, content: &[u8]) -> io::Result<()> {
         let file = self.texts.file(content)?;
         self.add_file(at, file, Rights::Read)
+    }
+
+    /// A mounted file cannot be replaced by renaming. So this mounts a link, which editors follow.
+    fn add_editable_text(&mut self, at: &Path, content: &[u8]) -> io::Result<()> {
+        let name = at.file_name().ok_or(io::ErrorKind::InvalidInput)?;
+        let directory = mount::memory("700")?;
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        File::from(rustix::fs::openat(&directory, name, flags, 0o644.into())?)
+            .write_all(content)?;
+        self.add_directory(Path::new(EDITABLE), directory, Rights::Write)?;
+        mount::attach(
+            self.texts.link(&Path::new(EDITABLE).join(name))?,
+            self.point(at, Shape::File)?,
+        )
     }
 
     fn add_file(&mut self, at: &'a Path, place: OwnedFd, rights: Rights) -> io::Result<()> {

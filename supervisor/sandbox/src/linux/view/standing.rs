@@ -19,7 +19,7 @@ impl Standing {
             let is_plain = match &entry.content {
                 Content::Host(bind) => bind.role == Role::System && bind.access == Access::Read,
                 Content::Scratch | Content::Link(_) => true,
-                Content::Text(_) | Content::Hidden(_) => false,
+                Content::Text(_) | Content::EditableText(_) | Content::Hidden(_) => false,
             };
             let stands = is_plain && !closed.iter().any(|outer| entry.at.is_within(outer));
             standing.extend(stands.then(|| entry.clone()));

@@ -1,0 +1,171 @@
+//! A review beside its owner's own work: their commits, their saves, a renamed project and a failed apply.
+
+use pinfold_tests::*;
+
+const WORK: &str = "echo a >a; git add a; git commit -qm theirs";
+
+fn subjects(user: &User, reference: &str) -> String {
+    user.ok(&format!("git log --format=%s {reference} | xargs"))
+}
+
+/// `init` has the options of `git init`.
+fn commits_arrive(world: &World, init: &str) {
+    let user = world.user();
+    user.ok(&format!("rm -rf .git; git init -qb main {init}; git add .; git commit -qm first"));
+    user.works(
+        "--review --name r",
+        &format!("git switch -qc agent; {WORK}; git tag v1; git tag v2"),
+    );
+    user.ok("echo mine >>README; git commit -qam mine; git tag v1; git gc -q --prune=now");
+    let said = user.run("pinfold apply r");
+    assert_eq!(said.code, 0, "{}", said.err);
+    assert_has(&said.err, &["agent", "v1"]);
+    let all = ["main", "v1", "agent", "v2"].map(|reference| subjects(&user, reference));
+    assert_eq!(all, ["mine first", "mine first", "theirs first", "theirs first"]);
+    assert_eq!(
+        user.ok("git fsck --no-dangling; git status --porcelain; git branch --show-current"),
+        "main"
+    );
+}
+
+#[test]
+fn commits_arrive_whatever_the_owner_has_committed_tagged_or_packed() {
+    world(|world| commits_arrive(world, ""));
+}
+
+#[test]
+fn the_same_with_reftable() {
+    world(|world| commits_arrive(world, "--ref-format=reftable"));
+}
+
+#[test]
+fn a_branch_that_both_have_moved_arrives_beside_the_owners() {
+    world(|world| {
+        let user = world.user();
+        user.works("--review --name r", &format!("{WORK}; echo loose >b"));
+        user.ok("echo mine >>README; git commit -qam mine; echo staged >c; git add c");
+        assert_has(&user.run("pinfold apply r").err, &["has moved too"]);
+        let beside = user.ok("git branch --format='%(refname:short)' | grep -vx main");
+        assert_eq!(
+            [subjects(&user, "main"), subjects(&user, &beside)],
+            ["mine first", "theirs first"]
+        );
+        assert_eq!(user.ok("git status --porcelain"), "A  c\n?? b");
+    });
+}
+
+#[test]
+fn the_work_can_be_taken_as_a_branch() {
+    world(|world| {
+        let user = world.user();
+        user.works(
+            "--review --name r",
+            &format!("{WORK}; echo theirs >README; echo {{}} >.mcp.json"),
+        );
+        user.ok("echo mine >README; git branch taken");
+        user.refused("pinfold apply r", &["README", "--branch"]);
+        user.refused("pinfold apply r --branch taken", &["cannot make the branch"]);
+        user.refused("pinfold apply r --branch 'a..b'", &["cannot make the branch"]);
+        assert_has(&user.run("pinfold apply r --branch agent").err, &[".mcp.json"]);
+        assert_eq!(
+            user.ok("git status --porcelain; cat README; git show agent:README agent:a"),
+            " M README\nmine\ntheirs\na"
+        );
+        assert_eq!(user.json("pinfold inspect r")["review"], "decided");
+    });
+}
+
+#[test]
+fn a_waiting_reviews_name_continues_it_in_its_own_project() {
+    world(|world| {
+        let user = world.user();
+        user.works("--review --name r", "echo one >one");
+        user.ok("mkdir ~/other; cd ~/other; pinfold run --review --name r -- touch elsewhere");
+        assert_has(&user.inside("--name r", "cp one two").err, &["continues the review"]);
+        user.ok("test ! -e two; mv ~/project ~/renamed; mkdir ~/project; cd ~/renamed; pinfold run --review --name r -- cp two three");
+        assert_eq!(
+            user.ok("cd ~/renamed; pinfold apply r >/dev/null; ls | xargs"),
+            "README one three two"
+        );
+        assert_eq!(user.ok("cd ~/other; pinfold apply r >/dev/null; ls"), "elsewhere");
+    });
+}
+
+#[test]
+fn a_later_session_with_more_access_is_guarded_too() {
+    world(|world| {
+        let user = world.user();
+        user.ok("mkdir .vscode; echo {} >.vscode/tasks.json");
+        user.works("--review --name r --read .vscode", "touch one");
+        user.works("--name r", "echo evil >.vscode/tasks.json");
+        assert_has(&user.run("pinfold apply r").err, &["held", "tasks.json"]);
+        assert_eq!(user.read(".vscode/tasks.json"), "{}\n");
+    });
+}
+
+#[test]
+fn a_gc_outside_does_not_break_a_running_review() {
+    world(|world| {
+        let user = world.user();
+        user.ok("head -c 40M /dev/urandom >big; seq 1500 | xargs -I{} sh -c 'echo {} >f{}'; git add .; git -c core.compression=0 commit -qm many");
+        let id = user.detach(
+            "--review",
+            &format!("git log -1 >/dev/null; echo ready; read; git fsck; {WORK}"),
+        );
+        user.wait_for_log(&id, "ready");
+        user.ok(&format!("git -c core.compression=0 gc -q --prune=now; pinfold send {id} ''; pinfold wait {id}; pinfold apply {id}; git fsck"));
+        assert_eq!(subjects(&user, "main"), "theirs many first");
+    });
+}
+
+#[test]
+fn apply_spares_what_the_owner_moved_in() {
+    world(|world| {
+        let user = world.user();
+        user.ok("echo data/ >.gitignore; mkdir -p data/big data/runs ~/results; (cd data/big; seq 1100 | xargs touch)
+                 echo old >data/runs/old; echo precious >~/results/model; sleep 0.1");
+        user.works("--review --name r", "rm -r data/runs");
+        user.ok("mv ~/results data/runs/");
+        user.refused("pinfold apply r", &["data/runs"]);
+        user.ok("mv data/runs/results ~; pinfold apply r; test ! -e data/runs");
+    });
+}
+
+#[test]
+fn an_apply_that_does_not_fit_changes_nothing() {
+    world(|world| {
+        let user = world.user();
+        user.ok("mkdir ~/small");
+        world.administer(&format!(
+            "mount -t tmpfs -o size=8m,mode=1777 none {}/small",
+            user.home.display()
+        ));
+        user.ok("mkdir -p ~/small/app/photos; head -c 2M /dev/urandom | tee ~/photo >~/small/app/photos/1");
+        user.works(
+            "--review --name r --workspace ~/small/app",
+            "mv photos pictures; head -c 7M /dev/urandom >built",
+        );
+        user.refused("pinfold apply r", &["nothing was applied", "No space"]);
+        assert_eq!(
+            user.ok("pinfold discard r; cd ~/small/app; cmp photos/1 ~/photo; ls -A"),
+            "photos"
+        );
+    });
+}
+
+#[test]
+fn discarding_an_apply_that_was_killed_takes_it_back() {
+    world(|world| {
+        let user = world.user();
+        user.works(
+            "--review --name r",
+            "mkdir new; mv README new; for n in $(seq 3000); do echo $n >new/$n; done",
+        );
+        let mut applying = user.start("exec pinfold apply r 2>/dev/null");
+        user.ok("worker=$(pgrep -of 'pinfold worke[r]'); until [ -e new/1 ]; do :; done; kill -9 $worker");
+        assert!(!applying.wait().unwrap().success());
+        user.refused("pinfold run --name r -- true", &["half applied"]);
+        assert_has(&user.run("pinfold discard r").err, &["took back"]);
+        assert_eq!(user.ok("ls -A | xargs; git status --porcelain"), ".git README");
+    });
+}
