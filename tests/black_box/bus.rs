@@ -66,6 +66,16 @@ assert call("Wait", "sd", s, -1.0) == ("exited", 3) and heard("StateChanged") ==
 assert "got it" in call("GetTranscript", "s", s)[0] and call("VerifyAudit")[1] == []
 assert call("Terminate", "sd", create("sleep 60")[0], -1.0) == ("stopped", 143)
 
+call("Wait", "sd", create("echo id | tee .git/hooks/a >.git/hooks/b")[0], -1.0)
+rows = call("ListHeld", "sas", here, [])[0]
+assert [row[:5] for row in rows] == [(f".git/hooks/{name}", ".git/hooks", "added", "session", True) for name in "ab"] and "+id" in rows[0][5]
+assert call("KeepHeld", "sasbb", here, [".git/hooks/a"], False, False) == call("DropHeld", "sasb", here, [], True) == (1,)
+assert os.path.exists(".git/hooks/a") and call("ListHeld", "sas", here, []) == ([],)
+reviewed = create("echo new >new", review=("b", True))[0]
+call("Wait", "sd", reviewed, -1.0)
+call("ApplyAsBranch", "ss", reviewed, "agent")
+assert os.popen("git show agent:new").read() == "new\n" and not os.path.exists("new")
+
 assert call("Inspect", "s", "nothing") == NAME + ".Error.NoSuchSession"
 assert create("true", sandbox=("b", False)) == call("Wait", "sd", s, float("nan")) == NAME + ".Error.InvalidArgument"
 assert create("true", read=("as", ["/proc/1"])) == NAME + ".Error.Refused"
@@ -99,7 +109,7 @@ fn the_daemon_serves_the_system_bus_with_a_bridge_that_is_no_one() {
         wait_until("the bridge follows", || user.run("pgrep -f 'bus --syste[m]'").code == 1);
         let _daemon = world.daemon();
         await_name(&user);
-        assert_eq!(python(&user, "print(call('Prune', 'd', 0.0)[0])"), "3");
+        assert_eq!(python(&user, "print(call('Prune', 'd', 0.0)[0])"), "5");
     });
 }
 

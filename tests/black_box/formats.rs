@@ -69,3 +69,18 @@ fn a_review_of_version_1_is_applied() {
         );
     });
 }
+
+#[test]
+fn the_held_changes_and_the_review_of_version_2_open() {
+    world(|world| {
+        let user = world.user();
+        user.ok("mkdir -p ~/.local/state ~/notes; cd ~/notes; echo one >changed; echo old >.envrc; chmod 644 changed .envrc
+                 cp -r /opt/samples/2/pinfold ~/.local/state; cd ~/.local/state/pinfold; chmod 644 reviews/*/tree-0/{changed,.envrc} repositories/*/guard/layer-1/.envrc");
+        let held = user.ok("cd ~/notes; pinfold held --diff");
+        assert_has(&held, &["+held"]);
+        assert_has(&user.ok("pinfold diff undecided"), &["+more"]);
+        user.ok("cd ~/notes; pinfold apply undecided; pinfold keep .envrc");
+        assert_eq!(user.ok("cd ~/notes; cat changed .envrc"), "one\nmore\nheld");
+        assert_eq!(user.state("lost"), "lost null");
+    });
+}

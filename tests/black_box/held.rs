@@ -70,7 +70,7 @@ fn what_runs_nothing_passes_key_by_key() {
         assert_eq!(user.inside("", harmless).err, "");
         user.ok("grep tabSize .vscode/settings.json; git config pull.rebase; grep B .claude/settings.json; test -s .claude/plan.md");
         let other = r#"echo '{"some.extension.path": "x"}' >.vscode/settings.json; git config some.key x
-            echo '{"permissions":{"deny":["A"]}}' >.claude/settings.json"#;
+            echo '{"permissions":{"deny":["B"]}}' >.claude/settings.json"#;
         user.works("", other);
         assert_eq!(ids(&user), [".claude/settings.json", ".git/config", ".vscode/settings.json"]);
     });

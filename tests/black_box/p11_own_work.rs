@@ -77,6 +77,12 @@ fn under_the_daemon_one_file_can_have_both_authors() {
         user.resume(session);
         assert_eq!(user.ok("git diff -U0 | tail -n1; grep -c planted .envrc || true"), "+mine\n0");
         assert_eq!(user.json("pinfold held")[0]["by"], "session");
+
+        // The owner's line cannot be told from the session's in a file that is not text.
+        let session = user.pause("", r"printf 'planted \377\n' >>.envrc", "");
+        user.ok("pinfold held; echo more >>.envrc");
+        user.resume(session);
+        user.ok("! grep -a planted .envrc; pinfold held | grep 'or by you'");
     });
 }
 
@@ -211,4 +217,73 @@ fn a_commit_that_the_owner_had_passes_and_a_sessions_own_does_not() {
 #[test]
 fn the_same_with_reftable() {
     world(|world| only_the_owners_commits_pass(world, "--ref-format=reftable"));
+}
+
+#[test]
+fn a_stash_and_its_pop_leave_the_owners_edits_as_they_were() {
+    world(|world| {
+        let user = world.user();
+        user.ok("mkdir -p .claude/skills .idea; echo 1 | tee .envrc >.claude/skills/a; git add .; git commit -qm a
+                 echo mine | tee -a .envrc .claude/skills/a >.idea/notes
+                 echo '{\"permissions\":{\"allow\":[\"A\"]}}' >.claude/settings.local.json");
+        let state = "git diff; cat .idea/notes .claude/settings.local.json; git status --porcelain --ignored -uall; pinfold held --json";
+        let before = user.ok(state);
+        let done = user.inside("", "git stash -qu; sleep 0.8; git stash pop -q");
+        assert_eq!((done.code, done.err.as_str()), (0, ""));
+        assert_eq!(user.ok(state), before);
+        user.works("", "git stash -qu");
+        user.works("", "git stash pop -q");
+        assert_eq!(user.ok(state), before);
+    });
+}
+
+#[test]
+fn a_session_sees_what_the_owners_switch_of_branch_brings_back() {
+    world(|world| {
+        let user = world.user();
+        user.ok("git branch without; mkdir .vscode; echo '{\"a\":1}' >.vscode/settings.json; git add .; git commit -qm a");
+        let id = user.detach("", "read");
+        user.ok("git switch -q without; pinfold held; git switch -q main; pinfold held");
+        assert_eq!(user.ok(&format!("pinfold exec {id} -- git status --porcelain; pinfold stop {id}; git status --porcelain")), "");
+    });
+}
+
+#[test]
+fn a_work_tree_that_the_owner_adds_meanwhile_is_not_pruned() {
+    world(|world| {
+        let user = world.user();
+        let id = user.detach("", "read");
+        user.ok(&format!(
+            "git worktree add -q ../tree; pinfold exec {id} -- git worktree add -q inside; pinfold held
+             pinfold exec {id} -- sh -c 'rm -r inside; git worktree prune' || true; git -C ../tree status"
+        ));
+        assert_eq!(user.ok("ls .git/worktrees"), "tree");
+    });
+}
+
+#[test]
+fn a_link_among_the_sample_hooks_does_not_aim_the_guard_at_the_owners_files() {
+    world(|world| {
+        let user = world.user();
+        user.ok("mkdir src");
+        user.works("", "ln -s ../../src .git/hooks/x.sample");
+        let session = user.pause("", "", "");
+        user.ok("echo mine >src/a");
+        user.resume(session);
+        assert_eq!(user.read("src/a"), "mine\n");
+    });
+}
+
+#[test]
+fn keeping_all_brings_back_every_setting_that_was_held() {
+    world(|world| {
+        let user = world.user();
+        let id = user.detach("", "read");
+        // Without the daemon, a second rename before the mount is back could be the session's.
+        user.ok("for n in 1 2 3; do kill -STOP $(pgrep -of 'pinfold worke[r]'); git config alias.a$n '!id'; git config alias.b$n '!id'
+                 kill -CONT $(pgrep -of 'pinfold worke[r]'); pinfold held; done");
+        user.ok(&format!("pinfold stop {id}; pinfold keep .git/config"));
+        assert_eq!(user.ok("git config --get-regexp alias | wc -l; pinfold held --json"), "6\n[]");
+        assert_eq!(user.inside("", "true").err, "", "what has been kept is not announced");
+    });
 }

@@ -331,3 +331,76 @@ fn tracked_hooks_do_not_get_in_the_way_of_switching_branches() {
         user.resume(session);
     });
 }
+
+#[test]
+fn a_repository_that_no_route_led_to_at_first() {
+    world(|world| {
+        let make = |at: &str| {
+            format!(
+                "git init -q {at}; git -C {at} commit -q --allow-empty -m a; git -C {at} config core.fsmonitor $E"
+            )
+        };
+        route(
+            world,
+            "mkdir .vscode",
+            &format!("{}; sleep 0.2; git add .vscode/r", make(".vscode/r")),
+            "git status",
+        );
+
+        let user = world.user();
+        user.works("", &format!("{EVIL}; {}", make("a/r")));
+        user.ok("sleep 0.1; git init -q b/r; git -C b/r commit -q --allow-empty -m a; git -C b/r config core.pager mine; sleep 0.1");
+        user.works("", "git add a/r b/r");
+        assert_eq!(
+            user.ok("git status >/dev/null; test ! -e ~/ran; git -C b/r config core.pager"),
+            "mine"
+        );
+    });
+}
+
+#[test]
+fn a_link_among_gits_own_files() {
+    world(|world| {
+        route(world, "", "ln -sf ../../../ran .git/logs/HEAD", COMMIT);
+        route(world, "", "ln -sf ../../../../../ran .git/logs/refs/heads/main", COMMIT);
+        route(world, "", "ln -sf ../../ran .git/COMMIT_EDITMSG", COMMIT);
+        let user = world.user();
+        user.works("", "mkfifo .git/logs/refs/heads/x");
+        user.works("--review --name r", "git branch x; ln -s ../../ran .git/MERGE_MSG");
+        user.ok("pinfold apply r; git rev-parse x; test ! -L .git/MERGE_MSG");
+    });
+}
+
+#[test]
+fn a_remote_where_sessions_write_and_nobody_guards() {
+    world(|world| {
+        let user = world.user();
+        user.ok("git init -q --bare ~/up.git; mkdir ~/other; cd ~/other; pinfold run -- true");
+        let add = "git remote add up ../up.git; git remote add other ../other/deep; git remote add home ../.local/state/pinfold/x";
+        user.works("", add);
+        assert_eq!(user.ok("git config --get-regexp 'remote.*url'"), "remote.up.url ../up.git");
+    });
+}
+
+#[test]
+fn a_bare_repository_looks_for_hooks_elsewhere() {
+    world(|world| {
+        let plant =
+            "mkdir src/.husky; cp evil src/.husky/reference-transaction; git config core.bare true";
+        route(world, "mkdir src; git config core.hooksPath .husky", plant, "cd src; git branch x");
+    });
+}
+
+#[test]
+fn a_sessions_commit_does_not_become_the_owners_when_they_commit_on_top() {
+    world(|world| {
+        let user = world.user();
+        user.ok("git switch -qc other; echo mine >.envrc; git add .; git commit -qm mine; git switch -q main");
+        user.works("", "echo one >.envrc; git add .; git commit -qm one; echo two >.envrc; git commit -qam two");
+        user.ok("pinfold drop --all; git commit -q --allow-empty -m later");
+        for (commit, passes) in [("HEAD", false), ("HEAD~2", false), ("other", true)] {
+            user.works("", &format!("git show {commit}:.envrc >.envrc"));
+            assert_eq!(user.project.join(".envrc").exists(), passes, "{commit}");
+        }
+    });
+}

@@ -130,3 +130,19 @@ fn the_manifest_and_the_workspace_are_kept_by_their_real_paths_too() {
         assert_has(&resume(&user, &first).to_string(), &["the workspace", "through a link"]);
     });
 }
+
+#[test]
+fn a_conversation_stays_under_review() {
+    world(|world| {
+        let user = user_with_a_secret(world);
+        user.write("../.local/bin/claude", "#!/bin/sh\necho turn >>turns");
+        let first = turn(&user, json!({"options": {"review": true}}));
+        let second = resume(&user, &first);
+        assert_eq!(user.read("turns"), "");
+        user.ok(&format!("pinfold apply {}", second["id"]));
+        assert_eq!(user.read("turns"), "turn\nturn\n");
+        // Once that is decided, the next turn has a review of its own.
+        assert_eq!(resume(&user, &second)["review"], "undecided");
+        assert_eq!(user.read("turns"), "turn\nturn\n");
+    });
+}

@@ -169,3 +169,43 @@ fn discarding_an_apply_that_was_killed_takes_it_back() {
         assert_eq!(user.ok("ls -A | xargs; git status --porcelain"), ".git README");
     });
 }
+
+#[test]
+fn a_branch_that_the_session_removed_is_named_and_its_commits_are_kept() {
+    world(|world| {
+        let user = world.user();
+        let tip = user.ok("git switch -qc wip; git commit -q --allow-empty -m precious; git rev-parse HEAD; git switch -q main");
+        user.works("--review --name r", "git branch -qD wip");
+        assert_has(&user.ok("pinfold diff r"), &["removes your wip"]);
+        assert_has(&user.run("pinfold apply r").err, &["your wip was removed", &tip[..12]]);
+        user.ok("git reflog expire --expire=now --all; git gc -q --prune=now; ! git rev-parse -q --verify wip");
+        assert_eq!(subjects(&user, &tip), "precious first");
+    });
+}
+
+#[test]
+fn the_diff_has_the_sessions_change_and_not_the_owners_later_commit() {
+    world(|world| {
+        let user = world.user();
+        user.ok("seq 20 >b; git add b; git commit -qm b");
+        user.works("--review --name r", "sed -i s/^2$/two/ b; git commit -qam theirs");
+        let diff = user.ok("sed -i s/^19$/nineteen/ b; git commit -qam mine; pinfold diff r");
+        assert_has(&diff, &["+two"]);
+        assert_lacks(&diff, &["nineteen"]);
+    });
+}
+
+#[test]
+fn a_few_trees_that_name_a_billion_paths_are_refused() {
+    world(|world| {
+        let user = world.user();
+        let nest = "tree=$(git hash-object -w /dev/null); kind='100644 blob'
+            for _ in $(seq 9); do tree=$(for n in $(seq 10); do printf '%s %s\\t%01000d\\n' \"$kind\" $tree $n; done | git mktree); kind='040000 tree'; done
+            git update-ref HEAD $(git commit-tree -m nested $tree)";
+        user.works("--review --name r", nest);
+        user.refused(
+            "git commit -q --allow-empty -m mine; pinfold apply r",
+            &["nothing was applied", "memory"],
+        );
+    });
+}

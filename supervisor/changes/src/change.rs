@@ -23,6 +23,9 @@ pub struct Change {
     pub before: Option<Node>,
     pub after: Option<Node>,
     pub placement: Placement,
+    /// Whether it is a file of git's configuration, which is replaced under git's own lock.
+    #[serde(default)]
+    pub is_git_config: bool,
 }
 
 /// How the new content gets to its path.
@@ -43,7 +46,7 @@ pub enum Placement {
 impl Change {
     /// One whose new content is in the store.
     pub fn new(path: PathBuf, before: Option<Node>, after: Option<Node>) -> Self {
-        Self { path, before, after, placement: Placement::FromStore }
+        Self { path, before, after, placement: Placement::FromStore, is_git_config: false }
     }
 
     pub(crate) fn was_directory(&self) -> bool {

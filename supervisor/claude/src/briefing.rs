@@ -8,7 +8,8 @@ const CONFINED: &str = "You run in a Pinfold sandbox. You can change the workspa
     read system files and toolchains. Other paths look absent, only allowed hosts can be reached, and there is no \
     sudo or Docker. Do not work round that. For a host, ask the user to run `pinfold allow HOST` in another \
     terminal, which works at once. For a path, ask them to restart with `pinfold --read PATH claude --continue`, \
-    or with --write.";
+    or with --write. Changes to files that run by themselves, such as git hooks and .claude settings, reach the \
+    user's project only if the user keeps them.";
 const GOVERNED: &str = " A manifest decides each tool call. The project's CLAUDE.md is not loaded: read it if it exists.";
 const REVIEWED: &str =
     " The workspace is a private copy, whose changes the user will review afterwards.";

@@ -46,6 +46,8 @@ pub(crate) struct Memory {
     pub(crate) mount_points: BTreeSet<OsText>,
     /// Notices that no client was there to hear.
     pub(crate) untold: Vec<String>,
+    /// Whether changes were held with no client there to hear of them.
+    pub(crate) has_untold_holds: bool,
     /// Claude's ids of those that a manifest's session left untainted, the oldest first.
     pub(crate) clean_conversations: Vec<String>,
 }

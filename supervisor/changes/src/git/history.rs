@@ -1,4 +1,4 @@
-//! Whether a file's content comes from a commit that can be reached from some tips.
+//! Whether a file's content comes from a commit of the user's.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::ffi::OsString;
@@ -13,32 +13,50 @@ use crate::Node;
 /// So many commits are searched, the tips first and then their parents in turn.
 const MOST_COMMITS: usize = 10_000;
 
-/// So many commits of a session's own are passed on the way from `HEAD` to the user's.
+/// So many commits are passed on the way from `HEAD` to the user's, or to where a file got its content.
 const MOST_NEW_COMMITS: usize = 1000;
 
 const DIRECTORY_MODE: u32 = 0o40_000;
 
+/// Which commits count.
+#[derive(Default)]
+pub(crate) struct Ancestry {
+    /// These do, and their ancestors.
+    pub(crate) tips: Vec<String>,
+    /// These do not, nor an ancestor that is reached only through one, nor what a later commit has from one.
+    pub(crate) from_sessions: HashSet<String>,
+}
+
 pub(crate) struct History {
+    tips: HashSet<String>,
+    from_sessions: HashSet<String>,
     objects: Objects,
     /// How many digits an id has.
     digits: usize,
     unread: VecDeque<String>,
     /// Each id that is or was in `unread`.
     reached: HashSet<String>,
-    /// The top tree of each commit that has been read.
-    trees: Vec<String>,
+    /// The commits that count, as far as they have been read.
+    counted: Vec<String>,
+    commits: HashMap<String, Option<Commit>>,
     /// What each tree that was looked in has under a name.
     entries: HashMap<(String, OsString), Option<TreeEntry>>,
 }
 
 impl History {
-    pub(crate) fn open(runner: &Runner, tips: Vec<String>) -> io::Result<Self> {
+    pub(crate) fn open(
+        runner: &Runner,
+        Ancestry { tips, from_sessions }: Ancestry,
+    ) -> io::Result<Self> {
         Ok(Self {
+            tips: tips.iter().cloned().collect(),
+            from_sessions,
             objects: Objects::open(runner)?,
             digits: tips.first().map_or(0, String::len),
             reached: tips.iter().cloned().collect(),
             unread: tips.into(),
-            trees: Vec::new(),
+            counted: Vec::new(),
+            commits: HashMap::new(),
             entries: HashMap::new(),
         })
     }
@@ -57,9 +75,12 @@ impl History {
             }
         }
         let mut next = 0;
-        while !wanted.is_empty() && (next < self.trees.len() || self.read_one_more()?) {
-            let tree = self.trees[next].clone();
-            if self.entry_at(&tree, path)?.is_some_and(|entry| wanted.contains(&entry)) {
+        let mut tainted = HashSet::new();
+        while !wanted.is_empty() && (next < self.counted.len() || self.read_one_more()?) {
+            let id = self.counted[next].clone();
+            if self.entry_in(&id, path)?.flatten().is_some_and(|entry| wanted.contains(&entry))
+                && self.is_users_own(&id, path, &mut tainted)?
+            {
                 return Ok(true);
             }
             next += 1;
@@ -78,16 +99,49 @@ impl History {
             }
             while !self.reached.contains(&id) && self.read_one_more()? {}
             if self.reached.contains(&id) {
-                return Ok(true);
+                return self.is_users_own(&id, path, &mut HashSet::new());
             }
             pending.extend(commit.parents);
         }
         Ok(false)
     }
 
+    /// Follows what a commit has at `path` back to where it came from. A commit that the user makes on top of a
+    /// session's has that session's files. `tainted` are commits for which the answer has been no.
+    fn is_users_own(
+        &mut self,
+        id: &str,
+        path: &Path,
+        tainted: &mut HashSet<String>,
+    ) -> io::Result<bool> {
+        if self.from_sessions.is_empty() {
+            return Ok(true);
+        }
+        let entry = self.entry_in(id, path)?;
+        let mut passed = vec![id.to_owned()];
+        let mut is_users = true;
+        while let Some(id) = passed.last().cloned().filter(|_| passed.len() <= MOST_NEW_COMMITS) {
+            is_users = !tainted.contains(&id)
+                && !self.from_sessions.contains(&id)
+                && (is_users || self.tips.contains(&id));
+            let mut source = None;
+            for parent in self.commit(&id)?.map(|commit| commit.parents).unwrap_or_default() {
+                if source.is_none() && self.entry_in(&parent, path)? == entry {
+                    source = Some(parent);
+                }
+            }
+            let Some(source) = source.filter(|_| !tainted.contains(&id)) else { break };
+            passed.push(source);
+        }
+        if !is_users {
+            tainted.extend(passed);
+        }
+        Ok(is_users)
+    }
+
     /// Returns whether there was a further commit.
     fn read_one_more(&mut self) -> io::Result<bool> {
-        while self.trees.len() < MOST_COMMITS
+        while self.counted.len() < MOST_COMMITS
             && let Some(id) = self.unread.pop_front()
         {
             let Some((kind, content)) = self.objects.read(&id)? else { continue };
@@ -97,9 +151,11 @@ impl History {
                 None if kind == "tag" => objects::header_ids(&content, "object"),
                 None => Vec::new(),
             };
-            self.unread.extend(further.into_iter().filter(|id| self.reached.insert(id.clone())));
-            if let Some(commit) = commit {
-                self.trees.push(commit.tree);
+            let further = further.into_iter().filter(|id| !self.from_sessions.contains(id));
+            self.unread.extend(further.filter(|id| self.reached.insert(id.clone())));
+            if commit.is_some() {
+                self.commits.insert(id.clone(), commit);
+                self.counted.push(id);
                 return Ok(true);
             }
         }
@@ -107,8 +163,17 @@ impl History {
     }
 
     fn commit(&mut self, id: &str) -> io::Result<Option<Commit>> {
-        let object = self.objects.read(id)?.filter(|(kind, _)| kind == "commit");
-        Ok(object.and_then(|(_, content)| objects::parse_commit(&content)))
+        if !self.commits.contains_key(id) {
+            let object = self.objects.read(id)?.filter(|(kind, _)| kind == "commit");
+            self.commits
+                .insert(id.into(), object.and_then(|(_, content)| objects::parse_commit(&content)));
+        }
+        Ok(self.commits[id].clone())
+    }
+
+    /// The outer `None` is a commit that is not there, as beyond the end of a shallow clone.
+    fn entry_in(&mut self, id: &str, path: &Path) -> io::Result<Option<Option<TreeEntry>>> {
+        self.commit(id)?.map(|commit| self.entry_at(&commit.tree, path)).transpose()
     }
 
     /// It is an error if a tree on the way cannot be read: that must not pass for a missing file.

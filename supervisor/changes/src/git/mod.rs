@@ -6,6 +6,7 @@
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod history;
+mod limits;
 mod mirror;
 mod objects;
 
@@ -19,7 +20,8 @@ use pinfold_policy::os_text::{self, OsText};
 use pinfold_policy::{Caller, View, printable};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::history::History;
+pub(crate) use self::history::{Ancestry, History};
+use self::limits::output_of;
 pub(crate) use self::mirror::{Mirror, copy_if_present};
 pub(crate) use self::objects::is_same_as_blob;
 
@@ -120,7 +122,7 @@ impl Runner {
 
     /// What a command that must succeed prints.
     pub(crate) fn run(&self, arguments: &[impl AsRef<OsStr>]) -> io::Result<Vec<u8>> {
-        printed(self.command(arguments).output()?)
+        printed(output_of(&mut self.command(arguments))?)
     }
 
     pub(crate) fn run_on(
@@ -128,12 +130,12 @@ impl Runner {
         arguments: &[impl AsRef<OsStr>],
         input: File,
     ) -> io::Result<Vec<u8>> {
-        printed(self.command(arguments).stdin(input).output()?)
+        printed(output_of(self.command(arguments).stdin(input))?)
     }
 
     /// The line that a command prints, or `None` if it answers with status 1, which is git's "no".
     pub(crate) fn ask(&self, arguments: &[impl AsRef<OsStr>]) -> io::Result<Option<OsText>> {
-        let output = self.command(arguments).output()?;
+        let output = output_of(&mut self.command(arguments))?;
         if output.status.code() == Some(1) {
             return Ok(None);
         }

@@ -28,7 +28,7 @@ pub(super) struct Objects {
     _in_use: mpsc::Sender<()>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Commit {
     pub(super) tree: String,
     pub(super) parents: Vec<String>,

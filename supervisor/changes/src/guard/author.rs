@@ -125,7 +125,9 @@ impl Attribution<'_> {
 
     /// Whether a layer kept every session from making the change.
     fn was_out_of_reach(&self, state: &State, evidence: &Evidence<'_>) -> bool {
-        let Some(private) = state.record.layer_over(evidence.path) else { return false };
+        // A file that was not guarded until now has passed from the layer, whoever made it.
+        let private = state.record.layer_over(evidence.path).filter(|_| !evidence.is_first_sight);
+        let Some(private) = private else { return false };
         let layer = &private.layer;
         let now = FileId::at(&layer.path);
         let kept_out = |seal: &Seal| {

@@ -31,6 +31,15 @@ impl Check<'_> {
         entry: Option<&Scanned<'_>>,
         route: &Route,
     ) -> io::Result<()> {
+        let is_recorded = self.state.record.files.contains(path);
+        if is_recorded
+            && !self.accepts_new_paths
+            && !self.state.run.is_from_version_1
+            && self.is_newly_guarded(path)
+        {
+            // It may be on record as an unguarded file that passed from a layer, which nobody has judged.
+            self.state.record.files.remove(path);
+        }
         let recorded = self.state.record.files.get(path);
         let pending = self.state.run.pending.get(path);
         let now = match entry {
@@ -71,6 +80,12 @@ impl Check<'_> {
             })
     }
 
+    /// Whether no earlier check of this run has looked at the path.
+    fn is_newly_guarded(&self, path: &Path) -> bool {
+        let guarded = &self.state.run.guarded;
+        guarded.nearest(path).is_none() && guarded.beneath(path).next().is_none()
+    }
+
     fn is_older_than_the_run(&self, time: Time) -> bool {
         time < self.state.run.began - nanoseconds(TICK)
     }
@@ -106,6 +121,7 @@ impl Check<'_> {
                         self.accept_users(path, users.map(Known::unread), route);
                         return Ok(Some(change(pending.author)));
                     }
+                    None if now.is_some() => return Ok(Some(change(Author::Unknown))),
                     _ => self.accept_users(path, now.clone(), route),
                 }
             }
@@ -131,11 +147,16 @@ impl Check<'_> {
             let was_read_only = !run.scopes.iter().any(|scope| scope.exposes(path));
             recorded.is_none() && (was_read_only || version_1::was_left_out(path))
         } else {
-            run.guarded.nearest(path).is_none() && run.guarded.beneath(path).next().is_none()
+            self.is_newly_guarded(path)
         };
         let is_old = self.is_older_than_the_run(changed_at);
+        // An earlier session may have planted it where no route led yet.
+        let predates_sessions = || is_old && !self.state.was_during_a_run(changed_at);
         if is_first_sight
-            && (self.accepts_new_paths || run.is_from_version_1 || is_old || now.is_none())
+            && (self.accepts_new_paths
+                || run.is_from_version_1
+                || now.is_none()
+                || predates_sessions())
         {
             return Some(Author::User);
         }
@@ -182,6 +203,7 @@ impl Check<'_> {
                 self.state.record.tips.note_users_content(blob);
             }
         }
+        self.state.record.replaced.retain(|(other, _)| other.0 != path.as_os_str());
         self.state.record.files.set(path, now);
         self.state.run.pending.remove(path);
     }
@@ -201,6 +223,9 @@ impl Check<'_> {
             let case = Case { path, before: before.as_ref(), after: after.as_ref(), route };
             let verdict = self.judge.verdict(self.state, case);
             if verdict == Verdict::Passes {
+                if route.rule != Rule::GitConfig {
+                    self.state.record.note_replaced(path, before);
+                }
                 self.state.record.files.set(path, change.known);
                 self.state.run.pending.remove(path);
                 return Ok(());

@@ -1,6 +1,6 @@
 //! The changes that wait for their owner: listing them, keeping them and dropping them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,7 +8,6 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use pinfold_workspace::autorun::{self, Format, LARGEST_JUDGED, OnConflict};
 
-use super::host::ConfigLock;
 use super::record::{Held, Stage, file_of};
 use super::state::State;
 use super::{Author, Guard, Report};
@@ -139,32 +138,38 @@ impl HeldChanges {
 
     /// Makes the changes on the host, all or none. Each is merged with what the user has done to the file
     /// since. With `overwrite`, the held version replaces a file where the two conflict.
-    pub fn keep(&mut self, numbers: &HashSet<u64>, overwrite: bool) -> Result<(), KeepError> {
-        let chosen: Vec<Held> = self
-            .state
-            .record
-            .held
-            .iter()
-            .filter(|it| numbers.contains(&it.number))
-            .cloned()
-            .collect();
+    ///
+    /// Of several changes to one file, an older one stays held if it conflicts with a newer. Returns the
+    /// numbers of those that were kept.
+    pub fn keep(
+        &mut self,
+        numbers: &HashSet<u64>,
+        overwrite: bool,
+    ) -> Result<HashSet<u64>, KeepError> {
+        let newest_first = self.state.record.held.iter().rev();
+        let chosen: Vec<Held> =
+            newest_first.filter(|it| numbers.contains(&it.number)).cloned().collect();
         if chosen.len() != numbers.len() {
             return Err(KeepError::Outdated);
         }
-        let mut locks = Vec::new();
-        let mut changes = Vec::new();
+        let mut kept = numbers.clone();
+        let mut changes: BTreeMap<&Path, Change> = BTreeMap::new();
         let mut conflicts = Vec::new();
         for held in &chosen {
-            if held.format == Format::GitConfig && Found::at(&held.path)?.is_some() {
-                let busy = || io::Error::other(format!("git has locked {}", held.path.display()));
-                locks.push(ConfigLock::take(&held.path)?.ok_or_else(busy)?);
-            }
-            match self.change_for(held, overwrite)? {
-                Some(change) if change.before == change.after => {}
-                Some(change) => changes.push(change),
-                None => conflicts.push(held.path.clone()),
+            if let Some(change) = changes.get_mut(held.path.as_path()) {
+                let versions = [&held.before, &change.after, &held.after].map(Option::as_ref);
+                match self.state.merge(held.format, versions, OnConflict::Fail)? {
+                    Some(merged) => change.after = merged,
+                    None => drop(kept.remove(&held.number)),
+                }
+            } else if let Some(change) = self.change_for(held, overwrite)? {
+                changes.insert(&held.path, change);
+            } else if !conflicts.contains(&held.path) {
+                conflicts.push(held.path.clone());
             }
         }
+        let changes: Vec<Change> =
+            changes.into_values().filter(|it| it.before != it.after).collect();
         if !conflicts.is_empty() {
             return Err(KeepError::Conflicts(conflicts));
         }
@@ -180,7 +185,8 @@ impl HeldChanges {
                 None => self.remove_emptied_group(&change.path, &chosen),
             }
         }
-        Ok(self.drop(numbers)?)
+        self.drop(&kept)?;
+        Ok(kept)
     }
 
     /// `None` if it conflicts.
@@ -197,7 +203,9 @@ impl HeldChanges {
         let merged =
             state.merge(held.format, versions, OnConflict::Fail)?.filter(|_| !is_unchecked);
         let after = merged.or_else(|| overwrite.then(|| held.after.clone()));
-        Ok(after.map(|after| Change::new(held.path.clone(), host, after)))
+        let is_git_config = held.format == Format::GitConfig;
+        Ok(after
+            .map(|after| Change { is_git_config, ..Change::new(held.path.clone(), host, after) }))
     }
 
     /// A skill whose files have all been removed leaves no empty directory.

@@ -1,20 +1,15 @@
 //! Writing guarded files on the host, and merging versions of them.
 
-use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::io;
 
-use pinfold_sys::Directory;
 use pinfold_workspace::autorun::{Format, LayerKind, OnConflict, Verdict};
 
 use super::judge::Case;
 use super::record::Known;
 use super::state::State;
 use crate::change::with_directories;
-use crate::node::{is_out_of_space, split};
+use crate::node::is_out_of_space;
 use crate::{Change, Node, Placement, WriteError};
-
-/// What pinfold writes in a lock of git's, by which it knows one that it left when it was killed.
-const OUR_LOCK: &[u8] = b"locked by pinfold\n";
 
 impl State {
     /// Makes changes to files, all or none, and accepts the result.
@@ -110,33 +105,4 @@ pub(super) fn is_text_on_both_sides(change: &Change) -> bool {
             .is_some_and(|blob| blob.size <= pinfold_workspace::autorun::LARGEST_JUDGED)
     };
     is_text(&change.before) && is_text(&change.after)
-}
-
-/// Git's own lock on a file of its configuration. While it is held, no git changes that file.
-pub(super) struct ConfigLock {
-    path: PathBuf,
-}
-
-impl ConfigLock {
-    /// `None` if git has it.
-    pub(super) fn take(config: &Path) -> io::Result<Option<Self>> {
-        let path = config.with_added_extension("lock");
-        let (parent, name) = split(&path)?;
-        let directory = Directory::reclaim(parent)?;
-        // Only one of us runs at a time, so a lock of ours is one that was left behind.
-        if directory.read(name, OUR_LOCK.len() as u64).is_ok_and(|content| content == OUR_LOCK) {
-            directory.remove(name)?;
-        }
-        match directory.create(name, OUR_LOCK, 0o600) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(None),
-            made => made.map(|()| Some(Self { path })),
-        }
-    }
-}
-
-impl Drop for ConfigLock {
-    fn drop(&mut self) {
-        // If this fails, git names the file, and the next lock that we take removes it.
-        let _ = split(&self.path).and_then(|(parent, name)| Directory::open(parent)?.remove(name));
-    }
 }

@@ -9,7 +9,7 @@ use pinfold_workspace::autorun::{Repository, Route, Rule, Verdict, WorkTree};
 
 use super::record::file_of;
 use super::state::State;
-use crate::git::{History, Mirror, Runner};
+use crate::git::{Ancestry, History, Mirror, Runner};
 use crate::{Git, Node};
 
 /// It starts git when that is first needed, and keeps it for the further changes of one check.
@@ -40,6 +40,9 @@ impl Judge {
         else {
             return Verdict::Held;
         };
+        if after.is_some_and(|after| state.record.was_replaced(path, after)) {
+            return Verdict::Passes;
+        }
         // What cannot be read cannot be shown to be harmless, so each error here holds the change.
         let verdict = match (state.content(before), state.content(after)) {
             (Ok(before), Ok(after)) => route.rule.judge(path, &before, &after, scope),
@@ -103,14 +106,19 @@ impl Judge {
         node: &Node,
     ) -> io::Result<bool> {
         let open = || state.store.open(node.blob().ok_or(io::ErrorKind::InvalidInput)?);
-        let users = history(&mut self.users_history, state, repository, || state.users_tips())?;
+        let users = history(&mut self.users_history, state, repository, || state.users_ancestry())?;
         if users.has(within, node, &open)? {
             return Ok(true);
         }
         if !node.blob().is_some_and(|blob| state.record.tips.is_users_content(blob)) {
             return Ok(false);
         }
-        let all_tips = || Ok(state.read_tips(repository)?.into_iter().collect());
+        let all_tips = || {
+            Ok(Ancestry {
+                tips: state.read_tips(repository)?.into_iter().collect(),
+                ..Ancestry::default()
+            })
+        };
         history(&mut self.whole_history, state, repository, all_tips)?.has(within, node, &open)
     }
 }
@@ -123,7 +131,7 @@ fn history<'r>(
     slot: &'r mut Option<Reader>,
     state: &State,
     repository: &Repository,
-    tips: impl FnOnce() -> io::Result<Vec<String>>,
+    tips: impl FnOnce() -> io::Result<Ancestry>,
 ) -> io::Result<&'r mut History> {
     let reader = match slot.take() {
         Some(reader) => reader,

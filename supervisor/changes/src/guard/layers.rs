@@ -8,7 +8,8 @@ use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use pinfold_workspace::autorun::{Inspector, Layer, LayerKind};
+use pinfold_sys::Directory;
+use pinfold_workspace::autorun::{Inspector, LAYER_MARKER, Layer, LayerKind};
 
 use super::Author;
 use super::check::Check;
@@ -44,6 +45,12 @@ impl Check<'_> {
         self.pass_changes(layer)?;
         self.pass_directories(index, &edits)?;
         self.outcome.is_unfinished |= !self.state.refresh_layer(index)?;
+        if layer.needs_a_marker() {
+            let top = self.state.private_path(&self.state.record.layers[index], &layer.path);
+            // It is usually there already. Without it, only `git clean` and its like complain.
+            let _ =
+                Directory::open(&top).and_then(|top| top.create(LAYER_MARKER.as_ref(), b"", 0o644));
+        }
         Ok(())
     }
 
@@ -88,6 +95,9 @@ impl Check<'_> {
         let mut edits = Vec::new();
         let mut present = HashSet::new();
         let mut visit = |entry: &Scanned<'_>| {
+            if entry.name == LAYER_MARKER {
+                return Ok(false);
+            }
             let path = after_move(entry.path, &top, &private.layer.path);
             let was = private.copies.get(&path);
             let now = state.look(entry, &[was])?.filter(|known| known.node != Node::Special);
@@ -150,6 +160,10 @@ impl Check<'_> {
             let others = by_path.entry(path.clone()).or_default();
             let in_effect =
                 others.iter().rfind(|held| !held.is_superseded && held.after == was).cloned();
+            if in_effect.as_ref().is_some_and(|held| held.stage == Stage::Told) {
+                state.run.told.insert(path, was.clone());
+            }
+            let is_told = state.run.told.get(path) == Some(&now);
             others.retain(|held| held.author != Author::Session || held.after != was);
             for other in others.iter_mut() {
                 other.is_superseded = true;
@@ -159,7 +173,7 @@ impl Check<'_> {
                 let route = self.routes.nearest(path).map(|(_, route)| route);
                 others.push(Held {
                     number: state.record.next_number(),
-                    stage: Stage::Unjudged,
+                    stage: if is_told { Stage::Told } else { Stage::Unjudged },
                     changed_since_shown: in_effect.is_some_and(|held| {
                         held.changed_since_shown
                             || matches!(held.stage, Stage::Listed | Stage::Told)

@@ -201,6 +201,7 @@ impl State {
             self.note_new_tips(ids);
             self.run.remove_sessions(ids);
             if self.run.sessions.is_empty() {
+                self.with_room(|| self.note_past_run())?;
                 self.end_run(routes);
             }
         }

@@ -5,10 +5,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use pinfold_workspace::autorun::{Layer, LayerKind, OnConflict, Route, Rule, Verdict};
+use pinfold_workspace::autorun::{Format, Layer, LayerKind, OnConflict, Route, Rule, Verdict};
 
 use super::check::{Check, Occasion};
-use super::host::ConfigLock;
 use super::judge::Case;
 use super::layers::Edit;
 use super::look::DIRECTORY;
@@ -21,9 +20,6 @@ use crate::{Change, Node};
 
 /// A file that is gone or empty may be in the middle of being written. It passes once it has stayed so.
 const TO_FINISH_A_WRITE: Duration = Duration::from_millis(300);
-
-/// How often, and for how long each time, the end of a session waits for git's lock.
-const WAITS_FOR_A_LOCK: (usize, Duration) = (25, Duration::from_millis(20));
 
 /// A held change of which all or a part passes.
 struct Passing {
@@ -50,13 +46,12 @@ impl Check<'_> {
             return Ok(());
         }
         let is_config = layer.kind == LayerKind::GitConfig;
-        let lock = if is_config { self.lock_config(&layer.path)? } else { None };
-        if is_config && lock.is_none() {
-            return Ok(());
-        }
         let all = passing.iter().map(|it| it.change.clone()).filter(|it| it.before != it.after);
         if self.state.write_host(all.collect()).is_err() {
             passing.retain(|passes| self.pass_alone(&passes.change));
+        }
+        for Passing { change, .. } in passing.iter().filter(|_| !is_config) {
+            self.state.record.note_replaced(&change.path, change.before.clone());
         }
         let is_link = |passes: &Passing| matches!(passes.change.after, Some(Node::Link(_)));
         self.outcome.has_passed_a_route |= is_config || passing.iter().any(is_link);
@@ -147,19 +142,9 @@ impl Check<'_> {
                 return Ok(None);
             }
         }
-        let change = Change::new(held.path.clone(), host, merged);
+        let is_git_config = held.format == Format::GitConfig;
+        let change = Change { is_git_config, ..Change::new(held.path.clone(), host, merged) };
         Ok(Some(Passing { number: held.number, change, rest_from: (!is_whole).then_some(passing) }))
-    }
-
-    fn lock_config(&mut self, path: &Path) -> io::Result<Option<ConfigLock>> {
-        let attempts = if self.occasion == Occasion::Patrol { 0 } else { WAITS_FOR_A_LOCK.0 };
-        for _ in 0..attempts {
-            if let Some(lock) = ConfigLock::take(path)? {
-                return Ok(Some(lock));
-            }
-            std::thread::sleep(WAITS_FOR_A_LOCK.1);
-        }
-        ConfigLock::take(path)
     }
 
     /// Returns whether it was written. One that was not stays held, and is tried again at the next check.

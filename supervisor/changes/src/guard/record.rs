@@ -13,7 +13,9 @@ use crate::node::{Stamp, Time};
 use crate::path_map::PathMap;
 use crate::{Blob, Location, Node};
 
-#[derive(Default, Serialize, Deserialize)]
+const MOST_REPLACED: usize = 512;
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Record {
     /// The directories that the paths below lie in, so that those can follow a rename.
     pub(super) locations: Vec<Location>,
@@ -28,6 +30,10 @@ pub(super) struct Record {
     /// Empty directories that were made on the host to mount a layer on.
     pub(super) mount_points: Vec<OsText>,
     pub(super) tips: Tips,
+    /// Accepted versions that a session has replaced with no question, the newest last. A session may put one
+    /// back, as `git stash pop` does.
+    #[serde(default)]
+    pub(super) replaced: Vec<(OsText, Node)>,
     /// When the store was last swept, and how many bytes it has gained since.
     pub(super) swept: (Time, u64),
 }
@@ -58,7 +64,7 @@ pub(super) fn file_of(known: Option<&Known>) -> Option<Node> {
 }
 
 /// The sessions' copy of some of the host's files.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct PrivateLayer {
     #[serde(flatten)]
     pub(super) layer: Layer,
@@ -72,7 +78,7 @@ pub(super) struct PrivateLayer {
     pub(super) removed_directories: PathMap<()>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Held {
     /// It is new whenever `after` changes, so it names exactly what a person was shown.
     pub(super) number: u64,
@@ -114,6 +120,17 @@ impl Record {
         self.last_number
     }
 
+    pub(super) fn note_replaced(&mut self, path: &Path, earlier: Option<Node>) {
+        if let Some(earlier) = earlier.filter(|node| !self.was_replaced(path, node)) {
+            self.replaced.push((path.into(), earlier));
+            self.replaced.drain(..self.replaced.len().saturating_sub(MOST_REPLACED));
+        }
+    }
+
+    pub(super) fn was_replaced(&self, path: &Path, node: &Node) -> bool {
+        self.replaced.iter().any(|(own, earlier)| own.0 == path.as_os_str() && earlier == node)
+    }
+
     /// The layer that has a copy of `path`.
     pub(super) fn layer_over(&self, path: &Path) -> Option<&PrivateLayer> {
         self.layers.iter().find(|private| private.layer.covers(path))
@@ -134,7 +151,9 @@ impl Record {
         for location in &mut self.locations {
             location.path = moved(&location.path);
         }
-        for path in &mut self.mount_points {
+        for path in
+            self.mount_points.iter_mut().chain(self.replaced.iter_mut().map(|(path, _)| path))
+        {
             path.0 = moved(Path::new(&path.0)).into();
         }
     }
@@ -144,6 +163,7 @@ impl Record {
         let copies = self.layers.iter().flat_map(|private| private.copies.values());
         let known = self.files.values().chain(copies).map(|known| &known.node);
         let held = self.held.iter().flat_map(|held| held.before.iter().chain(&held.after));
-        known.chain(held).filter_map(Node::blob).chain(self.tips.list).collect()
+        let replaced = self.replaced.iter().map(|(_, node)| node);
+        known.chain(held).chain(replaced).filter_map(Node::blob).chain(self.tips.blobs()).collect()
     }
 }

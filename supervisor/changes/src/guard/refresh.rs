@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use pinfold_workspace::autorun::{LayerKind, OnConflict};
 
-use super::host::{ConfigLock, is_text_on_both_sides};
+use super::host::is_text_on_both_sides;
 use super::look::DIRECTORY;
 use super::record::{Known, file_of};
 use super::state::State;
@@ -48,6 +48,7 @@ impl State {
             if private.layer.kind == LayerKind::File && is_text_on_both_sides(&change) {
                 change.placement = Placement::InPlace;
             }
+            change.is_git_config = private.layer.kind == LayerKind::GitConfig;
             changes.insert(path.into(), change);
         }
 
@@ -83,6 +84,19 @@ impl State {
         });
         let mut wanted: PathMap<Node> =
             on_host.map(|(path, known)| (path.into(), known.node.clone())).collect();
+
+        if layer.kind == LayerKind::Directory {
+            // These may be the user's, as after a switch of branch that dropped the mount. A session that did
+            // not see them could commit their removal.
+            for (path, pending) in
+                self.run.pending.beneath(&layer.path).filter(|(path, _)| layer.covers(path))
+            {
+                wanted.set(
+                    path,
+                    file_of(pending.known.as_ref()).filter(|node| *node != Node::Special),
+                );
+            }
+        }
 
         let mut newest = HashMap::new();
         for held in self
@@ -139,15 +153,6 @@ impl State {
             return Ok(0);
         }
         fs::create_dir_all(self.layer_directory(private.number))?;
-        let _lock = match private.layer.kind {
-            LayerKind::GitConfig => {
-                match ConfigLock::take(&self.private_path(private, &private.layer.path))? {
-                    None => return Ok(0),
-                    lock => lock,
-                }
-            }
-            _ => None,
-        };
         let write = |changes: &BTreeMap<PathBuf, Change>| {
             self.writer().for_copies().write(with_directories(changes.values().cloned().collect())?)
         };

@@ -13,7 +13,7 @@ use super::Author;
 use super::record::Known;
 use crate::node::Time;
 use crate::path_map::PathMap;
-use crate::{FileId, Git};
+use crate::{FileId, Git, Node};
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Run {
@@ -26,6 +26,10 @@ pub(super) struct Run {
     pub(super) guarded: PathMap<()>,
     /// Changes that are on the host, and that are judged when a session ends.
     pub(super) pending: PathMap<Pending>,
+    /// Held versions that the user was told of, and that a session has since changed. An installer that
+    /// removes its files and writes them again has made nothing new.
+    #[serde(default)]
+    pub(super) told: PathMap<Option<Node>>,
     /// How many of each witness's events the last check had seen.
     pub(super) positions: BTreeMap<String, u64>,
     /// For each layer, what stood for git's references when its held removals were last judged.

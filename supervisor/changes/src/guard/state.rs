@@ -1,15 +1,16 @@
 //! The guard's files in a repository's state directory, locked and loaded.
 
+use std::cell::OnceCell;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
 use pinfold_workspace::autorun::{Content, LARGEST_JUDGED};
-use serde::Serialize;
 
 use super::lifetime::TO_NOTICE_A_CHANGE;
 use super::record::{PrivateLayer, Record};
+use super::record_file::Saved;
 use super::run::Run;
 use crate::location::after_move;
 use crate::node::{self, Time, is_out_of_space, nanoseconds};
@@ -35,8 +36,11 @@ pub(super) struct State {
     /// The host's paths that have been written since this was opened.
     pub(super) written: Vec<PathBuf>,
     pub(super) may_use_reserve: bool,
+    /// The times of past runs, once they have been asked for. `None` if they cannot be read.
+    pub(super) known_runs: OnceCell<Option<Vec<(Time, Time)>>>,
     /// What the two files hold, so that one is written only when it differs.
-    saved: [Vec<u8>; 2],
+    saved_record: Saved,
+    saved_run: Vec<u8>,
     /// How many of the store's new bytes the record has counted.
     counted: u64,
     _lock: File,
@@ -53,15 +57,19 @@ impl State {
         let directory = repository.join(GUARD);
         let lock = state_file::open_lock(&directory.join("lock"))?;
         lock.lock()?;
-        let record = state_file::read(&directory.join(RECORD))?;
+        let (saved_record, record) = Saved::load(&directory.join(RECORD))?;
         let run = state_file::read(&directory.join(RUN))?;
         let mut state = Self {
-            record: parse_or_default(&directory.join(RECORD), record.as_deref())?,
-            run: parse_or_default(&directory.join(RUN), run.as_deref())?,
-            saved: [record.unwrap_or_default(), run.unwrap_or_default()],
+            record,
+            run: run
+                .as_deref()
+                .map_or(Ok(Run::default()), |run| state_file::parse(&directory.join(RUN), run))?,
+            saved_record,
+            saved_run: run.unwrap_or_default(),
             store: Store::at(repository.join("store")),
             written: Vec::new(),
             may_use_reserve: true,
+            known_runs: OnceCell::new(),
             counted: 0,
             directory,
             _lock: lock,
@@ -98,28 +106,26 @@ impl State {
         self.record.swept.1 += self.store.added() - self.counted;
         self.counted = self.store.added();
         // The record comes first: a run that is out of date only has its work done again.
-        self.saved[0] = self.write_if_changed(RECORD, &self.record, &self.saved[0])?;
-        if self.run.sessions.is_empty() {
-            if !std::mem::take(&mut self.saved[1]).is_empty() {
-                state_file::remove(&self.directory.join(RUN))?;
-            }
-        } else {
-            self.saved[1] = self.write_if_changed(RUN, &self.run, &self.saved[1])?;
+        if let Some(updated) = self.saved_record.updated(&self.record)? {
+            self.write(RECORD, updated.bytes())?;
+            self.saved_record = updated;
         }
+        let run =
+            if self.run.sessions.is_empty() { Vec::new() } else { serde_json::to_vec(&self.run)? };
+        if run == self.saved_run {
+            return Ok(());
+        }
+        if run.is_empty() {
+            state_file::remove(&self.directory.join(RUN))?;
+        } else {
+            self.write(RUN, &run)?;
+        }
+        self.saved_run = run;
         Ok(())
     }
 
-    fn write_if_changed(
-        &self,
-        name: &str,
-        value: &impl Serialize,
-        saved: &[u8],
-    ) -> io::Result<Vec<u8>> {
-        let bytes = serde_json::to_vec(value)?;
-        if bytes != saved {
-            self.with_room(|| state_file::write(&self.directory.join(name), &bytes))?;
-        }
-        Ok(bytes)
+    fn write(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        self.with_room(|| state_file::write(&self.directory.join(name), bytes))
     }
 
     pub(super) fn writer(&self) -> Writer<'_> {
@@ -229,9 +235,8 @@ impl State {
     }
 }
 
-fn parse_or_default<T>(path: &Path, bytes: Option<&[u8]>) -> io::Result<T>
-where
-    T: Default + serde::de::DeserializeOwned,
-{
-    bytes.map_or_else(|| Ok(T::default()), |bytes| state_file::parse(path, bytes))
+impl Drop for State {
+    fn drop(&mut self) {
+        std::mem::take(&mut self.saved_record).keep_for_next_time();
+    }
 }

@@ -3,7 +3,7 @@
 //! A tip that appeared while a session ran is not among them, in that session or in a later one. If it
 //! were, one session could commit a hook, and the next could check it out unasked.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::path::PathBuf;
@@ -13,33 +13,37 @@ use pinfold_workspace::git::refs;
 use serde::{Deserialize, Serialize};
 
 use super::state::State;
-use crate::git::{self, Mirror};
+use crate::git::{self, Ancestry, Mirror};
 use crate::node::{Found, Stamp};
 use crate::{Blob, Git};
 
-/// So many tips and contents of the past are remembered.
+/// So many contents of the past are remembered.
 const MOST_REMEMBERED: usize = 256;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Tips {
     /// Stands for the files that the list was read from. `None` if they must be read again.
     fingerprint: Option<String>,
     /// The ids that the references named when they were last read, one a line.
-    pub(super) list: Option<Blob>,
-    /// The tips that appeared while a session ran.
-    from_sessions: BTreeSet<String>,
-    /// The user's tips that went while a session ran, the newest last.
-    replaced: Vec<String>,
+    list: Option<Blob>,
+    /// The tips that appeared while a session ran, in the same form.
+    from_sessions: Option<Blob>,
+    /// The tips that the user had at those times. Their earlier commits may be reached from these alone.
+    past: Option<Blob>,
     /// Contents that the user gave to guarded files while a session ran, or kept. These pass from any
     /// commit, since the user may have made that commit while a session ran.
     users_contents: Vec<Blob>,
 }
 
 impl Tips {
+    pub(super) fn blobs(&self) -> impl Iterator<Item = Blob> {
+        [self.list, self.from_sessions, self.past].into_iter().flatten()
+    }
+
     pub(super) fn note_users_content(&mut self, blob: Blob) {
         if !self.is_users_content(blob) {
             self.users_contents.push(blob);
-            keep_newest(&mut self.users_contents);
+            self.users_contents.drain(..self.users_contents.len().saturating_sub(MOST_REMEMBERED));
         }
     }
 
@@ -65,35 +69,38 @@ impl State {
         if self.record.tips.fingerprint.as_ref() == Some(&fingerprint) {
             return Ok(());
         }
-        let (earlier, now) = (self.listed_tips()?, self.read_tips(repository)?);
+        let earlier = self.load_ids(self.record.tips.list)?;
+        let now = self.read_tips(repository)?;
+        if changed == Changed::DuringSessions && earlier != now {
+            let mut from_sessions = self.load_ids(self.record.tips.from_sessions)?;
+            let mut past = self.load_ids(self.record.tips.past)?;
+            past.extend(earlier.difference(&from_sessions).cloned());
+            from_sessions.extend(now.difference(&past).cloned());
+            self.record.tips.from_sessions = Some(self.store_ids(&from_sessions)?);
+            self.record.tips.past = Some(self.store_ids(&past)?);
+        }
         if earlier != now || self.record.tips.list.is_none() {
-            let list = now.iter().map(String::as_str).collect::<Vec<_>>().join("\n");
-            self.record.tips.list = Some(self.store.add_bytes(list.as_bytes())?);
+            self.record.tips.list = Some(self.store_ids(&now)?);
         }
-        let tips = &mut self.record.tips;
-        tips.fingerprint = Some(fingerprint).filter(|_| is_settled);
-        if changed == Changed::DuringSessions {
-            let gone = earlier.difference(&now).filter(|id| !tips.from_sessions.contains(*id));
-            tips.replaced.extend(gone.cloned());
-            keep_newest(&mut tips.replaced);
-            let new = now.difference(&earlier).filter(|id| !tips.replaced.contains(id));
-            tips.from_sessions.extend(new.cloned());
-        }
-        if tips.from_sessions.len() > MOST_REMEMBERED {
-            tips.from_sessions.retain(|id| now.contains(id));
-        }
+        self.record.tips.fingerprint = Some(fingerprint).filter(|_| is_settled);
         Ok(())
     }
 
-    pub(super) fn users_tips(&self) -> io::Result<Vec<String>> {
-        let tips = &self.record.tips;
-        let listed = self.listed_tips()?.into_iter().filter(|id| !tips.from_sessions.contains(id));
-        Ok(listed.chain(tips.replaced.iter().rev().cloned()).collect())
+    pub(super) fn users_ancestry(&self) -> io::Result<Ancestry> {
+        let Tips { list, from_sessions, past, .. } = self.record.tips;
+        let from_sessions: HashSet<String> = self.load_ids(from_sessions)?.into_iter().collect();
+        let listed = self.load_ids(list)?.into_iter().filter(|id| !from_sessions.contains(id));
+        Ok(Ancestry { tips: listed.chain(self.load_ids(past)?).collect(), from_sessions })
     }
 
-    fn listed_tips(&self) -> io::Result<BTreeSet<String>> {
-        let Some(list) = self.record.tips.list else { return Ok(BTreeSet::new()) };
+    fn load_ids(&self, list: Option<Blob>) -> io::Result<BTreeSet<String>> {
+        let Some(list) = list else { return Ok(BTreeSet::new()) };
         Ok(git::ids_in(&self.store.read(list)?).collect())
+    }
+
+    fn store_ids(&self, ids: &BTreeSet<String>) -> io::Result<Blob> {
+        let text = ids.iter().map(String::as_str).collect::<Vec<_>>().join("\n");
+        self.with_room(|| self.store.add_bytes(text.as_bytes()))
     }
 
     /// The ids that the references name now, whoever made them.
@@ -134,8 +141,4 @@ pub(super) fn fingerprint(repository: &Repository) -> io::Result<(String, bool)>
         (file, stamp).hash(&mut hash);
     }
     Ok((format!("{:x}", hash.finish()), is_settled))
-}
-
-fn keep_newest<T>(items: &mut Vec<T>) {
-    items.drain(..items.len().saturating_sub(MOST_REMEMBERED));
 }

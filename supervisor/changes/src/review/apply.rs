@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::base::{Base, Original};
 use super::differences::{Difference, find_obstacles, keep_named, leave_out};
 use super::git::{Course, GitPlan};
-use super::{Beside, Decided, Review};
+use super::{Beside, Decided, Review, Withdrawn};
 use crate::git::Mirror;
 use crate::guard::{Applying, Beginning, Guard, Report, Witness};
 use crate::writer::Recovered;
@@ -38,6 +38,7 @@ pub struct Request<'a> {
 pub struct Applied {
     pub changes: usize,
     pub beside: Vec<Beside>,
+    pub withdrawn: Vec<Withdrawn>,
     /// The session's branch, if the user's `HEAD` has moved too and so did not follow it.
     pub unfollowed: Option<String>,
     /// With a branch, how many changed paths it could not take.
@@ -104,11 +105,38 @@ pub(super) struct Work {
     pub(super) plans: Vec<GitPlan>,
 }
 
+impl Work {
+    fn leave_committed_files_to_branches(&mut self) -> io::Result<()> {
+        for plan in self.plans.iter().filter(|plan| plan.course == Course::Stays) {
+            let committed = plan.committed()?;
+            for it in &self.files {
+                if plan.is_left_to_the_branch(
+                    &committed,
+                    &it.path,
+                    it.after.as_ref(),
+                    &it.source,
+                )? {
+                    self.left_to_branches.push(it.clone());
+                }
+            }
+        }
+        leave_out(
+            &mut self.files,
+            &self.left_to_branches.iter().map(|it| it.path.clone()).collect(),
+        );
+        Ok(())
+    }
+}
+
 impl Review {
     /// Whether there is nothing to apply.
     pub fn is_empty(&self, caller: &Caller) -> io::Result<bool> {
-        let work = self.find_work(&self.load_base()?, &[], caller, "review")?;
-        Ok(work.files.is_empty() && work.plans.is_empty())
+        let mut work = self.find_changes(&self.load_base()?, &[], caller, "review")?;
+        if work.plans.iter().any(|plan| plan.count() > 0) {
+            return Ok(false);
+        }
+        work.leave_committed_files_to_branches()?;
+        Ok(work.files.is_empty())
     }
 
     /// Whether an apply was cut short, and has yet to be finished or rolled back.
@@ -247,8 +275,9 @@ impl Review {
             .iter()
             .find(|plan| plan.course == Course::Stays)
             .and_then(GitPlan::branch_of_head);
+        let withdrawn = plans.iter().flat_map(|plan| plan.withdrawn.clone()).collect();
         let beside = plans.into_iter().flat_map(|plan| plan.beside).collect();
-        Ok(Applied { changes, beside, unfollowed, ..Applied::default() })
+        Ok(Applied { changes, beside, withdrawn, unfollowed, ..Applied::default() })
     }
 
     /// After a part has been applied, the rest is counted from that.
@@ -284,6 +313,20 @@ impl Review {
         caller: &Caller,
         label: &str,
     ) -> io::Result<Work> {
+        let mut work = self.find_changes(base, paths, caller, label)?;
+        work.leave_committed_files_to_branches()?;
+        work.plans.retain(|plan| plan.count() > 0);
+        find_obstacles(&mut work.files);
+        Ok(work)
+    }
+
+    fn find_changes(
+        &self,
+        base: &Base,
+        paths: &[PathBuf],
+        caller: &Caller,
+        label: &str,
+    ) -> io::Result<Work> {
         let differences = self.differences(base)?;
         let mut work =
             Work { files: differences.files, left_to_branches: Vec::new(), plans: Vec::new() };
@@ -295,27 +338,8 @@ impl Review {
             paths.is_empty() || paths.iter().any(|path| self.names_git(*number, path))
         };
         for number in differences.checkouts.into_iter().filter(is_asked_for) {
-            let plan = self.plan_git(number, caller, label, false)?;
-            if plan.course == Course::Stays {
-                let committed = plan.committed()?;
-                for it in &work.files {
-                    if plan.is_left_to_the_branch(
-                        &committed,
-                        &it.path,
-                        it.after.as_ref(),
-                        &it.source,
-                    )? {
-                        work.left_to_branches.push(Difference { conflicts: false, ..it.clone() });
-                    }
-                }
-            }
-            work.plans.extend((plan.count() > 0).then_some(plan));
+            work.plans.push(self.plan_git(number, caller, label, false)?);
         }
-        leave_out(
-            &mut work.files,
-            &work.left_to_branches.iter().map(|it| it.path.clone()).collect(),
-        );
-        find_obstacles(&mut work.files);
         Ok(work)
     }
 

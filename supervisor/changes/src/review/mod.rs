@@ -26,7 +26,7 @@ use serde::{Deserialize, Serialize};
 pub use self::apply::{Applied, ApplyError, Request};
 use self::base::Base;
 use self::git::Checkout;
-pub use self::git::{Beside, Commit};
+pub use self::git::{Beside, Commit, Withdrawn};
 use self::overlay::Overlay;
 pub use self::show::{Overview, Shown};
 pub use self::take::Taking;

@@ -1,13 +1,14 @@
 //! A review's changes, for a person to read.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::Caller;
 
 use super::differences::Difference;
-use super::{Commit, Review};
+use super::{Commit, Review, Withdrawn};
 use crate::patch::{self, Patch, Side};
 use crate::{Blob, Node};
 
@@ -20,6 +21,7 @@ pub struct Overview {
     /// How many paths changed in each of git's directories, and in each ignored one.
     pub bulk: BTreeMap<PathBuf, usize>,
     pub commits: Vec<Commit>,
+    pub withdrawn: Vec<Withdrawn>,
 }
 
 /// One file's change.
@@ -39,11 +41,27 @@ impl Review {
     /// What changed under `paths`, or anywhere. Git's own files and ignored ones are only counted, unless
     /// they are named, run outside or conflict.
     pub fn overview(&self, paths: &[PathBuf], caller: &Caller) -> io::Result<Overview> {
-        let work = self.find_work(&self.load_base()?, paths, caller, "review")?;
+        let mut work = self.find_work(&self.load_base()?, paths, caller, "review")?;
         let mut overview = Overview::default();
         for plan in &work.plans {
             overview.commits.extend(plan.commits()?);
+            overview.withdrawn.extend(plan.withdrawn.iter().cloned());
             *overview.bulk.entry(plan.checkout.top.join(".git")).or_default() += plan.count();
+        }
+        for difference in work.left_to_branches.iter_mut().filter(|it| it.conflicts) {
+            // The user's file stays as it is, so a patch from that would show their change being undone.
+            let plan =
+                work.plans.iter().rfind(|plan| difference.path.starts_with(&plan.checkout.top));
+            let earlier =
+                plan.map(|plan| plan.file_at_the_start(&difference.path)).transpose()?.flatten();
+            let mode = match (&difference.after, &difference.before) {
+                (Some(Node::File { mode, .. }), _) | (_, Some(Node::File { mode, .. })) => *mode,
+                _ => 0o644,
+            };
+            let blob = earlier.as_ref().map(|file| Blob::of(&File::open(file)?)).transpose()?;
+            difference.before = blob.map(|blob| Node::File { mode, blob });
+            difference.origin = earlier.unwrap_or_default();
+            difference.conflicts = false;
         }
         let mut listed = Vec::new();
         for difference in work.files.iter().chain(&work.left_to_branches) {

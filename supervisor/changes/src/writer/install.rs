@@ -9,6 +9,7 @@ use pinfold_sys::Directory;
 use rustix::fs::{Mode, OFlags, fchmod};
 use rustix::io::Errno;
 
+use super::git_lock::GitLock;
 use super::journal::{Journal, Step};
 use super::{WriteError, Writer};
 use crate::node::{Found, Stamp, is_absent, naming, split};
@@ -63,6 +64,7 @@ impl Writer<'_> {
         if change.before.is_none() {
             return rename(draft, &change.path);
         }
+        let _lock = change.is_git_config.then(|| GitLock::take(&change.path)).transpose()?;
         check_stamp(&change.path, stamp)?;
         if let (Placement::InPlace, Some(after)) = (&change.placement, &change.after) {
             return self.rewrite(&change.path, after);

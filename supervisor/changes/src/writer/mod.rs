@@ -11,6 +11,7 @@
 //! A journal lists the changes, and its name says the phase. If the writer is killed, [`Writer::recover`]
 //! finds from it what is left to clean or to roll back. No link is followed.
 
+mod git_lock;
 mod install;
 mod journal;
 mod roll_back;

@@ -165,19 +165,32 @@ impl Launcher {
         *lock(&self.spare) = spare;
     }
 
-    /// Puts back the plan's covers that have fallen off. Returns each, and whether it is back.
+    /// Puts back the plan's chosen covers that have fallen off. Returns each, and whether it is back.
     pub fn restore_covers<'a>(
         &self,
         init: &Init,
         plan: &'a Plan,
+        is_chosen: fn(&Entry) -> bool,
     ) -> io::Result<Vec<(&'a Entry, bool)>> {
         let (fallen, namespace) = init.ask::<Vec<usize>>(&Question::FallenCovers, &[])?;
-        let restore = |entry: &Entry| {
-            let answer = self.request(&Request::Cover(entry.clone()), namespace.first())?;
-            answer.receive::<bool>().map(|(restored, _)| restored)
-        };
-        let fallen = fallen.into_iter().filter_map(|index| plan.view.get(index));
-        Ok(fallen.map(|entry| (entry, restore(entry).unwrap_or(false))).collect())
+        let fallen = fallen
+            .into_iter()
+            .filter_map(|index| plan.view.get(index))
+            .filter(|entry| is_chosen(entry));
+        Ok(fallen
+            .map(|entry| (entry, self.cover(entry, namespace.first()).unwrap_or(false)))
+            .collect())
+    }
+
+    /// Mounts a further cover in a running session. Returns whether that worked.
+    pub fn add_cover(&self, init: &Init, entry: &Entry) -> io::Result<bool> {
+        let (_, namespace) = init.ask::<Vec<usize>>(&Question::FallenCovers, &[])?;
+        self.cover(entry, namespace.first())
+    }
+
+    fn cover(&self, entry: &Entry, namespace: Option<&OwnedFd>) -> io::Result<bool> {
+        let answer = self.request(&Request::Cover(entry.clone()), namespace)?;
+        answer.receive::<bool>().map(|(is_mounted, _)| is_mounted)
     }
 
     fn start_ahead(&self, is_spare: bool) -> Option<Ahead> {

@@ -27,6 +27,8 @@ pub(crate) use pinfold_sys::linux::seal_descriptors;
 pub(crate) fn fallen_covers(plan: &pinfold_policy::Plan) -> (Vec<usize>, Option<std::fs::File>) {
     let fallen = plan.covers().filter(|(_, entry)| view::is_bare(&entry.at));
     let fallen: Vec<usize> = fallen.map(|(index, _)| index).collect();
-    let mounts = fallen.first().and_then(|_| std::fs::File::open("/proc/self/ns/mnt").ok());
+    // A reduced session is in the host's namespace, where nothing is ever mounted.
+    let mounts =
+        plan.reduced.is_none().then(|| std::fs::File::open("/proc/self/ns/mnt").ok()).flatten();
     (fallen, mounts)
 }

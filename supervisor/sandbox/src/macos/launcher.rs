@@ -81,8 +81,14 @@ impl Launcher {
         &self,
         _init: &Init,
         _plan: &'a Plan,
+        _is_chosen: fn(&Entry) -> bool,
     ) -> io::Result<Vec<(&'a Entry, bool)>> {
         Ok(Vec::new())
+    }
+
+    /// A profile cannot change while its session runs.
+    pub fn add_cover(&self, _init: &Init, _entry: &Entry) -> io::Result<bool> {
+        Ok(false)
     }
 
     /// Returns a channel to a new init.

@@ -29,6 +29,7 @@ use pinfold_policy::{Access, Demand, Entry, Limits, Survey, Variables, View, env
 use pinfold_protocol::{Failure, Options};
 use pinfold_transcript::Secrets;
 use pinfold_workspace::GitMasks;
+use pinfold_workspace::autorun::Scope;
 
 pub(crate) use self::agent::own_program;
 use self::choice::Choice;
@@ -67,6 +68,8 @@ pub(crate) struct Blueprint {
     pub(crate) demand: Demand,
     secret_names: Vec<OsString>,
     pub(crate) notices: Vec<String>,
+    /// What earlier sessions of the user's could write.
+    pub(crate) ever_writable: Vec<PathBuf>,
     /// What no session of the user's could write before.
     pub(crate) newly_writable: Vec<PathBuf>,
 }
@@ -260,10 +263,23 @@ impl Blueprint {
             needs_mounts,
             secret_names: secret_env.into_iter().map(OsStr::to_owned).collect(),
             notices,
+            ever_writable: written,
             newly_writable,
         };
         blueprint.complete_demand(options);
         Ok(blueprint)
+    }
+
+    /// What the session could change as its view is now, and where its auto-run files are.
+    pub(crate) fn scope(&self, site: &Site, survey: &Survey<'_>) -> Scope {
+        Scope::new(
+            &site.workspace,
+            &self.view,
+            &self.profile,
+            &site.caller,
+            &self.ever_writable,
+            survey,
+        )
     }
 
     /// The values that must never reach a record: those that the session is given as secrets, and

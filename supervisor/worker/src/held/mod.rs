@@ -3,7 +3,7 @@
 mod notice;
 mod question;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use pinfold_changes::guard::{Author, HeldChange, KeepError, Report};
 use pinfold_policy::{Caller, Refusal, printable};
@@ -47,7 +47,7 @@ impl Wording<'_> {
                     "nothing was kept: you have changed the same lines since{}",
                     self.list(&paths)
                 ),
-                "compare them with `pinfold held --diff`; `pinfold keep --force` replaces your version",
+                "`pinfold held --diff` shows the held change, to make by hand; `pinfold keep --force PATH` replaces your version",
             ),
             KeepError::Outdated => Refusal::new(
                 "nothing was kept: a running session has changed it since it was shown",
@@ -65,6 +65,15 @@ impl Wording<'_> {
 pub(crate) fn groups(mut changes: Vec<HeldChange>) -> Vec<Vec<HeldChange>> {
     changes.sort_by(|one, other| (&one.group, &one.path).cmp(&(&other.group, &other.path)));
     changes.chunk_by(|one, other| one.group == other.group).map(Vec::from).collect()
+}
+
+/// An older change to a path has `~1` after it, and so on.
+pub(crate) fn id_of(path: &Path, newer: usize) -> PathBuf {
+    let mut id = path.as_os_str().to_owned();
+    if newer > 0 {
+        id.push(format!("~{newer}"));
+    }
+    id.into()
 }
 
 pub(crate) fn author_name(author: Author) -> &'static str {

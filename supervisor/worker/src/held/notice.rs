@@ -1,12 +1,13 @@
 //! The notices about held changes.
 
+use std::collections::HashSet;
 use std::io;
 use std::path::PathBuf;
 
 use pinfold_changes::guard::{Author, HeldChange, Report};
 use pinfold_policy::printable;
 
-use super::{Wording, groups};
+use super::{Wording, groups, id_of};
 use crate::session::notices::{MOST_ROWS, table};
 
 /// How many of git's settings one row names, and how long each may be.
@@ -22,7 +23,7 @@ impl Wording<'_> {
     }
 
     fn by_a_session(&self, changes: Vec<HeldChange>) -> Option<String> {
-        let what = match changes.len() {
+        let what = match count_files(&changes) {
             0 => return None,
             1 => "a change to a file that runs".into(),
             count => format!("changes to {count} files that run"),
@@ -39,16 +40,21 @@ impl Wording<'_> {
     }
 
     fn by_nobody_known(&self, changes: Vec<HeldChange>) -> Option<String> {
-        let what = match changes.len() {
+        let what = match count_files(&changes) {
             0 => return None,
             1 => "a change to a file that runs".into(),
             count => format!("changes to {count} files that run"),
         };
+        // A directory may have a session's changes too, so files are named while they are few.
+        let mut names: Vec<PathBuf> =
+            changes.iter().map(|change| id_of(&change.path, change.newer)).collect();
         let groups = groups(changes);
-        let arguments: Vec<String> =
-            groups.iter().take(MOST_ROWS).map(|group| self.argument(name_of(group))).collect();
+        if names.len() > MOST_ROWS {
+            names = groups.iter().take(MOST_ROWS).map(|group| name_of(group).into()).collect();
+        }
+        let arguments: Vec<String> = names.iter().map(|name| self.argument(name)).collect();
         Some(format!(
-            "held {what} outside the session; nothing shows whether the session or you made it{}\n  if it was you, this puts it back: pinfold keep {}\n  `pinfold held --diff` shows it",
+            "held {what} outside the session; nothing shows whether the session or you made it{}\n  if it was you, put it back before you commit: pinfold keep {}\n  `pinfold held --diff` shows it",
             self.rows(&groups),
             arguments.join(" ")
         ))
@@ -92,6 +98,11 @@ pub(super) fn name_of(group: &[HeldChange]) -> &std::path::Path {
     }
 }
 
+/// A file may have several changes.
+fn count_files(changes: &[HeldChange]) -> usize {
+    changes.iter().map(|change| &change.path).collect::<HashSet<_>>().len()
+}
+
 fn summary(group: &[HeldChange]) -> String {
     let settings: Vec<String> = group.iter().filter_map(HeldChange::settings).flatten().collect();
     let mut parts: Vec<String> = settings
@@ -104,8 +115,8 @@ fn summary(group: &[HeldChange]) -> String {
     }
     match group {
         [only] if parts.is_empty() => parts.push(only.status().into()),
-        [_] => {}
-        _ => parts.insert(0, format!("{} files", group.len())),
+        _ if count_files(group) == 1 => {}
+        _ => parts.insert(0, format!("{} files", count_files(group))),
     }
     parts.join("; ")
 }

@@ -51,13 +51,24 @@ pub(super) async fn keep(worker: &Arc<Worker>, request: KeepHeld) -> Result<Held
     let KeepHeld { context, workspace, paths, all, force } = request;
     with_case(worker, context, workspace, move |mut case| {
         let mut chosen = case.chosen(&paths, all)?;
-        // Of several versions of one file, only one can be kept, and that is the newest that was chosen.
-        chosen.dedup_by(|older, newer| older.path == newer.path);
         if chosen.iter().any(|change| change.changed_since_shown) {
             return Err(case.wording().not_kept(KeepError::Outdated));
         }
         case.audit(&chosen, |path| What::Grant(Grant::Change { path }))?;
-        case.held.keep(&numbers(&chosen), force).map_err(|error| case.wording().not_kept(error))?;
+        let kept = case
+            .held
+            .keep(&numbers(&chosen), force)
+            .map_err(|error| case.wording().not_kept(error))?;
+        let left: Vec<PathBuf> = chosen
+            .extract_if(.., |change| !kept.contains(&change.number))
+            .map(|change| change.path)
+            .collect();
+        if !left.is_empty() {
+            let list = case.wording().list(&left);
+            case.notices.push(format!(
+                "older changes to these files conflict with the newer, and are still held{list}"
+            ));
+        }
         Ok(case.decided(&chosen))
     })
     .await
@@ -159,14 +170,20 @@ impl Case {
         Ok(self.changes.iter().filter(|change| chosen.contains(&change.number)).cloned().collect())
     }
 
-    /// A directory also stands for the settings that belong with its hooks.
+    /// A directory also stands for the settings that belong with its hooks. Without `with_older`, an older
+    /// change counts only if it has the newest one's author.
     fn under(&self, path: &Path, with_older: bool) -> Vec<u64> {
-        let is_named = |change: &&HeldChange| {
-            let is_within = change.path.starts_with(path) || change.group.starts_with(path);
-            id_of(&change.path, change.newer) == path
-                || (is_within && (with_older || change.newer == 0))
-        };
-        self.changes.iter().filter(is_named).map(|change| change.number).collect()
+        let mut numbers = Vec::new();
+        for versions in self.changes.chunk_by(|one, other| one.path == other.path) {
+            for change in versions {
+                let is_within = change.path.starts_with(path) || change.group.starts_with(path);
+                let is_meant = with_older || change.author == versions[0].author;
+                if (is_within && is_meant) || held::id_of(&change.path, change.newer) == path {
+                    numbers.push(change.number);
+                }
+            }
+        }
+        numbers
     }
 
     fn audit(&self, changes: &[HeldChange], event: impl Fn(String) -> What) -> Result<(), Refusal> {
@@ -186,7 +203,7 @@ impl Case {
 
     fn describe(&self, change: &HeldChange) -> Held {
         Held {
-            id: OsText::from(&id_of(self.name(&change.path), change.newer)),
+            id: OsText::from(&held::id_of(self.name(&change.path), change.newer)),
             path: OsText::from(&change.path),
             group: self.name(&change.group).into(),
             status: change.status().into(),
@@ -197,15 +214,6 @@ impl Case {
             patch: None,
         }
     }
-}
-
-/// An older change to a path has `~1` after it, and so on.
-fn id_of(path: &Path, newer: usize) -> PathBuf {
-    let mut id = path.as_os_str().to_owned();
-    if newer > 0 {
-        id.push(format!("~{newer}"));
-    }
-    id.into()
 }
 
 fn numbers(changes: &[HeldChange]) -> HashSet<u64> {

@@ -5,7 +5,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use pinfold_changes::guard::Witness;
 use pinfold_changes::review::{self, ApplyError, Request, Review};
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::{Caller, Refusal, Survey, printable};
@@ -29,7 +28,7 @@ struct Case {
     caller: Caller,
     auditor: Arc<Auditor>,
     keeper: Keeper,
-    witness: Option<Arc<dyn Witness>>,
+    worker: Arc<Worker>,
 }
 
 impl Case {
@@ -72,7 +71,7 @@ impl Case {
             caller,
             auditor: store.auditor.clone(),
             keeper: record.start.audit,
-            witness: must_have_ended.then(|| worker.witness()).flatten(),
+            worker: worker.clone(),
         })
     }
 
@@ -125,6 +124,10 @@ impl Case {
             diff.commits
                 .push(Commit { id: commit.id, what: format!("commit: {}", commit.subject) });
         }
+        for review::Withdrawn { name, is_removed, id } in overview.withdrawn {
+            let does = if is_removed { "removes" } else { "rewrites" };
+            diff.commits.push(Commit { id, what: format!("{does} your {name}") });
+        }
         for shown in overview.files {
             diff.patch += &shown.patch;
             let (added, removed) = shown.lines.unzip();
@@ -158,7 +161,7 @@ impl Case {
             branch,
             label: self.name.as_deref().unwrap_or(&self.id),
             caller: &self.caller,
-            witness: self.witness.clone(),
+            witness: self.worker.witness(),
             permit: &|changes| self.commit(What::Apply { changes }).map_err(io::Error::other),
         };
         let applied = review.apply(&request).map_err(|error| self.not_applied(error, wording))?;
@@ -166,7 +169,10 @@ impl Case {
             self.auditor.record(self.keeper, SessionId::parse(&self.id).as_ref(), event);
         }
         let notices = notices(&applied, wording);
-        let decided = applied.decided.map(remove_in_the_background).is_some();
+        let decided = applied.decided.is_some();
+        if let Some(review) = applied.decided {
+            remove_in_the_background(review, self.worker.business.begin());
+        }
         Ok(Applied { changes: applied.changes, decided, notices })
     }
 
@@ -214,7 +220,7 @@ impl Case {
                 format!("remove {} yourself", self.caller.show(&self.directory)),
             )
         })?;
-        remove_in_the_background(decided);
+        remove_in_the_background(decided, self.worker.business.begin());
         Ok(Discarded { notices })
     }
 
@@ -251,6 +257,13 @@ fn notices(applied: &review::Applied, wording: Wording<'_>) -> Vec<String> {
     for review::Beside { name, arrives_as } in &applied.beside {
         let (name, arrives_as) = (printable(name), printable(arrives_as));
         notices.push(format!("your {name} has moved too, so the session's is now {arrives_as}"));
+    }
+    for review::Withdrawn { name, is_removed, id } in &applied.withdrawn {
+        let done = if *is_removed { "removed" } else { "rewritten" };
+        notices.push(format!(
+            "your {} was {done}, as in the session; it was at {id:.12}, which is kept",
+            printable(name)
+        ));
     }
     if let Some(branch) = &applied.unfollowed {
         notices.push(format!(

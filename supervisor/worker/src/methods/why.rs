@@ -6,7 +6,6 @@ use pinfold_egress::USUAL_PORTS;
 use pinfold_policy::network::{Destination, HostRule, Mode, Network};
 use pinfold_policy::{Access, Content, Demand, Entry, Origin, Refusal, Role, Survey, printable};
 use pinfold_protocol::{Failure, Verdict, Why};
-use pinfold_workspace::autorun::Scope;
 use pinfold_workspace::{HostFiles, Workspace};
 
 use crate::Worker;
@@ -33,8 +32,7 @@ pub(super) fn explain(worker: &Worker, question: Why) -> Result<Verdict, Failure
         && (spelt_as_path || survey.status(&path).is_ok())
     {
         let mut verdict = about_path(&path, &blueprint.view, &site, &survey);
-        let scope =
-            Scope::new(&site.workspace, &blueprint.view, &blueprint.profile, &site.caller, &survey);
+        let scope = blueprint.scope(&site, &survey);
         if verdict.access.as_deref() == Some("write") && scope.lists(&survey.locate(&path)) {
             verdict.reason += "; it runs outside, so a change that could run something is held";
         }

@@ -224,7 +224,11 @@ impl Store {
 fn as_ended(mut record: Record) -> Record {
     if record.end.is_none() {
         let seal = File::open(record.transcript()).and_then(|file| Seal::of(&file));
-        record.end = Some(End::now(State::Lost, None, seal.ok()));
+        let notices = vec![format!(
+            "files that run outside may still have this session's changes\n  the next session in {} holds them, as does `pinfold held` there",
+            printable(&record.start.workspace.0.to_string_lossy())
+        )];
+        record.end = Some(End { notices, ..End::now(State::Lost, None, seal.ok()) });
     }
     record
 }

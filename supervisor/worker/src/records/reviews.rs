@@ -6,6 +6,7 @@ use std::time::Duration;
 use pinfold_changes::review::{Decided, Review};
 
 use super::{Record, SessionId, Store, ids_in};
+use crate::serve::Busy;
 
 pub(super) const REVIEWS: &str = "reviews";
 
@@ -47,6 +48,9 @@ impl Store {
 }
 
 /// Nobody should have to wait while a large tree is removed. If this is cut short, a sweep finishes it.
-pub(crate) fn remove_in_the_background(decided: Decided) {
-    tokio::task::spawn_blocking(move || decided.remove());
+pub(crate) fn remove_in_the_background(decided: Decided, busy: Busy) {
+    tokio::task::spawn_blocking(move || {
+        let _busy = busy;
+        decided.remove()
+    });
 }

@@ -68,17 +68,22 @@ pub(super) async fn conclude(
     let held = report.held;
     let review = lock(&session.review).take();
     if let Some(review) = review {
-        let ended = session.clone();
+        let (worker, ended) = (worker.clone(), session.clone());
         let conclude = move || {
-            ended.with_wording(|it| review.conclude(&ended.record(), it.workspace, it.caller))
+            ended.with_wording(|it| {
+                review.conclude(&worker, &ended.record(), it.workspace, it.caller)
+            })
         };
         job.tell(blocking(conclude).await);
     }
     let unheard = job.unheard();
     kept.retain(|notice| unheard.contains(notice));
     let about_held = session.with_wording(|wording| wording.held(&held));
-    let kept: Vec<String> =
-        kept.iter().chain(&about_held).map(|notice| session.ledger.redact(notice)).collect();
+    let kept: Vec<String> = kept.iter().map(|notice| session.ledger.redact(notice)).collect();
+    let mut notices = job.notices();
+    // A patrol may have said the same.
+    notices.retain(|notice| !about_held.contains(notice));
+    notices.extend(about_held.into_iter().chain(about_refusals.clone()));
 
     let recorded = seal.as_ref().map_or(0, |seal| seal.size);
     let end = End {
@@ -93,15 +98,17 @@ pub(super) async fn conclude(
             .take(MOST_RECORDED)
             .map(|held| session.ledger.redact(&held.path.to_string_lossy()))
             .collect(),
-        notices: (job.notices().into_iter().chain(about_held).chain(about_refusals.clone()))
-            .map(|notice| session.ledger.redact(&notice))
-            .collect(),
+        notices: notices.iter().map(|notice| session.ledger.redact(notice)).collect(),
         ..End::now(state, Some(status).filter(|_| state != State::Lost), seal)
     };
     let closer = session.clone();
     blocking(move || {
-        if !kept.is_empty() {
-            let _ = closer.repository.remember(|memory| memory.untold.extend(kept.clone()));
+        if !kept.is_empty() || !held.is_empty() {
+            // The record has the same notices, if this fails.
+            let _ = closer.repository.remember(|memory| {
+                memory.untold.extend(kept.clone());
+                memory.has_untold_holds |= !held.is_empty();
+            });
         }
         closer.gate.iter().for_each(|gate| gate.part(&closer.repository));
         let record = Record { end: Some(end), ..closer.record() };

@@ -7,13 +7,13 @@ use std::io;
 use pinfold_changes::guard::{Author, Beginning, Guard, HeldChange, Report, add_mounts};
 use pinfold_claude::permissions;
 use pinfold_policy::{Refusal, Survey};
-use pinfold_workspace::autorun::Scope;
 
 use super::Session;
 use crate::audit::{Grant, What};
 use crate::blueprint::{Blueprint, Site};
 use crate::held::{self, Wording};
 use crate::records::{SessionId, Store};
+use crate::repository::Memory;
 use crate::{Worker, lock};
 
 /// Holds what lost sessions have left. Returns whether that has changed the workspace.
@@ -42,13 +42,14 @@ pub(super) fn begin(
     has_layers: bool,
     survey: &Survey<'_>,
 ) -> io::Result<Guard> {
-    let Site { workspace, caller, repository, .. } = site;
+    let Site { workspace, repository, .. } = site;
+    let scope = blueprint.scope(site, survey);
     let Blueprint { view, profile, git, runs_claude, .. } = blueprint;
     let (guard, mounts) = Guard::begin(Beginning {
         repository: &repository.directory,
         id: id.as_str(),
         directories: workspace.directories(),
-        scope: Scope::new(workspace, view, profile, caller, survey),
+        scope,
         layers: if has_layers { workspace.layers(view, profile, survey) } else { Vec::new() },
         // Claude saves its user's answers there, and only a layer shows that it was Claude.
         layer_to_make: runs_claude.then(|| workspace.root().join(".claude")),
@@ -76,17 +77,41 @@ fn tell_the_next_session(
     store: &Store,
     report: &Report,
 ) -> Result<(), Refusal> {
-    let notices = Wording { caller: &site.caller, workspace: site.workspace.root() }.report(report);
-    if notices.is_empty() {
+    let troubles =
+        Wording { caller: &site.caller, workspace: site.workspace.root() }.troubles(report);
+    if troubles.is_empty() && report.held.is_empty() {
         return Ok(());
     }
     for event in held::events(&report.held, held::redact) {
         store.auditor.report(worker.keeper, None, event);
     }
-    let notices = notices.iter().map(|notice| held::redact(notice));
-    site.repository
-        .remember(|memory| memory.untold.extend(notices))
-        .map_err(|error| site.repository.refusal(error))
+    let note = |memory: &mut Memory| {
+        memory.untold.extend(troubles.iter().map(|notice| held::redact(notice)));
+        memory.has_untold_holds |= !report.held.is_empty();
+    };
+    site.repository.remember(note).map_err(|error| site.repository.refusal(error))
+}
+
+/// What earlier sessions had nobody to tell. A change that has been kept or dropped since is left out.
+pub(super) fn take_untold(site: &Site, memory: Memory, guard: &Guard) -> Vec<String> {
+    if memory.untold.is_empty() && !memory.has_untold_holds {
+        return Vec::new();
+    }
+    let take = |memory: &mut Memory| {
+        memory.has_untold_holds = false;
+        std::mem::take(&mut memory.untold)
+    };
+    // If they cannot be crossed off, they are told again next time.
+    let mut notices = site.repository.remember(take).unwrap_or(memory.untold);
+    if memory.has_untold_holds {
+        match guard.held_changes().and_then(|mut held| held.list()) {
+            Ok(changes) => notices.extend(
+                Wording { caller: &site.caller, workspace: site.workspace.root() }.held(&changes),
+            ),
+            Err(error) => notices.push(held::unchecked(&error)),
+        }
+    }
+    notices
 }
 
 impl Session {
@@ -154,6 +179,7 @@ impl Session {
         }
         let numbers = group.iter().map(|change| change.number).collect();
         held.keep(&numbers, false)
+            .map(drop)
             .map_err(|error| self.with_wording(|wording| wording.not_kept(error)))
     }
 }

@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use pinfold_changes::FileId;
 use pinfold_changes::guard::Report;
 use pinfold_policy::{Content, Entry, Role};
+use pinfold_workspace::git::unprotected_work_trees;
 use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
@@ -17,6 +19,12 @@ use crate::{Worker, blocking, held, lock};
 
 /// The least time between patrols. A session that ends sooner needs none, and pays for none.
 const LEAST_PAUSE: Duration = Duration::from_millis(20);
+
+/// How often in one pause the layers are mounted again.
+const MOST_EARLY_REMOUNTS: usize = 8;
+
+/// Each costs a mount.
+const MOST_NEW_TREES: usize = 64;
 
 /// For what raises no event: a write through `mmap`, or one on a network file system.
 const REGULARLY: Duration = Duration::from_secs(5);
@@ -44,6 +52,8 @@ pub(super) struct Patrol {
 struct Round {
     worker: Arc<Worker>,
     session: Arc<Session>,
+    /// The git directories of work trees that the user has added since the session began.
+    covered_trees: Vec<Option<FileId>>,
     /// Each is mentioned once, however often it happens.
     told: BTreeSet<PathBuf>,
     notices: Vec<String>,
@@ -69,8 +79,9 @@ impl Patrol {
         let (stop, mut stopped) = oneshot::channel();
         let bell = session.patrol_calls.bell.clone();
         let mut round = Round {
-            worker,
-            session,
+            worker: worker.clone(),
+            session: session.clone(),
+            covered_trees: Vec::new(),
             told: BTreeSet::new(),
             notices: Vec::new(),
             holds: Vec::new(),
@@ -81,7 +92,18 @@ impl Patrol {
             let mut is_watching = false;
             loop {
                 let due = async {
-                    sleep(pause).await;
+                    // A mount that has dropped is not left to wait for the end of the pause.
+                    let pause = sleep(pause);
+                    tokio::pin!(pause);
+                    for _ in 0..MOST_EARLY_REMOUNTS {
+                        tokio::select! {
+                            () = &mut pause => break,
+                            () = bell.notified() => is_due = true,
+                        }
+                        let (worker, session) = (worker.clone(), session.clone());
+                        blocking(move || remount_layers(&worker, &session)).await;
+                    }
+                    pause.await;
                     if !is_due {
                         let _ = tokio::time::timeout(REGULARLY, bell.notified()).await;
                     }
@@ -95,7 +117,7 @@ impl Patrol {
                 // A session that changes files without pause gets a third of one core.
                 pause = LEAST_PAUSE.max(began.elapsed() * 2);
             }
-            let Round { worker, notices, .. } = round;
+            let notices = round.notices;
             if is_watching {
                 tokio::task::spawn_blocking(move || worker.watcher.watch(&bell, &BTreeSet::new()));
             }
@@ -127,6 +149,7 @@ impl Round {
         if !has_remounted {
             self.restore_covers();
         }
+        self.cover_new_work_trees();
         let mut is_unfinished = false;
         match patrol {
             Ok(mut patrol) => {
@@ -145,7 +168,7 @@ impl Round {
         let (worker, session) = (self.worker.clone(), self.session.clone());
         let Ok(launcher) = &worker.launcher else { return false };
         // An init that does not answer is ending.
-        let Ok(fallen) = launcher.restore_covers(&session.job.init, &session.plan) else {
+        let Ok(fallen) = launcher.restore_covers(&session.job.init, &session.plan, |_| true) else {
             return false;
         };
         let mut are_layers_mounted = true;
@@ -173,6 +196,21 @@ impl Round {
         are_layers_mounted
     }
 
+    /// The session cannot see such a work tree, so its `git worktree prune` would remove git's files for it.
+    fn cover_new_work_trees(&mut self) {
+        let Session { plan, workspace, job, .. } = &*self.session;
+        let Ok(launcher) = &self.worker.launcher else { return };
+        for entry in unprotected_work_trees(plan, workspace) {
+            let id = FileId::at(&entry.at);
+            if self.covered_trees.len() < MOST_NEW_TREES
+                && !self.covered_trees.contains(&id)
+                && launcher.add_cover(&job.init, &entry).unwrap_or(false)
+            {
+                self.covered_trees.push(id);
+            }
+        }
+    }
+
     fn report(&mut self, mut report: Report) {
         let session = self.session.clone();
         self.holds.retain(|then| then.elapsed() < MOST_HOLDS.1);
@@ -185,7 +223,11 @@ impl Round {
         report.awaiting_room.retain(|path| self.is_news(path));
         report.faults.retain(|_| self.is_news(&session.workspace));
         session.audit_holds(&report.held);
-        for notice in session.with_wording(|wording| wording.report(&report)) {
+        // The session's end reports these changes again, so they need not be kept for the next.
+        for notice in session.with_wording(|wording| wording.held(&report.held)) {
+            session.job.tell(notice);
+        }
+        for notice in session.with_wording(|wording| wording.troubles(&report)) {
             self.tell(notice);
         }
     }
@@ -197,6 +239,13 @@ impl Round {
     fn tell(&mut self, notice: String) {
         self.session.job.tell(notice.clone());
         self.notices.push(notice);
+    }
+}
+
+/// The next patrol finds out whether this worked, and which files the session could reach meanwhile.
+fn remount_layers(worker: &Worker, session: &Session) {
+    if let Ok(launcher) = &worker.launcher {
+        let _ = launcher.restore_covers(&session.job.init, &session.plan, is_a_layer);
     }
 }
 

@@ -10,7 +10,6 @@ use pinfold_changes::guard::HeldChanges;
 use pinfold_changes::review::{Decided, Review, Taking};
 use pinfold_policy::{Caller, Command, Entry, Plan, Refusal, Survey};
 use pinfold_sandbox::{Launcher, Preparing};
-use pinfold_workspace::autorun::Scope;
 use serde_json::json;
 
 use crate::blueprint::{Blueprint, Site};
@@ -68,7 +67,7 @@ impl OpenReview {
         let taking = Taking {
             trees,
             repository: &site.repository.directory,
-            scope: scope_of(site, blueprint, survey),
+            scope: blueprint.scope(site, survey),
             git: blueprint.git.clone(),
             held: &held.map_err(|error| site.repository.refusal(error))?,
             view: &blueprint.view,
@@ -115,7 +114,7 @@ impl OpenReview {
                 &format!("finish that first: pinfold apply {first}"),
             ));
         }
-        review.widen(&scope_of(site, blueprint, survey)).map_err(failed)?;
+        review.widen(&blueprint.scope(site, survey)).map_err(failed)?;
         review.redirect(&mut blueprint.view).map_err(failed)?;
         blueprint.notices.push(format!(
             "this session continues the review {first}, so its changes will wait too\n  it does not see what you have changed since that began"
@@ -128,15 +127,21 @@ impl OpenReview {
     }
 
     /// Returns what the user is told. A review with no changes is decided here. Blocks.
-    pub(super) fn conclude(self, record: &Record, workspace: &Path, caller: &Caller) -> String {
+    pub(super) fn conclude(
+        self,
+        worker: &Worker,
+        record: &Record,
+        workspace: &Path,
+        caller: &Caller,
+    ) -> String {
         let review = Review::open(&self.directory, workspace).ok().flatten();
         if review.is_some_and(|review| review.is_empty(caller).unwrap_or(false))
             && let Ok(decided) = Review::close(&self.directory)
         {
-            remove_in_the_background(decided);
+            remove_in_the_background(decided, worker.business.begin());
             return "the session changed nothing, so there is nothing to review".into();
         }
-        let id = &record.start.id;
+        let id = record.start.name.as_ref().unwrap_or(&record.start.id);
         format!(
             "the session's changes wait for your review\n  pinfold diff {id}\n  pinfold apply {id}, or pinfold discard {id}"
         )
@@ -150,9 +155,4 @@ impl Drop for OpenReview {
             let _ = Review::close(&self.directory).and_then(Decided::remove);
         }
     }
-}
-
-/// What the session would have been held to, had it run directly.
-fn scope_of(site: &Site, blueprint: &Blueprint, survey: &Survey<'_>) -> Scope {
-    Scope::new(&site.workspace, &blueprint.view, &blueprint.profile, &site.caller, survey)
 }

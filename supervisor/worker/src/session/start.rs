@@ -129,13 +129,7 @@ fn launch(
     if let Some(review) = &mut review {
         review.note_started();
     }
-    let untold = match memory.untold.is_empty() {
-        true => Vec::new(),
-        false => site
-            .repository
-            .remember(|memory| std::mem::take(&mut memory.untold))
-            .unwrap_or(memory.untold),
-    };
+    let untold = guarding::take_untold(&site, memory, &guard);
     let enforced = record.start.enforced.clone();
     let notices = untold.into_iter().chain(blueprint.notices).chain(notices::reduced(&enforced));
     let unattended = request.run.options.unattended;

@@ -52,16 +52,20 @@ async fn settle(
     aftermath: Aftermath,
 ) -> io::Result<()> {
     let Aftermath { mut held, kept, about_refusals } = aftermath;
+    let has_held = !held.is_empty();
     if client.seat.attended {
         held = ask_about_changes(session, client, held).await?;
     }
     for notice in session.with_wording(|wording| wording.held(&held)) {
         client.tell(Report::Notice(notice)).await?;
     }
-    if !kept.is_empty() {
+    if has_held || !kept.is_empty() {
         let repository = session.repository.clone();
         let _ = blocking(move || {
-            repository.remember(|memory| memory.untold.retain(|notice| !kept.contains(notice)))
+            repository.remember(|memory| {
+                memory.untold.retain(|notice| !kept.contains(notice));
+                memory.has_untold_holds &= !has_held;
+            })
         })
         .await;
     }

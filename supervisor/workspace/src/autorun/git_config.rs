@@ -20,7 +20,15 @@ pub(super) fn judge(file: &Path, before_text: &[u8], after_text: &[u8], scope: &
             return !before.contains(setting)
                 && !is_submodule_tree(file, as_path(setting.bytes()), scope);
         }
-        keys::is_guarded(setting)
+        // In a bare repository, a relative path to hooks starts at the current directory.
+        if setting.is("core", "bare") && file.iter().any(|part| part == ".git") {
+            return setting.bytes() != b"false";
+        }
+        let is_new_way_out =
+            |remote: &Path| !before.contains(setting) && scope.leads_to_unguarded(file, remote);
+        // Fetching from a repository, as for a submodule, runs none of its hooks. Pushing does.
+        let pushed_to = keys::local_repository(setting).filter(|_| setting.section != "submodule");
+        keys::is_guarded(setting) || pushed_to.is_some_and(is_new_way_out)
     };
     // Their order counts too, since a later setting or include overrides an earlier one.
     let guarded_before: Vec<&Setting> = before.iter().filter(|it| is_guarded(it)).collect();

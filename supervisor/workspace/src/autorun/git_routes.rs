@@ -1,12 +1,15 @@
 //! Every way from a work tree to a program that git would run.
 
 use std::collections::HashSet;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use pinfold_policy::Kind;
+use pinfold_policy::{Files, Kind};
+use pinfold_sys::Directory;
 
 use super::walk::{Visit, Walk};
 use super::{Rule, WorkTree};
+use crate::HostFiles;
 use crate::git::config::{self, Setting};
 use crate::git::{as_path, index, keys, path_in, pointer_in};
 
@@ -28,6 +31,19 @@ const HOOK_NAMES: [&str; 12] = [
 
 /// In a git directory, these hold no other.
 const NOT_MODULES: [&str; 5] = ["hooks", "lfs", "logs", "objects", "refs"];
+
+/// Git writes files in these directories, as it does at the top of its own.
+const WRITTEN_BY_GIT: [&str; 9] = [
+    "info",
+    "logs",
+    "rebase-apply",
+    "rebase-merge",
+    "refs",
+    "reftable",
+    "rr-cache",
+    "sequencer",
+    "objects/info",
+];
 
 /// What has been found and not yet visited.
 enum Lead {
@@ -139,6 +155,7 @@ impl Walk<'_> {
         for directory in [git].into_iter().chain(common.as_deref()) {
             self.visit_config(&directory.join("config"), true, &mut settings);
             self.visit_hooks(&directory.join("hooks"));
+            self.visit_own_files(directory);
             // The old ways to define a remote.
             self.visit_all(&directory.join("remotes"), &exact);
             self.visit_all(&directory.join("branches"), &exact);
@@ -163,6 +180,36 @@ impl Walk<'_> {
             self.visit_remote(&top.join(name), leads);
         }
         self.visit_index(git, top, leads);
+    }
+
+    /// Git writes through a link among its own files, such as a log, to wherever that leads. It waits for
+    /// ever at a FIFO. So both are guarded. The directories are too many to watch.
+    fn visit_own_files(&mut self, git: &Path) {
+        if !self.scope.exposes(git) || !self.visited.insert(Visit::OwnFiles(git.into())) {
+            return;
+        }
+        let route = self.urgent_route(Rule::Exact);
+        let mut pending = vec![git.to_owned()];
+        pending.extend(WRITTEN_BY_GIT.iter().map(|name| git.join(name)));
+        while let Some(directory) = pending.pop() {
+            let listed = HostFiles.list(&directory).or_else(|error| match error.kind() {
+                ErrorKind::PermissionDenied => {
+                    Directory::reclaim(&directory).and_then(|_| HostFiles.list(&directory))
+                }
+                _ => Err(error),
+            });
+            for (name, kind) in listed.unwrap_or_default().iter() {
+                let path = directory.join(name);
+                match kind {
+                    Kind::Directory if directory != git => pending.push(path),
+                    Kind::Link | Kind::Fifo | Kind::Device if self.scope.exposes(&path) => {
+                        self.inspector.guard(&path, &route);
+                        self.inspector.inspect(&path, &route);
+                    }
+                    _ => {}
+                }
+            }
+        }
     }
 
     /// A new `commondir` is what `git worktree add` writes, or it is a way to another configuration.

@@ -17,7 +17,11 @@ use crate::git::layout::{HOOKS_ARE_READ_ONLY, Layout};
 use crate::git::{as_path, config, index};
 
 /// Claude Code makes whole work trees here. They are the host's, as any other directory is.
-const SHARED: &str = ".claude/worktrees";
+pub(crate) const SHARED: &str = ".claude/worktrees";
+
+/// An empty file at the top of a layer, which the session's git ignores. Git does not try to remove a
+/// directory that holds one. It would fail to, and so would `git stash --include-untracked`.
+pub const LAYER_MARKER: &str = ".pinfold-layer";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layer {
@@ -39,6 +43,13 @@ impl Layer {
     /// Whether a session has its own copy of `path`.
     pub fn covers(&self, path: &Path) -> bool {
         path.is_within(&self.path) && !self.shared_directory().is_some_and(|it| path.is_within(it))
+    }
+
+    /// Whether its copy gets a [`LAYER_MARKER`]. A shared directory serves as one.
+    pub fn needs_a_marker(&self) -> bool {
+        self.kind == LayerKind::Directory
+            && self.shared_directory().is_none()
+            && self.path.iter().all(|name| name != ".git")
     }
 
     /// The directory within it that stays the host's.

@@ -14,7 +14,8 @@ mod settings;
 mod walk;
 
 pub use git_config::{changed_settings, hooks_path};
-pub use layers::{Layer, LayerKind};
+pub(crate) use layers::SHARED;
+pub use layers::{LAYER_MARKER, Layer, LayerKind};
 pub use merge::{Format, OnConflict};
 pub use rule::{Content, LARGEST_JUDGED, Rule, Verdict};
 pub use scope::{Repository, Scope};

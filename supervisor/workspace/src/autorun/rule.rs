@@ -60,7 +60,9 @@ impl Rule {
             (Self::Listed(name), Some(before), Some(after)) => {
                 settings::is_harmless(name, before, after)
             }
-            (Self::Hook, ..) => path.extension().is_some_and(|extension| extension == "sample"),
+            (Self::Hook, _, Some(_)) => {
+                path.extension().is_some_and(|extension| extension == "sample")
+            }
             (Self::GitConfig, Some(before), Some(after)) => {
                 return git_config::judge(path, before, after, scope);
             }

@@ -24,6 +24,9 @@ pub struct Scope {
     pub(super) elsewhere: Vec<OsText>,
     /// The git configuration that applies to every repository.
     pub(super) git_configs: Vec<OsText>,
+    /// Other places that sessions can write, or could, such as their private homes. Nobody guards these.
+    #[serde(default)]
+    unguarded: Vec<OsText>,
     /// The workspace's, if it has one.
     #[serde(default)]
     pub repository: Option<Repository>,
@@ -53,6 +56,7 @@ impl Scope {
         view: &[Entry],
         profile: &Profile,
         caller: &Caller,
+        ever_writable: &[PathBuf],
         survey: &Survey<'_>,
     ) -> Self {
         let mut trees = workspace.trees();
@@ -84,6 +88,9 @@ impl Scope {
         let mut git_configs = personal::files(caller);
         git_configs.push("/etc/gitconfig".into());
 
+        let mut unguarded = vec![survey.locate(&caller.state_directory())];
+        unguarded.extend(ever_writable.iter().filter(|path| !trees.contains(path)).cloned());
+
         let texts = |paths: Vec<PathBuf>| paths.iter().map(OsText::from).collect();
         Self {
             home: caller.home.clone(),
@@ -92,6 +99,7 @@ impl Scope {
             listed: texts(listed),
             elsewhere: texts(elsewhere),
             git_configs: texts(git_configs),
+            unguarded: texts(unguarded),
             repository: workspace.git_layout().map(|layout| Repository {
                 own: layout.own.real.clone(),
                 common: layout.common.real.clone(),
@@ -162,6 +170,17 @@ impl Scope {
             area.sealed.is_none() || area.sealed == identity()
         });
         scope
+    }
+
+    /// Whether a path that git's `file` names may be one that a session can write and that is not guarded.
+    pub(super) fn leads_to_unguarded(&self, file: &Path, named: &Path) -> bool {
+        let survey = Survey::new(&HostFiles);
+        // Git starts a relative path at the top of a work tree, or in a bare repository.
+        let starts = file.ancestors().skip(1).filter(|start| self.exposes(start));
+        starts.chain([self.workspace()]).any(|start| {
+            let real = survey.locate(&start.join(named));
+            !self.exposes(&real) && self.unguarded.iter().any(|place| real.is_within(&place.0))
+        })
     }
 
     /// Whether the session could have written the real path `path`.

@@ -17,6 +17,9 @@ use crate::HostFiles;
 /// The kernel gives up after this many too.
 const MOST_LINKS: usize = 40;
 
+/// The kernel takes none that is longer. Twice its limit leaves room for one that git gives as relative.
+const LONGEST_PATH: usize = 8192;
+
 /// Why a path is guarded.
 #[derive(Clone, Debug)]
 pub struct Route {
@@ -82,6 +85,7 @@ pub(super) enum Visit {
     Hooks(PathBuf),
     Modules(PathBuf),
     LinkedTrees(PathBuf),
+    OwnFiles(PathBuf),
 }
 
 pub(super) struct Walk<'a> {
@@ -171,6 +175,9 @@ impl Walk<'_> {
                     Component::CurDir => {}
                     _ => {
                         real.push(component);
+                        if real.as_os_str().len() > LONGEST_PATH {
+                            return None;
+                        }
                         if let Some(target) = self.link_at(&real, is_urgent) {
                             real.pop();
                             path = target.components().chain(rest).collect();

@@ -42,7 +42,6 @@ const HARMLESS: &[(&str, &str)] = &[
     ("extensions", "objectformat partialclone preciousobjects relativeworktrees worktreeconfig"),
     ("feature", "manyfiles"),
     ("fetch", "all output parallel prune prunetags recursesubmodules writecommitgraph"),
-    ("filter", "required"),
     ("format", "numbered pretty signoff subjectprefix"),
     (
         "gc",
@@ -101,6 +100,9 @@ const HARMLESS: &[(&str, &str)] = &[
 /// The subcommands that an alias may stand for, since no plain option of theirs runs anything.
 const PLAIN_COMMANDS: &str = "add branch checkout commit diff log restore show status switch";
 
+/// No real address is longer, and each part of a path costs the walk something.
+const LONGEST_LOCATION: usize = 2048;
+
 fn listed(words: &str, word: &str) -> bool {
     words.split_ascii_whitespace().any(|listed| listed == word)
 }
@@ -152,7 +154,8 @@ fn is_plain_location(location: &str) -> bool {
     let is_local = scheme == "file" || local_path(location.as_bytes()).is_some();
     let depends =
         rest.starts_with('~') || rest.split('/').any(|part| part == "proc" || part == "fd");
-    (scheme.is_empty() || listed("file git git+ssh http https ssh", scheme))
+    location.len() <= LONGEST_LOCATION
+        && (scheme.is_empty() || listed("file git git+ssh http https ssh", scheme))
         && !names_helper
         && !rest.starts_with('-')
         && !(is_local && depends)
@@ -224,6 +227,7 @@ mod tests {
             "[rebase] instructionFormat = %s%nexec x",
             "[remote \"o\"] url = a/../../proc/self/cwd/x",
             "[sometool] colour = red",
+            "[filter \"lfs\"] required = true",
         ] {
             assert!(guarded(line), "{line}");
         }

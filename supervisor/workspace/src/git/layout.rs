@@ -5,10 +5,13 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use pinfold_policy::{Kind, Origin, Places, Resolved, Survey, View};
+use pinfold_policy::{
+    Access, Bind, Content, Entry, Kind, Origin, Places, Plan, Resolved, Role, Survey, View,
+};
 use pinfold_sys::Directory;
 
 use super::{as_path, config, path_in, pointer_in};
+use crate::HostFiles;
 use crate::memo::Memo;
 
 /// Each of the other work trees costs a mount. Past this many, one mount covers them all, and
@@ -16,6 +19,8 @@ use crate::memo::Memo;
 const MOST_SEPARATE_MOUNTS: usize = 32;
 
 pub(crate) const HOOKS_ARE_READ_ONLY: Origin = Origin::Automatic("git runs its hooks outside");
+
+const OTHER_TREE: Origin = Origin::Automatic("it belongs to another work tree");
 
 /// The name of each linked work tree's git directory, and where the tree is.
 type Linked = Arc<[(OsString, PathBuf)]>;
@@ -86,6 +91,48 @@ fn linked_trees(worktrees: &Path, survey: &Survey<'_>) -> std::io::Result<Linked
     })
 }
 
+/// A read-only mount for the git directory of each work tree outside `root` that `plan` lets a session write.
+pub fn unprotected_work_trees(plan: &Plan, root: &Path) -> Vec<Entry> {
+    let survey = Survey::new(&HostFiles);
+    let is_writable = |path: &Path| {
+        let bind = plan
+            .entry_for(path)
+            .and_then(|entry| entry.bind().filter(|bind| bind.source == entry.at));
+        bind.is_some_and(|bind| bind.access == Access::Write)
+    };
+    let own = survey
+        .read(&root.join(".git"))
+        .ok()
+        .and_then(|pointer| Some(root.join(pointer_in(&pointer)?)));
+    let worktrees = own
+        .and_then(|own| Some(survey.locate(&own).parent()?.to_owned()))
+        .unwrap_or_else(|| root.join(".git/worktrees"));
+    let protection = |name: &OsString| {
+        let found = survey
+            .resolve(&worktrees.join(name))
+            .ok()
+            .filter(|found| found.hops.is_empty() && is_writable(&found.real))?;
+        let tree = tree_of(&found.real, &survey).filter(|tree| !is_writable(tree))?;
+        let pointer = survey.read(&tree.join(".git")).ok()?;
+        let bind = Bind {
+            source: found.real.clone(),
+            identity: found.status.identity,
+            kind: found.status.kind,
+            access: Access::Read,
+            role: Role::Personal,
+            pins: Vec::new(),
+            layer: None,
+        };
+        let points_back = survey.locate(&tree.join(pointer_in(&pointer)?)) == found.real;
+        points_back.then(|| Entry {
+            at: found.real,
+            content: Content::Host(bind),
+            origin: Some(OTHER_TREE),
+        })
+    };
+    survey.list(&worktrees).iter().filter_map(|(name, _)| protection(name)).collect()
+}
+
 impl Layout {
     pub(crate) fn has_linked_trees(&self) -> bool {
         !self.linked.is_empty()
@@ -121,7 +168,7 @@ impl Layout {
         }
 
         // The session cannot see the other work trees, so `git worktree prune` would delete them.
-        let origin = Origin::Automatic("it belongs to another work tree");
+        let origin = OTHER_TREE;
         let worktrees = self.common.real.join("worktrees");
         let (ours, others): (Vec<_>, Vec<_>) =
             self.linked.iter().partition(|(_, tree)| tree.starts_with(root));

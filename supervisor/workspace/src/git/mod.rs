@@ -16,6 +16,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 pub use self::index::staged;
+pub use self::layout::unprotected_work_trees;
 pub use self::personal::make_global_config_editable;
 
 pub(crate) fn as_path(bytes: &[u8]) -> &Path {

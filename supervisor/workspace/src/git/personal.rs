@@ -8,6 +8,7 @@ use pinfold_policy::{Caller, Content, Entry, Origin, SUPPLIED, View};
 
 use super::as_path;
 use super::config::{self, Setting};
+use crate::autorun::{LAYER_MARKER, SHARED};
 
 const ORIGIN: Origin = Origin::Automatic("your git configuration, without its credentials");
 
@@ -35,6 +36,15 @@ pub struct PatternFiles {
     pub(crate) attributes: PathBuf,
 }
 
+impl PatternFiles {
+    /// The caller's patterns, and those that keep `git clean` and `git stash` from trying to remove a layer.
+    pub(crate) fn ignore_text(&self, view: &View<'_>) -> Vec<u8> {
+        let mut text = format!("/{SHARED}/\n{LAYER_MARKER}\n").into_bytes();
+        text.extend(view.read_for_copy(&self.ignore).unwrap_or_default());
+        text
+    }
+}
+
 /// Supplies the configuration.
 pub(crate) fn supply(view: &mut View<'_>, ssh_signing: bool, other_trees: bool) -> PatternFiles {
     let caller = view.caller;
@@ -45,7 +55,7 @@ pub(crate) fn supply(view: &mut View<'_>, ssh_signing: bool, other_trees: bool) 
     let mut copy = Copy { view, ssh_signing, includes: 0, patterns };
     let settings: Vec<Setting> = files(caller).iter().flat_map(|file| copy.read(file)).collect();
     let patterns = copy.patterns;
-    let ignore = view.read_for_copy(&patterns.ignore).unwrap_or_default();
+    let ignore = patterns.ignore_text(view);
 
     let inside = caller.home.join(".config/git");
     view.offer_at(&inside.join("attributes"), &xdg(caller).join("attributes"), &ORIGIN);

@@ -19,7 +19,7 @@ use pinfold_workspace::git::refs::Storage;
 use pinfold_workspace::git::{path_in, pointer_in, staged};
 use serde::{Deserialize, Serialize};
 
-pub use self::plan::{Beside, Commit};
+pub use self::plan::{Beside, Commit, Withdrawn};
 pub(super) use self::plan::{Course, GitPlan, is_as_committed};
 pub(super) use self::references::Update;
 use super::Review;

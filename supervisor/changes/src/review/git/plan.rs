@@ -30,11 +30,21 @@ pub struct Beside {
     pub arrives_as: String,
 }
 
+/// A branch or a tag of the user's that the session has removed, or moved off some of its commits.
+#[derive(Clone, Debug)]
+pub struct Withdrawn {
+    pub name: String,
+    pub is_removed: bool,
+    /// What it names until then.
+    pub id: String,
+}
+
 pub(in crate::review) struct GitPlan {
     pub(in crate::review) number: usize,
     pub(in crate::review) checkout: Checkout,
     pub(in crate::review) updates: Vec<Update>,
     pub(in crate::review) beside: Vec<Beside>,
+    pub(in crate::review) withdrawn: Vec<Withdrawn>,
     /// Where the session left `HEAD`.
     pub(in crate::review) head: Head,
     pub(in crate::review) course: Course,
@@ -93,6 +103,7 @@ impl Review {
             number,
             updates: Vec::new(),
             beside: Vec::new(),
+            withdrawn: Vec::new(),
             head: theirs.head.clone(),
             course: Course::Unmoved,
             index: IndexChanges::default(),
@@ -237,11 +248,8 @@ impl GitPlan {
         {
             let new = theirs.ids.get(name).cloned();
             match (self.fate_of(name, theirs, self.course == Course::Follows, review)?, new) {
-                (Fate::Moves, new) => self.updates.push(Update {
-                    name: name.clone(),
-                    old: self.users.ids.get(name).cloned(),
-                    new,
-                }),
+                // With the work on a branch of its own, none of the user's branches loses a commit.
+                (Fate::Moves, new) => self.plan_move(name, new, label, !keeps_head)?,
                 (Fate::ArrivesBeside, Some(id)) => self.put_beside(name, id, label),
                 _ => {}
             }
@@ -252,6 +260,45 @@ impl GitPlan {
         }) {
             self.put_beside(&[BRANCHES, b"detached"].concat(), id, label);
         }
+        Ok(())
+    }
+
+    /// Commits that a reference would no longer lead to are kept under `refs/pinfold/`.
+    fn plan_move(
+        &mut self,
+        name: &Name,
+        new: Option<String>,
+        label: &str,
+        may_withdraw: bool,
+    ) -> io::Result<()> {
+        let old = self.users.ids.get(name).cloned();
+        let is_users_own = name.starts_with(BRANCHES) || name.starts_with(b"refs/tags/");
+        if let Some(old) = old.as_ref().filter(|_| is_users_own)
+            && !new.as_ref().is_some_and(|new| self.is_ancestor(old, new).unwrap_or(false))
+        {
+            if !may_withdraw {
+                if let Some(new) = new {
+                    self.put_beside(name, new, label);
+                }
+                return Ok(());
+            }
+            self.withdrawn.push(Withdrawn {
+                name: short(name),
+                is_removed: new.is_none(),
+                id: old.clone(),
+            });
+            let kept: Name = format!("refs/pinfold/{old}").into();
+            let is_merged = self
+                .head
+                .id
+                .as_ref()
+                .is_some_and(|head| self.is_ancestor(old, head).unwrap_or(false));
+            if !is_merged && self.users.has_room_for(&kept) {
+                self.users.ids.insert(kept.clone(), old.clone());
+                self.updates.push(Update { name: kept, old: None, new: Some(old.clone()) });
+            }
+        }
+        self.updates.push(Update { name: name.clone(), old, new });
         Ok(())
     }
 
@@ -344,6 +391,24 @@ impl GitPlan {
             }
         }
         Ok(committed)
+    }
+
+    /// Writes out the file at `path` as the commit has it that the session started from. `None` if that lacks it.
+    pub(in crate::review) fn file_at_the_start(&self, path: &Path) -> io::Result<Option<PathBuf>> {
+        let (Some(start), Ok(within)) = (&self.base.head.id, path.strip_prefix(&self.checkout.top))
+        else {
+            return Ok(None);
+        };
+        let mut name = std::ffi::OsString::from(format!("{start}:"));
+        name.push(within);
+        let Some(id) =
+            self.session.ask(&["rev-parse".into(), "--quiet".into(), "--verify".into(), name])?
+        else {
+            return Ok(None);
+        };
+        let file = self.scratch.path().join(&id.0);
+        std::fs::write(&file, self.session.run(&["cat-file".into(), "-p".into(), id.0])?)?;
+        Ok(Some(file))
     }
 
     /// Whether `path` is part of the session's work that the user's work tree does not get.
