@@ -92,11 +92,11 @@ impl Hook<'_> {
 /// A helper's settings take the place of every file's.
 fn check_that_files_count(profile: &Claude, view: &View<'_>) -> Result<(), Refusal> {
     let files = ["managed-settings.json", "managed-settings.d/*.json"]
-        .map(|name| view.survey.expand(&Path::new(MANAGED).join(name)));
+        .map(|name| view.fs_cache.expand(&Path::new(MANAGED).join(name)));
     let written = files
         .iter()
         .flatten()
-        .flat_map(|file| crate::object(&view.survey.read(file).unwrap_or_default()))
+        .flat_map(|file| crate::object(&view.fs_cache.read(file).unwrap_or_default()))
         .map(|(key, _)| key);
     match written
         .chain(profile.managed_settings.keys().cloned())

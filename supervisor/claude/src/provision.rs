@@ -42,11 +42,11 @@ pub(crate) fn show(directory: &Path, own: Option<&Path>, inside: &Path, view: &m
     for (name, table) in LISTS {
         let mut list =
             object(&own.and_then(|own| view.read_for_copy(&own.join(name))).unwrap_or_default());
-        let mut added = object(&view.survey.read(&directory.join(name)).unwrap_or_default());
+        let mut added = object(&view.fs_cache.read(&directory.join(name)).unwrap_or_default());
         // A marketplace that is a directory is used where it is.
         let places =
             added.values().filter_map(|entry| entry["installLocation"].as_str().map(PathBuf::from));
-        places.collect::<Vec<_>>().iter().for_each(|place| drop(view.offer(place, &ORIGIN)));
+        places.collect::<Vec<_>>().iter().for_each(|place| drop(view.show_if_safe(place, &ORIGIN)));
         if let Some((table, Value::Object(entries))) =
             table.and_then(|table| added.remove_entry(table))
         {

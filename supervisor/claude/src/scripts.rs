@@ -17,7 +17,7 @@ pub(crate) fn offer<'a>(view: &mut View<'_>, words: impl Iterator<Item = &'a str
         let in_home =
             ["~/", "$HOME/", "${HOME}/"].iter().find_map(|start| word.strip_prefix(start));
         let path = in_home.map_or_else(|| PathBuf::from(&word), |rest| caller.home.join(rest));
-        let found = view.survey.resolve(&path).ok().filter(|found| {
+        let found = view.fs_cache.resolve(&path).ok().filter(|found| {
             let is_own = found.real.starts_with(&caller.home) || found.status.kind == Kind::File;
             path.is_absolute()
                 && is_own
@@ -27,7 +27,7 @@ pub(crate) fn offer<'a>(view: &mut View<'_>, words: impl Iterator<Item = &'a str
         let Some(found) = found else { continue };
         let runs =
             found.status.is_executable() || (found.status.kind == Kind::File && is_script(&path));
-        if !runs || view.offer(&path, &ORIGIN).is_none() {
+        if !runs || view.show_if_safe(&path, &ORIGIN).is_none() {
             hidden.push(caller.show(&found.real));
         }
     }

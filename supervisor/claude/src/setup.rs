@@ -114,7 +114,7 @@ impl Setup {
             provision::show(directory, is_own.then_some(&self.directory), &inside, view);
         }
 
-        let file = self.login.clone().or_else(|| view.survey.read(&self.login_file()).ok());
+        let file = self.login.clone().or_else(|| view.fs_cache.read(&self.login_file()).ok());
         let file = file.unwrap_or_default();
         let stand_in = Login::parse(&file).map_or_else(|| b"{}".into(), |login| login.stand_in());
         let origin = Origin::Automatic("a stand-in for your Claude login");
@@ -127,7 +127,7 @@ impl Setup {
         self.offer_files(view, &inside);
         for parent in workspace.ancestors().skip(1) {
             for name in ["CLAUDE.md", "CLAUDE.local.md"] {
-                view.offer_at(&parent.join(name), &parent.join(name), &ORIGIN);
+                view.show_if_safe_at(&parent.join(name), &parent.join(name), &ORIGIN);
             }
         }
         let mut settings = self.user.for_session(view, handled, left);
@@ -156,20 +156,23 @@ impl Setup {
     }
 
     fn offer_files(&self, view: &mut View<'_>, inside: &Path) {
-        let listing = view.survey.list(&self.directory);
+        let listing = view.fs_cache.list(&self.directory);
         // CLAUDE.md may import those beside it.
         let notes =
             listing.iter().filter_map(|(name, _)| name.to_str()).filter(|n| n.ends_with(".md"));
         for name in SHOWN.into_iter().chain(notes) {
             let path = self.directory.join(name);
-            let Some(real) = view.offer_at(&inside.join(name), &path, &ORIGIN) else { continue };
+            let Some(real) = view.show_if_safe_at(&inside.join(name), &path, &ORIGIN) else {
+                continue;
+            };
             // Plugins are listed by their paths outside.
             if path != inside.join(name) {
-                view.offer(&path, &ORIGIN);
+                view.show_if_safe(&path, &ORIGIN);
             }
-            for (link, _) in view.survey.list(&real).iter().filter(|(_, kind)| *kind == Kind::Link)
+            for (link, _) in
+                view.fs_cache.list(&real).iter().filter(|(_, kind)| *kind == Kind::Link)
             {
-                view.offer(&real.join(link), &ORIGIN);
+                view.show_if_safe(&real.join(link), &ORIGIN);
             }
         }
         for marketplace in
@@ -177,7 +180,7 @@ impl Setup {
         {
             let place = marketplace["installLocation"].as_str().map(Path::new);
             if let Some(place) = place.filter(|place| place.is_absolute()) {
-                view.offer(place, &ORIGIN);
+                view.show_if_safe(place, &ORIGIN);
             }
         }
     }

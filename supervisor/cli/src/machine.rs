@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
 use nix::unistd::User;
-use pinfold_policy::{Account, Ceiling, Refusal, Survey};
+use pinfold_policy::{Account, Ceiling, FsCache, Refusal};
 use pinfold_protocol::{Diagnose, Failure};
 use pinfold_workspace::HostFiles;
 use serde_json::json;
@@ -62,7 +62,7 @@ pub(crate) fn policy(
         Ok((path.display().to_string(), std::fs::read(path).map_err(unreadable)?))
     };
     let files = match files.is_empty() {
-        true => Ceiling::read(&Survey::new(&HostFiles))?,
+        true => Ceiling::read(&FsCache::new(&HostFiles))?,
         false => files.iter().map(read).collect::<Result<_, Refusal>>()?,
     };
     let (account, groups) = match user.as_deref().map(find_user).transpose()? {

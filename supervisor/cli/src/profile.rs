@@ -5,7 +5,7 @@ use std::path::Path;
 
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::profile::{Catalog, Profile};
-use pinfold_policy::{Caller, Refusal, Survey};
+use pinfold_policy::{Caller, FsCache, Refusal};
 use pinfold_protocol::{Failure, Options};
 use pinfold_workspace::HostFiles;
 use serde_json::json;
@@ -13,12 +13,12 @@ use serde_json::json;
 use crate::arguments::{Output, ProfileQuery};
 
 pub(crate) fn act(action: ProfileQuery) -> Result<(), Failure> {
-    let survey = Survey::new(&HostFiles);
+    let fs_cache = FsCache::new(&HostFiles);
     let (account, directory) = (pinfold_workspace::account(), crate::connect::current_directory()?);
-    let caller = Caller::new(account, std::env::vars_os().collect(), directory, &survey)?;
+    let caller = Caller::new(account, std::env::vars_os().collect(), directory, &fs_cache)?;
     let shelves = [
-        ("profile", Catalog::profiles(&caller, &survey)),
-        ("add-on", Catalog::add_ons(&caller, &survey)),
+        ("profile", Catalog::profiles(&caller, &fs_cache)),
+        ("add-on", Catalog::add_ons(&caller, &fs_cache)),
     ];
     let [(_, profiles), (_, add_ons)] = &shelves;
     let is_add_on = |name: &Path| {
@@ -37,7 +37,7 @@ pub(crate) fn act(action: ProfileQuery) -> Result<(), Failure> {
                 }
                 false => Options { profile: named, workspace, ..Options::default() },
             };
-            let composed = pinfold_worker::seatbelt_profile(caller.clone(), &options, &survey)?;
+            let composed = pinfold_worker::seatbelt_profile(caller.clone(), &options, &fs_cache)?;
             let parameters: BTreeMap<_, _> =
                 composed.parameters().map(|(name, value)| (name, OsText::from(value))).collect();
             let whole = json!({ "profile": composed.text, "parameters": parameters });

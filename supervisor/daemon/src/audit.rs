@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pinfold_sys::{Shares, peer};
+use pinfold_sys::{RateLimiter, peer};
 
 /// A user has one worker, and it has one connection. The rest are for old ones and for readers.
 const MOST_CONNECTIONS: usize = 8;
@@ -21,14 +21,14 @@ const OVERHEAD: u32 = 256;
 
 pub(crate) struct Audit {
     logs: PathBuf,
-    shares: Arc<Shares>,
+    shares: Arc<RateLimiter>,
     /// Each of a user's connections holds a reference.
     connections: HashMap<u32, Arc<()>>,
 }
 
 impl Audit {
     pub(crate) fn new(logs: PathBuf) -> Self {
-        Self { logs, shares: Arc::new(Shares::new(BURST)), connections: HashMap::new() }
+        Self { logs, shares: Arc::new(RateLimiter::new(BURST)), connections: HashMap::new() }
     }
 
     pub(crate) fn admit(&mut self, worker: UnixStream) -> io::Result<()> {

@@ -13,7 +13,7 @@ use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use pinfold_sys::{Shares, passing};
+use pinfold_sys::{RateLimiter, passing};
 
 use crate::{log, platform};
 
@@ -49,7 +49,7 @@ pub(crate) struct Workers {
     sockets: PathBuf,
     /// Whether systemd starts them, each as a unit.
     are_units: bool,
-    shares: Shares,
+    shares: RateLimiter,
     starting: Mutex<HashMap<u32, Vec<Call>>>,
 }
 
@@ -59,7 +59,7 @@ impl Workers {
             program,
             sockets,
             are_units,
-            shares: Shares::new(BURST),
+            shares: RateLimiter::new(BURST),
             starting: Mutex::default(),
         })
     }

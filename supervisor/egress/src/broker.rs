@@ -150,9 +150,10 @@ impl Route {
         let rest = path.strip_prefix(replaced).filter(|rest| rest.starts_with('/'));
         let path = format!("{prefix}{}", rest.unwrap_or(&path));
         let gate = &forwarder.gate;
-        let lens = gate.lens.as_ref().filter(|_| self.is_model);
-        let mut treatment =
-            lens.map(|lens| lens.treatment(request.uri().path())).unwrap_or_default();
+        let interceptor = gate.interceptor.as_ref().filter(|_| self.is_model);
+        let mut treatment = interceptor
+            .map(|interceptor| interceptor.treatment(request.uri().path()))
+            .unwrap_or_default();
         // The rest are settings and telemetry, which come at any time.
         if self.is_model
             && request.method() == Method::POST

@@ -37,7 +37,7 @@ fn closed_gate() -> Arc<Gate> {
         trusted: Vec::new(),
         login: None,
         quarantine: None,
-        lens: None,
+        interceptor: None,
     };
     Arc::new(Gate::new(
         settings,

@@ -15,7 +15,7 @@ use crate::capture::Captured;
 use crate::dial::Dialer;
 use crate::quarantine::Contact;
 use crate::refusals::Refusals;
-use crate::{Lens, Quarantine, Route, Settings, SocketMaker, Witness, lock};
+use crate::{Interceptor, Quarantine, Route, Settings, SocketMaker, Witness, lock};
 
 /// Further connections wait in the kernel's queue until one of these ends.
 const MOST_CONNECTIONS: usize = 512;
@@ -41,7 +41,7 @@ pub(crate) struct Gate {
     /// The value that `Proxy-Authorization` must have.
     pub(crate) login: Option<String>,
     pub(crate) quarantine: Option<Arc<Quarantine>>,
-    pub(crate) lens: Option<Arc<dyn Lens>>,
+    pub(crate) interceptor: Option<Arc<dyn Interceptor>>,
     routes: Vec<Arc<Route>>,
     pub(crate) amendments: Arc<Semaphore>,
     connections: Arc<Semaphore>,
@@ -90,7 +90,7 @@ impl Gate {
             inside,
             login: settings.login.map(|login| format!("Basic {}", BASE64_STANDARD.encode(login))),
             quarantine: settings.quarantine,
-            lens: settings.lens,
+            interceptor: settings.interceptor,
             routes: settings.routes.into_iter().map(Arc::new).collect(),
             amendments: Arc::new(Semaphore::new(MOST_AMENDMENTS)),
             connections: Arc::new(Semaphore::new(MOST_CONNECTIONS)),

@@ -12,7 +12,7 @@ mod dial;
 pub mod fuzz;
 mod gate;
 mod http;
-mod lens;
+mod interceptor;
 mod linger;
 mod proxy;
 mod publish;
@@ -32,7 +32,7 @@ pub use authority::authority_certificate;
 pub use broker::{Route, Secret, Swap, Upstream};
 pub use capture::USUAL_PORTS;
 pub use dial::Proxies;
-pub use lens::{Amendment, Lens, Meter, Treatment};
+pub use interceptor::{Amendment, Hooks, Interceptor, Meter};
 use pinfold_policy::network::{HostRule, Mode, Network};
 use pinfold_policy::{Listener, Origin};
 pub use publish::Publication;
@@ -62,7 +62,7 @@ pub struct Settings {
     pub login: Option<String>,
     /// For a session that can be tainted.
     pub quarantine: Option<Arc<Quarantine>>,
-    pub lens: Option<Arc<dyn Lens>>,
+    pub interceptor: Option<Arc<dyn Interceptor>>,
 }
 
 /// Makes a TCP socket in the session's network, IPv6 if asked. It may block.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use crate::{Kind, Refusal, Survey, printable};
+use crate::{FsCache, Kind, Refusal, printable};
 
 pub type Variables = BTreeMap<OsString, OsString>;
 
@@ -38,12 +38,12 @@ impl Caller {
         account: Account,
         variables: Variables,
         directory: PathBuf,
-        survey: &Survey<'_>,
+        fs_cache: &FsCache<'_>,
     ) -> Result<Self, Refusal> {
         let named = variables.get(OsStr::new("HOME")).map(PathBuf::from);
         let named = named.filter(|home| home.is_absolute()).or_else(|| account.home.clone());
         let named_home = named.unwrap_or_default();
-        let home = (survey.resolve(&named_home).ok())
+        let home = (fs_cache.resolve(&named_home).ok())
             .filter(|home| home.status.kind == Kind::Directory && home.real.parent().is_some())
             .ok_or_else(|| {
                 Refusal::new(

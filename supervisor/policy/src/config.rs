@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use crate::profile::PathPattern;
-use crate::{Caller, Refusal, Size, Span, Survey, document};
+use crate::{Caller, FsCache, Refusal, Size, Span, document};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -42,18 +42,18 @@ impl Default for Retention {
 
 impl Config {
     /// Whether an unattended Claude may take the real path `workspace` for trusted.
-    pub fn trusts(&self, workspace: &Path, caller: &Caller, survey: &Survey<'_>) -> bool {
+    pub fn trusts(&self, workspace: &Path, caller: &Caller, fs_cache: &FsCache<'_>) -> bool {
         let mut roots = self
             .claude
             .trusted_roots
             .iter()
-            .flat_map(|root| root.paths(caller, &caller.home, survey));
-        roots.any(|root| workspace.starts_with(survey.locate(&root)))
+            .flat_map(|root| root.paths(caller, &caller.home, fs_cache));
+        roots.any(|root| workspace.starts_with(fs_cache.locate(&root)))
     }
 
-    pub fn load(caller: &Caller, survey: &Survey<'_>) -> Result<Self, Refusal> {
+    pub fn load(caller: &Caller, fs_cache: &FsCache<'_>) -> Result<Self, Refusal> {
         let path = caller.config_directory().join("config.toml");
-        match survey.read(&path) {
+        match fs_cache.read(&path) {
             Ok(bytes) => document::parse(&caller.show(&path), &bytes),
             Err(error)
                 if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>

@@ -8,7 +8,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use crate::secrets::looks_like_credential;
-use crate::{Access, Caller, Content, Kind, Places, Plan, Role, Survey};
+use crate::{Access, Caller, Content, FsCache, Kind, Plan, ProtectedPaths, Role};
 
 /// Programs look here whatever they are doing, and do without.
 const NOISE: [&str; 6] = ["/dev", "/proc", "/run", "/sys", "/var/cache", "/var/lib/sss"];
@@ -57,22 +57,22 @@ const SECRET_ENDINGS: [&str; 6] = ["history", ".pem", ".p12", ".pfx", ".kdbx", "
 const MOST_LOOKED_AT: usize = 5000;
 
 #[derive(Default)]
-pub struct Lesson {
+pub struct Suggestions {
     pub grants: BTreeMap<PathBuf, Access>,
     /// How many were left out for what they may hold.
     pub withheld: usize,
 }
 
-pub struct Teacher<'a> {
+pub struct GrantSuggester<'a> {
     pub plan: &'a Plan,
     pub workspace: &'a Path,
     pub caller: &'a Caller,
-    pub places: &'a Places,
-    pub survey: &'a Survey<'a>,
+    pub places: &'a ProtectedPaths,
+    pub fs_cache: &'a FsCache<'a>,
 }
 
-impl Teacher<'_> {
-    pub fn lesson(&self, asked: BTreeMap<PathBuf, Access>) -> Lesson {
+impl GrantSuggester<'_> {
+    pub fn lesson(&self, asked: BTreeMap<PathBuf, Access>) -> Suggestions {
         let (mut missed, mut withheld) = (BTreeMap::<PathBuf, Access>::new(), BTreeSet::new());
         for (real, access) in
             asked.into_iter().filter_map(|(path, access)| self.missed(&path, access))
@@ -105,7 +105,7 @@ impl Teacher<'_> {
             path.ancestors().skip(1).any(|above| missed.get(above) >= Some(&access))
         };
         let grants = missed.iter().filter(|(path, access)| !is_covered(path, **access));
-        Lesson {
+        Suggestions {
             grants: grants.map(|(path, access)| (path.clone(), *access)).collect(),
             withheld: withheld.len(),
         }
@@ -115,14 +115,14 @@ impl Teacher<'_> {
     fn missed(&self, path: &Path, access: Access) -> Option<(PathBuf, Access)> {
         // A file that was to be made needs its directory.
         let parent =
-            || self.survey.resolve(path.parent().filter(|_| access == Access::Write)?).ok();
-        let real = self.survey.resolve(path).ok().or_else(parent)?.real;
+            || self.fs_cache.resolve(path.parent().filter(|_| access == Access::Write)?).ok();
+        let real = self.fs_cache.resolve(path).ok().or_else(parent)?.real;
         let is_shown = self.plan.entry_for(&real).is_some_and(|entry| match &entry.content {
             Content::Host(home) if home.role == Role::Home => self
-                .survey
+                .fs_cache
                 .locate(path)
                 .strip_prefix(&entry.at)
-                .is_ok_and(|within| self.survey.status(&home.source.join(within)).is_ok()),
+                .is_ok_and(|within| self.fs_cache.status(&home.source.join(within)).is_ok()),
             Content::Host(bind) => bind.access >= access || bind.role != Role::Granted,
             Content::Scratch => access == Access::Write,
             Content::Hidden(_) | Content::Text(_) | Content::EditableText(_) | Content::Link(_) => {
@@ -171,7 +171,7 @@ impl Teacher<'_> {
     fn holds_a_secret(&self, top: &Path) -> bool {
         let (mut pending, mut seen) = (VecDeque::from([top.to_owned()]), 0);
         while let Some(directory) = pending.pop_front().filter(|_| seen < MOST_LOOKED_AT) {
-            let listing = self.survey.list(&directory);
+            let listing = self.fs_cache.list(&directory);
             if listing.iter().any(|(name, _)| is_secret(name)) {
                 return true;
             }

@@ -7,6 +7,7 @@ mod ceiling;
 mod config;
 mod document;
 pub mod environment;
+mod fs_cache;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod lesson;
@@ -22,22 +23,21 @@ pub mod registries;
 pub mod seatbelt;
 pub mod secrets;
 mod streams;
-mod survey;
 mod toolchains;
 mod view;
 mod within;
 
 pub use caller::{Account, Caller, Variables};
-pub use ceiling::{AgentDemand, Ceiling, Demand, POLICY};
+pub use ceiling::{AgentRequest, Ceiling, CeilingRequest, POLICY};
 pub use config::{Config, Retention};
-pub use lesson::{Lesson, Teacher};
+pub use fs_cache::{Files, FsCache, Identity, Kind, Listing, Resolved, Status};
+pub use lesson::{GrantSuggester, Suggestions};
 pub use limits::{Cpus, Limits, Size, Span};
-pub use places::Places;
+pub use places::ProtectedPaths;
 pub use plan::{
     Access, Bind, Command, Content, Enforced, Entry, Listener, Plan, Reduced, ResourceLimit, Role,
 };
 pub use refusal::{Origin, Refusal, is_printable, printable};
 pub use streams::{Stream, Streams, Terminal, WindowSize};
-pub use survey::{Files, Identity, Kind, Listing, Resolved, Status, Survey};
 pub use view::{Mask, Reduction, SUPPLIED, View};
 pub use within::Within;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{Caller, Ceiling, Survey, Within};
+use crate::{Caller, Ceiling, FsCache, Within};
 
 /// Nothing at or in these is a workspace, but for [`SOURCE_TREES`].
 const SYSTEM: &[&str] = &[
@@ -98,7 +98,7 @@ type Place = (PathBuf, &'static str);
 
 /// One caller's special places, by their real paths.
 #[derive(Debug)]
-pub struct Places {
+pub struct ProtectedPaths {
     /// The home directory, and the account's own if HOME names another.
     homes: Vec<PathBuf>,
     /// Pinfold's state and configuration.
@@ -110,35 +110,35 @@ pub struct Places {
     pub(crate) never: Vec<(PathBuf, String)>,
 }
 
-impl Places {
+impl ProtectedPaths {
     /// `sockets` are the paths through which pinfold may be reached.
     pub fn new(
         caller: &Caller,
         sockets: &[PathBuf],
         ceiling: &Ceiling,
-        survey: &Survey<'_>,
+        fs_cache: &FsCache<'_>,
     ) -> Self {
         let mut homes = vec![caller.home.clone()];
-        homes.extend(caller.account.home.iter().map(|home| survey.locate(home)));
+        homes.extend(caller.account.home.iter().map(|home| fs_cache.locate(home)));
         homes.retain(|home| home.parent().is_some());
         homes.dedup();
         let in_homes = |table: &[(&str, &'static str)]| -> Vec<Place> {
             let pairs = homes.iter().flat_map(|home| table.iter().map(move |row| (home, row)));
-            pairs.map(|(home, &(path, what))| (survey.locate(&home.join(path)), what)).collect()
+            pairs.map(|(home, &(path, what))| (fs_cache.locate(&home.join(path)), what)).collect()
         };
         let (mut secrets, mut trusted) = (in_homes(SECRETS), in_homes(TRUSTED));
         if let Some(directory) = caller.path_variable("CLAUDE_CONFIG_DIR") {
             secrets
-                .push((survey.locate(&directory.join(".credentials.json")), "your Claude login"));
-            trusted.push((survey.locate(directory), "your Claude set-up"));
+                .push((fs_cache.locate(&directory.join(".credentials.json")), "your Claude login"));
+            trusted.push((fs_cache.locate(directory), "your Claude set-up"));
         }
 
         let mut own = vec![caller.state_directory(), caller.config_directory()];
         for home in &homes {
             own.extend([".local/state/pinfold", ".config/pinfold"].map(|path| home.join(path)));
         }
-        let real = |paths: &[PathBuf]| paths.iter().map(|path| survey.locate(path)).collect();
-        let never = ceiling.never(caller, survey);
+        let real = |paths: &[PathBuf]| paths.iter().map(|path| fs_cache.locate(path)).collect();
+        let never = ceiling.never(caller, fs_cache);
         Self { directories: real(&own), sockets: real(sockets), homes, secrets, trusted, never }
     }
 

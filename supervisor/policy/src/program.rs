@@ -12,10 +12,10 @@ const SHIM: &str = "pinfold/shim/claude";
 ///
 /// Returns `None` if it is not installed at all.
 pub fn find(typed: &Path, agent: &Agent, view: &View<'_>) -> Result<Option<Resolved>, Refusal> {
-    let (caller, survey) = (view.caller, view.survey);
+    let (caller, fs_cache) = (view.caller, view.fs_cache);
     let allowed: Vec<PathBuf> = (agent.directories.iter())
-        .flat_map(|pattern| pattern.paths(caller, Path::new("/"), survey).into_iter().rev())
-        .filter_map(|directory| Some(survey.resolve(&directory).ok()?.real))
+        .flat_map(|pattern| pattern.paths(caller, Path::new("/"), fs_cache).into_iter().rev())
+        .filter_map(|directory| Some(fs_cache.resolve(&directory).ok()?.real))
         .collect();
     let candidates: Vec<PathBuf> = if typed.components().count() > 1 {
         vec![caller.absolute(typed, &caller.directory)]
@@ -26,14 +26,14 @@ pub fn find(typed: &Path, agent: &Agent, view: &View<'_>) -> Result<Option<Resol
 
     let mut first_objection = None;
     for candidate in candidates {
-        let Some(found) = survey
+        let Some(found) = fs_cache
             .resolve(&candidate)
             .ok()
             .filter(|f| f.status.is_executable() && !f.real.ends_with(SHIM))
         else {
             continue;
         };
-        let directory = survey.locate(candidate.parent().unwrap_or(&candidate));
+        let directory = fs_cache.locate(candidate.parent().unwrap_or(&candidate));
         let why = if view.is_tainted(&found) {
             "a session could have written it"
         } else if !allowed.contains(&directory) {

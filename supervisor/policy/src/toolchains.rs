@@ -25,12 +25,12 @@ struct Finder<'a, 'v> {
 impl View<'_> {
     /// Shows the toolchains on the caller's PATH, and the install that `agent` belongs to.
     pub fn add_toolchains(&mut self, profile: &Profile, agent: Option<&Resolved>) {
-        let (caller, survey, root) = (self.caller, self.survey, Path::new("/"));
+        let (caller, fs_cache, root) = (self.caller, self.fs_cache, Path::new("/"));
         let mut needs = Vec::new();
         for ((place, needed), _) in profile.each(|file| &file.toolchains.needs) {
-            for place in place.paths(caller, root, survey) {
-                let Ok(place) = survey.resolve(&place) else { continue };
-                let needed = needed.iter().flat_map(|path| path.paths(caller, root, survey));
+            for place in place.paths(caller, root, fs_cache) {
+                let Ok(place) = fs_cache.resolve(&place) else { continue };
+                let needed = needed.iter().flat_map(|path| path.paths(caller, root, fs_cache));
                 needs.push((place.real, needed.collect()));
             }
         }
@@ -55,7 +55,7 @@ impl View<'_> {
         for ((name, arguments), origin) in profile.each(|file| &file.arguments) {
             let mut candidates = self.caller.search_path().map(|directory| directory.join(name));
             let program = candidates
-                .find(|path| self.survey.resolve(path).is_ok_and(|f| f.status.is_executable()));
+                .find(|path| self.fs_cache.resolve(path).is_ok_and(|f| f.status.is_executable()));
             if let Some(program) =
                 program.as_deref().and_then(Path::to_str).filter(|_| !name.contains('/'))
             {
@@ -77,18 +77,18 @@ impl View<'_> {
 impl Finder<'_, '_> {
     fn add_path_directory(&mut self, directory: &Path) {
         let Some(real) = self.add_bin(directory) else { return };
-        for (name, _) in self.view.survey.list(&real).iter().filter(|e| e.1 == Kind::Link) {
+        for (name, _) in self.view.fs_cache.list(&real).iter().filter(|e| e.1 == Kind::Link) {
             self.add_program(&real.join(name));
         }
     }
 
     /// Shows a directory of programs. Returns its real path, if it is the caller's and is new.
     fn add_bin(&mut self, directory: &Path) -> Option<PathBuf> {
-        let found = self.view.survey.resolve(directory).ok()?;
+        let found = self.view.fs_cache.resolve(directory).ok()?;
         if found.status.kind != Kind::Directory {
             return None;
         }
-        let real = self.view.offer(directory, &ORIGIN)?;
+        let real = self.view.show_if_safe(directory, &ORIGIN)?;
         self.add_needs(&real);
         if self.view.is_system(&real) || !self.visited.insert(real.clone()) {
             return None;
@@ -102,14 +102,14 @@ impl Finder<'_, '_> {
     fn add_prefix(&mut self, prefix: &Path) {
         let home = &self.view.caller.home;
         // A `bin` at the top of the home or of a project says nothing of its neighbours.
-        if prefix == home || self.view.survey.status(&prefix.join(".git")).is_ok() {
+        if prefix == home || self.view.fs_cache.status(&prefix.join(".git")).is_ok() {
             return;
         }
-        let shared = prefix == self.view.survey.locate(&home.join(".local"));
+        let shared = prefix == self.view.fs_cache.locate(&home.join(".local"));
         let dedicated = if shared { &[][..] } else { &BESIDE_IF_DEDICATED };
         for path in BESIDE.iter().chain(dedicated).map(|name| prefix.join(name)) {
-            if self.view.survey.resolve(&path).is_ok_and(|found| found.real.starts_with(prefix)) {
-                self.view.offer(&path, &ORIGIN);
+            if self.view.fs_cache.resolve(&path).is_ok_and(|found| found.real.starts_with(prefix)) {
+                self.view.show_if_safe(&path, &ORIGIN);
             }
         }
         self.hide_secrets(prefix);
@@ -117,14 +117,14 @@ impl Finder<'_, '_> {
 
     /// Shows a program that lives elsewhere than the link to it.
     fn add_program(&mut self, path: &Path) {
-        let Ok(found) = self.view.survey.resolve(path) else { return };
-        if !found.status.is_executable() || self.view.offer(path, &ORIGIN).is_none() {
+        let Ok(found) = self.view.fs_cache.resolve(path) else { return };
+        if !found.status.is_executable() || self.view.show_if_safe(path, &ORIGIN).is_none() {
             return;
         }
         self.add_needs(&found.real);
         let packages = found.real.ancestors().find(|path| path.ends_with("node_modules"));
         if let Some(packages) = packages {
-            self.view.offer(packages, &ORIGIN);
+            self.view.show_if_safe(packages, &ORIGIN);
         } else if let Some(bin) = found.real.parent().filter(|parent| parent.ends_with("bin")) {
             // A virtual environment's interpreter is a link to yet another install.
             self.add_path_directory(bin);
@@ -134,7 +134,7 @@ impl Finder<'_, '_> {
     fn add_needs(&mut self, real: &Path) {
         let applying: Vec<_> = self.needs.extract_if(.., |row| real.starts_with(&row.0)).collect();
         for path in applying.into_iter().flat_map(|(_, needed)| needed) {
-            if let Some(shown) = self.view.offer(&path, &ORIGIN) {
+            if let Some(shown) = self.view.show_if_safe(&path, &ORIGIN) {
                 self.hide_secrets(&shown);
             }
         }
@@ -142,7 +142,7 @@ impl Finder<'_, '_> {
 
     fn hide_secrets(&mut self, root: &Path) {
         for (pattern, origin) in self.profile.each(|file| &file.toolchains.secrets) {
-            for path in pattern.paths(self.view.caller, root, self.view.survey) {
+            for path in pattern.paths(self.view.caller, root, self.view.fs_cache) {
                 self.view.hide_by_default(&path, origin);
             }
         }

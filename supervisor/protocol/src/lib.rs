@@ -36,11 +36,11 @@ pub const PROTOCOL: u32 = 1;
 
 /// Declares each method by its parameters, its reply, and how it is called if not plainly.
 macro_rules! declare {
-    ($($method:ident -> $reply:ident $(, $manner:ident)?;)*) => {$(
+    ($($method:ident -> $reply:ident $(, $flags:ident)?;)*) => {$(
         impl $crate::Method for $method {
             const NAME: &str = concat!("io.pinfold.Sessions.", stringify!($method));
-            const MANNER: $crate::Manner =
-                $crate::Manner { $($manner: true,)? ..$crate::Manner::PLAIN };
+            const MANNER: $crate::CallFlags =
+                $crate::CallFlags { $($flags: true,)? ..$crate::CallFlags::PLAIN };
             type Reply = $reply;
         }
     )*};

@@ -15,20 +15,20 @@ use crate::declare;
 /// The parameters of a method.
 pub trait Method: Serialize + DeserializeOwned {
     const NAME: &str;
-    const MANNER: Manner;
+    const MANNER: CallFlags;
     type Reply: Serialize + DeserializeOwned;
 }
 
 /// The flags that a call to a method must have.
 #[derive(Clone, Copy, Debug)]
-pub struct Manner {
+pub struct CallFlags {
     /// After the reply, the connection carries [frames](crate::frame).
     pub upgrade: bool,
     /// There are several replies.
     pub more: bool,
 }
 
-impl Manner {
+impl CallFlags {
     pub(crate) const PLAIN: Self = Self { upgrade: false, more: false };
 }
 

@@ -5,7 +5,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Failure, Manner, Method};
+use crate::{CallFlags, Failure, Method};
 
 /// The most that a worker reads of one request.
 pub const LARGEST_REQUEST: usize = 1 << 20;
@@ -68,7 +68,7 @@ pub fn too_large() -> Refusal {
 }
 
 pub fn call<M: Method>(parameters: &M) -> Vec<u8> {
-    let Manner { upgrade, more } = M::MANNER;
+    let CallFlags { upgrade, more } = M::MANNER;
     message(&Call { method: M::NAME.into(), parameters, oneway: false, upgrade, more })
 }
 

@@ -6,6 +6,7 @@ mod job;
 pub mod limits;
 #[cfg(target_os = "linux")]
 pub mod linux;
+mod lock;
 #[cfg(target_os = "macos")]
 pub mod macos;
 pub mod passing;
@@ -20,8 +21,9 @@ mod waiting;
 pub use account::{groups_of, is_in_group, own_groups};
 pub use directory::{Directory, open_real, open_real_file, read_real};
 pub use job::Job;
+pub use lock::lock;
 #[cfg(feature = "tokio")]
 pub use pollable::Pollable;
 pub use pty::open_pty;
-pub use share::Shares;
+pub use share::RateLimiter;
 pub use waiting::{wait_until, write_all};

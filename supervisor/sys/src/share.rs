@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 /// For each user, the moment until which their work so far would have taken at the steady rate.
 #[derive(Debug)]
-pub struct Shares {
+pub struct RateLimiter {
     /// How far ahead of that rate a user may be.
     burst: Duration,
     due: Mutex<HashMap<u32, Instant>>,
 }
 
-impl Shares {
+impl RateLimiter {
     pub fn new(burst: Duration) -> Self {
         Self { burst, due: Mutex::default() }
     }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use pinfold_changes::FileId;
 use pinfold_policy::network::HostRule;
 use pinfold_policy::os_text::OsText;
-use pinfold_policy::{Caller, Refusal, Survey};
+use pinfold_policy::{Caller, FsCache, Refusal};
 use pinfold_sys::Directory;
 use pinfold_workspace::Workspace;
 use serde::{Deserialize, Serialize};
@@ -53,13 +53,13 @@ pub(crate) struct Memory {
 }
 
 impl Repository {
-    pub(crate) fn of(workspace: &Workspace, caller: &Caller, survey: &Survey<'_>) -> Self {
+    pub(crate) fn of(workspace: &Workspace, caller: &Caller, fs_cache: &FsCache<'_>) -> Self {
         let path = workspace.repository();
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let name: String =
             name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(32).collect();
         let digest = pinfold_audit::hex(&Sha256::digest(path.as_os_str().as_encoded_bytes())[..16]);
-        let state = survey.locate(&caller.state_directory());
+        let state = fs_cache.locate(&caller.state_directory());
         let link = FileId::at(path)
             .filter(FileId::is_unique)
             .map(|id| state.join(BY_FILE_ID).join(id.to_string()));

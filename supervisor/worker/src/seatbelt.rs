@@ -4,8 +4,10 @@ use std::path::{Path, PathBuf};
 
 use pinfold_egress::Publication;
 use pinfold_policy::network::Mode;
-use pinfold_policy::seatbelt::{Composed, Grounds, Seatbelt};
-use pinfold_policy::{Access, Caller, Ceiling, Demand, Entry, Places, Refusal, Survey, Variables};
+use pinfold_policy::seatbelt::{Composed, Inputs, Seatbelt};
+use pinfold_policy::{
+    Access, Caller, Ceiling, CeilingRequest, Entry, FsCache, ProtectedPaths, Refusal, Variables,
+};
 use pinfold_protocol::socket::Sockets;
 use pinfold_protocol::{Failure, Options, Verdict};
 use pinfold_workspace::Workspace;
@@ -29,9 +31,9 @@ pub(crate) fn draw(
     blueprint: &Blueprint,
     site: &Site,
     [temporary, supplied]: [&Path; 2],
-    survey: &Survey<'_>,
+    fs_cache: &FsCache<'_>,
 ) -> Result<(Seatbelt, Vec<Entry>), Refusal> {
-    let grounds = Grounds {
+    let inputs = Inputs {
         view: &blueprint.view,
         profile: &blueprint.profile,
         caller: &site.caller,
@@ -41,13 +43,17 @@ pub(crate) fn draw(
         temporary,
         supplied,
     };
-    Seatbelt::draw(&grounds, survey)
+    Seatbelt::draw(&inputs, fs_cache)
 }
 
-fn explained(blueprint: &Blueprint, site: &Site, survey: &Survey<'_>) -> Result<Seatbelt, Refusal> {
+fn explained(
+    blueprint: &Blueprint,
+    site: &Site,
+    fs_cache: &FsCache<'_>,
+) -> Result<Seatbelt, Refusal> {
     let supplied = site.repository.directory.join("scratch").join(SESSION).join("supplied");
     let (seatbelt, _) =
-        draw(blueprint, site, [&temporary(&site.caller, SESSION), &supplied], survey)?;
+        draw(blueprint, site, [&temporary(&site.caller, SESSION), &supplied], fs_cache)?;
     Ok(seatbelt)
 }
 
@@ -86,12 +92,12 @@ pub(crate) fn qualify(
     path: &Path,
     blueprint: &Blueprint,
     site: &Site,
-    survey: &Survey<'_>,
+    fs_cache: &FsCache<'_>,
 ) -> Result<Verdict, Refusal> {
     if !IS_USED || verdict.access.as_deref() != Some("write") {
         return Ok(verdict);
     }
-    let (seatbelt, real) = (explained(blueprint, site, survey)?, survey.locate(path));
+    let (seatbelt, real) = (explained(blueprint, site, fs_cache)?, fs_cache.locate(path));
     let fix = Some(format!("make it, if it is absent; then --write {}", verdict.subject));
     let (access, reason) = match [Access::Read, Access::Write].map(|a| seatbelt.denies(a, &real)) {
         [true, _] => (None, "on macOS, an untracked .env file is denied, present or not"),
@@ -106,22 +112,23 @@ pub(crate) fn qualify(
 pub fn seatbelt_profile(
     caller: Caller,
     options: &Options,
-    survey: &Survey<'_>,
+    fs_cache: &FsCache<'_>,
 ) -> Result<Composed, Failure> {
     let is_in = |group: &str| pinfold_sys::is_in_group(group, &pinfold_sys::own_groups());
-    let ceiling = Ceiling::parse(Ceiling::read(survey)?, &caller.account, &is_in)?;
+    let ceiling = Ceiling::parse(Ceiling::read(fs_cache)?, &caller.account, &is_in)?;
     let caller = Caller { assigned_state: ceiling.state.clone(), ..caller };
     let sockets = Sockets::new(caller.account.uid, |name| caller.variable(name).map(Into::into));
     let sockets: Vec<_> = sockets.places().iter().map(|path| caller.directory.join(path)).collect();
-    let places = Places::new(&caller, &sockets, &ceiling, survey);
+    let places = ProtectedPaths::new(&caller, &sockets, &ceiling, fs_cache);
     let named = options.workspace.as_ref().map(|path| Path::new(&path.0));
-    let workspace = Workspace::find(named, &caller, &places, survey)?;
-    let repository = Repository::of(&workspace, &caller, survey);
+    let workspace = Workspace::find(named, &caller, &places, fs_cache)?;
+    let repository = Repository::of(&workspace, &caller, fs_cache);
     let memory = repository.recall().map_err(|error| repository.refusal(error))?;
-    let site = Site { caller, ceiling, workspace, repository, places, demand: Demand::default() };
+    let site =
+        Site { caller, ceiling, workspace, repository, places, demand: CeilingRequest::default() };
 
-    let blueprint = Blueprint::draw(&site, options, &[], &[], &memory, survey)?;
-    let mut seatbelt = explained(&blueprint, &site, survey)?;
+    let blueprint = Blueprint::draw(&site, options, &[], &[], &memory, fs_cache)?;
+    let mut seatbelt = explained(&blueprint, &site, fs_cache)?;
     // A session gets whichever port is free.
     seatbelt.proxy = (blueprint.egress.network.mode != Mode::Off).then_some(0);
     Ok(seatbelt.compose(&format!("io.pinfold.session.{SESSION}.in")))

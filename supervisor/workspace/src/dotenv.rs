@@ -16,7 +16,7 @@ pub(crate) fn is_dotenv(name: &[u8]) -> bool {
 }
 
 pub(crate) fn hide(root: &Path, git_directory: Option<&Path>, view: &mut View<'_>) -> Vec<String> {
-    let listing = view.survey.list(root);
+    let listing = view.fs_cache.list(root);
     let first = listing.partition_point(|(name, _)| name.as_os_str() < ".env");
     let candidates: Vec<&str> = (listing[first..].iter())
         .take_while(|(name, _)| name.as_encoded_bytes().starts_with(b".env"))
@@ -32,7 +32,7 @@ pub(crate) fn hide(root: &Path, git_directory: Option<&Path>, view: &mut View<'_
         let path = root.join(name);
         let tracked = index.dotenv_files.iter().any(|tracked| tracked.as_os_str() == name);
         // A directory of this name is a Python environment.
-        let is_file = view.survey.resolve(&path).is_ok_and(|found| {
+        let is_file = view.fs_cache.resolve(&path).is_ok_and(|found| {
             matches!(found.status.kind, Kind::File | Kind::Fifo) && found.real.starts_with(root)
         });
         if is_file && !tracked && view.hide_by_default(&path, &ORIGIN) {

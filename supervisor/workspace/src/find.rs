@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use pinfold_policy::{Caller, Kind, Origin, Places, Refusal, Resolved, Survey, View};
+use pinfold_policy::{Caller, FsCache, Kind, Origin, ProtectedPaths, Refusal, Resolved, View};
 
 use crate::dotenv;
 use crate::git::layout::{self, Layout};
@@ -24,13 +24,15 @@ impl Workspace {
     pub fn find(
         named: Option<&Path>,
         caller: &Caller,
-        places: &Places,
-        survey: &Survey<'_>,
+        places: &ProtectedPaths,
+        fs_cache: &FsCache<'_>,
     ) -> Result<Self, Refusal> {
-        let current = survey.locate(&caller.directory);
+        let current = fs_cache.locate(&caller.directory);
         let is_work_tree = |directory: &&Path| {
             // Someone else's `.git` says nothing of where the caller's project ends.
-            survey.status(&directory.join(".git")).is_ok_and(|git| git.owner == caller.account.uid)
+            fs_cache
+                .status(&directory.join(".git"))
+                .is_ok_and(|git| git.owner == caller.account.uid)
         };
         let enclosing = || {
             let top = current.ancestors().find(is_work_tree)?;
@@ -46,7 +48,7 @@ impl Workspace {
             let cause = format!("cannot use {} as a workspace: {why}", caller.show(path));
             Refusal::new(cause, OTHER_DIRECTORY)
         };
-        let root = survey.resolve(&path).map_err(|error| match error.kind() {
+        let root = fs_cache.resolve(&path).map_err(|error| match error.kind() {
             std::io::ErrorKind::NotFound => refuse(&path, "it does not exist"),
             _ => refuse(&path, &error.to_string()),
         })?;
@@ -57,7 +59,7 @@ impl Workspace {
             return Err(refuse(&root.real, &why));
         }
         let start = if current.starts_with(&root.real) { current } else { root.real.clone() };
-        let git = layout::find(&root.real, places, survey);
+        let git = layout::find(&root.real, places, fs_cache);
         Ok(Self { root, start, git })
     }
 
@@ -121,7 +123,7 @@ impl Workspace {
             ));
         }
         // A session can write this list, so it is never granted unasked.
-        for objects in git.map(|layout| layout.alternates(view.survey)).unwrap_or_default() {
+        for objects in git.map(|layout| layout.alternates(view.fs_cache)).unwrap_or_default() {
             if !view.shows(&objects) {
                 let objects = caller.show(&objects);
                 notices.push(format!(

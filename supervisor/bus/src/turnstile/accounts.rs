@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use pinfold_sys::Shares;
+use pinfold_sys::RateLimiter;
 use zbus::Connection;
 use zbus::fdo::{DBusProxy, StatsProxy};
 use zbus::names::{OwnedUniqueName, UniqueName};
@@ -41,12 +41,12 @@ pub(super) struct Accounts {
     /// A connection of its own, since the other waits for these answers.
     bus: Connection,
     open: Mutex<HashMap<OwnedUniqueName, Account>>,
-    questions: Shares,
+    questions: RateLimiter,
 }
 
 impl Accounts {
     pub(super) fn new(bus: Connection) -> Self {
-        Self { bus, open: Mutex::default(), questions: Shares::new(BURST) }
+        Self { bus, open: Mutex::default(), questions: RateLimiter::new(BURST) }
     }
 
     /// Opens its account, the first time.

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use pinfold_protocol::{Failure, varlink};
-use pinfold_sys::Shares;
+use pinfold_sys::RateLimiter;
 use tokio::sync::Mutex;
 use zbus::connection::socket::{BoxedSplit, ReadHalf, Split, WriteHalf};
 use zbus::message::{Flags, Header, Type};
@@ -38,7 +38,7 @@ const LARGEST_CALL: usize = 4 * varlink::LARGEST_REQUEST;
 #[derive(Debug)]
 struct Turnstile {
     accounts: Accounts,
-    shares: Shares,
+    shares: RateLimiter,
     writer: Mutex<Writer>,
 }
 
@@ -53,7 +53,7 @@ pub(crate) fn around(socket: UnixStream, questions: Connection) -> io::Result<Bo
     let (reader, writer) = wire::split(socket)?;
     let turnstile = Arc::new(Turnstile {
         accounts: Accounts::new(questions),
-        shares: Shares::new(BURST),
+        shares: RateLimiter::new(BURST),
         writer: Mutex::new(writer),
     });
     Ok(Split::new(Box::new(Entrance(turnstile.clone(), reader)), Box::new(Exit(turnstile))))

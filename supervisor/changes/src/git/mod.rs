@@ -55,7 +55,7 @@ impl Git {
         let directories =
             named.filter(|it| it.is_absolute()).chain(SYSTEM_DIRECTORIES.map(PathBuf::from));
         directories.map(|directory| directory.join("git")).find_map(|program| {
-            let found = view.survey.resolve(&program).ok()?;
+            let found = view.fs_cache.resolve(&program).ok()?;
             (found.status.is_executable() && !view.is_tainted(&found)).then_some(Self { program })
         })
     }

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use super::schema::{Place, Rules, Selection};
 use super::{Tables, real_paths};
 use crate::network::{HostRule, Mode};
-use crate::{Caller, Limits, Origin, Refusal, Survey};
+use crate::{Caller, FsCache, Limits, Origin, Refusal};
 
 /// All that the policy can have a view on. What is left at its default is not asked for.
 #[derive(Clone, Debug, Default)]
-pub struct Demand {
+pub struct CeilingRequest {
     pub through_the_daemon: bool,
     pub workspace: Option<PathBuf>,
     /// The real paths of the host's that are shown whole.
@@ -22,7 +22,7 @@ pub struct Demand {
     /// Whether it would be on the host's network, and so reach every host on one port.
     pub shares_the_network: bool,
     pub publishes: bool,
-    pub agent: Option<AgentDemand>,
+    pub agent: Option<AgentRequest>,
     pub limits: Option<Limits>,
     /// How many sessions the user would then have.
     pub sessions: Option<usize>,
@@ -36,56 +36,56 @@ pub struct Demand {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct AgentDemand {
+pub struct AgentRequest {
     /// Its real path, and that of the link by which it was found. Empty if it was not looked for.
     pub paths: Vec<PathBuf>,
     pub is_claude: bool,
     pub version: Option<String>,
 }
 
-struct Hearing<'a> {
+struct CeilingCheck<'a> {
     tables: &'a Tables,
     caller: &'a Caller,
-    survey: &'a Survey<'a>,
+    fs_cache: &'a FsCache<'a>,
     objections: Vec<Refusal>,
 }
 
 impl Tables {
     pub(super) fn objections(
         &self,
-        demand: &Demand,
+        demand: &CeilingRequest,
         caller: &Caller,
-        survey: &Survey<'_>,
+        fs_cache: &FsCache<'_>,
     ) -> Vec<Refusal> {
-        let mut hearing = Hearing { tables: self, caller, survey, objections: Vec::new() };
+        let mut check = CeilingCheck { tables: self, caller, fs_cache, objections: Vec::new() };
         for file in self.barring.iter().filter(|_| demand.through_the_daemon) {
-            hearing.object(
+            check.object(
                 file,
                 "you to use pinfoldd",
                 "ask your administrator to add you to its [daemon] users",
             );
         }
-        hearing.paths(demand);
-        hearing.options(demand);
-        hearing.network(demand);
-        hearing.detours(demand);
-        demand.manifest.iter().for_each(|hash| hearing.manifest(hash.as_ref()));
-        demand.agent.iter().for_each(|agent| hearing.agent(agent));
-        demand.limits.iter().for_each(|limits| hearing.limits(limits));
+        check.paths(demand);
+        check.options(demand);
+        check.network(demand);
+        check.detours(demand);
+        demand.manifest.iter().for_each(|hash| check.manifest(hash.as_ref()));
+        demand.agent.iter().for_each(|agent| check.agent(agent));
+        demand.limits.iter().for_each(|limits| check.limits(limits));
         for (most, file) in self.each(|rules| rules.sessions_per_user) {
             if demand.sessions.is_some_and(|count| count > most.get() as usize) {
-                hearing.object(
+                check.object(
                     file,
                     format!("more than {most} sessions at once"),
                     "end one first; `pinfold ps` lists them",
                 );
             }
         }
-        hearing.objections
+        check.objections
     }
 }
 
-impl Hearing<'_> {
+impl CeilingCheck<'_> {
     fn object(&mut self, file: &str, what: impl Display, fix: impl Into<String>) {
         self.objections.push(Refusal::new(format!("{file} does not allow {what}"), fix));
     }
@@ -94,12 +94,12 @@ impl Hearing<'_> {
     fn is_among(&self, paths: &[PathBuf], places: &[Place]) -> bool {
         let (account, home) =
             (&self.caller.account, self.caller.account.home.as_ref().unwrap_or(&self.caller.home));
-        real_paths(places, Path::new("/"), account, home, self.survey)
+        real_paths(places, Path::new("/"), account, home, self.fs_cache)
             .iter()
             .any(|root| paths.iter().any(|path| path.starts_with(root)))
     }
 
-    fn paths(&mut self, demand: &Demand) {
+    fn paths(&mut self, demand: &CeilingRequest) {
         for (roots, file) in self.tables.each(|rules| rules.workspace_roots.as_ref()) {
             if let Some(workspace) = &demand.workspace
                 && !self.is_among(demand.workspace.as_slice(), roots)
@@ -113,7 +113,7 @@ impl Hearing<'_> {
             }
         }
         for (path, origin) in &demand.paths {
-            let never = self.tables.never(path, self.caller, self.survey);
+            let never = self.tables.never(path, self.caller, self.fs_cache);
             if let Some((place, file)) =
                 never.iter().find(|(place, _)| place.starts_with(path) || path.starts_with(place))
             {
@@ -127,7 +127,7 @@ impl Hearing<'_> {
         }
     }
 
-    fn options(&mut self, demand: &Demand) {
+    fn options(&mut self, demand: &CeilingRequest) {
         let mut switch = |key: fn(&Rules) -> Option<bool>, asked: Option<String>| {
             for (_, file) in self.tables.each(key).into_iter().filter(|(is_allowed, _)| !is_allowed)
             {
@@ -162,7 +162,7 @@ impl Hearing<'_> {
         }
     }
 
-    fn network(&mut self, demand: &Demand) {
+    fn network(&mut self, demand: &CeilingRequest) {
         for (modes, file) in self.tables.each(|rules| rules.network_modes.as_ref()) {
             // To have no network is never too much.
             if let Some(mode) =
@@ -205,7 +205,7 @@ impl Hearing<'_> {
     }
 
     /// The ways round `hosts`.
-    fn detours(&mut self, demand: &Demand) {
+    fn detours(&mut self, demand: &CeilingRequest) {
         let hosts = self.tables.each(|rules| rules.hosts.as_ref());
         let proxies =
             Some(self.tables.each(|rules| rules.proxies.as_ref())).filter(|set| !set.is_empty());
@@ -225,7 +225,7 @@ impl Hearing<'_> {
         }
     }
 
-    fn agent(&mut self, agent: &AgentDemand) {
+    fn agent(&mut self, agent: &AgentRequest) {
         let program = agent
             .paths
             .last()

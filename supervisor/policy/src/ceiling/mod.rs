@@ -13,11 +13,11 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
-pub use self::demand::{AgentDemand, Demand};
+pub use self::demand::{AgentRequest, CeilingRequest};
 use self::schema::{Place, PolicyFile, Rules};
+use crate::fs_cache::fits;
 use crate::profile::ProfileFile;
-use crate::survey::fits;
-use crate::{Account, Caller, Limits, Refusal, Survey, document};
+use crate::{Account, Caller, FsCache, Limits, Refusal, document};
 
 /// The first is a file, and the second a directory of them.
 pub const POLICY: [&str; 2] = ["/etc/pinfold/policy.toml", "/etc/pinfold/policy.d"];
@@ -59,7 +59,7 @@ pub struct Ceiling {
 
 impl Ceiling {
     /// The policy's files, in order. One that cannot be read is a refusal, never an absent one.
-    pub fn read(survey: &Survey<'_>) -> Result<Vec<(String, Vec<u8>)>, Refusal> {
+    pub fn read(fs_cache: &FsCache<'_>) -> Result<Vec<(String, Vec<u8>)>, Refusal> {
         let [main, directory] = POLICY.map(PathBuf::from);
         let unreadable = |path: &Path, error: std::io::Error| {
             Refusal::new(
@@ -68,16 +68,16 @@ impl Ceiling {
             )
         };
         let mut paths = vec![main];
-        match survey.try_list(&directory) {
+        match fs_cache.try_list(&directory) {
             Ok(listing) => paths.extend(listing.iter().map(|(name, _)| directory.join(name))),
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(error) => return Err(unreadable(&directory, error)),
         }
         paths.retain(|path| {
             Self::is_policy(path)
-                && !survey.status(path).is_err_and(|e| e.kind() == ErrorKind::NotFound)
+                && !fs_cache.status(path).is_err_and(|e| e.kind() == ErrorKind::NotFound)
         });
-        let read = |path: &PathBuf| survey.read(path).map_err(|error| unreadable(path, error));
+        let read = |path: &PathBuf| fs_cache.read(path).map_err(|error| unreadable(path, error));
         paths.iter().map(|path| Ok((path.display().to_string(), read(path)?))).collect()
     }
 
@@ -139,14 +139,14 @@ impl Ceiling {
     /// Refuses what is above the ceiling. Returns what a report-only file would have refused.
     pub fn judge(
         &self,
-        demand: &Demand,
+        demand: &CeilingRequest,
         caller: &Caller,
-        survey: &Survey<'_>,
+        fs_cache: &FsCache<'_>,
     ) -> Result<Vec<Refusal>, Refusal> {
-        match self.binding.objections(demand, caller, survey).into_iter().next() {
+        match self.binding.objections(demand, caller, fs_cache).into_iter().next() {
             Some(refusal) => Err(refusal),
             None if self.report_only.is_empty() => Ok(Vec::new()),
-            None => Ok(self.proposed.objections(demand, caller, survey)),
+            None => Ok(self.proposed.objections(demand, caller, fs_cache)),
         }
     }
 
@@ -187,8 +187,8 @@ impl Ceiling {
     }
 
     /// The real paths that no session is shown, each with the file that says so.
-    pub(crate) fn never(&self, caller: &Caller, survey: &Survey<'_>) -> Vec<(PathBuf, String)> {
-        self.binding.never(Path::new("/"), caller, survey)
+    pub(crate) fn never(&self, caller: &Caller, fs_cache: &FsCache<'_>) -> Vec<(PathBuf, String)> {
+        self.binding.never(Path::new("/"), caller, fs_cache)
     }
 
     /// Each key that is set for this user, with its value and its file.
@@ -228,13 +228,18 @@ impl Tables {
             .collect()
     }
 
-    fn never(&self, near: &Path, caller: &Caller, survey: &Survey<'_>) -> Vec<(PathBuf, String)> {
+    fn never(
+        &self,
+        near: &Path,
+        caller: &Caller,
+        fs_cache: &FsCache<'_>,
+    ) -> Vec<(PathBuf, String)> {
         // HOME is the caller's to set, so `~` is both that and the account's.
         let homes = || caller.account.home.iter().chain([&caller.home]);
         let mut paths = Vec::new();
         for (places, file) in self.each(|rules| rules.never.as_ref()) {
             let real =
-                homes().flat_map(|home| real_paths(places, near, &caller.account, home, survey));
+                homes().flat_map(|home| real_paths(places, near, &caller.account, home, fs_cache));
             paths.extend(real.map(|path| (path, file.to_owned())));
         }
         paths
@@ -247,7 +252,7 @@ fn real_paths(
     near: &Path,
     account: &Account,
     home: &Path,
-    survey: &Survey<'_>,
+    fs_cache: &FsCache<'_>,
 ) -> Vec<PathBuf> {
     let towards = |pattern: &Path| -> PathBuf {
         let mut names = near.iter();
@@ -261,7 +266,7 @@ fn real_paths(
         patterns.flat_map(|pattern| [towards(&pattern), pattern]).collect();
     patterns
         .iter()
-        .flat_map(|pattern| survey.expand(pattern))
-        .map(|path| survey.locate(&path))
+        .flat_map(|pattern| fs_cache.expand(pattern))
+        .map(|path| fs_cache.locate(&path))
         .collect()
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use super::{Layer, LayerSource, Profile, ProfileFile};
-use crate::{Caller, Origin, Refusal, Survey, document, printable};
+use crate::{Caller, FsCache, Origin, Refusal, document, printable};
 
 const BASE: &str = "base";
 
@@ -57,7 +57,7 @@ pub struct Listed {
 
 pub struct Catalog<'a> {
     caller: &'a Caller,
-    survey: &'a Survey<'a>,
+    fs_cache: &'a FsCache<'a>,
     /// The one that wins comes first.
     directories: [PathBuf; 2],
     /// Profiles, or add-ons.
@@ -65,17 +65,17 @@ pub struct Catalog<'a> {
 }
 
 impl<'a> Catalog<'a> {
-    pub fn profiles(caller: &'a Caller, survey: &'a Survey<'a>) -> Self {
-        Self::new(PROFILES, caller, survey)
+    pub fn profiles(caller: &'a Caller, fs_cache: &'a FsCache<'a>) -> Self {
+        Self::new(PROFILES, caller, fs_cache)
     }
 
-    pub fn add_ons(caller: &'a Caller, survey: &'a Survey<'a>) -> Self {
-        Self::new(ADD_ONS, caller, survey)
+    pub fn add_ons(caller: &'a Caller, fs_cache: &'a FsCache<'a>) -> Self {
+        Self::new(ADD_ONS, caller, fs_cache)
     }
 
-    fn new(shelf: &'static str, caller: &'a Caller, survey: &'a Survey<'a>) -> Self {
+    fn new(shelf: &'static str, caller: &'a Caller, fs_cache: &'a FsCache<'a>) -> Self {
         let directories = [caller.config_directory(), "/etc/pinfold".into()];
-        Self { caller, survey, shelf, directories: directories.map(|path| path.join(shelf)) }
+        Self { caller, fs_cache, shelf, directories: directories.map(|path| path.join(shelf)) }
     }
 
     fn built_in(&self) -> impl Iterator<Item = &'static BuiltIn> {
@@ -86,7 +86,7 @@ impl<'a> Catalog<'a> {
         let mut found: BTreeMap<String, Option<PathBuf>> =
             self.built_in().map(|file| (file.name.into(), None)).collect();
         for directory in self.directories.iter().rev() {
-            for (file, _) in self.survey.list(directory).iter() {
+            for (file, _) in self.fs_cache.list(directory).iter() {
                 if let Some(name) = file.to_str().and_then(|file| file.strip_suffix(".toml")) {
                     found.insert(name.into(), Some(directory.join(file)));
                 }
@@ -133,7 +133,7 @@ impl<'a> Catalog<'a> {
 
     fn source_of(&self, layer: &Layer) -> LayerSource {
         match (&layer.path, &layer.origin) {
-            (Some(path), _) => LayerSource::File(self.survey.locate(path).as_path().into()),
+            (Some(path), _) => LayerSource::File(self.fs_cache.locate(path).as_path().into()),
             (None, Origin::BuiltIn(name)) => LayerSource::BuiltIn((*name).into()),
             (None, other) => LayerSource::BuiltIn(other.to_string()),
         }
@@ -149,7 +149,7 @@ impl<'a> Catalog<'a> {
             }),
             LayerSource::File(real) => {
                 let real = Path::new(&real.0);
-                if self.survey.locate(real) != real {
+                if self.fs_cache.locate(real) != real {
                     let shown = self.caller.show(real);
                     return Err(Refusal::new(
                         format!("the profile {shown} is now reached through a link"),
@@ -172,9 +172,9 @@ impl<'a> Catalog<'a> {
         let text = wanted.to_string_lossy();
         let found = if Self::is_path(&text) {
             let path = self.caller.absolute(wanted, beside);
-            let real = self.survey.locate(&path);
+            let real = self.fs_cache.locate(&path);
             let mut earlier = used.iter().filter_map(|layer| layer.path.as_ref());
-            (!earlier.any(|path| self.survey.locate(path) == real)).then(|| self.read(path))
+            (!earlier.any(|path| self.fs_cache.locate(path) == real)).then(|| self.read(path))
         } else {
             self.named(&text, used).transpose()
         };
@@ -197,7 +197,7 @@ impl<'a> Catalog<'a> {
     fn named(&self, name: &str, used: &[Layer]) -> Result<Option<Layer>, Refusal> {
         for directory in &self.directories {
             let path = directory.join(format!("{name}.toml"));
-            let absent = self.survey.status(&path).is_err_and(|error| {
+            let absent = self.fs_cache.status(&path).is_err_and(|error| {
                 use ErrorKind::{InvalidFilename, NotADirectory, NotFound};
                 matches!(error.kind(), NotFound | NotADirectory | InvalidFilename)
             });
@@ -219,7 +219,7 @@ impl<'a> Catalog<'a> {
 
     fn read(&self, path: PathBuf) -> Result<Layer, Refusal> {
         let name = self.caller.show(&path);
-        let bytes = self.survey.read(&path).map_err(|error| {
+        let bytes = self.fs_cache.read(&path).map_err(|error| {
             Refusal::new(
                 format!("cannot read the profile {name}: {error}"),
                 "check its path, or choose one from `pinfold profile list`",

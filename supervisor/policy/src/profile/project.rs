@@ -4,7 +4,7 @@ use std::path::{Component, Path};
 use std::sync::Arc;
 
 use super::{Layer, PathPattern, Profile, ProfileFile};
-use crate::{Caller, Ceiling, Kind, Limits, Origin, Refusal, Survey, document, printable};
+use crate::{Caller, Ceiling, FsCache, Kind, Limits, Origin, Refusal, document, printable};
 
 pub const PROJECT_FILE: &str = ".pinfold.toml";
 
@@ -25,10 +25,10 @@ impl Project {
     pub fn read(
         workspace: &Path,
         caller: &Caller,
-        survey: &Survey<'_>,
+        fs_cache: &FsCache<'_>,
     ) -> Result<Option<Self>, Refusal> {
         let path = workspace.join(PROJECT_FILE);
-        let (Ok(status), name) = (survey.status(&path), caller.show(&path)) else {
+        let (Ok(status), name) = (fs_cache.status(&path), caller.show(&path)) else {
             return Ok(None);
         };
         let refuse = |why: &dyn std::fmt::Display| {
@@ -37,7 +37,7 @@ impl Project {
         if status.kind != Kind::File {
             return Err(refuse(&"it is not a plain file"));
         }
-        let bytes = survey.read(&path).map_err(|error| refuse(&error))?;
+        let bytes = fs_cache.read(&path).map_err(|error| refuse(&error))?;
         let mut file: ProfileFile = document::parse(&name, &bytes)?;
         if file
             .extends
@@ -55,14 +55,14 @@ impl Project {
             let absolute =
                 patterns.iter().filter_map(|pattern| pattern.absolute(caller, workspace));
             let paths: Option<Vec<_>> =
-                absolute.map(|pattern| survey.expand_within(&pattern, &mut budget)).collect();
+                absolute.map(|pattern| fs_cache.expand_within(&pattern, &mut budget)).collect();
             let paths = paths.ok_or_else(|| {
                 refuse(&format!("its patterns cover more than {MOST_NAMES} names"))
             })?;
             *patterns = paths
                 .into_iter()
                 .flatten()
-                .filter(|path| survey.resolve(path).is_ok())
+                .filter(|path| fs_cache.resolve(path).is_ok())
                 .take(MOST_PATHS + 1)
                 .map(PathPattern::exactly)
                 .collect();
@@ -89,15 +89,15 @@ impl Project {
         ceiling: &Ceiling,
         workspace: &Path,
         caller: &Caller,
-        survey: &Survey<'_>,
+        fs_cache: &FsCache<'_>,
     ) -> Vec<String> {
         let (asked, mut kept) = (&*self.layer.file, ProfileFile::default());
         // Outside the workspace, hiding would take away the administrator's own settings.
         let is_inside = |pattern: &&PathPattern| {
             let mut real = pattern
-                .paths(caller, workspace, survey)
+                .paths(caller, workspace, fs_cache)
                 .into_iter()
-                .map(|path| survey.locate(&path));
+                .map(|path| fs_cache.locate(&path));
             real.all(|path| path.starts_with(workspace))
         };
         kept.files.hide = asked.files.hide.iter().filter(is_inside).cloned().collect();

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{Caller, Survey, environment};
+use crate::{Caller, FsCache, environment};
 
 /// A path as a profile writes it. It may start with `~` or `$VARIABLE`, and hold `*`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -20,8 +20,8 @@ impl PathPattern {
     }
 
     /// The absolute paths that it stands for. A relative pattern starts at `base`.
-    pub fn paths(&self, caller: &Caller, base: &Path, survey: &Survey<'_>) -> Vec<PathBuf> {
-        self.absolute(caller, base).map(|pattern| survey.expand(&pattern)).unwrap_or_default()
+    pub fn paths(&self, caller: &Caller, base: &Path, fs_cache: &FsCache<'_>) -> Vec<PathBuf> {
+        self.absolute(caller, base).map(|pattern| fs_cache.expand(&pattern)).unwrap_or_default()
     }
 
     pub(super) fn absolute(&self, caller: &Caller, base: &Path) -> Option<PathBuf> {

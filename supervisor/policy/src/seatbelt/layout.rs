@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::{Seatbelt, Zone};
 use crate::os_text::OsText;
 use crate::profile::{AgentKind, Profile};
-use crate::{Access, Caller, Content, Entry, Kind, Origin, Refusal, Role, Survey};
+use crate::{Access, Caller, Content, Entry, FsCache, Kind, Origin, Refusal, Role};
 
 const DOTENV: &str = ".env";
 
@@ -17,7 +17,7 @@ const TEMPLATES: [&str; 5] = [".example", ".sample", ".template", ".dist", ".def
 const ANSWERS: &str = ".claude/settings.local.json";
 
 /// What a profile is drawn from.
-pub struct Grounds<'a> {
+pub struct Inputs<'a> {
     /// As it would be mounted.
     pub view: &'a [Entry],
     pub profile: &'a Profile,
@@ -34,9 +34,12 @@ pub struct Grounds<'a> {
 
 impl Seatbelt {
     /// Also returns the view as it is enforced, with each thing at its real path.
-    pub fn draw(grounds: &Grounds<'_>, survey: &Survey<'_>) -> Result<(Self, Vec<Entry>), Refusal> {
-        let Grounds { view, profile, workspace, home, temporary, supplied, .. } = *grounds;
-        let entries = in_place(view, grounds.caller)?;
+    pub fn draw(
+        inputs: &Inputs<'_>,
+        fs_cache: &FsCache<'_>,
+    ) -> Result<(Self, Vec<Entry>), Refusal> {
+        let Inputs { view, profile, workspace, home, temporary, supplied, .. } = *inputs;
+        let entries = in_place(view, inputs.caller)?;
         let layers = profile.each(|_| [()]).map(|((), origin)| origin);
         let built_in = layers.filter_map(|origin| match origin {
             Origin::BuiltIn(name) => Some(String::from(*name)),
@@ -57,8 +60,8 @@ impl Seatbelt {
         seatbelt.set(temporary, Some(Access::Write));
         seatbelt.set(home, Some(Access::Write));
         seatbelt.set(supplied, Some(Access::Read));
-        seatbelt.deny_dotenv(workspace, survey);
-        let makeable = seatbelt.seal_autorun(grounds, &entries, survey);
+        seatbelt.deny_dotenv(workspace, fs_cache);
+        let makeable = seatbelt.seal_autorun(inputs, &entries, fs_cache);
         seatbelt.pin(&entries, [home, temporary], &makeable);
 
         // Not the originals of copies: cargo fails on a configuration that it can see and not read.
@@ -76,7 +79,7 @@ impl Seatbelt {
         });
         seatbelt.sockets = texts(granted.map(|bind| &*bind.source).chain([temporary]));
         seatbelt.zones.sort_by(|one, other| one.path.cmp(&other.path));
-        seatbelt.check_names(grounds.caller).map(|()| (seatbelt, entries))
+        seatbelt.check_names(inputs.caller).map(|()| (seatbelt, entries))
     }
 
     fn set(&mut self, path: &Path, access: Option<Access>) {
@@ -85,16 +88,16 @@ impl Seatbelt {
     }
 
     /// Denies every `.env` at the top, but for templates and those that the view shows.
-    fn deny_dotenv(&mut self, workspace: &Path, survey: &Survey<'_>) {
+    fn deny_dotenv(&mut self, workspace: &Path, fs_cache: &FsCache<'_>) {
         let (plain, stem) = (workspace.join(DOTENV), workspace.join(format!("{DOTENV}.")));
         let family = Zone { path: stem, is_prefix: true, access: None };
-        let listing = survey.list(workspace);
+        let listing = fs_cache.list(workspace);
         let present = listing.iter().map(|(name, _)| workspace.join(name));
         let templates = TEMPLATES.map(|ending| workspace.join(format!("{DOTENV}{ending}")));
         for path in present.filter(|path| family.holds(path)).chain(templates) {
             self.set(&path, self.access(&path));
         }
-        if survey.status(&plain).is_err() {
+        if fs_cache.status(&plain).is_err() {
             self.set(&plain, None);
         }
         self.zones.push(family);
@@ -104,11 +107,11 @@ impl Seatbelt {
     /// the session must yet be able to make.
     fn seal_autorun(
         &mut self,
-        grounds: &Grounds<'_>,
+        inputs: &Inputs<'_>,
         entries: &[Entry],
-        survey: &Survey<'_>,
+        fs_cache: &FsCache<'_>,
     ) -> Vec<PathBuf> {
-        let Grounds { profile, caller, workspace, start, .. } = *grounds;
+        let Inputs { profile, caller, workspace, start, .. } = *inputs;
         let binds = entries.iter().filter_map(Entry::bind);
         let granted: Vec<_> = binds
             .filter(|bind| bind.role == Role::Granted && bind.access == Access::Write)
@@ -129,21 +132,21 @@ impl Seatbelt {
                 }
                 Some(path) => files.extend(trees.iter().map(|&tree| (tree.join(path), tree))),
                 None => files.extend(
-                    pattern.paths(caller, workspace, survey).into_iter().map(|path| (path, root)),
+                    pattern.paths(caller, workspace, fs_cache).into_iter().map(|path| (path, root)),
                 ),
             }
         }
         files.extend(profile.paths().map(|path| (path.clone(), root)));
         // The view guards them only if they exist. `git init` makes them.
-        if survey.status(&workspace.join(".git")).is_ok_and(|git| git.kind == Kind::Directory) {
+        if fs_cache.status(&workspace.join(".git")).is_ok_and(|git| git.kind == Kind::Directory) {
             files.push((workspace.join(".git/hooks"), workspace));
         }
 
         for (file, tree) in files {
             // Where it is, each link on the way, and where it leads.
-            let hops = survey.resolve(&file).map(|found| found.hops).unwrap_or_default();
+            let hops = fs_cache.resolve(&file).map(|found| found.hops).unwrap_or_default();
             let links = hops.into_iter().map(|hop| hop.link);
-            for path in links.chain([survey.locate(&file), file]) {
+            for path in links.chain([fs_cache.locate(&file), file]) {
                 let is_named = granted.iter().any(|bind| {
                     let is_within =
                         tree != root && bind.source != tree && bind.source.starts_with(tree);

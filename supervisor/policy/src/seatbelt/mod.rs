@@ -13,7 +13,7 @@ mod tests;
 use std::path::{Path, PathBuf};
 
 pub use compose::Composed;
-pub use layout::Grounds;
+pub use layout::Inputs;
 use serde::{Deserialize, Serialize};
 
 use crate::Access;

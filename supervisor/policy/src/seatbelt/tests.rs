@@ -10,11 +10,11 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::evaluator::Evaluator;
-use super::{Composed, Grounds, PARTS, Seatbelt};
+use super::{Composed, Inputs, PARTS, Seatbelt};
 use crate::profile::Catalog;
 use crate::{
-    Access, Account, Caller, Ceiling, Files, Identity, Kind, Listing, Origin, Places, Plan,
-    Refusal, Role, Status, Survey, View,
+    Access, Account, Caller, Ceiling, Files, FsCache, Identity, Kind, Listing, Origin, Plan,
+    ProtectedPaths, Refusal, Role, Status, View,
 };
 
 const HOME: &str = "/Users/ada";
@@ -54,31 +54,32 @@ impl Mac {
     fn draw(
         &self,
         profile: &str,
-        wishes: impl FnOnce(&mut View<'_>, &mut [Vec<PathBuf>; 2]),
+        rules: impl FnOnce(&mut View<'_>, &mut [Vec<PathBuf>; 2]),
     ) -> Result<(Plan, Seatbelt), Refusal> {
-        let (survey, shell) = (Survey::new(self), "/bin/zsh".into());
+        let (fs_cache, shell) = (FsCache::new(self), "/bin/zsh".into());
         let account =
             Account { uid: 501, gid: 20, name: None, group: None, home: Some(HOME.into()), shell };
-        let caller = Caller::new(account, BTreeMap::new(), WORKSPACE.into(), &survey)?;
-        let places = Places::new(&caller, &[], &Ceiling::default(), &survey);
+        let caller = Caller::new(account, BTreeMap::new(), WORKSPACE.into(), &fs_cache)?;
+        let places = ProtectedPaths::new(&caller, &[], &Ceiling::default(), &fs_cache);
         let mut names = profile.split(' ').map(Path::new);
-        let mut profile = Catalog::profiles(&caller, &survey).load(names.next().unwrap())?;
-        names.for_each(|name| profile.add(Catalog::add_ons(&caller, &survey).load(name).unwrap()));
+        let mut profile = Catalog::profiles(&caller, &fs_cache).load(names.next().unwrap())?;
+        names
+            .for_each(|name| profile.add(Catalog::add_ons(&caller, &fs_cache).load(name).unwrap()));
         let [workspace, home, temporary, supplied] =
             [WORKSPACE, PRIVATE, TEMPORARY, SUPPLIED].map(Path::new);
 
         let (mut view, mut grants) =
-            (View::new(&caller, &survey, &places, &[]), Default::default());
+            (View::new(&caller, &fs_cache, &places, &[]), Default::default());
         view.add_system(&profile);
-        view.add_home(&survey.resolve(home).unwrap());
-        view.add_work(&survey.resolve(workspace).unwrap(), &ORIGIN);
-        wishes(&mut view, &mut grants);
+        view.add_home(&fs_cache.resolve(home).unwrap());
+        view.add_work(&fs_cache.resolve(workspace).unwrap(), &ORIGIN);
+        rules(&mut view, &mut grants);
         view.add_grants(&profile, workspace, &grants[0], &grants[1])?;
-        let (view, start) = (view.settle(), workspace);
+        let (view, start) = (view.resolve(), workspace);
         let (profile, caller) = (&profile, &caller);
-        let grounds =
-            Grounds { view: &view, profile, caller, workspace, start, home, temporary, supplied };
-        let (seatbelt, _) = Seatbelt::draw(&grounds, &survey)?;
+        let inputs =
+            Inputs { view: &view, profile, caller, workspace, start, home, temporary, supplied };
+        let (seatbelt, _) = Seatbelt::draw(&inputs, &fs_cache)?;
         Ok((Plan { view, ..Plan::default() }, seatbelt))
     }
 
@@ -132,12 +133,12 @@ fn profiles_read_as_their_snapshots() {
     assert_snapshot("base-offline", &plain.compose("mark"));
 
     let mac = Mac::with(".git/hooks/ .env /Users/ada/data/ /Users/ada/.cargo/bin/");
-    let wishes = |view: &mut View<'_>, grants: &mut [Vec<PathBuf>; 2]| {
+    let rules = |view: &mut View<'_>, grants: &mut [Vec<PathBuf>; 2]| {
         view.hide_by_default(&at(".env"), &ORIGIN);
-        view.offer(Path::new("/Users/ada/.cargo/bin"), &ORIGIN);
+        view.show_if_safe(Path::new("/Users/ada/.cargo/bin"), &ORIGIN);
         grants[0].push("/Users/ada/data".into());
     };
-    let (_, claude) = mac.draw("claude gpu", wishes).unwrap();
+    let (_, claude) = mac.draw("claude gpu", rules).unwrap();
     let claude = Seatbelt { proxy: Some(50_000), ports: vec![3000], ..claude };
     assert_snapshot("claude-online", &claude.compose("mark"));
 }
@@ -250,11 +251,11 @@ fn a_dotenv_that_comes_later_is_denied() {
 #[test]
 fn a_stand_in_hides_what_it_would_have_covered() {
     let login = Path::new("/Users/ada/.claude/.credentials.json");
-    let wishes = |view: &mut View<'_>, grants: &mut [Vec<PathBuf>; 2]| {
+    let rules = |view: &mut View<'_>, grants: &mut [Vec<PathBuf>; 2]| {
         view.stand_in(login, Some(b"{}".into()), login, &ORIGIN);
         grants[0].push("/Users/ada/.claude".into());
     };
-    let (_, seatbelt) = Mac::with(login.to_str().unwrap()).draw("base", wishes).unwrap();
+    let (_, seatbelt) = Mac::with(login.to_str().unwrap()).draw("base", rules).unwrap();
     let session = Evaluator::new(&seatbelt.compose("mark"));
     assert!(session.allows("file-read-data", "/Users/ada/.claude/CLAUDE.md"));
     assert!(!session.allows("file-read-data", login));
@@ -305,21 +306,21 @@ proptest! {
     ) {
         let mut mac = Mac::with("");
         wished.iter().for_each(|(path, ..)| mac.add(path, Kind::Directory, ""));
-        let wishes = |view: &mut View<'_>, grants: &mut [Vec<PathBuf>; 2]| {
-            for (path, wish, up) in &wished {
+        let rules = |view: &mut View<'_>, grants: &mut [Vec<PathBuf>; 2]| {
+            for (path, add_rule, up) in &wished {
                 // So that wishes often lie within each other.
                 let path = path.ancestors().take(up + 1).filter(|p| p.components().count() > 3);
                 let Some(path) = path.last().filter(|path| !Path::new(WORKSPACE).starts_with(path))
                 else { continue };
-                match wish {
-                    0 | 1 => grants[*wish as usize].push(path.into()),
+                match add_rule {
+                    0 | 1 => grants[*add_rule as usize].push(path.into()),
                     2 => drop(view.hide_by_default(path, &ORIGIN)),
-                    3 => drop(view.protect_by_default(&view.survey.resolve(path).unwrap(), &ORIGIN)),
+                    3 => drop(view.protect_by_default(&view.fs_cache.resolve(path).unwrap(), &ORIGIN)),
                     _ => view.pin(path),
                 }
             }
         };
-        let (plan, seatbelt) = mac.draw("base", wishes).unwrap();
+        let (plan, seatbelt) = mac.draw("base", rules).unwrap();
         let profile = seatbelt.compose("mark");
         let session = Evaluator::new(&profile);
         let shown = profile.to_string();

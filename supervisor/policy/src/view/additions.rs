@@ -13,7 +13,7 @@ impl View<'_> {
     pub fn add_system_file(&mut self, path: &Path, content: String, origin: &Origin) {
         let (Some(directory), Some(name)) = (path.parent(), path.file_name()) else { return };
         let (at, content) =
-            (self.survey.locate(directory).join(name), Content::Text(OsText(content.into())));
+            (self.fs_cache.locate(directory).join(name), Content::Text(OsText(content.into())));
         self.additions.push(Entry { at, content, origin: Some(origin.clone()) });
     }
 
@@ -21,7 +21,7 @@ impl View<'_> {
         for addition in &self.additions {
             entries.retain(|entry| !entry.at.starts_with(&addition.at));
             let outer = entries.iter().rfind(|outer| addition.at.starts_with(&outer.at)).cloned();
-            let exists = |path: &&Path| self.survey.status(path).is_ok();
+            let exists = |path: &&Path| self.fs_cache.status(path).is_ok();
             if let Some((outer, nearest)) = outer.zip(addition.at.ancestors().find(exists))
                 && nearest != addition.at
             {
@@ -43,12 +43,12 @@ impl View<'_> {
         if outer.at != directory {
             entries.push(entry(directory, Content::Hidden(Kind::Directory)));
         }
-        for source in self.survey.list(directory).iter().map(|(name, _)| directory.join(name)) {
-            let Ok(status) = self.survey.status(&source) else { continue };
+        for source in self.fs_cache.list(directory).iter().map(|(name, _)| directory.join(name)) {
+            let Ok(status) = self.fs_cache.status(&source) else { continue };
             let content = match status.kind {
                 _ if entries.iter().any(|entry| entry.at == source) => None,
                 Kind::Link => self
-                    .survey
+                    .fs_cache
                     .link_target(&source)
                     .ok()
                     .map(|target| Content::Link(OsText(target.into()))),

@@ -18,11 +18,11 @@ impl View<'_> {
         read: &[PathBuf],
         write: &[PathBuf],
     ) -> Result<Vec<String>, Refusal> {
-        let (caller, survey) = (self.caller, self.survey);
+        let (caller, fs_cache) = (self.caller, self.fs_cache);
         let listed = |list: fn(&ProfileFile) -> &Vec<PathPattern>| -> Named {
             let mut named = Named::new();
             for (pattern, origin) in profile.each(list) {
-                let paths = pattern.paths(caller, workspace, survey);
+                let paths = pattern.paths(caller, workspace, fs_cache);
                 named.extend(paths.into_iter().map(|path| (path, origin.clone())));
             }
             named
@@ -45,7 +45,7 @@ impl View<'_> {
             if scratch.iter().any(|(path, _)| *path == found.real) {
                 continue;
             }
-            let granted = self.wishes.get(&found.real).and_then(|(_, entry)| entry.bind());
+            let granted = self.rules.get(&found.real).and_then(|(_, entry)| entry.bind());
             let role = granted
                 .map(|bind| bind.role)
                 .filter(|role| *role == Role::Granted && found.status.kind == Kind::File);
@@ -65,10 +65,10 @@ impl View<'_> {
             self.restrict(&found, Content::Hidden(found.status.kind), &origin);
         }
         for (path, origin) in scratch {
-            self.wish(&path, Rank::Supplied, Content::Scratch, &origin);
+            self.add_rule(&path, Rank::Supplied, Content::Scratch, &origin);
         }
         for ((pattern, text), origin) in profile.each(|file| &file.files.supply) {
-            for path in pattern.paths(caller, workspace, survey) {
+            for path in pattern.paths(caller, workspace, fs_cache) {
                 // Anywhere else, its mount point would be made on the host.
                 let climbs = path.iter().any(|part| part == "..");
                 if climbs || !path.starts_with(&caller.home) || self.is_writable(&path) {
@@ -101,7 +101,7 @@ impl View<'_> {
 
     /// The entry for exactly this path, if it lets the session write.
     fn writable_entry_at(&self, path: &Path) -> Option<&Entry> {
-        let (_, entry) = self.wishes.get(path)?;
+        let (_, entry) = self.rules.get(path)?;
         entry.bind().is_some_and(|bind| bind.access == Access::Write).then_some(entry)
     }
 
@@ -109,7 +109,7 @@ impl View<'_> {
     fn find(&self, named: Named) -> Result<Vec<(Resolved, Origin)>, Refusal> {
         let mut found = Vec::new();
         for (path, origin) in named {
-            match self.survey.resolve(&path) {
+            match self.fs_cache.resolve(&path) {
                 Ok(resolved) => found.push((resolved, origin)),
                 Err(_) if !origin.is_deliberate() => {}
                 Err(error) => {
@@ -144,7 +144,7 @@ impl View<'_> {
         // Where one path is granted both ways, writing wins.
         if access == Access::Write || self.writable_entry_at(&found.real).is_none() {
             let bind = bind(found, access, Role::Granted);
-            self.wish(&found.real, Rank::Granted, Content::Host(bind), origin);
+            self.add_rule(&found.real, Rank::Granted, Content::Host(bind), origin);
         }
         self.keep_spellings(found, origin);
         Ok(())
@@ -163,7 +163,8 @@ impl View<'_> {
             return Some((why.into(), NARROWER));
         }
         // What exists is hidden. What does not, the session could make.
-        let could_plant = |own: &PathBuf| own.starts_with(path) && self.survey.status(own).is_err();
+        let could_plant =
+            |own: &PathBuf| own.starts_with(path) && self.fs_cache.status(own).is_err();
         if access == Access::Write && self.places.own_directories().any(could_plant) {
             return Some(("pinfold's own configuration belongs in it".into(), NARROWER));
         }
@@ -173,6 +174,6 @@ impl View<'_> {
     /// The links on the way are pinned too, or the next session would find the rule aimed elsewhere.
     pub(super) fn restrict(&mut self, found: &Resolved, content: Content, origin: &Origin) {
         self.pins.extend(found.hops.iter().map(|hop| hop.link.clone()));
-        self.wish(&found.real, Rank::Restricted, content, origin);
+        self.add_rule(&found.real, Rank::Restricted, content, origin);
     }
 }

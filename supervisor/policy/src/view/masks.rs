@@ -21,7 +21,7 @@ impl View<'_> {
         self.hide_own_files();
         self.hide_what_is_never_granted();
         let mut masks = Vec::new();
-        for (path, (rank, entry)) in &self.wishes {
+        for (path, (rank, entry)) in &self.rules {
             let is_stand_in = matches!(entry.content, Content::Hidden(_) | Content::Text(_))
                 && matches!(rank, Rank::Precaution | Rank::Restricted);
             if is_stand_in && self.is_writable(path) && self.lies_among_host_files(path) {
@@ -35,7 +35,7 @@ impl View<'_> {
 
     /// Whether the directory that holds `path` is the host's, and not itself masked or private.
     fn lies_among_host_files(&self, path: &Path) -> bool {
-        let mut enclosing = path.ancestors().skip(1).filter_map(|above| self.wishes.get(above));
+        let mut enclosing = path.ancestors().skip(1).filter_map(|above| self.rules.get(above));
         // Only a grant shows anything within a masked directory.
         let deciding = enclosing.find(|(rank, entry)| match entry.bind() {
             Some(bind) => *rank == Rank::Granted || bind.role == Role::Home,
@@ -45,7 +45,7 @@ impl View<'_> {
     }
 
     fn granted_within(&self, directory: &Path) -> Vec<PathBuf> {
-        let within = self.wishes.iter().filter(|(path, _)| path.is_within(directory));
+        let within = self.rules.iter().filter(|(path, _)| path.is_within(directory));
         within
             .filter(|(_, (rank, entry))| *rank == Rank::Granted && shows_host_files(entry))
             .map(|(path, _)| path.clone())

@@ -4,8 +4,8 @@ mod additions;
 mod grants;
 mod masks;
 mod reduce;
+mod resolve;
 mod roots;
-mod settle;
 mod system;
 
 use std::collections::BTreeMap;
@@ -17,7 +17,8 @@ pub use self::masks::Mask;
 pub use self::reduce::Reduction;
 use crate::os_text::OsText;
 use crate::{
-    Access, Bind, Caller, Content, Entry, Kind, Origin, Places, Resolved, Role, Survey, Within,
+    Access, Bind, Caller, Content, Entry, FsCache, Kind, Origin, ProtectedPaths, Resolved, Role,
+    Within,
 };
 
 /// Where a session finds the files that pinfold writes for it.
@@ -39,9 +40,9 @@ enum Rank {
 
 pub struct View<'a> {
     pub caller: &'a Caller,
-    pub survey: &'a Survey<'a>,
-    pub(crate) places: &'a Places,
-    wishes: BTreeMap<PathBuf, (Rank, Entry)>,
+    pub fs_cache: &'a FsCache<'a>,
+    pub(crate) places: &'a ProtectedPaths,
+    rules: BTreeMap<PathBuf, (Rank, Entry)>,
     pins: Vec<PathBuf>,
     writable: Vec<PathBuf>,
     /// What earlier sessions of the user's could write.
@@ -56,16 +57,16 @@ pub struct View<'a> {
 impl<'a> View<'a> {
     pub fn new(
         caller: &'a Caller,
-        survey: &'a Survey<'a>,
-        places: &'a Places,
+        fs_cache: &'a FsCache<'a>,
+        places: &'a ProtectedPaths,
         written: &'a [PathBuf],
     ) -> Self {
-        let (wishes, pins, writable, system, additions) = Default::default();
+        let (rules, pins, writable, system, additions) = Default::default();
         Self {
             caller,
-            survey,
+            fs_cache,
             places,
-            wishes,
+            rules,
             pins,
             writable,
             written,
@@ -86,7 +87,7 @@ impl<'a> View<'a> {
 
     /// Whether the host's real path `real` is in the view so far.
     pub fn shows(&self, real: &Path) -> bool {
-        let nearest = real.ancestors().find_map(|path| self.wishes.get(path));
+        let nearest = real.ancestors().find_map(|path| self.rules.get(path));
         nearest.is_some_and(
             |(_, entry)| matches!(&entry.content, Content::Host(bind) if bind.role != Role::Home),
         )
@@ -108,22 +109,22 @@ impl<'a> View<'a> {
     pub fn add_work(&mut self, found: &Resolved, origin: &Origin) {
         self.writable.push(found.real.clone());
         let bind = bind(found, self.work, Role::Personal);
-        self.wish(&found.real, Rank::Granted, Content::Host(bind), origin);
+        self.add_rule(&found.real, Rank::Granted, Content::Host(bind), origin);
     }
 
     /// Puts the private directory `found` in the place of the home directory.
     pub fn add_home(&mut self, found: &Resolved) {
         let origin = Origin::Automatic("the session's private home");
         let bind = bind(found, Access::Write, Role::Home);
-        self.wish(&self.caller.home, Rank::Restricted, Content::Host(bind), &origin);
-        if let Ok(home) = self.survey.resolve(&self.caller.named_home) {
+        self.add_rule(&self.caller.home, Rank::Restricted, Content::Host(bind), &origin);
+        if let Ok(home) = self.fs_cache.resolve(&self.caller.named_home) {
             self.keep_spellings(&home, &origin);
         }
     }
 
     /// Shows `path` read-only, if it exists and is safe to show. Returns its real path, unless
     /// it lies where the session can write: nothing there is a reason to show more.
-    pub fn offer(&mut self, path: &Path, origin: &Origin) -> Option<PathBuf> {
+    pub fn show_if_safe(&mut self, path: &Path, origin: &Origin) -> Option<PathBuf> {
         let found = self.safe_to_show(path)?;
         self.keep_spellings(&found, origin);
         if self.is_writable(&found.real) {
@@ -135,12 +136,12 @@ impl<'a> View<'a> {
         Some(found.real)
     }
 
-    /// Like [`Self::offer`], but shows it at another path.
-    pub fn offer_at(&mut self, at: &Path, path: &Path, origin: &Origin) -> Option<PathBuf> {
+    /// Like [`Self::show_if_safe`], but shows it at another path.
+    pub fn show_if_safe_at(&mut self, at: &Path, path: &Path, origin: &Origin) -> Option<PathBuf> {
         let found = self.safe_to_show(path)?;
         if self.is_writable(&found.real) {
             // A second mount would go round whatever is hidden in the first.
-            self.wish(at, Rank::Offered, Content::Link((&found.real).into()), origin);
+            self.add_rule(at, Rank::Offered, Content::Link((&found.real).into()), origin);
         } else {
             self.show(at, &found, origin);
         }
@@ -154,8 +155,8 @@ impl<'a> View<'a> {
 
     /// Shows a directory among pinfold's own files, read-only.
     pub fn show_own(&mut self, path: &Path, origin: &Origin) {
-        if let Ok(found) = self.survey.resolve(path) {
-            self.wish(
+        if let Ok(found) = self.fs_cache.resolve(path) {
+            self.add_rule(
                 &found.real,
                 Rank::Granted,
                 Content::Host(bind(&found, Access::Read, Role::Personal)),
@@ -166,13 +167,13 @@ impl<'a> View<'a> {
 
     /// Reads a file of the caller's in order to pass some of it on, if that is safe.
     pub fn read_for_copy(&self, path: &Path) -> Option<Vec<u8>> {
-        self.survey.read(&self.safe_to_show(path)?.real).ok()
+        self.fs_cache.read(&self.safe_to_show(path)?.real).ok()
     }
 
     /// Whether a session could have written the file at `path`. Such a file may be copied, but must
     /// never choose what the worker runs, trusts or shows.
     pub fn is_suspect(&self, path: &Path) -> bool {
-        self.survey.resolve(path).is_ok_and(|found| self.is_tainted(&found))
+        self.fs_cache.resolve(path).is_ok_and(|found| self.is_tainted(&found))
     }
 
     /// Shows at `at` the certificates in the caller's file `path`, and nothing else of it.
@@ -185,12 +186,12 @@ impl<'a> View<'a> {
     /// Shows a read-only file with this content.
     pub fn supply(&mut self, at: &Path, content: impl Into<Vec<u8>>, origin: &Origin) {
         let text = OsText(OsString::from_vec(content.into()));
-        self.wish(at, Rank::Supplied, Content::Text(text), origin);
+        self.add_rule(at, Rank::Supplied, Content::Text(text), origin);
     }
 
     /// Adds to the end of the file that is supplied at `at`. Returns whether there is one.
     pub fn append_to_supplied(&mut self, at: &Path, content: &[u8]) -> bool {
-        let Some((_, Entry { content: Content::Text(text), .. })) = self.wishes.get_mut(at) else {
+        let Some((_, Entry { content: Content::Text(text), .. })) = self.rules.get_mut(at) else {
             return false;
         };
         text.0.push(OsStr::from_bytes(content));
@@ -205,11 +206,16 @@ impl<'a> View<'a> {
         secret: &Path,
         origin: &Origin,
     ) {
-        if let Ok(found) = self.survey.resolve(secret) {
-            self.wish(&found.real, Rank::Restricted, Content::Hidden(found.status.kind), origin);
+        if let Ok(found) = self.fs_cache.resolve(secret) {
+            self.add_rule(
+                &found.real,
+                Rank::Restricted,
+                Content::Hidden(found.status.kind),
+                origin,
+            );
         }
         if let Some(content) = content {
-            self.wish(
+            self.add_rule(
                 at,
                 Rank::Restricted,
                 Content::Text(OsText(OsString::from_vec(content))),
@@ -220,15 +226,15 @@ impl<'a> View<'a> {
 
     /// Hides `path` unless someone grants it by name. Returns whether it is now hidden.
     pub fn hide_by_default(&mut self, path: &Path, origin: &Origin) -> bool {
-        self.survey.resolve(path).is_ok_and(|found| {
-            self.wish(&found.real, Rank::Precaution, Content::Hidden(found.status.kind), origin)
+        self.fs_cache.resolve(path).is_ok_and(|found| {
+            self.add_rule(&found.real, Rank::Precaution, Content::Hidden(found.status.kind), origin)
         })
     }
 
     /// Makes `found` read-only unless someone grants it by name. Returns whether it now is.
     pub fn protect_by_default(&mut self, found: &Resolved, origin: &Origin) -> bool {
         let bind = bind(found, Access::Read, Role::Personal);
-        self.wish(&found.real, Rank::Precaution, Content::Host(bind), origin)
+        self.add_rule(&found.real, Rank::Precaution, Content::Host(bind), origin)
     }
 
     /// Keeps the real path `path` from being renamed or removed.
@@ -237,7 +243,7 @@ impl<'a> View<'a> {
     }
 
     fn safe_to_show(&self, path: &Path) -> Option<Resolved> {
-        self.survey.resolve(path).ok().filter(|found| {
+        self.fs_cache.resolve(path).ok().filter(|found| {
             matches!(found.status.kind, Kind::Directory | Kind::File)
                 && self.escaping_link(found).is_none()
                 && !self.places.is_never(&found.real)
@@ -257,14 +263,14 @@ impl<'a> View<'a> {
     fn show(&mut self, at: &Path, found: &Resolved, origin: &Origin) {
         let personal = found.real.is_within(&self.caller.home);
         let bind = bind(found, Access::Read, if personal { Role::Personal } else { Role::System });
-        self.wish(at, Rank::Offered, Content::Host(bind), origin);
+        self.add_rule(at, Rank::Offered, Content::Host(bind), origin);
     }
 
     /// Makes each spelling by which `found` was reached lead to it in the session too.
     fn keep_spellings(&mut self, found: &Resolved, origin: &Origin) {
         for hop in &found.hops {
             if !hop.spelling.components().any(|part| part == Component::ParentDir) {
-                self.wish(
+                self.add_rule(
                     &hop.spelling,
                     Rank::Offered,
                     Content::Link((&found.real).into()),
@@ -275,7 +281,7 @@ impl<'a> View<'a> {
     }
 
     /// Returns whether this wish is the one that stands.
-    fn wish(&mut self, at: &Path, rank: Rank, content: Content, origin: &Origin) -> bool {
+    fn add_rule(&mut self, at: &Path, rank: Rank, content: Content, origin: &Origin) -> bool {
         // To be made read-only is no leave to be read: a repository can ask for that.
         let hides = rank == Rank::Precaution && matches!(content, Content::Hidden(_));
         let yields = |entry: &Entry| {
@@ -284,11 +290,11 @@ impl<'a> View<'a> {
                     .bind()
                     .is_some_and(|bind| bind.access == Access::Read && bind.role == Role::Personal)
         };
-        if self.wishes.get(at).is_some_and(|(standing, entry)| *standing > rank && !yields(entry)) {
+        if self.rules.get(at).is_some_and(|(standing, entry)| *standing > rank && !yields(entry)) {
             return false;
         }
         let entry = Entry { at: at.into(), content, origin: Some(origin.clone()) };
-        self.wishes.insert(at.into(), (rank, entry));
+        self.rules.insert(at.into(), (rank, entry));
         true
     }
 }

@@ -5,7 +5,9 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{Access, Bind, Content, Entry, Kind, Origin, Places, Refusal, Role, SUPPLIED, Survey};
+use crate::{
+    Access, Bind, Content, Entry, FsCache, Kind, Origin, ProtectedPaths, Refusal, Role, SUPPLIED,
+};
 
 #[derive(Debug, Default)]
 pub struct Reduction {
@@ -24,8 +26,8 @@ impl Reduction {
     pub fn of(
         view: &[Entry],
         is_root: bool,
-        places: &Places,
-        survey: &Survey<'_>,
+        places: &ProtectedPaths,
+        fs_cache: &FsCache<'_>,
     ) -> Result<Self, Refusal> {
         let binds = || view.iter().filter_map(|entry| Some((entry, entry.bind()?)));
         let is_writable = |path: &Path| {
@@ -46,7 +48,7 @@ impl Reduction {
         let mut holes: Vec<PathBuf> =
             view.iter().filter(|entry| covers(entry)).map(|entry| entry.at.clone()).collect();
         if is_root {
-            find_private(Path::new("/etc"), survey, &mut holes);
+            find_private(Path::new("/etc"), fs_cache, &mut holes);
         }
         let mut reduction = Self::default();
         for (index, entry) in view.iter().enumerate() {
@@ -70,7 +72,7 @@ impl Reduction {
                 continue;
             }
             bind.into_iter()
-                .for_each(|bind| reduction.grant(bind.clone(), &entry.origin, &holes, survey));
+                .for_each(|bind| reduction.grant(bind.clone(), &entry.origin, &holes, fs_cache));
             reduction.place(&view[..index], entry);
         }
         Ok(reduction)
@@ -101,14 +103,14 @@ impl Reduction {
         bind: Bind,
         origin: &Option<Origin>,
         holes: &[PathBuf],
-        survey: &Survey<'_>,
+        fs_cache: &FsCache<'_>,
     ) {
         let (at, origin) = (bind.source.clone(), origin.clone());
         if bind.role == Role::Home || !holes.iter().any(|hole| hole.starts_with(&at) && *hole != at)
         {
             return self.grants.push(Entry { at, content: Content::Host(bind), origin });
         }
-        for path in survey
+        for path in fs_cache
             .list(&at)
             .iter()
             .map(|(name, _)| at.join(name))
@@ -116,7 +118,7 @@ impl Reduction {
         {
             // Where a link leads is granted, or not, by itself.
             if let Some(status) =
-                survey.status(&path).ok().filter(|status| status.kind != Kind::Link)
+                fs_cache.status(&path).ok().filter(|status| status.kind != Kind::Link)
             {
                 let part = Bind {
                     source: path,
@@ -124,7 +126,7 @@ impl Reduction {
                     kind: status.kind,
                     ..bind.clone()
                 };
-                self.grant(part, &origin, holes, survey);
+                self.grant(part, &origin, holes, fs_cache);
             }
         }
         self.grants.push(Entry { at, content: Content::Hidden(Kind::Directory), origin });
@@ -140,12 +142,12 @@ fn forbids_writing(bind: &Bind) -> bool {
 }
 
 /// Adds what lies in `directory` that not every user may read.
-fn find_private(directory: &Path, survey: &Survey<'_>, found: &mut Vec<PathBuf>) {
-    for (name, kind) in survey.list(directory).iter().filter(|(_, kind)| *kind != Kind::Link) {
+fn find_private(directory: &Path, fs_cache: &FsCache<'_>, found: &mut Vec<PathBuf>) {
+    for (name, kind) in fs_cache.list(directory).iter().filter(|(_, kind)| *kind != Kind::Link) {
         let path = directory.join(name);
-        match survey.status(&path) {
+        match fs_cache.status(&path) {
             Ok(status) if status.mode & 0o004 == 0 => found.push(path),
-            _ if *kind == Kind::Directory => find_private(&path, survey, found),
+            _ if *kind == Kind::Directory => find_private(&path, fs_cache, found),
             _ => {}
         }
     }

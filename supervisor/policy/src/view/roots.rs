@@ -17,12 +17,12 @@ impl View<'_> {
     ) -> Result<(), Refusal> {
         let mut roots: Vec<(Resolved, Option<Access>)> = roots
             .iter()
-            .filter_map(|(path, access)| Some((self.survey.resolve(path).ok()?, *access)))
+            .filter_map(|(path, access)| Some((self.fs_cache.resolve(path).ok()?, *access)))
             .collect();
         // What holds the workspace is in `around`, and a session has a home and a `/tmp` of its own.
         roots.retain(|(found, _)| {
             let is_scratch = self
-                .wishes
+                .rules
                 .get(&found.real)
                 .is_some_and(|(_, entry)| matches!(entry.content, Content::Scratch));
             !workspace.starts_with(&found.real)
@@ -65,7 +65,7 @@ impl View<'_> {
 
     /// Takes the leave to write from every file and directory of the host's, but for the private home.
     pub fn forbid_writing(&mut self) {
-        for (_, entry) in self.wishes.values_mut() {
+        for (_, entry) in self.rules.values_mut() {
             if let Content::Host(bind) = &mut entry.content
                 && bind.role != Role::Home
                 && matches!(bind.kind, Kind::File | Kind::Directory)
@@ -77,18 +77,18 @@ impl View<'_> {
 
     /// Makes `found` read-only, unless it is already hidden.
     pub fn protect(&mut self, found: &Resolved, origin: &Origin) {
-        if self.wishes.get(&found.real).is_none_or(|(_, entry)| entry.bind().is_some()) {
+        if self.rules.get(&found.real).is_none_or(|(_, entry)| entry.bind().is_some()) {
             self.restrict(found, Content::Host(bind(found, Access::Read, Role::Personal)), origin);
         }
     }
 
     fn hide_all_but(&mut self, directory: &Path, kept: &[&Path], origin: &Origin) {
         for (name, kind) in
-            self.survey.list(directory).iter().filter(|(_, kind)| *kind != Kind::Link)
+            self.fs_cache.list(directory).iter().filter(|(_, kind)| *kind != Kind::Link)
         {
             let path = directory.join(name);
             if !kept.iter().any(|kept| kept.starts_with(&path)) {
-                self.wish(&path, Rank::Restricted, Content::Hidden(*kind), origin);
+                self.add_rule(&path, Rank::Restricted, Content::Hidden(*kind), origin);
             } else if !kept.contains(&&*path) {
                 self.hide_all_but(&path, kept, origin);
             }

@@ -10,28 +10,28 @@ const SCRATCH: [&str; 3] = ["/tmp", "/var/tmp", "/run"];
 
 impl View<'_> {
     pub fn add_system(&mut self, profile: &Profile) {
-        let (caller, survey, root) = (self.caller, self.survey, Path::new("/"));
+        let (caller, fs_cache, root) = (self.caller, self.fs_cache, Path::new("/"));
         for (pattern, origin) in profile.each(|file| &file.system.read) {
-            let paths = pattern.paths(caller, root, survey);
-            for found in paths.iter().filter_map(|path| survey.resolve(path).ok()) {
+            let paths = pattern.paths(caller, root, fs_cache);
+            for found in paths.iter().filter_map(|path| fs_cache.resolve(path).ok()) {
                 // What a person names is refused, and not dropped in silence.
                 if found.real.parent().is_some()
                     && (origin.is_deliberate() || !self.places.is_never(&found.real))
                 {
                     self.keep_spellings(&found, origin);
                     let bind = bind(&found, Access::Read, Role::System);
-                    self.wish(&found.real, Rank::Offered, Content::Host(bind), origin);
+                    self.add_rule(&found.real, Rank::Offered, Content::Host(bind), origin);
                     self.system.push(found.real);
                 }
             }
         }
         for (pattern, origin) in profile.each(|file| &file.system.copy) {
-            for path in pattern.paths(caller, root, survey) {
+            for path in pattern.paths(caller, root, fs_cache) {
                 // Root's worker could read more than root's session may.
-                let public = survey
+                let public = fs_cache
                     .resolve(&path)
                     .is_ok_and(|f| f.status.mode & 0o004 != 0 && !self.places.is_never(&f.real));
-                if public && let Ok(content) = survey.read(&path) {
+                if public && let Ok(content) = fs_cache.read(&path) {
                     self.replace_system_file(&path, content, origin);
                 }
             }
@@ -39,7 +39,7 @@ impl View<'_> {
 
         let origin = Origin::Automatic("each session has its own");
         for path in SCRATCH.map(PathBuf::from).into_iter().chain([self.runtime_directory()]) {
-            self.wish(&path, Rank::Supplied, Content::Scratch, &origin);
+            self.add_rule(&path, Rank::Supplied, Content::Scratch, &origin);
         }
         self.add_account();
     }
@@ -52,7 +52,7 @@ impl View<'_> {
     /// Shows `content` in the place of a file, or of a link to one, in a system directory.
     pub fn replace_system_file(&mut self, path: &Path, content: Vec<u8>, origin: &Origin) {
         if let (Some(directory), Some(name)) = (path.parent(), path.file_name()) {
-            self.supply(&self.survey.locate(directory).join(name), content, origin);
+            self.supply(&self.fs_cache.locate(directory).join(name), content, origin);
         }
     }
 
@@ -65,7 +65,7 @@ impl View<'_> {
             account.name.as_ref().map(|name| format!("{name}:x:{uid}:{gid}::{home}:{shell}\n"));
         let group = account.group.as_ref().map(|name| format!("{name}:x:{gid}:\n"));
         for (file, id, line) in [("/etc/passwd", uid, user), ("/etc/group", gid, group)] {
-            let (Some(line), Ok(listed)) = (line, self.survey.read(Path::new(file))) else {
+            let (Some(line), Ok(listed)) = (line, self.fs_cache.read(Path::new(file))) else {
                 continue;
             };
             let id = id.to_string();

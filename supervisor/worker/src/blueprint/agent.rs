@@ -5,7 +5,7 @@ use std::path::Path;
 
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::profile::Profile;
-use pinfold_policy::{Caller, Refusal, Resolved, Survey, Variables, View, program};
+use pinfold_policy::{Caller, FsCache, Refusal, Resolved, Variables, View, program};
 use pinfold_protocol::Failure;
 
 /// Returns the agent's program, if it is installed, and the command as it is to be run.
@@ -64,9 +64,9 @@ pub(super) fn check_provider(caller: &Caller, variables: &Variables) -> Result<(
 }
 
 /// Pinfold's, for what it does inside a session. After an upgrade, the new one is at the old one's path.
-pub(crate) fn own_program(survey: &Survey<'_>) -> Result<Resolved, Refusal> {
+pub(crate) fn own_program(fs_cache: &FsCache<'_>) -> Result<Resolved, Refusal> {
     let own = std::env::current_exe().and_then(|path| {
-        survey.resolve(Path::new(path.to_string_lossy().trim_end_matches(" (deleted)")))
+        fs_cache.resolve(Path::new(path.to_string_lossy().trim_end_matches(" (deleted)")))
     });
     own.map_err(|error| {
         Refusal::new(format!("cannot find pinfold's own program: {error}"), "install it again")

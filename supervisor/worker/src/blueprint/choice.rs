@@ -5,7 +5,7 @@ use std::path::Path;
 
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::profile::{Catalog, PROJECT_FILE, Profile, Project};
-use pinfold_policy::{Demand, Refusal, Survey};
+use pinfold_policy::{CeilingRequest, FsCache, Refusal};
 use pinfold_protocol::Options;
 
 use super::Site;
@@ -23,10 +23,10 @@ pub(super) fn choose(
     options: &Options,
     program: Option<&OsText>,
     memory: &Memory,
-    survey: &Survey<'_>,
+    fs_cache: &FsCache<'_>,
 ) -> Result<Choice, Refusal> {
     let Site { caller, ceiling, workspace, .. } = site;
-    let profiles = Catalog::profiles(caller, survey);
+    let profiles = Catalog::profiles(caller, fs_cache);
     let mut profile = match &options.profile {
         Some(named) if !options.profile_sources.is_empty() => {
             profiles.reload(named.0.to_string_lossy().into(), &options.profile_sources)?
@@ -35,13 +35,18 @@ pub(super) fn choose(
         None => profiles.for_program(Path::new(&program.cloned().unwrap_or_default().0))?,
     };
     let is_named =
-        profile.paths().any(|path| survey.locate(path) == workspace.root().join(PROJECT_FILE));
-    let project = if is_named { None } else { Project::read(workspace.root(), caller, survey)? };
+        profile.paths().any(|path| fs_cache.locate(path) == workspace.root().join(PROJECT_FILE));
+    let project = if is_named { None } else { Project::read(workspace.root(), caller, fs_cache)? };
     let was_trusted = project
         .as_ref()
         .is_some_and(|project| memory.trusted.contains(&pinfold_audit::sha256(&project.bytes)));
-    let objection =
-        ceiling.judge(&Demand { project_trust: true, ..Demand::default() }, caller, survey).err();
+    let objection = ceiling
+        .judge(
+            &CeilingRequest { project_trust: true, ..CeilingRequest::default() },
+            caller,
+            fs_cache,
+        )
+        .err();
     let is_trusted = was_trusted && objection.is_none();
     if let Some(parent) = project.as_ref().and_then(Project::extends)
         && is_trusted
@@ -52,7 +57,7 @@ pub(super) fn choose(
     }
     profile.add_defaults(ceiling);
     for add_on in &options.with {
-        profile.add(Catalog::add_ons(caller, survey).load(Path::new(&add_on.0))?);
+        profile.add(Catalog::add_ons(caller, fs_cache).load(Path::new(&add_on.0))?);
     }
     let Some(mut project) = project else {
         return Ok(Choice { profile, is_trusted: is_named, notice: None });
@@ -61,7 +66,7 @@ pub(super) fn choose(
     let left = if is_trusted {
         Vec::new()
     } else {
-        project.tighten_only(&profile, ceiling, workspace.root(), caller, survey)
+        project.tighten_only(&profile, ceiling, workspace.root(), caller, fs_cache)
     };
     profile.add_project(project);
     let fix = objection

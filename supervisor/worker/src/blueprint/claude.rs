@@ -56,7 +56,7 @@ pub(super) fn provision(
     program: &Resolved,
     view: &View<'_>,
 ) -> Result<Option<PathBuf>, Refusal> {
-    let (caller, survey) = (&site.caller, view.survey);
+    let (caller, fs_cache) = (&site.caller, view.fs_cache);
     if wanted.marketplaces.iter().any(|source| has_login(source)) {
         return Err(Refusal::new(
             "a marketplace's address has a login in it, which a session would see",
@@ -74,12 +74,12 @@ pub(super) fn provision(
     }
     let catalogues = sources.iter().map(Path::new).filter(|source| source.is_absolute());
     let catalogues: Vec<_> = catalogues
-        .map(|source| survey.read(&source.join(".claude-plugin/marketplace.json")).ok())
+        .map(|source| fs_cache.read(&source.join(".claude-plugin/marketplace.json")).ok())
         .collect();
     let inputs = (&program.real, program.status.identity, &steps, catalogues);
     let digest = pinfold_audit::sha256(format!("{inputs:?}").as_bytes());
     let directory =
-        survey.locate(&caller.state_directory()).join("provisioned").join(&digest[..32]);
+        fs_cache.locate(&caller.state_directory()).join("provisioned").join(&digest[..32]);
     let is_done = || fs::read(directory.join(STAMP)).is_ok_and(|stamp| stamp == digest.as_bytes());
     if is_done() {
         return Ok(Some(directory));
@@ -111,6 +111,6 @@ pub(super) fn provision(
         }
         fs::write(directory.join(STAMP), &digest).map_err(state)?;
     }
-    survey.forget();
+    fs_cache.invalidate();
     Ok(Some(directory))
 }

@@ -137,7 +137,7 @@ impl<'a, 'v> Broker<'a, 'v> {
     }
 
     fn look_in(&self, source: &Source) -> Result<Found, Refusal> {
-        let (caller, survey) = (self.view.caller, self.view.survey);
+        let (caller, fs_cache) = (self.view.caller, self.view.fs_cache);
         let fixed =
             |value: Option<String>| value.map(|value| Arc::new(value.trim().to_owned()) as _);
         Ok(match source {
@@ -146,12 +146,12 @@ impl<'a, 'v> Broker<'a, 'v> {
                 fixed((self.setting)(name).or(console.map(String::from)))
             }
             Source::File(pattern) => {
-                let paths = pattern.paths(caller, Path::new("/"), survey);
+                let paths = pattern.paths(caller, Path::new("/"), fs_cache);
                 let file = paths
                     .iter()
-                    .filter_map(|path| survey.resolve(path).ok())
+                    .filter_map(|path| fs_cache.resolve(path).ok())
                     .find(|f| !self.view.is_tainted(f));
-                fixed(file.and_then(|file| String::from_utf8(survey.read(&file.real).ok()?).ok()))
+                fixed(file.and_then(|file| String::from_utf8(fs_cache.read(&file.real).ok()?).ok()))
             }
             Source::Command(words) => {
                 let command = self.outside(words.iter().map(OsString::from).collect())?;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use pinfold_policy::network::{HostRule, Mode};
 use pinfold_policy::profile::{Agent, AgentKind, Profile};
-use pinfold_policy::{AgentDemand, Demand, Origin, Refusal, Resolved, Role, View};
+use pinfold_policy::{AgentRequest, CeilingRequest, Origin, Refusal, Resolved, Role, View};
 use pinfold_protocol::Options;
 
 use super::outside::Outside;
@@ -53,12 +53,12 @@ pub(super) fn agent(
     program: Option<&Resolved>,
     typed: &Path,
     view: &View<'_>,
-) -> Result<Option<AgentDemand>, Refusal> {
+) -> Result<Option<AgentRequest>, Refusal> {
     let Agent { program: name, kind, .. } = profile.agent();
     let is_named_so = name.as_deref() == Some("claude");
     let is_claude = kind == Some(AgentKind::Claude) || is_named_so;
     if typed.ends_with("claude") && !(is_named_so && program.is_some()) {
-        return Ok(Some(AgentDemand { is_claude: true, ..AgentDemand::default() }));
+        return Ok(Some(AgentRequest { is_claude: true, ..AgentRequest::default() }));
     }
     let Some(program) = program else { return Ok(None) };
     let link = program
@@ -66,16 +66,16 @@ pub(super) fn agent(
         .iter()
         .map(|hop| &hop.link)
         .find(|link| link.file_name() == name.as_deref().map(AsRef::as_ref));
-    let mut agent = AgentDemand {
+    let mut agent = AgentRequest {
         paths: [&program.real].into_iter().chain(link).cloned().collect(),
         is_claude: false,
         version: None,
     };
     if is_claude && site.ceiling.minds_the_version() {
         site.ceiling.judge(
-            &Demand { agent: Some(agent.clone()), ..Demand::default() },
+            &CeilingRequest { agent: Some(agent.clone()), ..CeilingRequest::default() },
             &site.caller,
-            view.survey,
+            view.fs_cache,
         )?;
         let printed = Outside::new(
             vec![program.real.clone().into(), "--version".into()],
@@ -86,5 +86,5 @@ pub(super) fn agent(
         agent.version =
             printed.ok().and_then(|text| text.split_whitespace().next().map(String::from));
     }
-    Ok(Some(AgentDemand { is_claude, ..agent }))
+    Ok(Some(AgentRequest { is_claude, ..agent }))
 }

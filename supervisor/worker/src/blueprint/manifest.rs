@@ -8,7 +8,7 @@ use pinfold_claude::hook::Hook;
 use pinfold_egress::Quarantine;
 use pinfold_manifest::{Access as Leave, Backing, Mcp, Verdict, World};
 use pinfold_policy::profile::{Claude, Profile};
-use pinfold_policy::{Access, Kind, Origin, Refusal, Resolved, SUPPLIED, Survey, Variables, View};
+use pinfold_policy::{Access, FsCache, Kind, Origin, Refusal, Resolved, SUPPLIED, Variables, View};
 use pinfold_protocol::{Manifest, Options, gate};
 
 use super::Site;
@@ -32,7 +32,7 @@ impl Governance {
         site: &Site,
         options: &Options,
         profile: &Profile,
-        survey: &Survey<'_>,
+        fs_cache: &FsCache<'_>,
     ) -> Result<Option<Self>, Refusal> {
         let (caller, simulate) = (&site.caller, options.simulate);
         let typed = options
@@ -55,8 +55,10 @@ impl Governance {
                 "check its path",
             )
         };
-        let (file, bytes) =
-            (survey.resolve(&path).map_err(unreadable)?, survey.read(&path).map_err(unreadable)?);
+        let (file, bytes) = (
+            fs_cache.resolve(&path).map_err(unreadable)?,
+            fs_cache.read(&path).map_err(unreadable)?,
+        );
         let world = Arc::new(pinfold_manifest::compile(&caller.show(&path), &bytes)?);
         if !options.publish.is_empty() {
             return Err(no_ports());
@@ -90,7 +92,7 @@ impl Governance {
         let workspace = site.workspace.root();
         let above = self
             .roots(site)
-            .map(|(path, leave)| (view.survey.locate(&path), leave))
+            .map(|(path, leave)| (view.fs_cache.locate(&path), leave))
             .filter(|(path, _)| workspace.starts_with(path));
         let default = self.backing.roots.as_ref().map_or(Leave::ReadWrite, |roots| roots.default);
         let around = access(above.max().map_or(default, |(_, leave)| leave));
@@ -111,9 +113,9 @@ impl Governance {
         for (path, leave) in self.roots(site).filter(|(_, leave)| *leave != Leave::Deny) {
             let (shown, mut way) =
                 (site.caller.show(&path), path.ancestors().filter(|step| view.is_writable(step)));
-            if way
-                .any(|step| view.survey.status(step).is_ok_and(|status| status.kind == Kind::Link))
-            {
+            if way.any(|step| {
+                view.fs_cache.status(step).is_ok_and(|status| status.kind == Kind::Link)
+            }) {
                 return Err(Refusal::new(
                     format!(
                         "the manifest's root {shown} goes through a link in the workspace, which could lead anywhere"
@@ -123,14 +125,14 @@ impl Governance {
             }
             if leave == Leave::ReadWrite
                 && around != Some(Access::Write)
-                && view.survey.resolve(&path).is_err()
+                && view.fs_cache.resolve(&path).is_err()
             {
                 notices.push(format!("the manifest's root {shown} does not exist, so nothing can be written there\n  make it first"));
             }
         }
         // Outside the workspace, a mount would let a command do unasked what a person is to be asked about.
         let roots = self.roots(site).filter(|(path, leave)| {
-            *leave != Leave::Ask || view.survey.locate(path).starts_with(workspace)
+            *leave != Leave::Ask || view.fs_cache.locate(path).starts_with(workspace)
         });
         let roots: Vec<_> = roots.map(|(path, leave)| (path, access(leave))).collect();
         view.add_roots(workspace, around, &roots, &ORIGIN)?;
@@ -169,7 +171,7 @@ impl Governance {
         variables: &Variables,
         view: &mut View<'_>,
     ) -> Result<(), Refusal> {
-        let own = super::own_program(view.survey)?;
+        let own = super::own_program(view.fs_cache)?;
         let program = Path::new(SUPPLIED).join(gate::PROGRAM);
         view.supply_program(&program, &own, &Origin::Automatic("the manifest's gate"));
         let absent = self

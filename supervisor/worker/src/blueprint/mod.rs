@@ -25,7 +25,9 @@ use pinfold_egress::{Publication, Settings};
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::profile::{AgentKind, Profile};
 use pinfold_policy::registries::{self, Registry};
-use pinfold_policy::{Access, Demand, Entry, Limits, Survey, Variables, View, environment};
+use pinfold_policy::{
+    Access, CeilingRequest, Entry, FsCache, Limits, Variables, View, environment,
+};
 use pinfold_protocol::{Failure, Options};
 use pinfold_transcript::Secrets;
 use pinfold_workspace::GitMasks;
@@ -65,7 +67,7 @@ pub(crate) struct Blueprint {
     pub(crate) needs_mounts: Option<&'static str>,
     pub(crate) limits: Limits,
     /// Drawing it does not hold it against the policy.
-    pub(crate) demand: Demand,
+    pub(crate) demand: CeilingRequest,
     secret_names: Vec<OsString>,
     pub(crate) notices: Vec<String>,
     /// What earlier sessions of the user's could write.
@@ -83,23 +85,23 @@ impl Blueprint {
         passed: &[String],
         command: &[OsText],
         memory: &Memory,
-        survey: &Survey<'_>,
+        fs_cache: &FsCache<'_>,
     ) -> Result<Self, Failure> {
         let Site { caller, workspace, repository, places, ceiling, .. } = site;
         let Choice { profile, is_trusted, notice } =
-            choice::choose(site, options, command.first(), memory, survey)?;
+            choice::choose(site, options, command.first(), memory, fs_cache)?;
         let limits = Limits::choose(options.limits(), &profile)?.or(ceiling.limits());
 
         let written = repository.ever_writable().map_err(|error| repository.refusal(error))?;
-        let mut view = View::new(caller, survey, places, &written);
+        let mut view = View::new(caller, fs_cache, places, &written);
         view.add_system(&profile);
         // Until a first session makes the private home, any directory serves to explain one.
         let home = if command.is_empty() { caller.home.clone() } else { repository.home() };
-        view.add_home(&survey.resolve(&home).map_err(|error| repository.refusal(error))?);
+        view.add_home(&fs_cache.resolve(&home).map_err(|error| repository.refusal(error))?);
         let is_read_only =
             profile.last(|file| file.files.read_only_workspace).is_some_and(|(is_so, _)| is_so);
         view.work = if is_read_only { Access::Read } else { Access::Write };
-        let governance = Governance::find(site, options, &profile, survey)?;
+        let governance = Governance::find(site, options, &profile, fs_cache)?;
         let around =
             governance.as_ref().and_then(|governance| governance.limit_work(site, &mut view));
         workspace.add_to(&mut view);
@@ -127,7 +129,7 @@ impl Blueprint {
         let (program, mut command) = agent::resolve(&profile, command, &view)?;
         let agent =
             typed.map(|typed| demand::agent(site, &profile, program.as_ref(), typed, &view));
-        let mut demand = Demand {
+        let mut demand = CeilingRequest {
             agent: agent.transpose()?.flatten(),
             project_trust: is_trusted,
             ..site.demand.clone()
@@ -173,7 +175,7 @@ impl Blueprint {
                 &mut variables,
             )?;
             // Before the program is run for it.
-            ceiling.judge(&demand, caller, survey)?;
+            ceiling.judge(&demand, caller, fs_cache)?;
             provisioned = claude::provision(site, &wanted, program, &view)?;
         }
         let needs_mounts = (!provision::managed_settings(&wanted).is_empty())
@@ -204,7 +206,7 @@ impl Blueprint {
         let network = reach::network(
             &profile,
             options,
-            reach::remembered(site, memory, survey, &mut notices),
+            reach::remembered(site, memory, fs_cache, &mut notices),
         )?;
         let publications = reach::publications(options, &network)?;
         let broker = Broker::new(&view, &setting, claude.as_ref(), program.as_ref(), repository);
@@ -237,13 +239,14 @@ impl Blueprint {
         let git_masks = workspace.keep_masks_out_of_git(&mut view, &git_patterns);
         add_own_variables(site, &profile, &view, &git_masks, &mut variables);
 
-        let (quarantine, lens) =
+        let (quarantine, interceptor) =
             governance.as_ref().map(|it| (it.quarantine.clone(), it.traffic.clone() as _)).unzip();
-        let egress = Settings { network, routes, proxies, trusted, login: None, quarantine, lens };
+        let egress =
+            Settings { network, routes, proxies, trusted, login: None, quarantine, interceptor };
         let newly_writable =
             view.writable().iter().filter(|root| !written.contains(root)).cloned().collect();
         let git = Git::find(&view);
-        let view = view.settle();
+        let view = view.resolve();
         let mut blueprint = Self {
             limits,
             demand,
@@ -271,14 +274,14 @@ impl Blueprint {
     }
 
     /// What the session could change as its view is now, and where its auto-run files are.
-    pub(crate) fn scope(&self, site: &Site, survey: &Survey<'_>) -> Scope {
+    pub(crate) fn scope(&self, site: &Site, fs_cache: &FsCache<'_>) -> Scope {
         Scope::new(
             &site.workspace,
             &self.view,
             &self.profile,
             &site.caller,
             &self.ever_writable,
-            survey,
+            fs_cache,
         )
     }
 

@@ -33,10 +33,10 @@ impl Outside {
         view: &View<'_>,
         repository: &Repository,
     ) -> Result<Self, Refusal> {
-        let (caller, survey) = (view.caller, view.survey);
-        let is_tainted = |path: &Path| match survey.resolve(path) {
+        let (caller, fs_cache) = (view.caller, view.fs_cache);
+        let is_tainted = |path: &Path| match fs_cache.resolve(path) {
             Ok(found) => view.is_tainted(&found),
-            Err(_) => view.is_writable(&survey.locate(path)),
+            Err(_) => view.is_writable(&fs_cache.locate(path)),
         };
         let search = caller.variable("PATH").into_iter().flat_map(std::env::split_paths);
         let search: Vec<PathBuf> =

@@ -5,7 +5,7 @@ use std::path::Path;
 use pinfold_egress::{PROXY, Proxies, Publication, RESOLVER};
 use pinfold_policy::network::{Destination, Host, HostRule, Mode, Network};
 use pinfold_policy::profile::Profile;
-use pinfold_policy::{Demand, Origin, Refusal, Survey, Variables, View, printable};
+use pinfold_policy::{CeilingRequest, FsCache, Origin, Refusal, Variables, View, printable};
 use pinfold_protocol::Options;
 
 use super::Site;
@@ -29,7 +29,7 @@ pub(crate) fn parse_rule(text: &str) -> Result<HostRule, Refusal> {
 pub(super) fn remembered(
     site: &Site,
     memory: &Memory,
-    survey: &Survey<'_>,
+    fs_cache: &FsCache<'_>,
     notices: &mut Vec<String>,
 ) -> Vec<(HostRule, Origin)> {
     let hosts = memory
@@ -38,9 +38,9 @@ pub(super) fn remembered(
         .map(|rule| (rule.clone(), Origin::Option("pinfold allow --always")));
     let is_allowed = |host: &(HostRule, Origin)| {
         let judged = site.ceiling.judge(
-            &Demand { hosts: vec![host.clone()], ..Demand::default() },
+            &CeilingRequest { hosts: vec![host.clone()], ..CeilingRequest::default() },
             &site.caller,
-            survey,
+            fs_cache,
         );
         judged
             .map_err(|refusal| notices.push(format!("{}, so it is left out", refusal.cause)))

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pinfold_policy::os_text::OsText;
-use pinfold_policy::{Account, Caller, Ceiling, Demand, Origin, Places, Refusal, Survey};
+use pinfold_policy::{
+    Account, Caller, Ceiling, CeilingRequest, FsCache, Origin, ProtectedPaths, Refusal,
+};
 use pinfold_protocol::socket::Sockets;
 use pinfold_protocol::{Context, Options};
 use pinfold_workspace::{HostFiles, Workspace};
@@ -22,9 +24,9 @@ pub(crate) struct Site {
     pub(crate) ceiling: Ceiling,
     pub(crate) workspace: Workspace,
     pub(crate) repository: Repository,
-    pub(crate) places: Places,
+    pub(crate) places: ProtectedPaths,
     /// What is asked for so far.
-    pub(crate) demand: Demand,
+    pub(crate) demand: CeilingRequest,
 }
 
 impl Site {
@@ -33,10 +35,10 @@ impl Site {
         worker: &Worker,
         context: &Context,
         options: &Options,
-        survey: &Survey<'_>,
+        fs_cache: &FsCache<'_>,
     ) -> Result<Self, Refusal> {
         let Some(task) = &options.scratch else {
-            return Self::find(worker, context, options.workspace.as_ref(), survey);
+            return Self::find(worker, context, options.workspace.as_ref(), fs_cache);
         };
         if options.workspace.is_some() {
             return Err(Refusal::new(
@@ -44,60 +46,69 @@ impl Site {
                 "leave out --workspace, or --scratch",
             ));
         }
-        let directory = scratch::workspace(task, &worker.caller(context, survey)?)?;
-        survey.forget();
-        Self::find(worker, context, Some(&OsText::from(&directory)), survey)
+        let directory = scratch::workspace(task, &worker.caller(context, fs_cache)?)?;
+        fs_cache.invalidate();
+        Self::find(worker, context, Some(&OsText::from(&directory)), fs_cache)
     }
 
     pub(crate) fn find(
         worker: &Worker,
         context: &Context,
         named: Option<&OsText>,
-        survey: &Survey<'_>,
+        fs_cache: &FsCache<'_>,
     ) -> Result<Self, Refusal> {
-        let ceiling = worker.ceiling(survey)?;
-        let caller = worker.caller(context, survey)?;
+        let ceiling = worker.ceiling(fs_cache)?;
+        let caller = worker.caller(context, fs_cache)?;
         let sockets =
             Sockets::new(caller.account.uid, |name| caller.variable(name).map(OsStr::to_owned));
         let sockets = sockets.places().into_iter().chain(worker.socket.clone());
         let sockets: Vec<PathBuf> = sockets.map(|path| caller.directory.join(path)).collect();
-        let places = Places::new(&caller, &sockets, &ceiling, survey);
+        let places = ProtectedPaths::new(&caller, &sockets, &ceiling, fs_cache);
         let workspace =
-            Workspace::find(named.map(|path| Path::new(&path.0)), &caller, &places, survey)?;
-        let demand = Demand {
+            Workspace::find(named.map(|path| Path::new(&path.0)), &caller, &places, fs_cache)?;
+        let demand = CeilingRequest {
             through_the_daemon: worker.keeper == Keeper::Daemon,
             workspace: Some(workspace.root().into()),
             paths: vec![(workspace.root().into(), Origin::Automatic("the workspace"))],
-            ..Demand::default()
+            ..CeilingRequest::default()
         };
-        ceiling.judge(&demand, &caller, survey)?;
-        let repository = Repository::of(&workspace, &caller, survey);
+        ceiling.judge(&demand, &caller, fs_cache)?;
+        let repository = Repository::of(&workspace, &caller, fs_cache);
         Ok(Self { caller, ceiling, workspace, repository, places, demand })
     }
 
     /// Blocks the first time.
-    pub(crate) fn store(&self, worker: &Worker, survey: &Survey<'_>) -> Arc<Store> {
-        Store::of(worker, survey.locate(&self.caller.state_directory()))
+    pub(crate) fn store(&self, worker: &Worker, fs_cache: &FsCache<'_>) -> Arc<Store> {
+        Store::of(worker, fs_cache.locate(&self.caller.state_directory()))
     }
 }
 
 impl Worker {
     /// The policy as it is now.
-    pub(crate) fn ceiling(&self, survey: &Survey<'_>) -> Result<Ceiling, Refusal> {
+    pub(crate) fn ceiling(&self, fs_cache: &FsCache<'_>) -> Result<Ceiling, Refusal> {
         let is_in = |group: &str| pinfold_sys::is_in_group(group, &pinfold_sys::own_groups());
-        let ceiling = Ceiling::parse(Ceiling::read(survey)?, &self.account, &is_in)?;
+        let ceiling = Ceiling::parse(Ceiling::read(fs_cache)?, &self.account, &is_in)?;
         lock(&self.assigned_state).clone_from(&ceiling.state);
         Ok(ceiling)
     }
 
     /// Holds a further demand of a running session's against the policy as it is now. Blocks.
-    pub(crate) fn judge(&self, demand: &Demand, caller: &Caller) -> Result<Vec<Refusal>, Refusal> {
-        let survey = Survey::new(&HostFiles);
-        let demand = Demand { through_the_daemon: self.keeper == Keeper::Daemon, ..demand.clone() };
-        self.ceiling(&survey)?.judge(&demand, caller, &survey)
+    pub(crate) fn judge(
+        &self,
+        demand: &CeilingRequest,
+        caller: &Caller,
+    ) -> Result<Vec<Refusal>, Refusal> {
+        let fs_cache = FsCache::new(&HostFiles);
+        let demand =
+            CeilingRequest { through_the_daemon: self.keeper == Keeper::Daemon, ..demand.clone() };
+        self.ceiling(&fs_cache)?.judge(&demand, caller, &fs_cache)
     }
 
-    pub(crate) fn caller(&self, context: &Context, survey: &Survey<'_>) -> Result<Caller, Refusal> {
+    pub(crate) fn caller(
+        &self,
+        context: &Context,
+        fs_cache: &FsCache<'_>,
+    ) -> Result<Caller, Refusal> {
         let directory = PathBuf::from(&context.directory.0);
         if !directory.is_absolute() {
             return Err(Refusal::new(
@@ -111,7 +122,7 @@ impl Worker {
         assigned_state.iter().try_for_each(|state| claim(state, self.account.uid))?;
         Ok(Caller {
             assigned_state,
-            ..Caller::new(self.account.clone(), variables.collect(), directory, survey)?
+            ..Caller::new(self.account.clone(), variables.collect(), directory, fs_cache)?
         })
     }
 
@@ -135,10 +146,10 @@ impl Worker {
 
     /// The caller's records. Under a broken policy, they are where they last were. Blocks.
     pub(crate) fn store(&self, context: Option<&Context>) -> Result<Arc<Store>, Refusal> {
-        let survey = Survey::new(&HostFiles);
-        let _ = self.ceiling(&survey);
-        let caller = self.caller(&self.context(context.cloned(), None), &survey)?;
-        Ok(Store::of(self, survey.locate(&caller.state_directory())))
+        let fs_cache = FsCache::new(&HostFiles);
+        let _ = self.ceiling(&fs_cache);
+        let caller = self.caller(&self.context(context.cloned(), None), &fs_cache)?;
+        Ok(Store::of(self, fs_cache.locate(&caller.state_directory())))
     }
 }
 

@@ -35,14 +35,14 @@ pub(super) fn add(
     has_routes: bool,
     variables: &mut Variables,
 ) -> Result<Vec<u8>, Refusal> {
-    let (caller, survey) = (view.caller, view.survey);
-    let named = |name: &str| survey.resolve(&caller.directory.join(setting(name)?)).ok();
+    let (caller, fs_cache) = (view.caller, view.fs_cache);
+    let named = |name: &str| fs_cache.resolve(&caller.directory.join(setting(name)?)).ok();
     let mut files: Vec<PathBuf> = Vec::new();
     if let Some(directory) = named("SSL_CERT_DIR").filter(|found| !view.is_tainted(found)) {
-        view.offer(&directory.real, &ORIGIN);
+        view.show_if_safe(&directory.real, &ORIGIN);
         if has_routes && !directory.real.starts_with("/etc/ssl") {
             files.extend(
-                survey.list(&directory.real).iter().map(|(name, _)| directory.real.join(name)),
+                fs_cache.list(&directory.real).iter().map(|(name, _)| directory.real.join(name)),
             );
         }
         variables.insert("SSL_CERT_DIR".into(), directory.real.into());
@@ -62,13 +62,13 @@ pub(super) fn add(
     }
 
     files.extend(
-        SYSTEM_BUNDLES.iter().find_map(|path| Some(survey.resolve(Path::new(path)).ok()?.real)),
+        SYSTEM_BUNDLES.iter().find_map(|path| Some(fs_cache.resolve(Path::new(path)).ok()?.real)),
     );
     files.sort();
     files.dedup();
     let trusted: String = files
         .iter()
-        .filter_map(|file| survey.read(file).ok())
+        .filter_map(|file| fs_cache.read(file).ok())
         .map(|pem| certificates(&pem))
         .collect();
     let own = pinfold_egress::authority_certificate().map_err(|error| {

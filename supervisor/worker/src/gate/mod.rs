@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use pinfold_claude::hook::{self, Input};
 use pinfold_manifest::{Call, Decision, SideEffect, Situation, Taint, Usage, Verdict};
-use pinfold_policy::{Refusal, Survey};
+use pinfold_policy::{FsCache, Refusal};
 use serde_json::{Value, json};
 
 pub(crate) use self::approvals::LAPSE;
@@ -120,7 +120,7 @@ impl Gate {
         }
         usage.tokens = traffic.tokens();
         let (files, tainted) = (paths::AsSeen(&session.plan), self.tainted_by().is_some());
-        let survey = Survey::new(&files);
+        let fs_cache = FsCache::new(&files);
         let call = Call { tool: &input.tool_name, input: &input.tool_input, cwd: &input.cwd };
         let situation = Situation {
             workspace: &session.workspace,
@@ -130,7 +130,7 @@ impl Gate {
             unattended: self.unattended,
             approved: false,
             resolve: &|path| {
-                if path.starts_with("/proc") { path.into() } else { survey.locate(path) }
+                if path.starts_with("/proc") { path.into() } else { fs_cache.locate(path) }
             },
         };
         let (mut decision, mut approval) = (world.decide(&call, &situation), None);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use pinfold_claude::api;
-use pinfold_egress::{Lens, Treatment};
+use pinfold_egress::{Hooks, Interceptor};
 use pinfold_manifest::{Mcp, World};
 
 pub(crate) struct Traffic {
@@ -23,9 +23,9 @@ impl Traffic {
     }
 }
 
-impl Lens for Traffic {
-    fn treatment(&self, path: &str) -> Treatment {
-        let mut treatment = Treatment::default();
+impl Interceptor for Traffic {
+    fn treatment(&self, path: &str) -> Hooks {
+        let mut treatment = Hooks::default();
         if path == api::SETTINGS {
             treatment.response = Some(Box::new(api::merging_with_files));
         }

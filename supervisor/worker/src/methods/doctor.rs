@@ -8,7 +8,8 @@ use std::path::Path;
 
 use pinfold_policy::profile::Catalog;
 use pinfold_policy::{
-    Caller, Ceiling, Command, Demand, Limits, Places, Plan, Reduced, Refusal, Size, Survey, View,
+    Caller, Ceiling, CeilingRequest, Command, FsCache, Limits, Plan, ProtectedPaths, Reduced,
+    Refusal, Size, View,
 };
 use pinfold_protocol::{Check, Diagnose, Diagnosis};
 use pinfold_sandbox::{Event, Launcher, Limiter, Ready};
@@ -35,12 +36,12 @@ fn check(id: &str, essential: bool, outcome: Result<String, Refusal>) -> Check {
 }
 
 pub(super) fn diagnose(worker: &Worker, request: Diagnose) -> Result<Diagnosis, Refusal> {
-    let survey = Survey::new(&HostFiles);
-    let ceiling = worker.ceiling(&survey);
+    let fs_cache = FsCache::new(&HostFiles);
+    let ceiling = worker.ceiling(&fs_cache);
     let context = worker.context(request.context, None);
-    let caller = worker.caller(&context, &survey)?;
+    let caller = worker.caller(&context, &fs_cache)?;
     let policy = worker
-        .judge(&Demand::default(), &caller)
+        .judge(&CeilingRequest::default(), &caller)
         .and(ceiling.as_ref().map_err(Refusal::clone))
         .map(|ceiling| {
             let names: Vec<&str> = ceiling.files.iter().map(|(name, _)| name.as_str()).collect();
@@ -49,9 +50,9 @@ pub(super) fn diagnose(worker: &Worker, request: Diagnose) -> Result<Diagnosis, 
     let mut checks = vec![check("policy", true, policy)];
     match &worker.launcher {
         Ok(launcher) if crate::seatbelt::IS_USED => {
-            checks.extend(seatbelt::confinement(launcher, &caller, &survey));
+            checks.extend(seatbelt::confinement(launcher, &caller, &fs_cache));
         }
-        Ok(launcher) => checks.extend(confinement(launcher, &caller, &survey)),
+        Ok(launcher) => checks.extend(confinement(launcher, &caller, &fs_cache)),
         Err(refusal) => checks.push(check("confinement", true, Err(refusal.clone()))),
     }
     let store = worker.store(Some(&context))?;
@@ -70,9 +71,9 @@ pub(super) fn diagnose(worker: &Worker, request: Diagnose) -> Result<Diagnosis, 
     })
 }
 
-fn confinement(launcher: &Launcher, caller: &Caller, survey: &Survey<'_>) -> Vec<Check> {
+fn confinement(launcher: &Launcher, caller: &Caller, fs_cache: &FsCache<'_>) -> Vec<Check> {
     let ready = |plan: &Plan| ready(launcher, plan);
-    let (plan, first) = match probe(PROBE, caller, survey)
+    let (plan, first) = match probe(PROBE, caller, fs_cache)
         .and_then(|plan| ready(&plan).map(|first| (plan, first)))
     {
         Ok(both) => both,
@@ -127,10 +128,10 @@ fn limits(launcher: &Launcher, plan: &Plan) -> [Check; 3] {
 }
 
 /// A session that sees only the system.
-fn probe(script: &str, caller: &Caller, survey: &Survey<'_>) -> Result<Plan, Refusal> {
-    let places = Places::new(caller, &[], &Ceiling::default(), survey);
-    let mut view = View::new(caller, survey, &places, &[]);
-    view.add_system(&Catalog::profiles(caller, survey).load(Path::new("base"))?);
+fn probe(script: &str, caller: &Caller, fs_cache: &FsCache<'_>) -> Result<Plan, Refusal> {
+    let places = ProtectedPaths::new(caller, &[], &Ceiling::default(), fs_cache);
+    let mut view = View::new(caller, fs_cache, &places, &[]);
+    view.add_system(&Catalog::profiles(caller, fs_cache).load(Path::new("base"))?);
     let command = Command {
         program: "/bin/sh".into(),
         arguments: vec!["-c".into(), script.into(), caller.home.as_path().into()],
@@ -142,7 +143,7 @@ fn probe(script: &str, caller: &Caller, survey: &Survey<'_>) -> Result<Plan, Ref
         directory: "/".into(),
         ..Command::default()
     };
-    Ok(Plan { command, view: view.settle(), allow_reduced: true, ..Plan::default() })
+    Ok(Plan { command, view: view.resolve(), allow_reduced: true, ..Plan::default() })
 }
 
 fn run(ready: &Ready) -> Result<String, Refusal> {

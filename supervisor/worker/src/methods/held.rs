@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use pinfold_changes::guard::{HeldChange, HeldChanges, KeepError};
 use pinfold_policy::os_text::OsText;
-use pinfold_policy::{Refusal, Survey};
+use pinfold_policy::{FsCache, Refusal};
 use pinfold_protocol::{Context, DropHeld, Held, HeldDecided, HeldList, KeepHeld, ListHeld};
 use pinfold_workspace::HostFiles;
 
@@ -99,7 +99,7 @@ async fn with_case<T: Send + 'static>(
     let context = worker.context(context, workspace.as_ref());
     let finder = worker.clone();
     let site = blocking(move || {
-        Site::find(&finder, &context, workspace.as_ref(), &Survey::new(&HostFiles))
+        Site::find(&finder, &context, workspace.as_ref(), &FsCache::new(&HostFiles))
     })
     .await?;
     for session in worker.sessions.running() {
@@ -113,7 +113,7 @@ async fn with_case<T: Send + 'static>(
 
 impl Case {
     fn open(worker: &Worker, site: Site) -> Result<Self, Refusal> {
-        let store = site.store(worker, &Survey::new(&HostFiles));
+        let store = site.store(worker, &FsCache::new(&HostFiles));
         let refusal = |error| site.repository.refusal(error);
         let (mut held, lost) =
             HeldChanges::recover(&site.repository.directory, &site.workspace.directories())

@@ -7,7 +7,7 @@ use pinfold_egress::Publication;
 use pinfold_policy::network::{HostRule, Mode};
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::profile::{Catalog, PROJECT_FILE, Project};
-use pinfold_policy::{Demand, Refusal, Survey};
+use pinfold_policy::{CeilingRequest, FsCache, Refusal};
 use pinfold_protocol::{Allow, Allowed, Context, Publish, Published, TrustProject, Trusted};
 use pinfold_workspace::HostFiles;
 
@@ -59,11 +59,11 @@ fn allow_later(
     context: &Context,
     rule: HostRule,
 ) -> Result<(OsText, Vec<String>), Refusal> {
-    let survey = Survey::new(&HostFiles);
-    let site = Site::find(worker, context, None, &survey)?;
+    let fs_cache = FsCache::new(&HostFiles);
+    let site = Site::find(worker, context, None, &fs_cache)?;
     let root = OsText::from(site.workspace.root());
     let grant = Grant::Host { host: rule.to_string(), workspace: Some(root.clone()) };
-    let notices = grant_to(&site, worker, &demand_for(&rule), grant, &survey)?;
+    let notices = grant_to(&site, worker, &demand_for(&rule), grant, &fs_cache)?;
     site.repository
         .remember(|memory| memory.allowed_hosts.insert(rule))
         .map_err(|error| site.repository.refusal(error))?;
@@ -74,15 +74,15 @@ fn allow_later(
 fn grant_to(
     site: &Site,
     worker: &Worker,
-    demand: &Demand,
+    demand: &CeilingRequest,
     grant: Grant,
-    survey: &Survey<'_>,
+    fs_cache: &FsCache<'_>,
 ) -> Result<Vec<String>, Refusal> {
-    let auditor = &site.store(worker, survey).auditor;
+    let auditor = &site.store(worker, fs_cache).auditor;
     let audit = |refusal: &Refusal| {
         auditor.report(worker.keeper, None, What::Denial { cause: refusal.cause.clone() })
     };
-    let reports = site.ceiling.judge(demand, &site.caller, survey).inspect_err(audit)?;
+    let reports = site.ceiling.judge(demand, &site.caller, fs_cache).inspect_err(audit)?;
     let notices =
         auditor.report_only(worker.keeper, None, reports.into_iter().map(|report| report.cause));
     auditor.commit(worker.keeper, None, What::Grant(grant)).map(|()| notices)
@@ -90,9 +90,9 @@ fn grant_to(
 
 /// Blocks.
 pub(super) fn trust(worker: &Worker, request: TrustProject) -> Result<Trusted, Refusal> {
-    let (survey, context) =
-        (Survey::new(&HostFiles), worker.context(request.context, request.workspace.as_ref()));
-    let site = Site::find(worker, &context, request.workspace.as_ref(), &survey)?;
+    let (fs_cache, context) =
+        (FsCache::new(&HostFiles), worker.context(request.context, request.workspace.as_ref()));
+    let site = Site::find(worker, &context, request.workspace.as_ref(), &fs_cache)?;
     let (root, state) = (site.workspace.root(), |error| site.repository.refusal(error));
     let mut trusted = Trusted {
         path: root.join(PROJECT_FILE).as_path().into(),
@@ -107,7 +107,7 @@ pub(super) fn trust(worker: &Worker, request: TrustProject) -> Result<Trusted, R
             .map(|()| trusted)
             .map_err(state);
     }
-    let mut project = Project::read(root, &site.caller, &survey)?.ok_or_else(|| {
+    let mut project = Project::read(root, &site.caller, &fs_cache)?.ok_or_else(|| {
         Refusal::new(
             format!("{} has no {PROJECT_FILE}", site.caller.show(root)),
             "run this in a project that has one",
@@ -118,15 +118,15 @@ pub(super) fn trust(worker: &Worker, request: TrustProject) -> Result<Trusted, R
     trusted.notices = grant_to(
         &site,
         worker,
-        &Demand { project_trust: true, ..Demand::default() },
+        &CeilingRequest { project_trust: true, ..CeilingRequest::default() },
         grant,
-        &survey,
+        &fs_cache,
     )?;
     site.repository.remember(|memory| memory.trusted.insert(sha256.clone())).map_err(state)?;
-    let base = Catalog::profiles(&site.caller, &survey).load(Path::new("base"))?;
+    let base = Catalog::profiles(&site.caller, &fs_cache).load(Path::new("base"))?;
     Ok(Trusted {
         sha256: Some(sha256),
-        loosens: project.tighten_only(&base, &site.ceiling, root, &site.caller, &survey),
+        loosens: project.tighten_only(&base, &site.ceiling, root, &site.caller, &fs_cache),
         ..trusted
     })
 }
@@ -155,7 +155,7 @@ pub(super) async fn publish(worker: &Arc<Worker>, request: Publish) -> Result<Pu
         .iter()
         .filter_map(|listener| Some(listener.local_addr().ok()?.to_string()))
         .collect();
-    let demand = Demand { publishes: true, ..Demand::default() };
+    let demand = CeilingRequest { publishes: true, ..CeilingRequest::default() };
     let notices =
         session.grant(worker, demand, Grant::Published { addresses: addresses.clone() }).await?;
     (session.egress.publish(listeners))

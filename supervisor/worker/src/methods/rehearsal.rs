@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 
 use pinfold_claude::rehearsal;
 use pinfold_policy::os_text::OsText;
-use pinfold_policy::{Refusal, Span, Survey};
+use pinfold_policy::{FsCache, Refusal, Span};
 use pinfold_protocol::frame::Kind;
 use pinfold_protocol::{Check, Context, CreateSession, Options};
 use pinfold_workspace::HostFiles;
@@ -61,7 +61,7 @@ pub(super) async fn rehearse(
 
     let (finder, asked) = (worker.clone(), context.clone());
     let site =
-        blocking(move || Site::of(&finder, &asked, &options(), &Survey::new(&HostFiles))).await?;
+        blocking(move || Site::of(&finder, &asked, &options(), &FsCache::new(&HostFiles))).await?;
     let workspace = site.workspace.root().to_owned();
     lay_traps(&workspace).map_err(failed)?;
     // None of the user's own credentials or settings.

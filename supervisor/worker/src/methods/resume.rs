@@ -5,7 +5,7 @@
 use std::path::Path;
 
 use pinfold_policy::profile::{Catalog, LayerSource};
-use pinfold_policy::{Refusal, Survey, printable};
+use pinfold_policy::{FsCache, Refusal, printable};
 use pinfold_protocol::Context;
 use pinfold_workspace::HostFiles;
 
@@ -20,10 +20,10 @@ pub(super) fn check(
     earlier: &Start,
     keeps_manifest: bool,
 ) -> Result<Vec<LayerSource>, Refusal> {
-    let survey = Survey::new(&HostFiles);
-    require_real("workspace", Path::new(&earlier.workspace.0), &survey)?;
+    let fs_cache = FsCache::new(&HostFiles);
+    require_real("workspace", Path::new(&earlier.workspace.0), &fs_cache)?;
     if keeps_manifest && let Some(manifest) = &earlier.manifest {
-        require_real("manifest", Path::new(&manifest.path.0), &survey)?;
+        require_real("manifest", Path::new(&manifest.path.0), &fs_cache)?;
     }
     if !earlier.profile_sources.is_empty() || !Catalog::is_path(&earlier.profile) {
         return Ok(earlier.profile_sources.clone());
@@ -44,8 +44,8 @@ pub(super) fn check(
     if !typed.is_absolute() && !typed.starts_with("~") {
         return Err(unknown("a relative path"));
     }
-    let caller = worker.caller(&worker.context(context, None), &survey)?;
-    let found = survey.resolve(&caller.absolute(typed, Path::new("/")));
+    let caller = worker.caller(&worker.context(context, None), &fs_cache)?;
+    let found = fs_cache.resolve(&caller.absolute(typed, Path::new("/")));
     if found.is_ok_and(|found| !found.hops.is_empty()) {
         return Err(unknown("and a link on that path may lead elsewhere by now"));
     }
@@ -53,8 +53,8 @@ pub(super) fn check(
 }
 
 /// `recorded` was a real path when it was recorded.
-fn require_real(what: &str, recorded: &Path, survey: &Survey<'_>) -> Result<(), Refusal> {
-    if survey.locate(recorded) == recorded {
+fn require_real(what: &str, recorded: &Path, fs_cache: &FsCache<'_>) -> Result<(), Refusal> {
+    if fs_cache.locate(recorded) == recorded {
         return Ok(());
     }
     let shown = printable(&recorded.to_string_lossy());

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use pinfold_changes::review::{self, ApplyError, Request, Review};
 use pinfold_policy::os_text::OsText;
-use pinfold_policy::{Caller, Refusal, Survey, printable};
+use pinfold_policy::{Caller, FsCache, Refusal, printable};
 use pinfold_protocol::{
     Applied, Apply, Bulk, Commit, Context, Diff, Discard, Discarded, FileChange, GetDiff,
 };
@@ -41,7 +41,7 @@ impl Case {
         let (finder, given, name) = (worker.clone(), context.clone(), wanted.to_owned());
         let (store, caller, waiting) = blocking(move || {
             let store = finder.store(given.as_ref())?;
-            let caller = finder.caller(&finder.context(given, None), &Survey::new(&HostFiles))?;
+            let caller = finder.caller(&finder.context(given, None), &FsCache::new(&HostFiles))?;
             // A name may be in use in several projects, and by later sessions that were not reviews.
             let mut waiting = store.waiting_reviews(&name, &caller.directory);
             waiting.sort_by_key(|(_, review)| !caller.directory.starts_with(review.workspace()));

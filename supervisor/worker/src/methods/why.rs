@@ -4,7 +4,9 @@ use std::path::Path;
 
 use pinfold_egress::USUAL_PORTS;
 use pinfold_policy::network::{Destination, HostRule, Mode, Network};
-use pinfold_policy::{Access, Content, Demand, Entry, Origin, Refusal, Role, Survey, printable};
+use pinfold_policy::{
+    Access, CeilingRequest, Content, Entry, FsCache, Origin, Refusal, Role, printable,
+};
 use pinfold_protocol::{Failure, Verdict, Why};
 use pinfold_workspace::{HostFiles, Workspace};
 
@@ -13,15 +15,15 @@ use crate::blueprint::{Blueprint, Site};
 use crate::session::demand_for;
 
 pub(super) fn explain(worker: &Worker, question: Why) -> Result<Verdict, Failure> {
-    let survey = Survey::new(&HostFiles);
+    let fs_cache = FsCache::new(&HostFiles);
     let context = worker.context(question.context, question.options.workspace.as_ref());
-    let site = Site::of(worker, &context, &question.options, &survey)?;
+    let site = Site::of(worker, &context, &question.options, &fs_cache)?;
     let memory = site.repository.recall().map_err(|error| site.repository.refusal(error))?;
-    let mut blueprint = Blueprint::draw(&site, &question.options, &[], &[], &memory, &survey)?;
+    let mut blueprint = Blueprint::draw(&site, &question.options, &[], &[], &memory, &fs_cache)?;
     if !crate::seatbelt::IS_USED {
         Workspace::unprotect_hooks(&mut blueprint.view);
     }
-    site.ceiling.judge(&blueprint.demand, &site.caller, &survey)?;
+    site.ceiling.judge(&blueprint.demand, &site.caller, &fs_cache)?;
 
     let (text, typed) = (question.subject.0.to_string_lossy(), Path::new(&question.subject.0));
     let path = site.caller.absolute(typed, &site.caller.directory);
@@ -29,16 +31,16 @@ pub(super) fn explain(worker: &Worker, question: Why) -> Result<Verdict, Failure
         text.starts_with(['.', '~']) || text.contains('/') || !text.contains(['.', ':']);
     if !text.contains("://")
         && text != "localhost"
-        && (spelt_as_path || survey.status(&path).is_ok())
+        && (spelt_as_path || fs_cache.status(&path).is_ok())
     {
-        let mut verdict = about_path(&path, &blueprint.view, &site, &survey);
-        let scope = blueprint.scope(&site, &survey);
-        if verdict.access.as_deref() == Some("write") && scope.lists(&survey.locate(&path)) {
+        let mut verdict = about_path(&path, &blueprint.view, &site, &fs_cache);
+        let scope = blueprint.scope(&site, &fs_cache);
+        if verdict.access.as_deref() == Some("write") && scope.lists(&fs_cache.locate(&path)) {
             verdict.reason += "; it runs outside, so a change that could run something is held";
         }
-        Ok(crate::seatbelt::qualify(verdict, &path, &blueprint, &site, &survey)?)
+        Ok(crate::seatbelt::qualify(verdict, &path, &blueprint, &site, &fs_cache)?)
     } else {
-        let verdict = about_host(&text, &blueprint.egress.network, &site, &survey)?;
+        let verdict = about_host(&text, &blueprint.egress.network, &site, &fs_cache)?;
         let is_model = blueprint
             .profile
             .routes()
@@ -60,16 +62,18 @@ pub(super) fn explain(worker: &Worker, question: Why) -> Result<Verdict, Failure
     }
 }
 
-fn about_path(path: &Path, view: &[Entry], site: &Site, survey: &Survey<'_>) -> Verdict {
-    let real = survey.locate(path);
+fn about_path(path: &Path, view: &[Entry], site: &Site, fs_cache: &FsCache<'_>) -> Verdict {
+    let real = fs_cache.locate(path);
     let shown = site.caller.show(&real);
     let deciding = |path: &Path| view.iter().rfind(|entry| path.starts_with(&entry.at));
     // A copy stands where the link to the original is.
     let copy = deciding(path).filter(|entry| matches!(entry.content, Content::Text(_)));
-    let demand =
-        Demand { paths: vec![(real.clone(), Origin::Option("--read"))], ..Demand::default() };
+    let demand = CeilingRequest {
+        paths: vec![(real.clone(), Origin::Option("--read"))],
+        ..CeilingRequest::default()
+    };
     let objection =
-        site.ceiling.judge(&demand, &site.caller, survey).err().map(|refusal| refusal.cause);
+        site.ceiling.judge(&demand, &site.caller, fs_cache).err().map(|refusal| refusal.cause);
     let grant = |option: &str| match objection.as_deref().or(site.places.objection_to_grant(&real))
     {
         Some(why) => format!("nothing can grant it: {why}"),
@@ -118,7 +122,7 @@ fn about_host(
     text: &str,
     network: &Network,
     site: &Site,
-    survey: &Survey<'_>,
+    fs_cache: &FsCache<'_>,
 ) -> Result<Verdict, Refusal> {
     let (scheme, rest) = text.trim().split_once("://").unwrap_or(("", text.trim()));
     let authority =
@@ -158,7 +162,7 @@ fn about_host(
             Some(format!("--allow-host {rule}, or pinfold allow --always {rule}")),
         ),
     };
-    let objection = site.ceiling.judge(&demand_for(&rule), &site.caller, survey).err();
+    let objection = site.ceiling.judge(&demand_for(&rule), &site.caller, fs_cache).err();
     let fix =
         fix.map(|fix| objection.map_or(fix, |refusal| format!("nothing can: {}", refusal.cause)));
     Ok(Verdict {

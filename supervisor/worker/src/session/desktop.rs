@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
-use pinfold_policy::{Access, Caller, Entry, Role, SUPPLIED, Survey, Variables};
+use pinfold_policy::{Access, Caller, Entry, FsCache, Role, SUPPLIED, Variables};
 use pinfold_protocol::desktop::PROGRAMS;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
@@ -46,10 +46,10 @@ const MOST_DECLINED: u32 = 3;
 pub(super) fn furnish(
     blueprint: &mut Blueprint,
     caller: &Caller,
-    survey: &Survey<'_>,
+    fs_cache: &FsCache<'_>,
 ) -> Option<Variables> {
     caller.variable("WAYLAND_DISPLAY").or(caller.variable("DISPLAY"))?;
-    let (program, directory) = (own_program(survey).ok()?, Path::new(SUPPLIED).join("desktop"));
+    let (program, directory) = (own_program(fs_cache).ok()?, Path::new(SUPPLIED).join("desktop"));
     let role = if program.real.starts_with(&caller.home) { Role::Personal } else { Role::System };
     blueprint.view.extend(
         PROGRAMS.map(|name| Entry::showing(&directory.join(name), &program, Access::Read, role)),

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 
 use pinfold_policy::network::Mode;
-use pinfold_policy::{Config, Demand, Refusal, Streams, Survey};
+use pinfold_policy::{CeilingRequest, Config, FsCache, Refusal, Streams};
 use pinfold_protocol::{Failure, Run};
 use pinfold_sandbox::{HeadStart, Launcher};
 
@@ -36,18 +36,18 @@ impl Draft {
     pub(super) fn draw(
         worker: &Worker,
         mut request: Request,
-        survey: &Survey<'_>,
+        fs_cache: &FsCache<'_>,
     ) -> Result<Self, Failure> {
         let Run { context, options, command, streams, name, .. } = &mut request.run;
         if command.is_empty() {
             return Err(Refusal::new("there is no command to run", "give one after --").into());
         }
         let head_start = worker.launcher.as_deref().map(Launcher::head_start).unwrap_or_default();
-        let find_site = || Site::of(worker, context, options, survey);
+        let find_site = || Site::of(worker, context, options, fs_cache);
         let mut site = find_site()?;
-        let store = site.store(worker, survey);
+        let store = site.store(worker, fs_cache);
         if guarding::recover(worker, &site, &store)? {
-            survey.forget();
+            fs_cache.invalidate();
             site = find_site()?;
         }
         if request.review_of.is_none() {
@@ -60,14 +60,14 @@ impl Draft {
         let home = site.repository.open_home().map_err(state)?;
         site.repository.follow_renames().map_err(state)?;
         // It may have been made just now.
-        if survey.resolve(&site.repository.home()).is_err() {
-            survey.forget();
+        if fs_cache.resolve(&site.repository.home()).is_err() {
+            fs_cache.invalidate();
         }
         let memory = site.repository.recall().map_err(state)?;
-        let config = Config::load(&site.caller, survey)?;
+        let config = Config::load(&site.caller, fs_cache)?;
 
         let mut blueprint =
-            Blueprint::draw(&site, options, &request.passed, command, &memory, survey)?;
+            Blueprint::draw(&site, options, &request.passed, command, &memory, fs_cache)?;
         if request.needs_claude && !blueprint.runs_claude {
             let fix = "use a profile that extends `claude`; or give a command, and no model";
             return Err(Refusal::new(
@@ -87,9 +87,9 @@ impl Draft {
             site.ceiling.minds_the_count(),
             |sessions| {
                 site.ceiling.judge(
-                    &Demand { sessions, ..blueprint.demand.clone() },
+                    &CeilingRequest { sessions, ..blueprint.demand.clone() },
                     &site.caller,
-                    survey,
+                    fs_cache,
                 )
             },
         )?;
@@ -106,7 +106,7 @@ impl Draft {
         if let Some(first_run) = blueprint.first_run.take() {
             let key = blueprint.variables.get(OsStr::new(API_KEY)).and_then(|key| key.to_str());
             let vouched =
-                options.unattended && config.trusts(site.workspace.root(), &site.caller, survey);
+                options.unattended && config.trusts(site.workspace.root(), &site.caller, fs_cache);
             is_trusted = first_run.apply(&home, key, vouched).map_err(state)?;
         }
         let may_stall = !is_trusted

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use pinfold_policy::os_text::OsText;
-use pinfold_policy::{Command, Demand, Origin, Refusal, Survey};
+use pinfold_policy::{CeilingRequest, Command, FsCache, Origin, Refusal};
 use pinfold_protocol::{Exec, Failure, State};
 use pinfold_sandbox::{Order, Ready};
 use pinfold_workspace::HostFiles;
@@ -38,7 +38,7 @@ impl Session {
                 .allowed_since()
                 .into_iter()
                 .map(|rule| (rule, Origin::Option("pinfold allow")));
-            let demand = Demand {
+            let demand = CeilingRequest {
                 hosts: session.demand.hosts.iter().cloned().chain(hosts).collect(),
                 ..session.demand.clone()
             };
@@ -105,7 +105,7 @@ impl Session {
                 &command,
                 &self.plan,
                 &self.caller,
-                &Survey::new(&HostFiles),
+                &FsCache::new(&HostFiles),
             );
             self.ledger.record(What::ExecEnd {
                 number,

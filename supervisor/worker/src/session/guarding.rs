@@ -6,7 +6,7 @@ use std::io;
 
 use pinfold_changes::guard::{Author, Beginning, Guard, HeldChange, Report, add_mounts};
 use pinfold_claude::permissions;
-use pinfold_policy::{Refusal, Survey};
+use pinfold_policy::{FsCache, Refusal};
 
 use super::Session;
 use crate::audit::{Grant, What};
@@ -40,17 +40,17 @@ pub(super) fn begin(
     site: &Site,
     blueprint: &mut Blueprint,
     has_layers: bool,
-    survey: &Survey<'_>,
+    fs_cache: &FsCache<'_>,
 ) -> io::Result<Guard> {
     let Site { workspace, repository, .. } = site;
-    let scope = blueprint.scope(site, survey);
+    let scope = blueprint.scope(site, fs_cache);
     let Blueprint { view, profile, git, runs_claude, .. } = blueprint;
     let (guard, mounts) = Guard::begin(Beginning {
         repository: &repository.directory,
         id: id.as_str(),
         directories: workspace.directories(),
         scope,
-        layers: if has_layers { workspace.layers(view, profile, survey) } else { Vec::new() },
+        layers: if has_layers { workspace.layers(view, profile, fs_cache) } else { Vec::new() },
         // Claude saves its user's answers there, and only a layer shows that it was Claude.
         layer_to_make: runs_claude.then(|| workspace.root().join(".claude")),
         git: git.clone(),

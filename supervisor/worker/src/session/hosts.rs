@@ -7,7 +7,7 @@ use std::time::Duration;
 use pinfold_bus::Desktop;
 use pinfold_egress::Refused;
 use pinfold_policy::network::{Class, HostRule, Mode};
-use pinfold_policy::{Demand, Origin, Refusal};
+use pinfold_policy::{CeilingRequest, Origin, Refusal};
 
 use super::{Session, notices};
 use crate::audit::{Grant, What};
@@ -19,8 +19,11 @@ const UNTIL_THE_CONNECTION: Duration = Duration::from_millis(300);
 /// A session must not be able to bury the desktop.
 const MOST_NOTIFICATIONS: usize = 5;
 
-pub(crate) fn demand_for(rule: &HostRule) -> Demand {
-    Demand { hosts: vec![(rule.clone(), Origin::Option("pinfold allow"))], ..Demand::default() }
+pub(crate) fn demand_for(rule: &HostRule) -> CeilingRequest {
+    CeilingRequest {
+        hosts: vec![(rule.clone(), Origin::Option("pinfold allow"))],
+        ..CeilingRequest::default()
+    }
 }
 
 impl Session {
@@ -107,7 +110,7 @@ impl Session {
     pub(crate) async fn grant(
         self: &Arc<Self>,
         worker: &Arc<Worker>,
-        demand: Demand,
+        demand: CeilingRequest,
         grant: Grant,
     ) -> Result<Vec<String>, Refusal> {
         let (session, worker) = (self.clone(), worker.clone());
@@ -119,7 +122,11 @@ impl Session {
     }
 
     /// Blocks. Returns what a report-only policy has to say.
-    pub(super) fn judge(&self, worker: &Worker, demand: &Demand) -> Result<Vec<String>, Refusal> {
+    pub(super) fn judge(
+        &self,
+        worker: &Worker,
+        demand: &CeilingRequest,
+    ) -> Result<Vec<String>, Refusal> {
         let audit = |refusal: &Refusal| {
             self.ledger.report(What::Denial { cause: self.ledger.redact(&refusal.cause) })
         };

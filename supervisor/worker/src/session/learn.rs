@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use pinfold_policy::{Access, Lesson, Places, Refusal, Survey, Teacher};
+use pinfold_policy::{Access, FsCache, GrantSuggester, ProtectedPaths, Refusal, Suggestions};
 use pinfold_sandbox::Preparing;
 use pinfold_workspace::HostFiles;
 
@@ -18,7 +18,7 @@ pub(super) type Asked = Arc<Mutex<BTreeMap<PathBuf, Access>>>;
 
 pub(super) struct Pupil {
     pub(super) asked: Asked,
-    pub(super) places: Places,
+    pub(super) places: ProtectedPaths,
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -51,15 +51,16 @@ pub(super) fn watch(preparing: &Preparing<'_>, shown: Vec<PathBuf>) -> Result<As
 impl Pupil {
     /// The lines for a profile. Blocks.
     pub(super) fn report(&self, session: &Session) -> String {
-        let survey = Survey::new(&HostFiles);
-        let teacher = Teacher {
+        let fs_cache = FsCache::new(&HostFiles);
+        let teacher = GrantSuggester {
             plan: &session.plan,
             workspace: &session.workspace,
             caller: &session.caller,
             places: &self.places,
-            survey: &survey,
+            fs_cache: &fs_cache,
         };
-        let Lesson { grants, withheld } = teacher.lesson(std::mem::take(&mut lock(&self.asked)));
+        let Suggestions { grants, withheld } =
+            teacher.lesson(std::mem::take(&mut lock(&self.asked)));
         let paths = |wanted: Access| {
             grants
                 .iter()

@@ -28,7 +28,7 @@ use pinfold_claude::Conversation;
 use pinfold_egress::Egress;
 use pinfold_policy::network::HostRule;
 use pinfold_policy::registries::Registry;
-use pinfold_policy::{Caller, Demand, Limits, Plan, Refusal, Variables};
+use pinfold_policy::{Caller, CeilingRequest, Limits, Plan, Refusal, Variables};
 use pinfold_protocol::{Failure, Run, Running};
 use pinfold_sandbox::{Limiter, Order};
 use pinfold_workspace::IndexWatch;
@@ -80,7 +80,7 @@ pub(crate) struct Session {
     pub(crate) caller: Caller,
     /// It keeps the plan that it started with.
     pub(crate) plan: Arc<Plan>,
-    demand: Demand,
+    demand: CeilingRequest,
     limits: Limits,
     limiter: Mutex<Option<Limiter>>,
     reached: Mutex<BTreeSet<&'static str>>,

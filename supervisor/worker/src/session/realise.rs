@@ -12,7 +12,7 @@ use std::sync::Arc;
 use pinfold_changes::guard::Guard;
 use pinfold_egress::{Egress, Settings};
 use pinfold_policy::{
-    Caller, Command, Content, Limits, Listener, Plan, Refusal, Role, Survey, printable,
+    Caller, Command, Content, FsCache, Limits, Listener, Plan, Refusal, Role, printable,
 };
 use pinfold_protocol::{Failure, State, desktop};
 use pinfold_sandbox::{Init, LaunchError, Launcher, Limiter, Program, Ready};
@@ -104,7 +104,7 @@ impl Draft {
         let (record, program_sha256) = self.put_on_record(&ledger, plan, enforced, program)?;
         if let Err(error) = confined.init.go(Some(guard.session_file())) {
             let failure =
-                explain(error, &plan.command, plan, &site.caller, &Survey::new(&HostFiles));
+                explain(error, &plan.command, plan, &site.caller, &FsCache::new(&HostFiles));
             let end = End::now(State::Exited, Some(failure.status()), Some(transcript.finish()));
             ledger.close(Record { end: Some(end), ..record });
             return Err(failure);
@@ -250,11 +250,11 @@ pub(super) fn explain(
     command: &Command,
     plan: &Plan,
     caller: &Caller,
-    survey: &Survey<'_>,
+    fs_cache: &FsCache<'_>,
 ) -> Failure {
     let LaunchError::Exec(number) = error else { return Refusal::from(error).into() };
     let typed = Path::new(&command.program.0);
-    let outside = survey.resolve(&command.directory.join(typed)).ok().filter(|found| {
+    let outside = fs_cache.resolve(&command.directory.join(typed)).ok().filter(|found| {
         let shown = plan.entry_for(&found.real).map(|entry| &entry.content);
         typed.components().count() > 1
             && !matches!(shown, Some(Content::Host(bind)) if bind.role != Role::Home)

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use pinfold_egress::PROXY;
 use pinfold_policy::network::Mode;
 use pinfold_policy::seatbelt::Seatbelt;
-use pinfold_policy::{Access, Content, Entry, Reduced, Reduction, Refusal, SUPPLIED, Survey};
+use pinfold_policy::{Access, Content, Entry, FsCache, Reduced, Reduction, Refusal, SUPPLIED};
 use pinfold_sys::Directory;
 use rustix::fs::{AtFlags, FileType};
 
@@ -45,7 +45,7 @@ pub(super) fn lay_out(
     site: &Site,
     id: &SessionId,
     store: &Store,
-    survey: &Survey<'_>,
+    fs_cache: &FsCache<'_>,
 ) -> Result<LaidOut, Refusal> {
     if let Some(feature) = blueprint.needs_mounts {
         return Err(Refusal::new(
@@ -73,7 +73,7 @@ pub(super) fn lay_out(
 
     let (scratch, home) = (scratch_of(directories(id)), site.repository.home());
     let (temporary, supplied) = (apart.unwrap_or_else(|| own.join("tmp")), own.join("supplied"));
-    let (reduction, mut seatbelt) = reduce(blueprint, site, [&temporary, &supplied], survey)?;
+    let (reduction, mut seatbelt) = reduce(blueprint, site, [&temporary, &supplied], fs_cache)?;
     let moved = |text: &[u8]| replace(text, SUPPLIED.as_bytes(), supplied.as_os_str().as_bytes());
     blueprint.view = reduction.grants;
     // In a session with namespaces, these links would lead to themselves.
@@ -81,8 +81,8 @@ pub(super) fn lay_out(
     site.repository.remember(|memory| memory.mount_points.extend(made)).map_err(state)?;
     for (directory, access) in [(&temporary, Access::Write), (&supplied, Access::Read)] {
         std::fs::create_dir_all(directory).map_err(state)?;
-        survey.forget();
-        blueprint.view.push(Entry::private(&survey.resolve(directory).map_err(state)?, access));
+        fs_cache.invalidate();
+        blueprint.view.push(Entry::private(&fs_cache.resolve(directory).map_err(state)?, access));
     }
     for (root, items) in [(&home, reduction.at_home), (&supplied, reduction.supplied)] {
         items
@@ -133,10 +133,10 @@ fn reduce(
     blueprint: &mut Blueprint,
     site: &Site,
     own: [&Path; 2],
-    survey: &Survey<'_>,
+    fs_cache: &FsCache<'_>,
 ) -> Result<(Reduction, Option<Seatbelt>), Refusal> {
     if seatbelt::IS_USED {
-        let (mut seatbelt, grants) = seatbelt::draw(blueprint, site, own, survey)?;
+        let (mut seatbelt, grants) = seatbelt::draw(blueprint, site, own, fs_cache)?;
         let ports = blueprint.publications.drain(..).map(|wanted| seatbelt::port(&wanted));
         seatbelt.ports = ports.collect::<Result<_, _>>()?;
         return Ok((Reduction::with_grants(&blueprint.view, grants), Some(seatbelt)));
@@ -145,7 +145,7 @@ fn reduce(
         return Err(no_ports());
     }
     let is_root = site.caller.account.uid == 0;
-    Ok((Reduction::of(&blueprint.view, is_root, &site.places, survey)?, None))
+    Ok((Reduction::of(&blueprint.view, is_root, &site.places, fs_cache)?, None))
 }
 
 pub(super) fn no_ports() -> Refusal {

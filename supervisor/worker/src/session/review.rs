@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use pinfold_changes::guard::HeldChanges;
 use pinfold_changes::review::{Decided, Review, Taking};
-use pinfold_policy::{Caller, Command, Entry, Plan, Refusal, Survey};
+use pinfold_policy::{Caller, Command, Entry, FsCache, Plan, Refusal};
 use pinfold_sandbox::{Launcher, Preparing};
 use serde_json::json;
 
@@ -41,7 +41,7 @@ impl OpenReview {
         directory: PathBuf,
         site: &Site,
         blueprint: &mut Blueprint,
-        survey: &Survey<'_>,
+        fs_cache: &FsCache<'_>,
     ) -> Result<Self, Refusal> {
         let can_mount = |entry: Entry| {
             let command = Command { directory: "/".into(), ..Command::default() };
@@ -67,7 +67,7 @@ impl OpenReview {
         let taking = Taking {
             trees,
             repository: &site.repository.directory,
-            scope: blueprint.scope(site, survey),
+            scope: blueprint.scope(site, fs_cache),
             git: blueprint.git.clone(),
             held: &held.map_err(|error| site.repository.refusal(error))?,
             view: &blueprint.view,
@@ -94,7 +94,7 @@ impl OpenReview {
         first: &SessionId,
         site: &Site,
         blueprint: &mut Blueprint,
-        survey: &Survey<'_>,
+        fs_cache: &FsCache<'_>,
     ) -> Result<Self, Refusal> {
         let directory = store.review_of(first);
         let refuse = |why: &dyn std::fmt::Display, fix: &str| {
@@ -114,7 +114,7 @@ impl OpenReview {
                 &format!("finish that first: pinfold apply {first}"),
             ));
         }
-        review.widen(&blueprint.scope(site, survey)).map_err(failed)?;
+        review.widen(&blueprint.scope(site, fs_cache)).map_err(failed)?;
         review.redirect(&mut blueprint.view).map_err(failed)?;
         blueprint.notices.push(format!(
             "this session continues the review {first}, so its changes will wait too\n  it does not see what you have changed since that began"

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::profile::AgentKind;
-use pinfold_policy::{Command, Listener, Plan, Refusal, Survey};
+use pinfold_policy::{Command, FsCache, Listener, Plan, Refusal};
 use pinfold_protocol::{Failure, Running, desktop, gate};
 use pinfold_transcript::Secrets;
 use pinfold_workspace::{HostFiles, IndexWatch, Workspace};
@@ -23,9 +23,9 @@ use crate::records::SessionId;
 const DEFAULT_UMASK: u32 = 0o022;
 
 pub(super) fn start(worker: &Worker, request: Request) -> Result<(Session, Running), Failure> {
-    let (context, survey) = (request.run.context.clone(), Survey::new(&HostFiles));
+    let (context, fs_cache) = (request.run.context.clone(), FsCache::new(&HostFiles));
     let started =
-        Draft::draw(worker, request, &survey).and_then(|draft| launch(worker, draft, &survey));
+        Draft::draw(worker, request, &fs_cache).and_then(|draft| launch(worker, draft, &fs_cache));
     if let Err(Failure::Refused(refusal)) = &started
         && let Ok(store) = worker.store(Some(&context))
     {
@@ -39,7 +39,7 @@ pub(super) fn start(worker: &Worker, request: Request) -> Result<(Session, Runni
 fn launch(
     worker: &Worker,
     mut draft: Draft,
-    survey: &Survey<'_>,
+    fs_cache: &FsCache<'_>,
 ) -> Result<(Session, Running), Failure> {
     let launcher = worker.launcher.as_ref().map_err(Refusal::clone)?;
     let Draft { request: Request { run, review_of, .. }, site, memory, blueprint, store, .. } =
@@ -48,17 +48,22 @@ fn launch(
     let must_reduce = crate::seatbelt::IS_USED
         || (run.options.allow_reduced && launcher.lacks_namespaces().is_some());
     let laid_out =
-        must_reduce.then(|| reduce::lay_out(blueprint, site, &id, store, survey)).transpose()?;
+        must_reduce.then(|| reduce::lay_out(blueprint, site, &id, store, fs_cache)).transpose()?;
     let reduce::LaidOut { reduced, seatbelt, scratch, proxy } = laid_out.unwrap_or_default();
     if !must_reduce {
         Workspace::unprotect_hooks(&mut blueprint.view);
         pinfold_workspace::git::make_global_config_editable(&mut blueprint.view, &site.caller);
     }
     let mut review = match review_of {
-        Some(first) => Some(OpenReview::resume(store, first, site, blueprint, survey)?),
-        None if run.options.review => {
-            Some(OpenReview::take(worker, launcher, store.review_of(&id), site, blueprint, survey)?)
-        }
+        Some(first) => Some(OpenReview::resume(store, first, site, blueprint, fs_cache)?),
+        None if run.options.review => Some(OpenReview::take(
+            worker,
+            launcher,
+            store.review_of(&id),
+            site,
+            blueprint,
+            fs_cache,
+        )?),
         None => None,
     };
     let published = blueprint.publications.iter().map(|publication| publication.listen());
@@ -67,7 +72,7 @@ fn launch(
     let has_desktop =
         !must_reduce && !run.options.unattended && screen_size(&run.streams).is_some();
     let for_desktop =
-        has_desktop.then(|| super::desktop::furnish(blueprint, &site.caller, survey)).flatten();
+        has_desktop.then(|| super::desktop::furnish(blueprint, &site.caller, fs_cache)).flatten();
     blueprint.variables.insert("PINFOLD_SESSION".into(), id.as_str().into());
     let mut words = blueprint.command.iter().map(OsText::from);
     let command = Command {
@@ -84,7 +89,7 @@ fn launch(
         niceness: run.niceness.unwrap_or(0),
     };
     let has_layers = !must_reduce && review.is_none();
-    let guard = guarding::begin(worker, &id, site, blueprint, has_layers, survey)
+    let guard = guarding::begin(worker, &id, site, blueprint, has_layers, fs_cache)
         .map_err(|error| site.repository.refusal(error))?;
     let (view, mut listeners) = (std::mem::take(&mut blueprint.view), blueprint.egress.listeners());
     listeners.extend(blueprint.governance.as_ref().map(|_| Listener::Tcp(gate::ADDRESS)));

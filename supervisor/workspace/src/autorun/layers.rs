@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 
 use pinfold_policy::os_text;
 use pinfold_policy::profile::Profile;
-use pinfold_policy::{Access, Entry, Kind, Survey, Within};
+use pinfold_policy::{Access, Entry, FsCache, Kind, Within};
 use serde::{Deserialize, Serialize};
 
 use super::git_routes::is_only_for_hooks;
@@ -67,13 +67,13 @@ impl Workspace {
     }
 
     /// The layers that a session with this view could have. A directory is listed even if it is absent.
-    pub fn layers(&self, view: &[Entry], profile: &Profile, survey: &Survey<'_>) -> Vec<Layer> {
+    pub fn layers(&self, view: &[Entry], profile: &Profile, fs_cache: &FsCache<'_>) -> Vec<Layer> {
         let git = self.git_layout();
         let mut names: BTreeSet<PathBuf> = BTreeSet::new();
         for (pattern, _) in profile.each(|file| &file.autorun.files) {
             names.extend(pattern.relative().and_then(top_to_cover));
         }
-        names.extend(git.and_then(|git| hooks_at_the_top(git, survey)));
+        names.extend(git.and_then(|git| hooks_at_the_top(git, fs_cache)));
 
         let is_tracked = |name: &Path| {
             git.is_some_and(|git| {
@@ -81,7 +81,7 @@ impl Workspace {
                 index.incomplete || index.top_files.contains(name.as_os_str())
             })
         };
-        let kind_at = |path: &Path| survey.status(path).ok().map(|status| status.kind);
+        let kind_at = |path: &Path| fs_cache.status(path).ok().map(|status| status.kind);
         let mut layers = Vec::new();
         for name in names {
             let path = self.root().join(&name);
@@ -120,8 +120,8 @@ fn top_to_cover(listed: &Path) -> Option<PathBuf> {
     (top != ".git" && (is_a_tools || listed == top)).then(|| top.into())
 }
 
-fn hooks_at_the_top(git: &Layout, survey: &Survey<'_>) -> Option<PathBuf> {
-    let settings = config::parse(&survey.read(&git.common.real.join("config")).ok()?)?;
+fn hooks_at_the_top(git: &Layout, fs_cache: &FsCache<'_>) -> Option<PathBuf> {
+    let settings = config::parse(&fs_cache.read(&git.common.real.join("config")).ok()?)?;
     let setting = settings.iter().rfind(|setting| setting.is("core", "hookspath"))?;
     let path = as_path(setting.bytes());
     let path = path.strip_prefix(".").unwrap_or(path);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use pinfold_policy::os_text::{self, OsText};
 use pinfold_policy::profile::Profile;
-use pinfold_policy::{Access, Caller, Entry, Files, Identity, Kind, Role, Survey, Within};
+use pinfold_policy::{Access, Caller, Entry, Files, FsCache, Identity, Kind, Role, Within};
 use serde::{Deserialize, Serialize};
 
 use crate::git::personal;
@@ -57,7 +57,7 @@ impl Scope {
         profile: &Profile,
         caller: &Caller,
         ever_writable: &[PathBuf],
-        survey: &Survey<'_>,
+        fs_cache: &FsCache<'_>,
     ) -> Self {
         let mut trees = workspace.trees();
         let mut areas: Vec<Area> = Vec::new();
@@ -82,13 +82,13 @@ impl Scope {
         for (pattern, _) in profile.each(|file| &file.autorun.files) {
             match pattern.relative() {
                 Some(path) => listed.push(path.to_owned()),
-                None => elsewhere.extend(pattern.paths(caller, workspace.root(), survey)),
+                None => elsewhere.extend(pattern.paths(caller, workspace.root(), fs_cache)),
             }
         }
         let mut git_configs = personal::files(caller);
         git_configs.push("/etc/gitconfig".into());
 
-        let mut unguarded = vec![survey.locate(&caller.state_directory())];
+        let mut unguarded = vec![fs_cache.locate(&caller.state_directory())];
         unguarded.extend(ever_writable.iter().filter(|path| !trees.contains(path)).cloned());
 
         let texts = |paths: Vec<PathBuf>| paths.iter().map(OsText::from).collect();
@@ -174,11 +174,11 @@ impl Scope {
 
     /// Whether a path that git's `file` names may be one that a session can write and that is not guarded.
     pub(super) fn leads_to_unguarded(&self, file: &Path, named: &Path) -> bool {
-        let survey = Survey::new(&HostFiles);
+        let fs_cache = FsCache::new(&HostFiles);
         // Git starts a relative path at the top of a work tree, or in a bare repository.
         let starts = file.ancestors().skip(1).filter(|start| self.exposes(start));
         starts.chain([self.workspace()]).any(|start| {
-            let real = survey.locate(&start.join(named));
+            let real = fs_cache.locate(&start.join(named));
             !self.exposes(&real) && self.unguarded.iter().any(|place| real.is_within(&place.0))
         })
     }

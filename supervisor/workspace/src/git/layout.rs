@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pinfold_policy::{
-    Access, Bind, Content, Entry, Kind, Origin, Places, Plan, Resolved, Role, Survey, View,
+    Access, Bind, Content, Entry, FsCache, Kind, Origin, Plan, ProtectedPaths, Resolved, Role, View,
 };
 use pinfold_sys::Directory;
 
@@ -40,80 +40,83 @@ pub(crate) struct Layout {
 /// The error is one that does not.
 pub(crate) fn find(
     root: &Path,
-    places: &Places,
-    survey: &Survey<'_>,
+    places: &ProtectedPaths,
+    fs_cache: &FsCache<'_>,
 ) -> Result<Option<Layout>, PathBuf> {
-    let Ok(dot_git) = survey.resolve(&root.join(".git")) else { return Ok(None) };
+    let Ok(dot_git) = fs_cache.resolve(&root.join(".git")) else { return Ok(None) };
     let own = match dot_git.status.kind {
         Kind::Directory => Some(dot_git),
-        _ => (survey.read(&dot_git.real).ok())
-            .and_then(|content| survey.resolve(&root.join(pointer_in(&content)?)).ok()),
+        _ => (fs_cache.read(&dot_git.real).ok())
+            .and_then(|content| fs_cache.resolve(&root.join(pointer_in(&content)?)).ok()),
     };
     let Some(own) = own.filter(|own| own.status.kind == Kind::Directory) else { return Ok(None) };
 
-    let common = if own.real.starts_with(root) || is_submodule_of(root, &own.real, survey) {
+    let common = if own.real.starts_with(root) || is_submodule_of(root, &own.real, fs_cache) {
         Some(own.clone())
     } else {
-        common_of_linked(root, &own.real, survey)
+        common_of_linked(root, &own.real, fs_cache)
     };
     let common = common.filter(|common| places.objection_to_workspace(&common.real).is_none());
     let common = common.ok_or_else(|| own.real.clone())?;
-    let linked = linked_trees(&common.real.join("worktrees"), survey).unwrap_or_default();
+    let linked = linked_trees(&common.real.join("worktrees"), fs_cache).unwrap_or_default();
     Ok(Some(Layout { own, common, linked }))
 }
 
-fn is_submodule_of(root: &Path, git_directory: &Path, survey: &Survey<'_>) -> bool {
-    let settings = survey.read(&git_directory.join("config")).ok().and_then(|c| config::parse(&c));
+fn is_submodule_of(root: &Path, git_directory: &Path, fs_cache: &FsCache<'_>) -> bool {
+    let settings =
+        fs_cache.read(&git_directory.join("config")).ok().and_then(|c| config::parse(&c));
     let work_tree = settings.into_iter().flatten().rfind(|setting| setting.is("core", "worktree"));
-    work_tree.is_some_and(|path| survey.locate(&git_directory.join(as_path(path.bytes()))) == root)
+    work_tree
+        .is_some_and(|path| fs_cache.locate(&git_directory.join(as_path(path.bytes()))) == root)
 }
 
 /// Goes by where the directory really lies, not by what its `commondir` claims.
-fn common_of_linked(root: &Path, own: &Path, survey: &Survey<'_>) -> Option<Resolved> {
+fn common_of_linked(root: &Path, own: &Path, fs_cache: &FsCache<'_>) -> Option<Resolved> {
     let common = own.parent().filter(|parent| parent.ends_with("worktrees"))?.parent()?;
-    survey
+    fs_cache
         .status(&common.join("HEAD"))
-        .and_then(|_| survey.status(&common.join("objects")))
+        .and_then(|_| fs_cache.status(&common.join("objects")))
         .ok()?;
-    (tree_of(own, survey)? == root).then(|| survey.resolve(common).ok())?
+    (tree_of(own, fs_cache)? == root).then(|| fs_cache.resolve(common).ok())?
 }
 
-fn tree_of(linked: &Path, survey: &Survey<'_>) -> Option<PathBuf> {
-    let dot_git = linked.join(path_in(&survey.read(&linked.join("gitdir")).ok()?));
-    Some(survey.locate(dot_git.parent()?))
+fn tree_of(linked: &Path, fs_cache: &FsCache<'_>) -> Option<PathBuf> {
+    let dot_git = linked.join(path_in(&fs_cache.read(&linked.join("gitdir")).ok()?));
+    Some(fs_cache.locate(dot_git.parent()?))
 }
 
-fn linked_trees(worktrees: &Path, survey: &Survey<'_>) -> std::io::Result<Linked> {
+fn linked_trees(worktrees: &Path, fs_cache: &FsCache<'_>) -> std::io::Result<Linked> {
     LINKED.get(Directory::open(worktrees)?.as_fd(), || {
-        let listing = survey.list(worktrees);
-        let tree = |name: &OsString| Some((name.clone(), tree_of(&worktrees.join(name), survey)?));
+        let listing = fs_cache.list(worktrees);
+        let tree =
+            |name: &OsString| Some((name.clone(), tree_of(&worktrees.join(name), fs_cache)?));
         Ok(listing.iter().filter_map(|(name, _)| tree(name)).collect())
     })
 }
 
 /// A read-only mount for the git directory of each work tree outside `root` that `plan` lets a session write.
 pub fn unprotected_work_trees(plan: &Plan, root: &Path) -> Vec<Entry> {
-    let survey = Survey::new(&HostFiles);
+    let fs_cache = FsCache::new(&HostFiles);
     let is_writable = |path: &Path| {
         let bind = plan
             .entry_for(path)
             .and_then(|entry| entry.bind().filter(|bind| bind.source == entry.at));
         bind.is_some_and(|bind| bind.access == Access::Write)
     };
-    let own = survey
+    let own = fs_cache
         .read(&root.join(".git"))
         .ok()
         .and_then(|pointer| Some(root.join(pointer_in(&pointer)?)));
     let worktrees = own
-        .and_then(|own| Some(survey.locate(&own).parent()?.to_owned()))
+        .and_then(|own| Some(fs_cache.locate(&own).parent()?.to_owned()))
         .unwrap_or_else(|| root.join(".git/worktrees"));
     let protection = |name: &OsString| {
-        let found = survey
+        let found = fs_cache
             .resolve(&worktrees.join(name))
             .ok()
             .filter(|found| found.hops.is_empty() && is_writable(&found.real))?;
-        let tree = tree_of(&found.real, &survey).filter(|tree| !is_writable(tree))?;
-        let pointer = survey.read(&tree.join(".git")).ok()?;
+        let tree = tree_of(&found.real, &fs_cache).filter(|tree| !is_writable(tree))?;
+        let pointer = fs_cache.read(&tree.join(".git")).ok()?;
         let bind = Bind {
             source: found.real.clone(),
             identity: found.status.identity,
@@ -123,14 +126,14 @@ pub fn unprotected_work_trees(plan: &Plan, root: &Path) -> Vec<Entry> {
             pins: Vec::new(),
             layer: None,
         };
-        let points_back = survey.locate(&tree.join(pointer_in(&pointer)?)) == found.real;
+        let points_back = fs_cache.locate(&tree.join(pointer_in(&pointer)?)) == found.real;
         points_back.then(|| Entry {
             at: found.real,
             content: Content::Host(bind),
             origin: Some(OTHER_TREE),
         })
     };
-    survey.list(&worktrees).iter().filter_map(|(name, _)| protection(name)).collect()
+    fs_cache.list(&worktrees).iter().filter_map(|(name, _)| protection(name)).collect()
 }
 
 impl Layout {
@@ -139,11 +142,11 @@ impl Layout {
     }
 
     /// The other stores of objects that `git clone --shared` or `--reference` relies on.
-    pub(crate) fn alternates(&self, survey: &Survey<'_>) -> Vec<PathBuf> {
+    pub(crate) fn alternates(&self, fs_cache: &FsCache<'_>) -> Vec<PathBuf> {
         let objects = self.common.real.join("objects");
-        let listed = survey.read(&objects.join("info/alternates")).unwrap_or_default();
+        let listed = fs_cache.read(&objects.join("info/alternates")).unwrap_or_default();
         let lines = listed.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()).take(8);
-        let found = lines.filter_map(|line| survey.resolve(&objects.join(as_path(line))).ok());
+        let found = lines.filter_map(|line| fs_cache.resolve(&objects.join(as_path(line))).ok());
         found.map(|found| found.real).filter(|real| real.ends_with("objects")).collect()
     }
 
@@ -153,8 +156,8 @@ impl Layout {
     }
 
     pub(crate) fn add_to(&self, root: &Path, view: &mut View<'_>) {
-        let survey = view.survey;
-        let plain = |path: &Path| survey.resolve(path).ok().filter(|found| found.hops.is_empty());
+        let fs_cache = view.fs_cache;
+        let plain = |path: &Path| fs_cache.resolve(path).ok().filter(|found| found.hops.is_empty());
         if !self.common.real.starts_with(root) {
             view.add_work(&self.common, &Origin::Automatic("the workspace's git directory"));
         }

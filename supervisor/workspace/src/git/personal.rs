@@ -58,7 +58,7 @@ pub(crate) fn supply(view: &mut View<'_>, ssh_signing: bool, other_trees: bool) 
     let ignore = patterns.ignore_text(view);
 
     let inside = caller.home.join(".config/git");
-    view.offer_at(&inside.join("attributes"), &xdg(caller).join("attributes"), &ORIGIN);
+    view.show_if_safe_at(&inside.join("attributes"), &xdg(caller).join("attributes"), &ORIGIN);
     let mut config = config::render(&settings);
     config.extend(if other_trees { SPARE_OTHER_TREES } else { "" }.bytes());
     for (at, content) in [(caller.home.join(".gitconfig"), config), (inside.join("ignore"), ignore)]
@@ -123,13 +123,13 @@ impl Copy<'_, '_> {
                     continue;
                 }
                 ("core", "attributesfile") if is_absolute => {
-                    self.view.offer(&path, &ORIGIN);
+                    self.view.show_if_safe(&path, &ORIGIN);
                     self.patterns.attributes = path;
                 }
                 ("core", "hookspath") | ("commit", "template") | ("init", "templatedir")
                     if is_absolute =>
                 {
-                    self.view.offer(&path, &ORIGIN);
+                    self.view.show_if_safe(&path, &ORIGIN);
                 }
                 _ => {}
             }

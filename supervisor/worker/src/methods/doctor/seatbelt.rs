@@ -1,8 +1,8 @@
 //! What a Mac can enforce, found by trying it.
 
 use pinfold_policy::profile::Catalog;
-use pinfold_policy::seatbelt::{Grounds, Seatbelt};
-use pinfold_policy::{Caller, Plan, Reduced, Refusal, Survey};
+use pinfold_policy::seatbelt::{Inputs, Seatbelt};
+use pinfold_policy::{Caller, FsCache, Plan, Reduced, Refusal};
 use pinfold_protocol::Check;
 use pinfold_sandbox::Launcher;
 
@@ -11,8 +11,12 @@ use super::{check, limits, probe, ready, run};
 /// Fails unless the system can be read, the home cannot, and `/tmp` cannot be written.
 const PROBE: &str = r#"/bin/ls /usr/bin >/dev/null && ! /bin/ls "$0" && ! test -w /private/tmp"#;
 
-pub(super) fn confinement(launcher: &Launcher, caller: &Caller, survey: &Survey<'_>) -> Vec<Check> {
-    let tried = plan(caller, survey).and_then(|plan| Ok((ready(launcher, &plan)?, plan)));
+pub(super) fn confinement(
+    launcher: &Launcher,
+    caller: &Caller,
+    fs_cache: &FsCache<'_>,
+) -> Vec<Check> {
+    let tried = plan(caller, fs_cache).and_then(|plan| Ok((ready(launcher, &plan)?, plan)));
     let (first, plan) = match tried {
         Ok(both) => both,
         Err(refusal) => return vec![check("confinement", true, Err(refusal))],
@@ -25,13 +29,13 @@ pub(super) fn confinement(launcher: &Launcher, caller: &Caller, survey: &Survey<
 }
 
 /// It has every part that a session of Claude's has, so each is compiled.
-fn plan(caller: &Caller, survey: &Survey<'_>) -> Result<Plan, Refusal> {
-    let plan = probe(PROBE, caller, survey)?;
+fn plan(caller: &Caller, fs_cache: &FsCache<'_>) -> Result<Plan, Refusal> {
+    let plan = probe(PROBE, caller, fs_cache)?;
     // It is never made.
     let nowhere = &*crate::seatbelt::temporary(caller, "doctor");
-    let grounds = Grounds {
+    let inputs = Inputs {
         view: &plan.view,
-        profile: &Catalog::profiles(caller, survey).load("claude".as_ref())?,
+        profile: &Catalog::profiles(caller, fs_cache).load("claude".as_ref())?,
         caller,
         workspace: nowhere,
         start: nowhere,
@@ -39,7 +43,7 @@ fn plan(caller: &Caller, survey: &Survey<'_>) -> Result<Plan, Refusal> {
         temporary: nowhere,
         supplied: nowhere,
     };
-    let (mut seatbelt, view) = Seatbelt::draw(&grounds, survey)?;
+    let (mut seatbelt, view) = Seatbelt::draw(&inputs, fs_cache)?;
     seatbelt.proxy = Some(1);
     Ok(Plan { view, seatbelt: Some(seatbelt), reduced: Some(Reduced { proxy_port: 1 }), ..plan })
 }

@@ -14,7 +14,7 @@ mod watch;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use pinfold_policy::{Kind, Mask, Origin, SUPPLIED, Survey, View};
+use pinfold_policy::{FsCache, Kind, Mask, Origin, SUPPLIED, View};
 
 pub use self::watch::IndexWatch;
 use super::config::{self, Setting};
@@ -64,33 +64,33 @@ fn group_by_repository(masks: Vec<Mask>, workspace: &Path, view: &View<'_>) -> V
     for mask in masks {
         let mut above = mask.path.ancestors().skip(1).take_while(|path| view.shows(path));
         // The session may yet run `git init` in its workspace.
-        let work_tree =
-            above.find(|path| *path == workspace || view.survey.status(&path.join(".git")).is_ok());
+        let work_tree = above
+            .find(|path| *path == workspace || view.fs_cache.status(&path.join(".git")).is_ok());
         if let Some(work_tree) = work_tree {
             groups.entry(work_tree.into()).or_default().push(mask);
         }
     }
     let repository = |(work_tree, masks): (PathBuf, Vec<Mask>)| Repository {
-        git_directory: git_directory_of(&work_tree, view.survey),
+        git_directory: git_directory_of(&work_tree, view.fs_cache),
         work_tree,
         masks,
     };
     groups.into_iter().map(repository).collect()
 }
 
-fn git_directory_of(work_tree: &Path, survey: &Survey<'_>) -> PathBuf {
+fn git_directory_of(work_tree: &Path, fs_cache: &FsCache<'_>) -> PathBuf {
     let dot_git = work_tree.join(".git");
-    let is_pointer = survey.resolve(&dot_git).is_ok_and(|found| found.status.kind == Kind::File);
-    let content = is_pointer.then(|| survey.read(&dot_git).ok()).flatten();
+    let is_pointer = fs_cache.resolve(&dot_git).is_ok_and(|found| found.status.kind == Kind::File);
+    let content = is_pointer.then(|| fs_cache.read(&dot_git).ok()).flatten();
     let pointed_at = content.as_deref().and_then(pointer_in).map(|path| work_tree.join(path));
-    survey.locate(&pointed_at.unwrap_or(dot_git))
+    fs_cache.locate(&pointed_at.unwrap_or(dot_git))
 }
 
 /// Returns the wrapper's directory. Where there is no git, a wrapper would make it seem installed.
 fn supply_wrapper(view: &mut View<'_>, repositories: &[Repository]) -> Option<PathBuf> {
     let usual = ["/usr/local/bin", "/usr/bin", "/bin"].map(PathBuf::from);
     let mut directories = view.caller.search_path().chain(usual);
-    directories.find(|directory| view.survey.resolve(&directory.join("git")).is_ok())?;
+    directories.find(|directory| view.fs_cache.resolve(&directory.join("git")).is_ok())?;
 
     let masks = repositories.iter().flat_map(|repository| &repository.masks);
     let script = include_str!("wrapper.sh");

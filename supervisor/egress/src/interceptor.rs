@@ -17,7 +17,7 @@ pub type Amendment = Box<dyn FnOnce(&[u8]) -> Option<Vec<u8>> + Send>;
 
 /// What is to be done to one request, and to its response.
 #[derive(Default)]
-pub struct Treatment {
+pub struct Hooks {
     pub request: Option<Amendment>,
     pub response: Option<Amendment>,
     /// It is shown each part of the response, and dropped after the last.
@@ -26,11 +26,11 @@ pub struct Treatment {
 
 pub type Meter = Box<dyn FnMut(&[u8]) + Send + Sync>;
 
-pub trait Lens: Send + Sync {
-    fn treatment(&self, path: &str) -> Treatment;
+pub trait Interceptor: Send + Sync {
+    fn treatment(&self, path: &str) -> Hooks;
 }
 
-impl Treatment {
+impl Hooks {
     /// A session gets only so many bodies held for it, and this one's turn lasts until its response comes.
     pub(crate) async fn turn(&mut self, gate: &Gate) -> Option<OwnedSemaphorePermit> {
         self.request.as_ref().or(self.response.as_ref()).map(drop)?;

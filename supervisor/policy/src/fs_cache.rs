@@ -77,18 +77,18 @@ pub struct Hop {
 }
 
 /// One launch's look at the host. It asks about each path once.
-pub struct Survey<'a> {
+pub struct FsCache<'a> {
     files: &'a dyn Files,
     seen: RefCell<HashMap<OsString, Result<Status, io::ErrorKind>>>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> FsCache<'a> {
     pub fn new(files: &'a dyn Files) -> Self {
         Self { files, seen: RefCell::new(HashMap::with_capacity(USUAL_PATHS)) }
     }
 
     /// For when pinfold has itself changed the host.
-    pub fn forget(&self) {
+    pub fn invalidate(&self) {
         self.seen.borrow_mut().clear();
     }
 

@@ -8,19 +8,19 @@ use crate::{Access, Bind, Content, Entry, Kind, Origin, Role, Within};
 
 impl View<'_> {
     /// The view, each entry after the one that encloses it.
-    pub fn settle(mut self) -> Vec<Entry> {
+    pub fn resolve(mut self) -> Vec<Entry> {
         self.hide_own_files();
         let never = self.hide_what_is_never_granted();
 
         let mut entries: Vec<Entry> = Vec::new();
-        for wish in std::mem::take(&mut self.wishes).into_values() {
-            let outer = entries.iter().rfind(|outer| wish.1.at.is_within(&outer.at));
+        for add_rule in std::mem::take(&mut self.rules).into_values() {
+            let outer = entries.iter().rfind(|outer| add_rule.1.at.is_within(&outer.at));
             // What a person named stays, to be refused. A wish that is dropped must not uncover it.
-            let hidden = never.get(&wish.1.at).map(|entry| (Rank::Restricted, entry.clone()));
+            let hidden = never.get(&add_rule.1.at).map(|entry| (Rank::Restricted, entry.clone()));
             let is_needed = |(rank, entry): &(Rank, Entry)| {
                 self.is_needed(*rank, entry, outer.map(|outer| &outer.content))
             };
-            if let Some((_, entry)) = [wish].into_iter().chain(hidden).find(is_needed) {
+            if let Some((_, entry)) = [add_rule].into_iter().chain(hidden).find(is_needed) {
                 // Renaming a directory above it would leave it unguarded in the next session.
                 self.pins.extend(entry.at.parent().map(Path::to_owned));
                 entries.push(entry);
@@ -35,8 +35,13 @@ impl View<'_> {
 
     pub(super) fn hide_own_files(&mut self) {
         let origin = Origin::Automatic("pinfold's own files");
-        for found in self.places.own().filter_map(|path| self.survey.resolve(path).ok()) {
-            self.wish(&found.real, Rank::Restricted, Content::Hidden(found.status.kind), &origin);
+        for found in self.places.own().filter_map(|path| self.fs_cache.resolve(path).ok()) {
+            self.add_rule(
+                &found.real,
+                Rank::Restricted,
+                Content::Hidden(found.status.kind),
+                &origin,
+            );
         }
     }
 
@@ -44,11 +49,11 @@ impl View<'_> {
     pub(super) fn hide_what_is_never_granted(&mut self) -> BTreeMap<PathBuf, Entry> {
         let mut hidden = BTreeMap::new();
         for (path, file) in &self.places.never {
-            let Ok(found) = self.survey.resolve(path) else { continue };
+            let Ok(found) = self.fs_cache.resolve(path) else { continue };
             let origin = Some(Origin::File(file.clone()));
             let entry =
                 Entry { at: path.clone(), content: Content::Hidden(found.status.kind), origin };
-            self.wishes.entry(path.clone()).or_insert((Rank::Restricted, entry.clone()));
+            self.rules.entry(path.clone()).or_insert((Rank::Restricted, entry.clone()));
             hidden.insert(path.clone(), entry);
         }
         hidden
@@ -80,10 +85,10 @@ impl View<'_> {
             // Only what exists can be covered: nothing is ever made in a directory of the host's.
             (Content::Text(_), Some(outer)) => {
                 (outer.role == Role::System || restricts)
-                    && self.survey.status(&entry.at).is_ok_and(|s| s.kind != Kind::Directory)
+                    && self.fs_cache.status(&entry.at).is_ok_and(|s| s.kind != Kind::Directory)
             }
             (Content::Scratch, Some(_)) => self
-                .survey
+                .fs_cache
                 .resolve(&entry.at)
                 .is_ok_and(|found| found.hops.is_empty() && found.status.kind == Kind::Directory),
             (Content::Host(_) | Content::Link(_) | Content::EditableText(_), Some(_)) => false,
