@@ -7,12 +7,12 @@ use serde_json::{Deserializer, Value};
 
 use crate::stream::Lines;
 
-pub const MESSAGES: &str = "/v1/messages";
-pub const SETTINGS: &str = "/api/claude_code/settings";
+pub(crate) const MESSAGES: &str = "/v1/messages";
+pub(crate) const SETTINGS: &str = "/api/claude_code/settings";
 
 /// An organisation's server-managed settings take the place of the files, hook and all, unless they
 /// say that the two are merged.
-pub fn merging_with_files(response: &[u8]) -> Option<Vec<u8>> {
+pub(crate) fn merging_with_files(response: &[u8]) -> Option<Vec<u8>> {
     let mut response: Value = serde_json::from_slice(response).ok()?;
     let settings =
         response.get_mut("settings")?.as_object_mut().filter(|settings| !settings.is_empty())?;
@@ -24,7 +24,7 @@ pub fn merging_with_files(response: &[u8]) -> Option<Vec<u8>> {
 
 /// A request without the MCP tools that are not `offered`. Only their servers know their names, so no
 /// setting could list them.
-pub fn without_mcp_tools(request: &[u8], offered: impl Fn(&str) -> bool) -> Option<Vec<u8>> {
+pub(crate) fn without_mcp_tools(request: &[u8], offered: impl Fn(&str) -> bool) -> Option<Vec<u8>> {
     let mut request = members(request)?;
     let mut tools: Vec<Value> = serde_json::from_slice(request.get("tools")?).ok()?;
     tools.retain(|tool| {
@@ -63,7 +63,7 @@ fn members(json: &[u8]) -> Option<BTreeMap<String, &[u8]>> {
 
 /// Counts the tokens of one streamed response: all but those that were read from the cache.
 #[derive(Default)]
-pub struct Tokens {
+pub(crate) struct Tokens {
     lines: Lines,
     /// Each report has the totals so far.
     totals: [u64; 3],
@@ -71,7 +71,7 @@ pub struct Tokens {
 
 impl Tokens {
     /// Returns how many more there are now.
-    pub fn read(&mut self, bytes: &[u8]) -> u64 {
+    pub(crate) fn read(&mut self, bytes: &[u8]) -> u64 {
         let mut more: u64 = 0;
         for (_, line) in self
             .lines

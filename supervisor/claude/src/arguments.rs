@@ -9,7 +9,7 @@ use crate::{Object, edit, merge};
 /// The caller's `arguments`, with Claude's own sandbox switched off. It cannot nest in ours, and a
 /// project that turned it on would make every command fail. The `added` settings hold unless the
 /// caller's own say otherwise.
-pub fn confined_arguments(mut arguments: Vec<OsString>, added: &Object) -> Vec<OsString> {
+pub(crate) fn confined_arguments(mut arguments: Vec<OsString>, added: &Object) -> Vec<OsString> {
     let switched_off = |own: Object| {
         let mut settings = added.clone();
         merge(&mut settings, own);
@@ -32,7 +32,7 @@ pub fn confined_arguments(mut arguments: Vec<OsString>, added: &Object) -> Vec<O
 
 /// What lets Claude start with nobody at its terminal. `has_mode` says that the user's settings choose
 /// a permission mode.
-pub fn unattended_arguments(
+pub(crate) fn unattended_arguments(
     own: &[OsString],
     has_mode: bool,
     settings: &mut Object,
@@ -49,7 +49,7 @@ pub fn unattended_arguments(
 }
 
 /// Whether Claude, with these arguments, would want a terminal.
-pub fn is_interactive(arguments: &[OsString]) -> bool {
+pub(crate) fn is_interactive(arguments: &[OsString]) -> bool {
     let mut options = arguments.iter().take_while(|argument| *argument != "--");
     !options.any(|option| option == "-p" || option == "--print")
 }

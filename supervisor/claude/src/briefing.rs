@@ -15,14 +15,14 @@ const REVIEWED: &str =
     " The workspace is a private copy, whose changes the user will review afterwards.";
 
 #[derive(Clone, Copy)]
-pub struct Briefing {
-    pub has_manifest: bool,
-    pub is_reviewed: bool,
+pub(crate) struct Briefing {
+    pub(crate) has_manifest: bool,
+    pub(crate) is_reviewed: bool,
 }
 
 impl Briefing {
     /// Claude takes only the last of its kind, so the caller's own gets it too. It takes none beside a file.
-    pub fn add_to(self, mut arguments: Vec<OsString>) -> Vec<OsString> {
+    pub(crate) fn add_to(self, mut arguments: Vec<OsString>) -> Vec<OsString> {
         let parts = [(true, CONFINED), (self.has_manifest, GOVERNED), (self.is_reviewed, REVIEWED)];
         let text: String =
             parts.into_iter().filter(|(is_so, _)| *is_so).map(|(_, part)| part).collect();

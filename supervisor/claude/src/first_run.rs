@@ -43,14 +43,14 @@ const TRUSTED: &str = "hasTrustDialogAccepted";
 const VOUCHED: &str = "pinfoldVouched";
 
 /// On Claude's screen while it asks.
-pub const TRUST_PROMPT: &str = "Yes, I trust this folder";
+pub(crate) const TRUST_PROMPT: &str = "Yes, I trust this folder";
 
 /// Claude's own lock is a directory. A session can hold it for ever, so we wait only this long.
 const LOCK: &str = ".claude.json.lock";
 const PATIENCE: (u32, Duration) = (100, Duration::from_millis(5));
 
 /// With nothing of the user's, it is for a tier.
-pub struct FirstRun(pub(crate) Option<Own>);
+pub(crate) struct FirstRun(pub(crate) Option<Own>);
 
 pub(crate) struct Own {
     preferences: Object,
@@ -76,7 +76,7 @@ impl Own {
 impl FirstRun {
     /// `home` is the private home, where an earlier session may have left anything at all.
     /// Returns whether Claude will take the workspace for trusted.
-    pub fn apply(
+    pub(crate) fn apply(
         &self,
         home: &Directory,
         stand_in_key: Option<&str>,

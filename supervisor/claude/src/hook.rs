@@ -29,20 +29,20 @@ const PINNED: [&str; 10] = [
     "CLAUDE_CODE_MOCK_REMOTE_SETTINGS",
 ];
 
-pub struct Hook<'a> {
+pub(crate) struct Hook<'a> {
     /// In the session.
-    pub program: &'a Path,
+    pub(crate) program: &'a Path,
     /// Longer than it ever waits by itself.
-    pub timeout: Duration,
+    pub(crate) timeout: Duration,
     /// Tools that the model is not to be offered.
-    pub absent: Vec<String>,
-    pub command_timeout: Option<Duration>,
+    pub(crate) absent: Vec<String>,
+    pub(crate) command_timeout: Option<Duration>,
 }
 
 impl Hook<'_> {
     /// Adds it beside the administrator's settings. The profile's own hooks become managed ones, since no
     /// other runs: one could change a call's input after the call was judged.
-    pub fn install(
+    pub(crate) fn install(
         &self,
         profile: &Claude,
         variables: &Variables,
@@ -113,29 +113,29 @@ fn check_that_files_count(profile: &Claude, view: &View<'_>) -> Result<(), Refus
 /// What Claude gives the hook.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Input {
+pub(crate) struct Input {
     hook_event_name: String,
     source: String,
     /// The conversation's.
-    pub session_id: Option<String>,
-    pub cwd: PathBuf,
-    pub tool_name: String,
-    pub tool_input: Value,
+    pub(crate) session_id: Option<String>,
+    pub(crate) cwd: PathBuf,
+    pub(crate) tool_name: String,
+    pub(crate) tool_input: Value,
 }
 
 impl Input {
-    pub fn is_start(&self) -> bool {
+    pub(crate) fn is_start(&self) -> bool {
         self.hook_event_name == "SessionStart"
     }
 
     /// Whether its conversation begins here, with nothing said.
-    pub fn is_new(&self) -> bool {
+    pub(crate) fn is_new(&self) -> bool {
         self.is_start() && ["startup", "clear"].contains(&self.source.as_str())
     }
 }
 
 /// What the hook prints. The model is told the reason of a denial.
-pub fn output(allowed: bool, reason: &str) -> Value {
+pub(crate) fn output(allowed: bool, reason: &str) -> Value {
     let decision = if allowed { "allow" } else { "deny" };
     json!({ "hookSpecificOutput": { "hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": reason } })
 }

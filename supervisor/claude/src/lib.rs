@@ -1,6 +1,9 @@
 //! All that pinfold knows of Claude Code: its flags, its settings, its login and its first run.
+//!
+//! The planner and the worker see it only as [`Claude`], through `pinfold-agent`.
 
-pub mod api;
+mod agent;
+mod api;
 mod arguments;
 mod briefing;
 mod conversation;
@@ -8,33 +11,27 @@ pub mod events;
 mod first_run;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-pub mod hook;
+mod hook;
+mod keychain;
 pub mod login;
 mod mcp;
-pub mod permissions;
-pub mod provision;
-pub mod rehearsal;
+mod mock_api;
+mod permissions;
+mod provision;
 mod scripts;
 mod settings;
 mod setup;
 pub mod stream;
-pub mod tier;
+mod tier;
 
-pub use arguments::{confined_arguments, is_interactive, unattended_arguments};
-pub use briefing::Briefing;
-pub use conversation::Conversation;
-pub use first_run::{FirstRun, TRUST_PROMPT};
-pub use settings::{HELPER_STAND_IN, PROVIDER_VARIABLES, is_harmless_limit};
-pub use setup::{Setup, Wanted};
-
+pub use agent::Claude;
 use serde_json::{Map, Value};
 
 type Object = Map<String, Value>;
 
 /// The object in a JSON file. Anything else is an empty one.
 fn object(bytes: &[u8]) -> Object {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    serde_json::from_slice(bytes).unwrap_or_default()
+    serde_json::from_str(&encoding_rs::UTF_8.decode_with_bom_removal(bytes).0).unwrap_or_default()
 }
 
 /// Changes the object at `key`, in the place of whatever else may be there.

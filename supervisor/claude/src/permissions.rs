@@ -17,12 +17,12 @@ const AT_THE_TOP: [&str; 2] = ["enabledMcpjsonServers", "disabledMcpjsonServers"
 const LARGEST_FILE: usize = 64 << 10;
 const MOST_REMEMBERED: usize = 2000;
 
-pub fn is_answers_file(path: &Path) -> bool {
+pub(crate) fn is_answers_file(path: &Path) -> bool {
     path.ends_with(".claude/settings.local.json")
 }
 
 /// The answers that `change` adds to `earlier`, if it does nothing else.
-pub fn added(earlier: &[u8], change: &[u8]) -> Option<Value> {
+pub(crate) fn added(earlier: &[u8], change: &[u8]) -> Option<Value> {
     if change.len() > LARGEST_FILE {
         return None;
     }
@@ -59,7 +59,7 @@ fn take_lists(earlier: &mut Object, change: &mut Object, keys: &[&str]) -> Optio
 }
 
 /// Adds `answers` to some settings, or to earlier answers.
-pub fn merge(settings: &mut Object, answers: &Value) {
+pub(crate) fn merge(settings: &mut Object, answers: &Value) {
     let add = |to: &mut Object, from: &Value, keys: &[&str]| {
         for (key, items) in keys.iter().filter_map(|key| Some((key, from[key].as_array()?))) {
             let room = MOST_REMEMBERED

@@ -18,7 +18,7 @@ const LISTS: [(&str, Option<&str>); 2] = [
 ];
 
 /// The arguments of each run of Claude that installs what is `wanted`, in order.
-pub fn steps(wanted: &Claude, marketplaces: &[OsString]) -> Vec<Vec<OsString>> {
+pub(crate) fn steps(wanted: &Claude, marketplaces: &[OsString]) -> Vec<Vec<OsString>> {
     let step = |words: &[&str], last: OsString| {
         words.iter().map(OsString::from).chain(["--".into(), last]).collect()
     };
@@ -58,7 +58,7 @@ pub(crate) fn show(directory: &Path, own: Option<&Path>, inside: &Path, view: &m
 }
 
 /// The settings that hold for this session alone.
-pub fn settings(wanted: &Claude) -> Object {
+pub(crate) fn settings(wanted: &Claude) -> Object {
     let mut settings = Object::new();
     for plugin in wanted.enable_plugins.iter().chain(&wanted.channels) {
         edit(&mut settings, "enabledPlugins", |enabled| {
@@ -69,12 +69,12 @@ pub fn settings(wanted: &Claude) -> Object {
     settings
 }
 
-pub fn arguments(wanted: &Claude) -> impl Iterator<Item = OsString> {
+pub(crate) fn arguments(wanted: &Claude) -> impl Iterator<Item = OsString> {
     wanted.channels.iter().map(|plugin| format!("--channels=plugin:{plugin}").into())
 }
 
 /// The profile's managed settings. An administrator's own take their place, key by key.
-pub fn managed_settings(wanted: &Claude) -> Object {
+pub(crate) fn managed_settings(wanted: &Claude) -> Object {
     let mut settings = json!(wanted.managed_settings).as_object().cloned().unwrap_or_default();
     for (plugin, marketplace) in wanted.channels.iter().map(|channel| channel.parts()) {
         settings.entry("channelsEnabled").or_insert(true.into());

@@ -9,10 +9,10 @@ use serde_json::Value;
 use crate::{Object, object, scripts};
 
 /// What Claude's `apiKeyHelper` prints inside a session.
-pub const HELPER_STAND_IN: &str = "sk-ant-api03-pinfold-stand-in-for-a-helper";
+pub(crate) const HELPER_STAND_IN: &str = "sk-ant-api03-pinfold-stand-in-for-a-helper";
 
 /// Each sends Claude to a cloud provider, and not to Anthropic's API.
-pub const PROVIDER_VARIABLES: [&str; 3] =
+pub(crate) const PROVIDER_VARIABLES: [&str; 3] =
     ["CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"];
 
 const KEY_HELPER: &str = "apiKeyHelper";
@@ -22,7 +22,7 @@ const CREDENTIAL_COMMANDS: [&str; 4] =
     ["awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "otelHeadersHelper"];
 
 /// A number of tokens is no credential, whatever its name suggests.
-pub fn is_harmless_limit(name: &str, value: &str) -> bool {
+pub(crate) fn is_harmless_limit(name: &str, value: &str) -> bool {
     name.contains("MAX_") && name.ends_with("_TOKENS") && value.parse::<u32>().is_ok()
 }
 

@@ -6,10 +6,10 @@ use pinfold_policy::profile::Claude;
 use pinfold_policy::{Kind, Origin, View};
 use serde_json::Value;
 
-use crate::first_run::Own;
+use crate::first_run::{FirstRun, Own};
 use crate::login::Login;
 use crate::settings::Settings;
-use crate::{FirstRun, Object, mcp, object, permissions, provision};
+use crate::{Object, mcp, object, permissions, provision};
 
 const ORIGIN: Origin = Origin::Automatic("your Claude set-up");
 
@@ -37,18 +37,18 @@ const MANAGED: &str = match cfg!(target_os = "macos") {
 };
 
 /// What one session is to have.
-pub struct Wanted<'a> {
-    pub workspace: &'a Path,
-    pub profile: &'a Claude,
+pub(crate) struct Wanted<'a> {
+    pub(crate) workspace: &'a Path,
+    pub(crate) profile: &'a Claude,
     /// Where the profile's plugins were installed.
-    pub provisioned: Option<&'a Path>,
+    pub(crate) provisioned: Option<&'a Path>,
     /// The variables that are the worker's business.
-    pub handled: &'a [&'a str],
+    pub(crate) handled: &'a [&'a str],
     /// Those that were given in earlier sessions.
-    pub answers: &'a Value,
+    pub(crate) answers: &'a Value,
 }
 
-pub struct Setup {
+pub(crate) struct Setup {
     directory: PathBuf,
     user: Settings,
     /// The administrator's, which win.
@@ -60,7 +60,7 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub fn read(view: &View<'_>) -> Self {
+    pub(crate) fn read(view: &View<'_>) -> Self {
         let caller = view.caller;
         let directory = caller.directory_for("CLAUDE_CONFIG_DIR", ".claude");
         let state =
@@ -71,37 +71,39 @@ impl Setup {
     }
 
     /// Takes what the keychain has, which wins over the files.
-    pub fn adopt(&mut self, login: Option<Vec<u8>>, console_key: Option<String>) {
+    pub(crate) fn adopt(&mut self, login: Option<Vec<u8>>, console_key: Option<String>) {
         self.login = login;
-        console_key.into_iter().for_each(|key| self.state["primaryApiKey"] = key.into());
+        if let Some(key) = console_key {
+            self.state["primaryApiKey"] = key.into();
+        }
     }
 
     /// A variable that the settings give Claude. These win over its environment.
-    pub fn variable(&self, name: &str) -> Option<&str> {
+    pub(crate) fn variable(&self, name: &str) -> Option<&str> {
         self.managed.variable(name).or(self.user.variable(name))
     }
 
     /// The key that a login to the Console made.
-    pub fn console_key(&self) -> Option<&str> {
+    pub(crate) fn console_key(&self) -> Option<&str> {
         self.state["primaryApiKey"].as_str()
     }
 
     /// The shell command that prints the user's key. Never a project's.
-    pub fn key_helper(&self) -> Option<&str> {
+    pub(crate) fn key_helper(&self) -> Option<&str> {
         self.managed.key_helper().or(self.user.key_helper())
     }
 
-    pub fn login_file(&self) -> PathBuf {
+    pub(crate) fn login_file(&self) -> PathBuf {
         self.directory.join(".credentials.json")
     }
 
-    pub fn has_permission_mode(&self) -> bool {
+    pub(crate) fn has_permission_mode(&self) -> bool {
         self.user.has_permission_mode() || self.managed.has_permission_mode()
     }
 
     /// Shows the set-up, and names in `left` whatever cannot come. A tier gets only the login and what
     /// is managed.
-    pub fn add_to(
+    pub(crate) fn add_to(
         &self,
         view: &mut View<'_>,
         wanted: &Wanted<'_>,

@@ -28,12 +28,12 @@ const WIDENING: [&str; 16] = [
 const SYNTHETIC: &str = "GetTask";
 
 /// Without the first, `@path` in a prompt inlines that file, whatever the tools are.
-pub const VARIABLES: [(&str, &str); 2] =
+pub(crate) const VARIABLES: [(&str, &str); 2] =
     [("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1"), ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")];
 
 /// What goes before the caller's `own` arguments. Each has its value joined to it: `--tools` would
 /// otherwise take the words after it too.
-pub fn arguments(tools: &[String], own: &[OsString]) -> Result<Vec<OsString>, Refusal> {
+pub(crate) fn arguments(tools: &[String], own: &[OsString]) -> Result<Vec<OsString>, Refusal> {
     let options = own.iter().map(|word| word.to_string_lossy()).take_while(|word| word != "--");
     let mut names = options.map(|word| word.split('=').next().unwrap_or_default().to_owned());
     if let Some(name) = names.find(|name| WIDENING.contains(&name.as_str())) {
@@ -55,7 +55,7 @@ pub fn arguments(tools: &[String], own: &[OsString]) -> Result<Vec<OsString>, Re
 }
 
 /// The tools that Claude says it has, in this line of its output, and that the tier does not.
-pub fn strangers(tools: &[String], line: &[u8]) -> Vec<String> {
+pub(crate) fn strangers(tools: &[String], line: &[u8]) -> Vec<String> {
     crate::stream::tools(line)
         .into_iter()
         .flatten()

@@ -37,7 +37,12 @@ pub(crate) fn act(action: ProfileQuery) -> Result<(), Failure> {
                 }
                 false => Options { profile: named, workspace, ..Options::default() },
             };
-            let composed = pinfold_worker::seatbelt_profile(caller.clone(), &options, &fs_cache)?;
+            let composed = pinfold_planner::seatbelt_profile(
+                caller.clone(),
+                &options,
+                pinfold_worker::AGENTS,
+                &fs_cache,
+            )?;
             let parameters: BTreeMap<_, _> =
                 composed.parameters().map(|(name, value)| (name, OsText::from(value))).collect();
             let whole = json!({ "profile": composed.text, "parameters": parameters });

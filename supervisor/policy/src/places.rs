@@ -97,7 +97,7 @@ const TRUSTED: &[(&str, &str)] = &[
 type Place = (PathBuf, &'static str);
 
 /// One caller's special places, by their real paths.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct ProtectedPaths {
     /// The home directory, and the account's own if HOME names another.
     homes: Vec<PathBuf>,

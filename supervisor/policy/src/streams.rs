@@ -15,6 +15,11 @@ pub struct Streams {
 }
 
 impl Streams {
+    /// The size of the screen, if these streams make one.
+    pub fn screen_size(&self) -> Option<WindowSize> {
+        self.terminal.filter(|_| self.stdout == Stream::Terminal).map(|terminal| terminal.size)
+    }
+
     /// All three on a terminal that the command has to itself.
     pub fn on_terminal(size: WindowSize) -> Self {
         let terminal = Some(Terminal { size, erase: None, foreground: true });

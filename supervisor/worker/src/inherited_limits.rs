@@ -13,8 +13,6 @@ use pinfold_sys::limits::{RESOURCES, niceness};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::Worker;
-
 /// The usual soft limit. A much larger one changes how the kernel lays out a program's memory.
 const STACK: u64 = 8 << 20;
 
@@ -112,9 +110,12 @@ impl Shortfall {
         );
         if !self.is_felt {
             let path = state.join(LAST_NOTICE);
-            if std::fs::read_to_string(&path).is_ok_and(|last| last == notice) {
+            if pinfold_sys::read_real(&path, notice.len() as u64)
+                .is_ok_and(|last| last == notice.as_bytes())
+            {
                 return None;
             }
+            // Without it, the notice is only given again.
             let _ = std::fs::write(path, &notice);
         }
         Some(notice)
@@ -142,13 +143,13 @@ pub(crate) fn explain(refusal: &mut Refusal) {
 
 /// At its hard limit on CPU time the kernel kills the worker. So at half of it the worker makes way for
 /// a new one, and shortly before it this returns the notice with which the sessions are stopped.
-pub(crate) async fn until_cpu_time_runs_out(worker: &Worker) -> String {
+pub(crate) async fn until_cpu_time_runs_out(make_way: impl FnOnce()) -> String {
     let Some(seconds) = getrlimit(Resource::Cpu).maximum else {
         return std::future::pending().await;
     };
     let limit = Duration::from_secs(seconds);
     until_cpu_time_reaches(limit / 2).await;
-    crate::replacement::make_way(worker);
+    make_way();
     until_cpu_time_reaches(limit - CPU_RESERVE.min(limit / 3)).await;
     format!(
         "the worker has nearly used up the `ulimit -t {seconds}` that it was started with, and stopped this session\n  \

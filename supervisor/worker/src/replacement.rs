@@ -6,7 +6,8 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::Worker;
+use crate::activity::Activity;
+use crate::diagnostics::OrLog;
 
 /// The socket of a worker that a client started.
 pub(crate) struct ReplaceableSocket {
@@ -23,20 +24,19 @@ impl ReplaceableSocket {
     fn is_in_place(&self) -> bool {
         self.path.symlink_metadata().is_ok_and(|found| found.ino() == self.inode)
     }
-}
 
-/// The client that replaces a worker connects to it once, so there is no need to poll.
-pub(crate) async fn until_replaced(worker: &Worker) {
-    let Some(socket) = &worker.replaceable else { return std::future::pending().await };
-    let mut changes = worker.business.changes();
-    while changes.changed().await.is_ok() && socket.is_in_place() {}
-}
+    /// The client that replaces a worker connects to it once, so there is no need to poll.
+    pub(crate) async fn until_replaced(&self, activity: &Activity) {
+        let mut changes = activity.changes();
+        while changes.changed().await.is_ok() && self.is_in_place() {}
+    }
 
-/// Removes the socket, so that the next client starts a new worker.
-pub(crate) fn make_way(worker: &Worker) {
-    if let Some(socket) = worker.replaceable.as_ref().filter(|socket| socket.is_in_place()) {
-        let _ = std::fs::remove_file(&socket.path);
-        // This wakes those who wait in `until_replaced`.
-        drop(worker.business.begin());
+    /// Removes the socket, so that the next client starts a new worker.
+    pub(crate) fn give_up(&self, activity: &Activity) {
+        if self.is_in_place() {
+            std::fs::remove_file(&self.path).or_log("remove the worker's socket");
+            // This wakes those who wait in `until_replaced`.
+            drop(activity.begin());
+        }
     }
 }

@@ -9,9 +9,12 @@ use pinfold_sandbox::Launcher;
 use pinfold_sys::{Pollable, passing, peer};
 use tokio::io::Interest;
 use tokio::net::{UnixListener, UnixStream};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 
-use crate::{Worker, connection, inherited_limits, replacement, shutdown};
+use crate::activity::ActivityGuard;
+use crate::diagnostics::Fault;
+use crate::worker::Worker;
+use crate::{inherited_limits, rpc, shutdown};
 
 /// Keeps a lack of descriptors from becoming a busy loop.
 const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(100);
@@ -22,46 +25,13 @@ const TO_SETTLE: Duration = Duration::from_secs(3);
 /// How long a worker that is shutting down waits for its clients to take their last output.
 const FOR_LAST_OUTPUT: Duration = Duration::from_secs(3);
 
-type Door = std::os::unix::net::UnixListener;
+type StdListener = std::os::unix::net::UnixListener;
 
-/// Counts what keeps the worker from exiting.
-#[derive(Default)]
-pub(crate) struct Business(watch::Sender<usize>);
-
-pub(crate) struct Busy(watch::Sender<usize>);
-
-impl Business {
-    pub(crate) fn begin(&self) -> Busy {
-        self.0.send_modify(|count| *count += 1);
-        Busy(self.0.clone())
-    }
-
-    pub(crate) fn changes(&self) -> watch::Receiver<usize> {
-        self.0.subscribe()
-    }
-
-    pub(crate) async fn none_for(&self, idle: Duration) {
-        let mut count = self.0.subscribe();
-        loop {
-            let _ = count.wait_for(|count| *count == 0).await;
-            if idle.is_zero() || tokio::time::timeout(idle, count.changed()).await.is_err() {
-                return;
-            }
-        }
-    }
-}
-
-impl Drop for Busy {
-    fn drop(&mut self) {
-        self.0.send_modify(|count| *count -= 1);
-    }
-}
-
-/// `doors` are the further sockets on which the user's other workers call.
+/// `listeners` are the further sockets on which the user's other workers call.
 pub(crate) async fn run(
     worker: &Arc<Worker>,
-    main: Door,
-    mut doors: mpsc::UnboundedReceiver<Door>,
+    main: StdListener,
+    mut listeners: mpsc::UnboundedReceiver<StdListener>,
     handover: bool,
     idle: Duration,
 ) -> io::Result<()> {
@@ -69,63 +39,77 @@ pub(crate) async fn run(
     let sessions_stopped = async {
         let notice = tokio::select! {
             notice = signalled => notice,
-            notice = inherited_limits::until_cpu_time_runs_out(worker) => notice,
+            notice = inherited_limits::until_cpu_time_runs_out(|| worker.make_way()) => notice,
         };
-        shutdown::stop_sessions(worker, notice).await;
+        let jobs = worker.sessions.running().iter().map(|session| session.job.clone()).collect();
+        worker.shutdown.stop(notice, jobs).await;
     };
     let others = worker.clone();
     tokio::spawn(async move {
-        while let Some(door) = doors.recv().await {
-            tokio::spawn(accept(others.clone(), door, false));
+        while let Some(listener) = listeners.recv().await {
+            tokio::spawn(accept(others.clone(), listener, false));
         }
     });
     let given_up = async {
         // What kept it from launching may be mended by the next try, with a new worker.
-        if worker.launcher.as_deref().map_or(true, Launcher::is_impaired) {
-            let _ = tokio::time::timeout(idle, worker.business.0.subscribe().changed()).await;
-            return worker.business.none_for(Duration::ZERO).await;
+        if worker.services.launcher.as_deref().map_or(true, Launcher::is_impaired) {
+            // It stays for one client, who is told why, or until it has been idle for long enough.
+            let _ = tokio::time::timeout(idle, worker.services.activity.changes().changed()).await;
+            return worker.services.activity.none_for(Duration::ZERO).await;
         }
         tokio::select! {
-            () = worker.business.none_for(idle) => {}
-            () = replacement::until_replaced(worker) => worker.business.none_for(Duration::ZERO).await,
+            () = worker.services.activity.none_for(idle) => {}
+            () = worker.until_replaced() => worker.services.activity.none_for(Duration::ZERO).await,
         }
     };
     tokio::select! {
         failed = accept(worker.clone(), main, handover) => failed?,
         // Its sessions are dead, and a client that only watches must not keep the next worker away.
         () = launcher_died(worker) => {
-            let _ = tokio::time::timeout(TO_SETTLE, worker.business.none_for(Duration::ZERO)).await;
+            Fault::new("go on", "the launcher has died");
+            // Whatever is not done by then, the next worker finishes.
+            let _ = tokio::time::timeout(TO_SETTLE, worker.services.activity.none_for(Duration::ZERO)).await;
             return Ok(());
         }
         // The socket is closed by now, so the next client starts a new worker.
         () = sessions_stopped => {
             worker.shutdown.finish().await;
-            let _ = tokio::time::timeout(FOR_LAST_OUTPUT, worker.business.none_for(Duration::ZERO)).await;
+            // A client that is slower than this is left behind.
+            let _ = tokio::time::timeout(FOR_LAST_OUTPUT, worker.services.activity.none_for(Duration::ZERO)).await;
             return Ok(());
         }
         () = given_up => {}
     }
     // A client that was still waiting to be accepted starts the next worker.
-    worker.business.none_for(Duration::ZERO).await;
+    worker.services.activity.none_for(Duration::ZERO).await;
     Ok(())
 }
 
-async fn accept(worker: Arc<Worker>, door: Door, handover: bool) -> io::Result<()> {
-    door.set_nonblocking(true)?;
-    let door = UnixListener::from_std(door)?;
+async fn accept(worker: Arc<Worker>, listener: StdListener, handover: bool) -> io::Result<()> {
+    listener.set_nonblocking(true)?;
+    let listener = UnixListener::from_std(listener)?;
     loop {
-        match door.accept().await {
-            Ok((stream, _)) => {
-                drop(tokio::spawn(serve(worker.business.begin(), worker.clone(), stream, handover)))
+        match listener.accept().await {
+            Ok((stream, _)) => drop(tokio::spawn(serve(
+                worker.services.activity.begin(),
+                worker.clone(),
+                stream,
+                handover,
+            ))),
+            Err(error) => {
+                Fault::new("accept a client", error);
+                tokio::time::sleep(PAUSE_AFTER_FAULT).await;
             }
-            Err(_) => tokio::time::sleep(PAUSE_AFTER_FAULT).await,
         }
     }
 }
 
 async fn launcher_died(worker: &Worker) {
-    let watched =
-        worker.launcher.as_ref().map(|l| l.as_fd().try_clone_to_owned().and_then(Pollable::new));
+    let watched = worker
+        .services
+        .launcher
+        .as_ref()
+        .map(|l| l.as_fd().try_clone_to_owned().and_then(Pollable::new));
     match watched {
         Ok(Ok(launcher)) => drop(launcher.readable().await),
         _ => std::future::pending().await,
@@ -133,7 +117,7 @@ async fn launcher_died(worker: &Worker) {
 }
 
 async fn serve(
-    _busy: Busy,
+    _busy: ActivityGuard,
     worker: Arc<Worker>,
     mut stream: UnixStream,
     handover: bool,
@@ -153,9 +137,9 @@ async fn serve(
         stream = UnixStream::from_std(client)?;
     }
     // The socket's directory says the same, but it may not be one that pinfold made.
-    match if vouched == [1] { worker.account.uid } else { peer::ids(&stream)?.0 } {
-        uid if uid == worker.account.uid || uid == 0 => {
-            connection::serve(worker, stream, uid).await
+    match if vouched == [1] { worker.services.account.uid } else { peer::ids(&stream)?.0 } {
+        uid if uid == worker.services.account.uid || uid == 0 => {
+            rpc::serve(worker, stream, uid).await
         }
         _ => Err(io::ErrorKind::PermissionDenied.into()),
     }

@@ -1,7 +1,7 @@
 //! Ending every session in order when the worker is asked to exit.
 
 use std::io;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use nix::sys::signal::SigSet;
@@ -9,10 +9,9 @@ use nix::sys::signal::Signal::{self, SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use pinfold_policy::Refusal;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::Worker;
-use crate::job::{Cause, Job};
-use crate::serve::Business;
-use crate::session::GRACE;
+use crate::activity::Activity;
+use crate::diagnostics::OrLog;
+use crate::job::{Cause, GRACE, Job};
 
 /// The launcher and the inits keep these blocked. `pkill pinfold` and a service manager signal them
 /// together with the worker, and if they died of it no session would get its grace.
@@ -27,7 +26,7 @@ pub(crate) struct Shutdown {
     /// What each session's user is told. It is set when the shutdown begins.
     notice: OnceLock<String>,
     /// Counts the sessions that are starting, running or ending.
-    pub(crate) sessions: Business,
+    pub(crate) sessions: Activity,
 }
 
 impl Shutdown {
@@ -54,9 +53,25 @@ impl Shutdown {
         job.end(Cause::Shutdown, GRACE);
     }
 
+    /// Begins the shutdown. Returns once the end of each of these sessions is on record, or that has taken too long.
+    pub(crate) async fn stop(&self, notice: String, running: Vec<Arc<Job>>) {
+        self.notice.get_or_init(|| notice);
+        for job in &running {
+            self.stop_if_begun(job);
+        }
+        let ended = async {
+            for job in running {
+                job.status().await;
+            }
+        };
+        tokio::time::timeout(LONGEST_WAIT, ended).await.or_log("wait for the sessions to end");
+    }
+
     /// Waits for the sessions that were still starting, and for what is done after each end.
     pub(crate) async fn finish(&self) {
-        let _ = tokio::time::timeout(LONGEST_WAIT, self.sessions.none_for(Duration::ZERO)).await;
+        tokio::time::timeout(LONGEST_WAIT, self.sessions.none_for(Duration::ZERO))
+            .await
+            .or_log("wait for the last sessions");
     }
 }
 
@@ -83,19 +98,4 @@ pub(crate) fn catch_signals() -> io::Result<impl Future<Output = String>> {
             "the worker got {received}, and stopped this session before exiting\n  start it again, which starts a new worker"
         )
     })
-}
-
-/// Returns once the end of each running session is on record.
-pub(crate) async fn stop_sessions(worker: &Worker, notice: String) {
-    let _ = worker.shutdown.notice.set(notice);
-    let running = worker.sessions.running();
-    for session in &running {
-        worker.shutdown.stop_if_begun(&session.job);
-    }
-    let ended = async {
-        for session in running {
-            session.job.status().await;
-        }
-    };
-    let _ = tokio::time::timeout(LONGEST_WAIT, ended).await;
 }

@@ -6,12 +6,11 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
+use pinfold_sys::lock;
 use tokio::sync::Notify;
 
-use crate::lock;
-
 /// A session can make directories without end, and watches are a limit that it shares with the
-/// user's editor. The rest wait for the next regular patrol.
+/// user's editor. The rest wait for the next regular check.
 const MOST_FOR_A_SESSION: usize = 512;
 
 #[derive(Default)]
@@ -25,13 +24,13 @@ pub(crate) struct Watcher {
 struct Watch {
     /// A watch stays with the file, when another takes its name.
     inode: Option<u64>,
-    bells: Vec<Arc<Notify>>,
+    listeners: Vec<Arc<Notify>>,
 }
 
 impl Watcher {
-    /// From now on `bell` rings for `paths`, and no others. Returns whether any of them is newly
+    /// From now on `changed` is notified of `paths`, and no others. Returns whether any of them is newly
     /// watched, in which case a change to it may have been missed.
-    pub(crate) fn watch(&self, bell: &Arc<Notify>, paths: &BTreeSet<PathBuf>) -> bool {
+    pub(crate) fn watch(&self, changed: &Arc<Notify>, paths: &BTreeSet<PathBuf>) -> bool {
         let inode = |path: &PathBuf| Some(path.symlink_metadata().ok()?.ino());
         let mut paths: Vec<&PathBuf> = paths.iter().collect();
         // If there are too many, a large skill must not crowd out the top of the workspace.
@@ -43,14 +42,16 @@ impl Watcher {
         let (mut stale, mut fresh, mut is_new) = (Vec::new(), Vec::new(), false);
         let mut watched = lock(&self.watched);
         watched.retain(|path, watch| {
-            watch.bells.retain(|other| !Arc::ptr_eq(other, bell) || present.contains_key(path));
-            stale.extend(watch.bells.is_empty().then(|| path.clone()));
-            !watch.bells.is_empty()
+            watch
+                .listeners
+                .retain(|other| !Arc::ptr_eq(other, changed) || present.contains_key(path));
+            stale.extend(watch.listeners.is_empty().then(|| path.clone()));
+            !watch.listeners.is_empty()
         });
         for (&path, &inode) in &present {
             let watch = watched.entry(path.clone()).or_default();
-            if !watch.bells.iter().any(|other| Arc::ptr_eq(other, bell)) {
-                watch.bells.push(bell.clone());
+            if !watch.listeners.iter().any(|other| Arc::ptr_eq(other, changed)) {
+                watch.listeners.push(changed.clone());
                 is_new = true;
             }
             if watch.inode.replace(inode) != Some(inode) {
@@ -64,6 +65,7 @@ impl Watcher {
             *kernel = self.start();
         }
         if let Some(kernel) = kernel.as_mut() {
+            // A path may have gone, and the user may have run out of watches. The regular check covers both.
             stale.iter().for_each(|path| drop(kernel.unwatch(path)));
             fresh.iter().for_each(|path| drop(kernel.watch(path, RecursiveMode::NonRecursive)));
         }
@@ -72,13 +74,13 @@ impl Watcher {
 
     fn start(&self) -> Option<RecommendedWatcher> {
         let watched = self.watched.clone();
-        let ring = move |event: notify::Result<Event>| {
+        let notify = move |event: notify::Result<Event>| {
             let mut watched = lock(&watched);
             let Some(event) = event.ok().filter(|event| !event.need_rescan()) else {
                 return watched
                     .values()
-                    .flat_map(|watch| &watch.bells)
-                    .for_each(|bell| bell.notify_one());
+                    .flat_map(|watch| &watch.listeners)
+                    .for_each(|changed| changed.notify_one());
             };
             for path in &event.paths {
                 // A new file may be given the number of the one that was removed.
@@ -86,9 +88,10 @@ impl Watcher {
                     watch.inode = None;
                 }
                 let watches = path.ancestors().take(2).filter_map(|path| watched.get(path));
-                watches.flat_map(|watch| &watch.bells).for_each(|bell| bell.notify_one());
+                watches.flat_map(|watch| &watch.listeners).for_each(|changed| changed.notify_one());
             }
         };
-        RecommendedWatcher::new(ring, Config::default().with_event_kinds(EventKindMask::CORE)).ok()
+        RecommendedWatcher::new(notify, Config::default().with_event_kinds(EventKindMask::CORE))
+            .ok()
     }
 }

@@ -19,6 +19,15 @@ pub struct Workspace {
     git: Result<Option<Layout>, PathBuf>,
 }
 
+/// What comes of [`Workspace::furnish`].
+pub struct Furnished {
+    /// These notices are untrue of a session that can hide nothing.
+    pub about_hidden_files: Vec<String>,
+    pub notices: Vec<String>,
+    /// [`Workspace::keep_masks_out_of_git`] needs these.
+    pub patterns: PatternFiles,
+}
+
 impl Workspace {
     /// The directory that was `named`, else the enclosing work tree, else the current directory.
     pub fn find(
@@ -99,22 +108,22 @@ impl Workspace {
     }
 
     /// Hides the untracked `.env` files at the top, and supplies the caller's git configuration.
-    /// Call it once all grants are in the view. Returns what the user should be told, and what
-    /// [`Self::keep_masks_out_of_git`] needs.
-    pub fn furnish(&self, view: &mut View<'_>, ssh_signing: bool) -> (Vec<String>, PatternFiles) {
+    /// Call it once all grants are in the view.
+    pub fn furnish(&self, view: &mut View<'_>, ssh_signing: bool) -> Furnished {
         let (caller, git) = (view.caller, self.git.as_ref().ok().and_then(Option::as_ref));
         let hidden = dotenv::hide(self.root(), git.map(|layout| layout.own.real.as_path()), view);
         let patterns =
             personal::supply(view, ssh_signing, git.is_some_and(Layout::has_linked_trees));
 
-        let mut notices = Vec::new();
+        let mut about_hidden_files = Vec::new();
         for name in &hidden {
             let whole = self.root().join(name);
             let path =
                 caller.show(if self.start() == self.root() { Path::new(name) } else { &whole });
-            notices
+            about_hidden_files
                 .push(format!("{path} is hidden, as it may hold secrets; --read {path} shows it"));
         }
+        let mut notices = Vec::new();
         if let Some(git) = self.git.as_ref().err().filter(|git| !view.is_writable(git)) {
             let git = caller.show(git);
             notices.push(format!(
@@ -131,7 +140,7 @@ impl Workspace {
                 ));
             }
         }
-        (notices, patterns)
+        Furnished { about_hidden_files, notices, patterns }
     }
 
     /// Keeps the session's git from staging a stand-in. Call it once the view is otherwise complete.

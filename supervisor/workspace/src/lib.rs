@@ -8,7 +8,7 @@ pub mod git;
 mod memo;
 
 pub use files::{HostFiles, account};
-pub use find::Workspace;
+pub use find::{Furnished, Workspace};
 #[cfg(any(test, fuzzing))]
 pub use git::fuzz::GIT;
 pub use git::masks::{GitMasks, IndexWatch};

@@ -6,10 +6,14 @@ use std::path::{Path, PathBuf};
 use super::schema::{Place, Rules, Selection};
 use super::{Tables, real_paths};
 use crate::network::{HostRule, Mode};
+use crate::profile::AgentKind;
 use crate::{Caller, FsCache, Limits, Origin, Refusal};
 
-/// All that the policy can have a view on. What is left at its default is not asked for.
-#[derive(Clone, Debug, Default)]
+/// All that the policy can have a view on.
+///
+/// It has no default, so that a whole session cannot be judged with a field forgotten. The constructors are for
+/// questions about one thing.
+#[derive(Clone, Debug)]
 pub struct CeilingRequest {
     pub through_the_daemon: bool,
     pub workspace: Option<PathBuf>,
@@ -35,11 +39,57 @@ pub struct CeilingRequest {
     pub manifest: Option<Option<String>>,
 }
 
-#[derive(Clone, Debug, Default)]
+impl CeilingRequest {
+    /// Only whether the user may have a session at all.
+    pub fn of_nothing() -> Self {
+        Self {
+            through_the_daemon: false,
+            workspace: None,
+            paths: Vec::new(),
+            network: None,
+            hosts: Vec::new(),
+            proxies: Vec::new(),
+            shares_the_network: false,
+            publishes: false,
+            agent: None,
+            limits: None,
+            sessions: None,
+            secret: None,
+            allow_reduced: false,
+            add_ons: Vec::new(),
+            project_trust: false,
+            manifest: None,
+        }
+    }
+
+    pub fn of_workspace(root: &Path, through_the_daemon: bool) -> Self {
+        let shown = Self::of_path(root, Origin::Automatic("the workspace"));
+        Self { through_the_daemon, workspace: Some(root.into()), ..shown }
+    }
+
+    pub fn of_path(real: &Path, origin: Origin) -> Self {
+        Self { paths: vec![(real.into(), origin)], ..Self::of_nothing() }
+    }
+
+    pub fn of_host(rule: &HostRule, origin: Origin) -> Self {
+        Self { hosts: vec![(rule.clone(), origin)], ..Self::of_nothing() }
+    }
+
+    pub fn of_project_trust() -> Self {
+        Self { project_trust: true, ..Self::of_nothing() }
+    }
+
+    pub fn of_publishing() -> Self {
+        Self { publishes: true, ..Self::of_nothing() }
+    }
+}
+
+#[derive(Clone, Debug)]
 pub struct AgentRequest {
     /// Its real path, and that of the link by which it was found. Empty if it was not looked for.
     pub paths: Vec<PathBuf>,
-    pub is_claude: bool,
+    /// `None` leaves its version unjudged.
+    pub kind: Option<AgentKind>,
     pub version: Option<String>,
 }
 
@@ -53,27 +103,33 @@ struct CeilingCheck<'a> {
 impl Tables {
     pub(super) fn objections(
         &self,
-        demand: &CeilingRequest,
+        request: &CeilingRequest,
         caller: &Caller,
         fs_cache: &FsCache<'_>,
     ) -> Vec<Refusal> {
         let mut check = CeilingCheck { tables: self, caller, fs_cache, objections: Vec::new() };
-        for file in self.barring.iter().filter(|_| demand.through_the_daemon) {
+        for file in self.barring.iter().filter(|_| request.through_the_daemon) {
             check.object(
                 file,
                 "you to use pinfoldd",
                 "ask your administrator to add you to its [daemon] users",
             );
         }
-        check.paths(demand);
-        check.options(demand);
-        check.network(demand);
-        check.detours(demand);
-        demand.manifest.iter().for_each(|hash| check.manifest(hash.as_ref()));
-        demand.agent.iter().for_each(|agent| check.agent(agent));
-        demand.limits.iter().for_each(|limits| check.limits(limits));
+        check.paths(request);
+        check.options(request);
+        check.network(request);
+        check.detours(request);
+        if let Some(hash) = &request.manifest {
+            check.manifest(hash.as_ref());
+        }
+        if let Some(agent) = &request.agent {
+            check.agent(agent);
+        }
+        if let Some(limits) = &request.limits {
+            check.limits(limits);
+        }
         for (most, file) in self.each(|rules| rules.sessions_per_user) {
-            if demand.sessions.is_some_and(|count| count > most.get() as usize) {
+            if request.sessions.is_some_and(|count| count > most.get() as usize) {
                 check.object(
                     file,
                     format!("more than {most} sessions at once"),
@@ -90,7 +146,7 @@ impl CeilingCheck<'_> {
         self.objections.push(Refusal::new(format!("{file} does not allow {what}"), fix));
     }
 
-    /// Where a place gives leave, `~` is the account's home alone.
+    /// Where a place permits something, `~` is the account's home alone.
     fn is_among(&self, paths: &[PathBuf], places: &[Place]) -> bool {
         let (account, home) =
             (&self.caller.account, self.caller.account.home.as_ref().unwrap_or(&self.caller.home));
@@ -99,10 +155,10 @@ impl CeilingCheck<'_> {
             .any(|root| paths.iter().any(|path| path.starts_with(root)))
     }
 
-    fn paths(&mut self, demand: &CeilingRequest) {
+    fn paths(&mut self, request: &CeilingRequest) {
         for (roots, file) in self.tables.each(|rules| rules.workspace_roots.as_ref()) {
-            if let Some(workspace) = &demand.workspace
-                && !self.is_among(demand.workspace.as_slice(), roots)
+            if let Some(workspace) = &request.workspace
+                && !self.is_among(request.workspace.as_slice(), roots)
             {
                 let what = format!("{} as a workspace", self.caller.show(workspace));
                 self.object(
@@ -112,7 +168,7 @@ impl CeilingCheck<'_> {
                 );
             }
         }
-        for (path, origin) in &demand.paths {
+        for (path, origin) in &request.paths {
             let never = self.tables.never(path, self.caller, self.fs_cache);
             if let Some((place, file)) =
                 never.iter().find(|(place, _)| place.starts_with(path) || path.starts_with(place))
@@ -127,24 +183,27 @@ impl CeilingCheck<'_> {
         }
     }
 
-    fn options(&mut self, demand: &CeilingRequest) {
+    fn options(&mut self, request: &CeilingRequest) {
         let mut switch = |key: fn(&Rules) -> Option<bool>, asked: Option<String>| {
             for (_, file) in self.tables.each(key).into_iter().filter(|(is_allowed, _)| !is_allowed)
             {
-                asked.iter().for_each(|what| {
-                    self.object(file, what, "go without it, or ask your administrator")
-                });
+                if let Some(what) = &asked {
+                    self.object(file, what, "go without it, or ask your administrator");
+                }
             }
         };
         switch(
             |rules| rules.secret_env,
-            demand.secret.as_ref().map(|name| format!("--secret-env, as for {name}")),
+            request.secret.as_ref().map(|name| format!("--secret-env, as for {name}")),
         );
-        switch(|rules| rules.allow_reduced, demand.allow_reduced.then(|| "--allow-reduced".into()));
-        switch(|rules| rules.publish, demand.publishes.then(|| "a port to be published".into()));
+        switch(
+            |rules| rules.allow_reduced,
+            request.allow_reduced.then(|| "--allow-reduced".into()),
+        );
+        switch(|rules| rules.publish, request.publishes.then(|| "a port to be published".into()));
         switch(
             |rules| rules.project_trust,
-            demand.project_trust.then(|| "a project's .pinfold.toml to be trusted".into()),
+            request.project_trust.then(|| "a project's .pinfold.toml to be trusted".into()),
         );
         for (allowed, file) in self.tables.each(|rules| rules.add_ons.as_ref()) {
             let only = match allowed {
@@ -152,7 +211,7 @@ impl CeilingCheck<'_> {
                 Selection::All(false) => &[][..],
                 Selection::Only(names) => names,
             };
-            for add_on in demand.add_ons.iter().filter(|add_on| !only.contains(add_on)) {
+            for add_on in request.add_ons.iter().filter(|add_on| !only.contains(add_on)) {
                 self.object(
                     file,
                     format!("the add-on `{add_on}`"),
@@ -162,11 +221,11 @@ impl CeilingCheck<'_> {
         }
     }
 
-    fn network(&mut self, demand: &CeilingRequest) {
+    fn network(&mut self, request: &CeilingRequest) {
         for (modes, file) in self.tables.each(|rules| rules.network_modes.as_ref()) {
             // To have no network is never too much.
             if let Some(mode) =
-                demand.network.filter(|mode| *mode != Mode::Off && !modes.contains(mode))
+                request.network.filter(|mode| *mode != Mode::Off && !modes.contains(mode))
             {
                 self.object(
                     file,
@@ -177,10 +236,10 @@ impl CeilingCheck<'_> {
         }
         for (hosts, file) in self.tables.each(|rules| rules.hosts.as_ref()) {
             let fix = || format!("ask your administrator; it allows these hosts: {}", list(hosts));
-            if demand.network == Some(Mode::Public) {
+            if request.network == Some(Mode::Public) {
                 self.object(file, "the network mode `public`", fix());
             }
-            for (rule, origin) in demand.hosts.iter().filter(|(rule, _)| !rule.is_within(hosts)) {
+            for (rule, origin) in request.hosts.iter().filter(|(rule, _)| !rule.is_within(hosts)) {
                 self.object(file, format!("{rule} ({origin})"), fix());
             }
         }
@@ -205,19 +264,19 @@ impl CeilingCheck<'_> {
     }
 
     /// The ways round `hosts`.
-    fn detours(&mut self, demand: &CeilingRequest) {
+    fn detours(&mut self, request: &CeilingRequest) {
         let hosts = self.tables.each(|rules| rules.hosts.as_ref());
         let proxies =
             Some(self.tables.each(|rules| rules.proxies.as_ref())).filter(|set| !set.is_empty());
         for (allowed, file) in proxies.as_ref().unwrap_or(&hosts) {
-            for proxy in demand.proxies.iter().filter(|proxy| !proxy.is_within(allowed)) {
+            for proxy in request.proxies.iter().filter(|proxy| !proxy.is_within(allowed)) {
                 self.object(file, format!("the proxy {proxy}"), "unset HTTPS_PROXY and the like, or ask your administrator to list it in `proxies`");
             }
         }
         let modes = self.tables.each(|rules| {
             rules.network_modes.as_ref().filter(|modes| !modes.contains(&Mode::Public))
         });
-        if demand.shares_the_network && self.tables.each(|rules| rules.allow_reduced).is_empty() {
+        if request.shares_the_network && self.tables.each(|rules| rules.allow_reduced).is_empty() {
             for file in hosts.iter().map(|(_, file)| file).chain(modes.iter().map(|(_, file)| file))
             {
                 self.object(file, "a network for a session with no namespaces, which can reach any host on one port", "use --network off, or ask your administrator to set allow_reduced = true");
@@ -239,9 +298,9 @@ impl CeilingCheck<'_> {
                 );
             }
         }
-        for (versions, file) in
-            self.tables.each(|rules| rules.claude_versions.as_ref().filter(|_| agent.is_claude))
-        {
+        for (versions, file) in self.tables.each(|rules| {
+            rules.claude_versions.as_ref().filter(|_| agent.kind == Some(AgentKind::Claude))
+        }) {
             if !agent
                 .version
                 .as_ref()

@@ -3,24 +3,23 @@
 //! A request and its token are the worker's, and on record. They outlast the hook, so a call that is
 //! made again finds the answer that came too late for it.
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use pinfold_bus::Desktop;
 use pinfold_manifest::Decision;
+use pinfold_planner::APPROVAL_LAPSE;
 use pinfold_policy::{Refusal, printable};
 use pinfold_protocol::Approval;
+use pinfold_records::AuditEvent;
+use pinfold_sys::lock;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
-use super::Gate;
-use crate::audit::What;
+use super::{Gate, GateContext};
+use crate::blocking::blocking;
 use crate::job::Question;
-use crate::session::Session;
-use crate::{blocking, lock};
-
-/// For a request, and then again for its token.
-pub(crate) const LAPSE: Duration = Duration::from_secs(5 * 60);
 
 /// A session must not be able to bury its owner.
 const MOST_OPEN: usize = 8;
@@ -49,10 +48,12 @@ pub(super) struct Request {
     tainted: bool,
     deadline: Instant,
     state: watch::Sender<State>,
+    /// It is set by the one answer that counts, before that is audited.
+    is_answered: AtomicBool,
 }
 
 #[derive(Default)]
-pub(crate) struct Approvals {
+pub(super) struct Approvals {
     /// Those that are pending or approved, and how many there have been.
     open: Mutex<(Vec<Arc<Request>>, u64)>,
 }
@@ -64,7 +65,7 @@ impl Approvals {
         work(open, count)
     }
 
-    pub(crate) fn pending(&self) -> Vec<Approval> {
+    pub(super) fn pending(&self) -> Vec<Approval> {
         self.with_open(|open, _| {
             open.iter()
                 .filter(|request| request.is_pending())
@@ -74,9 +75,9 @@ impl Approvals {
     }
 
     /// Blocks. The answer is on record before it counts.
-    pub(crate) fn settle(
+    pub(super) fn answer(
         &self,
-        session: &Session,
+        context: &GateContext,
         id: &str,
         approved: bool,
         by: &'static str,
@@ -91,10 +92,19 @@ impl Approvals {
             .with_open(|open, _| {
                 open.iter().find(|request| request.shown.id == id && request.is_pending()).cloned()
             })
+            .filter(|request| !request.is_answered.swap(true, SeqCst))
             .ok_or_else(gone)?;
-        session.ledger.commit(What::Approval { request: id.into(), approved, by })?;
-        let answer =
-            if approved { State::Approved(Instant::now() + LAPSE) } else { State::Rejected };
+        let audited = context.records.write_or_refuse(AuditEvent::Approval {
+            request: id.into(),
+            approved,
+            by,
+        });
+        audited.inspect_err(|_| request.is_answered.store(false, SeqCst))?;
+        let answer = if approved {
+            State::Approved(Instant::now() + APPROVAL_LAPSE)
+        } else {
+            State::Rejected
+        };
         let was_pending = request.state.send_if_modified(|state| {
             (*state == State::Pending).then(|| *state = answer).is_some()
         });
@@ -129,7 +139,7 @@ impl Approvals {
     /// The request for this call. A new one is given to `record`. Calls come here one at a time.
     pub(super) fn request(
         &self,
-        session: &Session,
+        context: &GateContext,
         binding: String,
         tainted: bool,
         tool: &str,
@@ -153,26 +163,28 @@ impl Approvals {
             ));
         }
         let (id, action) = (
-            format!("{}-{number}", session.ledger.id),
+            format!("{}-{number}", context.records.id),
             decision.action.clone().unwrap_or_default(),
         );
 
         let shown = Approval {
             id,
-            session: session.ledger.id.to_string(),
+            session: context.records.id.to_string(),
             text: describe(&action, tool, decision),
             tool: tool.into(),
             action,
             rule: decision.rule.clone(),
             arguments: decision.arguments.clone(),
-            expires: humantime::format_rfc3339_seconds(SystemTime::now() + LAPSE).to_string(),
+            expires: humantime::format_rfc3339_seconds(SystemTime::now() + APPROVAL_LAPSE)
+                .to_string(),
         };
         let request = Arc::new(Request {
             shown,
             binding,
             tainted,
-            deadline: Instant::now() + LAPSE,
+            deadline: Instant::now() + APPROVAL_LAPSE,
             state: watch::Sender::new(State::Pending),
+            is_answered: AtomicBool::new(false),
         });
         self.with_open(|open, count| (open.push(request.clone()), *count = number));
         // Whoever hears of it must find it listed.
@@ -196,21 +208,19 @@ impl Request {
     }
 
     /// Returns when the call is to be decided again, or with what the model is told of a no.
-    pub(super) async fn wait(
-        &self,
-        gate: &Arc<Gate>,
-        session: &Arc<Session>,
-    ) -> Result<(), &'static str> {
+    pub(super) async fn wait(&self, gate: &Arc<Gate>) -> Result<(), &'static str> {
+        let context = &gate.context;
         let mut state = self.state.subscribe();
         let answered =
             async { state.wait_for(|state| *state != State::Pending).await.map(|state| *state) };
         let asking = async {
             let (approved, by) = tokio::select! {
-                answer = session.job.ask(self.question()) => (answer, "terminal"),
-                Some(answer) = self.notify(session) => (answer, "desktop"),
+                answer = context.job.ask(self.question()) => (answer, "terminal"),
+                Some(answer) = self.notify(context) => (answer, "desktop"),
             };
-            let (gate, session, id) = (gate.clone(), session.clone(), self.shown.id.clone());
-            let _ = blocking(move || gate.approvals.settle(&session, &id, approved, by)).await;
+            let (gate, id) = (gate.clone(), self.shown.id.clone());
+            // If another answer came first, that counts. If this cannot be audited, the call goes on waiting.
+            let _ = blocking(move || gate.answer(&id, approved, by)).await;
             std::future::pending().await
         };
         let outcome = tokio::select! {
@@ -243,13 +253,13 @@ impl Request {
     }
 
     /// `None` if no button is pressed. The notification goes when this is dropped.
-    async fn notify(&self, session: &Session) -> Option<bool> {
-        let (address, _) = session.desktop.clone()?;
+    async fn notify(&self, context: &GateContext) -> Option<bool> {
+        let address = context.bus_address.clone()?;
         let (summary, fits) = (
             format!(
                 "Approve {} in {}?",
                 self.shown.action,
-                session.caller.show(&session.workspace)
+                context.caller.show(&context.workspace)
             ),
             self.fits(IN_A_NOTIFICATION),
         );

@@ -5,55 +5,60 @@
 
 use std::io;
 
-use pinfold_claude::hook::Input;
+use pinfold_agent::ToolCall;
+use pinfold_records::{Remembered, RepoState};
+use pinfold_sys::lock;
 
 use super::Gate;
-use crate::lock;
-use crate::repository::{Memory, Repository};
-use crate::session::Session;
+use crate::diagnostics::OrLog;
 
 /// For one session, and for one repository.
 const MOST: usize = 200;
 const LONGEST_ID: usize = 64;
 
 impl Gate {
-    /// Blocks.
-    pub(super) fn meet(&self, session: &Session, input: &Input) {
+    /// Notes the conversation that a call belongs to. Blocks.
+    pub(super) fn on_conversation(&self, input: &ToolCall) {
         let mut met = lock(&self.conversations);
-        let Some(id) =
-            input.session_id.as_ref().filter(|id| !met.contains(id) && self.tainted_by().is_none())
+        let Some(id) = input
+            .conversation
+            .as_ref()
+            .filter(|id| !met.contains(id) && self.tainted_by().is_none())
         else {
             return;
         };
-        let take = |memory: &mut Memory| {
-            memory.clean_conversations.extract_if(.., |known| known == id).count() > 0
+        let take = |remembered: &mut Remembered| {
+            remembered.clean_conversations.extract_if(.., |known| known == id).count() > 0
         };
-        if !input.is_new() && !session.repository.remember(take).unwrap_or(false) {
-            self.governance.quarantine.taint("a resumed conversation", false);
+        if !input.is_new && !self.context.repo_state.update(take).unwrap_or(false) {
+            self.manifest.quarantine.taint("a resumed conversation", false);
         } else if met.len() < MOST && id.len() <= LONGEST_ID {
             met.push(id.clone());
         }
     }
 
     /// Call it once the session has ended. Blocks.
-    pub(crate) fn part(&self, repository: &Repository) {
+    pub(crate) fn on_end(&self) {
         let met = std::mem::take(&mut *lock(&self.conversations));
         if !met.is_empty() && self.tainted_by().is_none() {
-            let _ = repository.remember(|Memory { clean_conversations: clean, .. }| {
-                clean.extend(met);
-                clean.drain(..clean.len().saturating_sub(MOST));
-            });
+            let noted = self.context.repo_state.update(
+                |Remembered { clean_conversations: clean, .. }| {
+                    clean.extend(met);
+                    clean.drain(..clean.len().saturating_sub(MOST));
+                },
+            );
+            noted.or_log("note that a conversation is untainted");
         }
     }
 }
 
 /// For a session with no manifest, which could add anything to any of them. Blocks.
 pub(crate) fn forget_clean_conversations(
-    repository: &Repository,
-    memory: &Memory,
+    repo_state: &RepoState,
+    remembered: &Remembered,
 ) -> io::Result<()> {
-    match memory.clean_conversations.is_empty() {
-        true => Ok(()),
-        false => repository.remember(|memory| memory.clean_conversations.clear()),
+    if remembered.clean_conversations.is_empty() {
+        return Ok(());
     }
+    repo_state.update(|remembered| remembered.clean_conversations.clear())
 }

@@ -3,13 +3,13 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use pinfold_claude::hook::Input;
 use pinfold_fuzz::Target;
 use pinfold_manifest::{Call, Situation, Taint, Usage, Verdict, World, compile};
 use pinfold_policy::is_printable;
 use serde_json::{Value, json};
 
-use super::door::count_values;
+use super::hook_socket::count_values;
+use crate::agents::AGENTS;
 
 pub const GATE: Target = Target { name: "gate", seeds, check };
 
@@ -44,9 +44,9 @@ fn seeds() -> Vec<Vec<u8>> {
 }
 
 fn check(line: &[u8]) {
-    let Ok(input) = serde_json::from_slice::<Input>(line) else { return };
-    assert!(values(&input.tool_input) <= count_values(line) + 1);
-    let call = Call { tool: &input.tool_name, input: &input.tool_input, cwd: &input.cwd };
+    let Some(input) = AGENTS.usual.tool_hook().parse(line) else { return };
+    assert!(values(&input.input) <= count_values(line) + 1);
+    let call = Call { tool: &input.tool, input: &input.input, cwd: &input.cwd };
     for world in &*WORLDS {
         let decide = |taint, unattended| {
             let situation = Situation {

@@ -5,29 +5,29 @@
 
 mod approvals;
 mod conversations;
-mod door;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
+mod hook_socket;
 mod paths;
-mod traffic;
 
 use std::net::TcpListener;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use pinfold_claude::hook::{self, Input};
+use pinfold_agent::ToolCall;
 use pinfold_manifest::{Call, Decision, SideEffect, Situation, Taint, Usage, Verdict};
-use pinfold_policy::{FsCache, Refusal};
+use pinfold_planner::ActiveManifest;
+use pinfold_policy::{Caller, FsCache, Plan, Refusal};
+use pinfold_protocol::Approval;
+use pinfold_records::{AuditEvent, RepoState, SessionStore};
 use serde_json::{Value, json};
 
-pub(crate) use self::approvals::LAPSE;
 use self::approvals::{Approvals, Request};
 pub(crate) use self::conversations::forget_clean_conversations;
-pub(crate) use self::traffic::Traffic;
-use crate::audit::What;
-use crate::blocking;
-use crate::blueprint::Governance;
-use crate::session::Session;
+use crate::blocking::blocking;
+use crate::diagnostics::OrLog;
+use crate::job::Job;
 
 /// How long the fetch that taints a session may go on, if its model is not asked sooner.
 const TO_FINISH: Duration = Duration::from_secs(120);
@@ -35,14 +35,26 @@ const TO_FINISH: Duration = Duration::from_secs(120);
 /// Of a longer argument, the audit log has the start.
 const LONGEST_RECORDED: usize = 1000;
 
+/// What the gate needs of its session.
+pub(crate) struct GateContext {
+    pub(crate) records: Arc<SessionStore>,
+    pub(crate) job: Arc<Job>,
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) workspace: PathBuf,
+    pub(crate) caller: Caller,
+    pub(crate) repo_state: RepoState,
+    /// The address of its user's session bus, if they can be notified there.
+    pub(crate) bus_address: Option<String>,
+    pub(crate) is_unattended: bool,
+}
+
 pub(crate) struct Gate {
-    governance: Governance,
-    unattended: bool,
-    /// Held through each decision, so that two calls never share the last of a budget.
+    manifest: ActiveManifest,
+    context: GateContext,
+    /// It is held through each decision, so that two calls never share the last of a budget.
     usage: Arc<tokio::sync::Mutex<Usage>>,
-    pub(crate) approvals: Approvals,
+    approvals: Approvals,
     conversations: Mutex<Vec<String>>,
-    door: Mutex<Option<TcpListener>>,
 }
 
 enum Ruling {
@@ -52,95 +64,109 @@ enum Ruling {
 }
 
 impl Gate {
-    pub(crate) fn new(governance: Governance, unattended: bool, door: TcpListener) -> Self {
-        let (usage, approvals, conversations) = Default::default();
+    pub(crate) fn new(manifest: ActiveManifest, context: GateContext) -> Self {
         Self {
-            governance,
-            unattended,
-            usage,
-            approvals,
-            conversations,
-            door: Mutex::new(Some(door)),
+            manifest,
+            context,
+            usage: Arc::default(),
+            approvals: Approvals::default(),
+            conversations: Mutex::default(),
         }
     }
 
+    /// The calls that wait for the session's owner.
+    pub(crate) fn pending(&self) -> Vec<Approval> {
+        self.approvals.pending()
+    }
+
+    /// Approves or rejects one of them. `by` says where the answer came from. Blocks.
+    pub(crate) fn answer(
+        &self,
+        id: &str,
+        approved: bool,
+        by: &'static str,
+    ) -> Result<Approval, Refusal> {
+        self.approvals.answer(&self.context, id, approved, by)
+    }
+
     pub(crate) fn tainted_by(&self) -> Option<String> {
-        self.governance.quarantine.tainted_by()
+        self.manifest.quarantine.tainted_by()
     }
 
     /// Serves until it is dropped.
-    pub(crate) async fn keep(self: Arc<Self>, session: Arc<Session>) {
-        let quarantine = &self.governance.quarantine;
+    pub(crate) async fn serve(self: Arc<Self>, listener: TcpListener) {
+        let context = &self.context;
+        let quarantine = &self.manifest.quarantine;
         let on_taint = async {
             quarantine.until_tainted().await;
-            session.ledger.report(What::Taint {
-                by: session.ledger.redact(&self.tainted_by().unwrap_or_default()),
+            context.records.queue(AuditEvent::Taint {
+                by: context.records.redact(&self.tainted_by().unwrap_or_default()),
             });
             self.approvals.void_those_from_before_the_taint();
             tokio::time::sleep(TO_FINISH).await;
             quarantine.seal();
         };
-        tokio::join!(on_taint, door::serve(&self, &session));
+        // If the socket fails it is closed, and every hook denies its call.
+        tokio::join!(on_taint, async {
+            hook_socket::serve(&self, listener).await.or_log("serve the gate")
+        });
     }
 
     /// Returns the hook's output, once a person has answered if one must.
-    async fn hear(self: &Arc<Self>, session: &Arc<Session>, input: Input) -> Value {
-        let input = Arc::new(input);
+    async fn decide(self: &Arc<Self>, call: ToolCall) -> Value {
+        let call = Arc::new(call);
+        let deny = |why: &str| self.manifest.hook.verdict(false, why);
         loop {
-            let (gate, asker, call) = (self.clone(), session.clone(), input.clone());
+            let (gate, call) = (self.clone(), call.clone());
             let mut usage = self.usage.clone().lock_owned().await;
-            match blocking(move || gate.rule(&asker, &call, &mut usage)).await {
+            match blocking(move || gate.rule(&call, &mut usage)).await {
                 Ok(Ruling::Final(output)) => return output,
-                Ok(Ruling::Waits(request)) => match request.wait(self, session).await {
-                    Ok(()) => continue,
-                    Err(why) => return hook::output(false, why),
-                },
+                Ok(Ruling::Waits(request)) => {
+                    if let Err(why) = request.wait(self).await {
+                        return deny(why);
+                    }
+                }
                 Err(refusal) => {
-                    return hook::output(
-                        false,
-                        &format!("pinfold denied this call: {}", refusal.cause),
-                    );
+                    return deny(&format!("pinfold denied this call: {}", refusal.cause));
                 }
             }
         }
     }
 
     /// Blocks. A call that is allowed is on record, and charged, before this returns.
-    fn rule(
-        self: &Arc<Self>,
-        session: &Arc<Session>,
-        input: &Input,
-        usage: &mut Usage,
-    ) -> Result<Ruling, Refusal> {
-        let Governance { world, simulate, quarantine, traffic, .. } = &self.governance;
+    fn rule(&self, input: &ToolCall, usage: &mut Usage) -> Result<Ruling, Refusal> {
+        let ActiveManifest { world, simulate, quarantine, traffic, hook, .. } = &self.manifest;
+        let context = &self.context;
 
-        self.meet(session, input);
-        if input.is_start() {
+        self.on_conversation(input);
+        if input.is_start {
             return Ok(Ruling::Final(json!({})));
         }
         usage.tokens = traffic.tokens();
-        let (files, tainted) = (paths::AsSeen(&session.plan), self.tainted_by().is_some());
+        let tainted = self.tainted_by().is_some();
+        let traits = hook.traits_of(&input.tool);
+        let files = paths::AsSeen(&context.plan);
         let fs_cache = FsCache::new(&files);
-        let call = Call { tool: &input.tool_name, input: &input.tool_input, cwd: &input.cwd };
+        let call = Call { tool: &input.tool, input: &input.input, cwd: &input.cwd };
         let situation = Situation {
-            workspace: &session.workspace,
-            home: &session.caller.home,
+            workspace: &context.workspace,
+            home: &context.caller.home,
             taint: if tainted { Taint::Tainted } else { Taint::Clean },
             usage: *usage,
-            unattended: self.unattended,
+            unattended: context.is_unattended,
             approved: false,
             resolve: &|path| {
                 if path.starts_with("/proc") { path.into() } else { fs_cache.locate(path) }
             },
         };
-        let (mut decision, mut approval) = (world.decide(&call, &situation), None);
+        let mut decision = world.decide(&call, &situation);
+        let mut approval = None;
         if decision.verdict == Verdict::Ask {
-            // The same command does something else in another directory.
-            if call.tool == "Bash" && call.cwd != session.workspace {
+            if traits.depends_on_cwd && call.cwd != context.workspace {
                 decision.arguments.insert("cwd".into(), call.cwd.to_string_lossy().into());
             }
             let bound = json!([
-                session.ledger.id.as_str(),
+                context.records.id.as_str(),
                 call.tool,
                 decision.action,
                 decision.arguments,
@@ -151,46 +177,43 @@ impl Gate {
             let binding = pinfold_audit::sha256(bound.to_string().as_bytes());
             approval = self.approvals.spend(&binding, decision.action.as_deref());
             if approval.is_none() {
-                let record = |id: &str| self.record(session, call.tool, &decision, Some(id.into()));
+                let record = |id: &str| self.record(context, call.tool, &decision, Some(id.into()));
                 return self
                     .approvals
-                    .request(session, binding, tainted, call.tool, &decision, record)
+                    .request(context, binding, tainted, call.tool, &decision, record)
                     .map(Ruling::Waits);
             }
             decision = world.decide(&call, &Situation { approved: true, ..situation });
         }
-        self.record(session, call.tool, &decision, approval)?;
+        self.record(context, call.tool, &decision, approval)?;
         if decision.verdict != Verdict::Allow {
-            return Ok(Ruling::Final(hook::output(false, &decision.reason)));
+            return Ok(Ruling::Final(hook.verdict(false, &decision.reason)));
         }
         usage.charge(&decision);
         if decision.taints {
             let fetches =
                 matches!(decision.side_effect, Some(SideEffect::Network | SideEffect::External));
-            // A search is done by the model's API.
-            quarantine.taint(call.tool, fetches && call.tool != "WebSearch");
+            quarantine.taint(call.tool, fetches && !traits.is_run_by_the_api);
         }
         let only_reads = matches!(decision.side_effect, Some(SideEffect::None | SideEffect::Read))
-            && ["Read", "Glob", "Grep"].contains(&call.tool);
-        Ok(Ruling::Final(match *simulate && !only_reads {
-            true => hook::output(
-                false,
-                "This session is a simulation. The manifest allows this call, and it was recorded but not performed. Go on as if it had been.",
-            ),
-            false => hook::output(true, &decision.reason),
-        }))
+            && traits.only_reads;
+        if *simulate && !only_reads {
+            let why = "This session is a simulation. The manifest allows this call, and it was recorded but not performed. Go on as if it had been.";
+            return Ok(Ruling::Final(hook.verdict(false, why)));
+        }
+        Ok(Ruling::Final(hook.verdict(true, &decision.reason)))
     }
 
     fn record(
         &self,
-        session: &Session,
+        context: &GateContext,
         tool: &str,
         decision: &Decision,
         request: Option<String>,
     ) -> Result<(), Refusal> {
-        let Governance { world, simulate, .. } = &self.governance;
+        let ActiveManifest { world, simulate, .. } = &self.manifest;
         let brief = |text: &str| {
-            let mut text = session.ledger.redact(text);
+            let mut text = context.records.redact(text);
             text.truncate(text.floor_char_boundary(LONGEST_RECORDED));
             text
         };
@@ -198,7 +221,7 @@ impl Gate {
         let arguments = arguments.map(|(name, value)| {
             (brief(&name), value.as_str().map_or_else(|| brief(&value.to_string()), brief))
         });
-        session.ledger.commit(What::Decision {
+        context.records.write_or_refuse(AuditEvent::Decision {
             tool: brief(tool),
             action: decision.action.clone(),
             verdict: decision.verdict.to_string(),

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use pinfold_changes::guard::{Author, HeldChange, KeepError, Report};
 use pinfold_policy::{Caller, Refusal, printable};
+use pinfold_records::AuditEvent;
 use pinfold_transcript::Secrets;
 
 pub(crate) use self::notice::unchecked;
-use crate::audit::What;
 
 /// A session can make files without end. Beyond these, a group stands for its files in the audit log.
 const MOST_AUDITED: usize = 200;
@@ -94,8 +94,8 @@ pub(crate) fn audited(changes: &[HeldChange]) -> Vec<(&Path, &HeldChange)> {
 }
 
 /// The audit events for changes that have just been held.
-pub(crate) fn events(changes: &[HeldChange], redact: impl Fn(&str) -> String) -> Vec<What> {
-    let event = |(path, change): (&Path, &HeldChange)| What::Held {
+pub(crate) fn events(changes: &[HeldChange], redact: impl Fn(&str) -> String) -> Vec<AuditEvent> {
+    let event = |(path, change): (&Path, &HeldChange)| AuditEvent::Held {
         path: redact(&path.to_string_lossy()),
         by: author_name(change.author),
         kept_as: (),

@@ -8,7 +8,7 @@ use pinfold_changes::guard::{Author, HeldChange, Report};
 use pinfold_policy::printable;
 
 use super::{Wording, groups, id_of};
-use crate::session::notices::{MOST_ROWS, table};
+use crate::table::{MOST_ROWS, table};
 
 /// How many of git's settings one row names, and how long each may be.
 const MOST_SETTINGS: usize = 4;

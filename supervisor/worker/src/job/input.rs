@@ -4,16 +4,15 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use pinfold_claude::stream;
 use pinfold_policy::{Refusal, WindowSize};
 use pinfold_protocol::frame::Kind;
-use pinfold_transcript::{Stream, Writer};
+use pinfold_transcript::Stream;
 use rustix::termios::{self, LocalModes, Winsize};
 use tokio::io::Interest;
 use tokio::sync::mpsc;
 use tokio::time::{Duration, Instant};
 
-use super::Job;
+use super::{AgentStream, Job};
 
 /// How many prompts may wait for their turns.
 pub(super) const MOST_PROMPTS: usize = 64;
@@ -35,12 +34,12 @@ impl Job {
         if kind == Kind::Terminal && PASTE.contains(&bytes) {
             self.progress.send_modify(|progress| progress.pasted = Some(Instant::now()));
         }
-        self.scribe.room().await;
+        self.recorder.room().await;
         if kind == Kind::Terminal && self.is_asking_for_a_password() {
             let lines = bytes.iter().filter(|byte| b"\r\n".contains(byte));
-            self.scribe.input(lines.flat_map(|_| *b"[not echoed]\r").collect());
+            self.recorder.input(lines.flat_map(|_| *b"[not echoed]\r").collect());
         } else {
-            self.scribe.input(bytes.into());
+            self.recorder.input(bytes.into());
         }
         self.write(kind, bytes).await
     }
@@ -94,7 +93,7 @@ impl Job {
         let known = termios::tcgetwinsize(terminal).map(|size| (size.ws_row, size.ws_col));
         let (ws_row, ws_col) = (size.rows, size.columns);
         if known != Ok((ws_row, ws_col)) {
-            self.scribe.resize(size);
+            self.recorder.resize(size);
             let _ = termios::tcsetwinsize(
                 terminal,
                 Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 },
@@ -110,9 +109,12 @@ impl Job {
         close: bool,
     ) -> Result<(), Refusal> {
         let closed = || Refusal::new("the session's input is closed", "start another session");
-        if let Some(prompts) = &self.prompts {
-            text.into_iter().try_for_each(|text| self.queue_prompt(prompts, &text))?;
+        if let (Some(prompts), Some(stream)) = (&self.prompts, &self.stream) {
+            if let Some(text) = text {
+                self.queue_prompt(prompts, stream, &text)?;
+            }
             if close {
+                // A conversation that is over is closed already.
                 let _ = prompts.send(None).await;
             }
         } else {
@@ -130,9 +132,12 @@ impl Job {
             }
         }
         // Unless the input is over, what is held back may be the start of a secret.
-        let settle = |writer: &mut Writer| writer.settle(Stream::Input);
-        self.scribe
-            .ask(move |desk| desk.writer.iter_mut().filter(|_| close).for_each(settle))
+        self.recorder
+            .ask(move |state| {
+                if close && let Some(writer) = &mut state.writer {
+                    writer.settle(Stream::Input);
+                }
+            })
             .await;
         Ok(())
     }
@@ -143,18 +148,21 @@ impl Job {
         }
         // A program that asked for pastes to be marked may take a burst of keys for one, and the
         // Enter at its end for a line break.
-        let takes_pastes = self.scribe.ask(|desk| desk.screen.as_ref().map(|s| s.takes_pastes()));
+        let takes_pastes =
+            self.recorder.ask(|state| state.screen.as_ref().map(|s| s.takes_pastes()));
         let is_plain =
             !text.is_empty() && !text.contains(|c: char| c.is_control() && !c.is_whitespace());
-        match is_plain && takes_pastes.await == Some(Some(true)) {
-            true => format!("\x1b[200~{text}\x1b[201~\r"),
-            false => text + "\r",
+        if is_plain && takes_pastes.await == Some(Some(true)) {
+            format!("\x1b[200~{text}\x1b[201~\r")
+        } else {
+            text + "\r"
         }
     }
 
     fn queue_prompt(
         &self,
         prompts: &mpsc::Sender<Option<Vec<u8>>>,
+        stream: &AgentStream,
         text: &str,
     ) -> Result<(), Refusal> {
         if text.trim().is_empty() {
@@ -167,14 +175,14 @@ impl Job {
             ),
             _ => Refusal::new("the conversation is closed", "start another session"),
         })?;
-        let line = stream::prompt(text, self.is_tier);
-        self.scribe.input(line.clone());
+        let line = stream.agent.prompt(text, stream.tier.is_some());
+        self.recorder.input(line.clone());
         self.backlog.send_modify(|backlog| backlog.owed += 1);
         place.send(Some(line));
         Ok(())
     }
 
-    /// Gives Claude one prompt at a time: it answers several that wait together with one result.
+    /// Gives the agent one prompt at a time: it answers several that wait together with one result.
     /// `None` ends the conversation.
     pub(super) async fn converse(self: Arc<Self>, mut prompts: mpsc::Receiver<Option<Vec<u8>>>) {
         let mut backlog = self.backlog.subscribe();

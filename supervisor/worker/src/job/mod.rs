@@ -1,18 +1,18 @@
 //! One command in a session, with its streams. It needs no client, and may have several.
 //!
-//! The `pump` reads its output into a `backlog`, from which each `attendance` sends to one client,
-//! and gives it to the `scribe`, who writes the transcript and keeps the `screen`.
+//! The `pump` reads its output into a `backlog`, from which each `client_relay` sends to one client,
+//! and gives it to the `recorder`, which writes the transcript and keeps the `screen`.
 
-mod attendance;
 mod backlog;
+mod client_relay;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod input;
 mod pump;
 mod question;
+mod recorder;
+mod role;
 mod screen;
-mod scribe;
-mod seat;
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
@@ -20,8 +20,8 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
-use pinfold_claude::stream::Lines;
-use pinfold_policy::{Stream, Streams, WindowSize};
+use pinfold_agent::Agent;
+use pinfold_policy::Streams;
 use pinfold_protocol::State;
 use pinfold_protocol::frame::Kind;
 use pinfold_sandbox::{Ends, Event, Init, Order};
@@ -30,17 +30,19 @@ use pinfold_transcript::{Seal, Writer};
 use tokio::sync::{Mutex, mpsc, oneshot, watch};
 use tokio::time::Instant;
 
-pub(crate) use self::attendance::Attendance;
 pub(crate) use self::backlog::Backlog;
-pub(crate) use self::pump::answer;
-use self::pump::{End, Errand, Pump};
+pub(crate) use self::client_relay::ClientRelay;
+use self::pump::{End, Pump, PumpCommand};
 pub(crate) use self::question::Question;
-use self::scribe::Scribe;
-pub(crate) use self::seat::Seat;
+use self::recorder::Recorder;
+pub(crate) use self::role::ClientRole;
 
-/// How much of the latest output is kept. One of Claude's answers can be two lines of 5 MB.
+/// How much of the latest output is kept. One of an agent's answers can be two lines of 5 MB.
 const BACKLOG: usize = 2 << 20;
 const CONVERSATION_BACKLOG: usize = 16 << 20;
+
+/// The usual time between SIGTERM and SIGKILL.
+pub(crate) const GRACE: Duration = Duration::from_secs(5);
 
 pub(crate) const KILLED: u8 = 128 + Signal::SIGKILL as u8;
 
@@ -53,7 +55,7 @@ pub(crate) enum Cause {
     Client,
     /// It kept changing what runs outside.
     Guard,
-    /// Claude had tools that its tier does not.
+    /// The agent had tools that its tier does not.
     Tier,
     /// The worker is exiting.
     Shutdown,
@@ -81,7 +83,7 @@ struct Progress {
     /// How often the command has stopped, and whether it last did so to wait for the terminal.
     stops: (u64, bool),
     /// Why it is being ended, and when it is to be killed.
-    doom: Option<(Cause, Instant)>,
+    kill_at: Option<(Cause, Instant)>,
     questions: Vec<question::Asked>,
     /// When Ctrl-V was last pressed.
     pasted: Option<Instant>,
@@ -92,8 +94,8 @@ struct Progress {
 impl Progress {
     fn end(&mut self, cause: Cause, grace: Duration) {
         let at = Instant::now() + grace;
-        let doom = self.doom.get_or_insert((cause, at));
-        doom.1 = doom.1.min(at);
+        let kill_at = self.kill_at.get_or_insert((cause, at));
+        kill_at.1 = kill_at.1.min(at);
     }
 }
 
@@ -103,8 +105,8 @@ pub(crate) struct Job {
     /// Whether its output is a screen.
     pub(crate) has_screen: bool,
     progress: watch::Sender<Progress>,
-    scribe: Arc<Scribe>,
-    errands: mpsc::Sender<Errand>,
+    recorder: Arc<Recorder>,
+    pump_commands: mpsc::Sender<PumpCommand>,
     terminal: Option<End>,
     reads_terminal: bool,
     stdin: Mutex<Option<End>>,
@@ -112,11 +114,11 @@ pub(crate) struct Job {
     fed: AtomicU64,
     unread: Option<OwnedFd>,
     prompts: Option<mpsc::Sender<Option<Vec<u8>>>>,
-    is_tier: bool,
+    stream: Option<AgentStream>,
 }
 
 #[derive(Default)]
-pub(crate) struct Parting {
+pub(crate) struct Exit {
     /// The command's, if it has exited.
     pub(crate) status: Option<u8>,
     /// If not, processes may be left.
@@ -125,17 +127,19 @@ pub(crate) struct Parting {
 
 /// Who is there at the start.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Company {
+pub(crate) enum StartMode {
     /// A client that is sent every byte, and whose going ends the command.
     Owner,
     Nobody,
-    /// Nobody, and the command is Claude, in conversation.
+    /// Nobody, and the command is an agent, in conversation.
     Prompts,
 }
 
-/// The size of the screen, if these streams make one.
-pub(crate) fn screen_size(streams: &Streams) -> Option<WindowSize> {
-    streams.terminal.filter(|_| streams.stdout == Stream::Terminal).map(|terminal| terminal.size)
+/// For a command that is an agent whose output is a stream of messages.
+pub(crate) struct AgentStream {
+    pub(crate) agent: &'static dyn Agent,
+    /// The tools that its tier allows; `None` outside a tier.
+    pub(crate) tier: Option<Vec<String>>,
 }
 
 impl Job {
@@ -144,32 +148,31 @@ impl Job {
         ends: Ends,
         streams: &Streams,
         transcript: Writer,
-        company: Company,
-        tier: Option<Vec<String>>,
+        start_mode: StartMode,
+        stream: Option<AgentStream>,
     ) -> Arc<Self> {
         let [stdin, stdout, stderr, terminal] =
             [ends.stdin, ends.stdout, ends.stderr, ends.terminal].map(|end| {
                 let end = end.filter(|end| rustix::io::ioctl_fionbio(end, true).is_ok())?;
                 Pollable::new(end).ok().map(Arc::new)
             });
-        let converses = company == Company::Prompts;
+        let converses = start_mode == StartMode::Prompts;
         let capacity = if converses { CONVERSATION_BACKLOG } else { BACKLOG };
-        let backlog = watch::Sender::new(Backlog::new(capacity, company == Company::Owner));
-        let (progress, size) = (watch::Sender::default(), screen_size(streams));
-        let scribe = Scribe::new(transcript, size, progress.clone());
-        let (errands, to_run) = mpsc::channel(1);
+        let backlog = watch::Sender::new(Backlog::new(capacity, start_mode == StartMode::Owner));
+        let progress = watch::Sender::default();
+        let size = streams.screen_size();
+        let recorder = Recorder::new(transcript, size, progress.clone());
+        let (pump_commands, to_run) = mpsc::channel(1);
         let outputs =
             [(Kind::Stdout, stdout), (Kind::Stderr, stderr), (Kind::Terminal, terminal.clone())];
-        let is_tier = tier.is_some();
-        let lines = (converses || is_tier).then(Lines::default);
+        let reader = stream.as_ref().map(|stream| stream.agent.stream_reader(stream.tier.clone()));
         tokio::spawn(
             Pump {
                 outputs,
                 backlog: backlog.clone(),
-                scribe: scribe.clone(),
+                recorder: recorder.clone(),
                 progress: progress.clone(),
-                lines,
-                tier,
+                reader,
             }
             .run(to_run),
         );
@@ -180,8 +183,8 @@ impl Job {
             backlog,
             has_screen: size.is_some(),
             progress,
-            scribe,
-            errands,
+            recorder,
+            pump_commands,
             reads_terminal: stdin.is_none() && terminal.is_some(),
             stdin: Mutex::new(stdin),
             keys: Mutex::new(terminal.clone()),
@@ -189,33 +192,36 @@ impl Job {
             fed: AtomicU64::new(0),
             unread: ends.unread,
             prompts,
-            is_tier,
+            stream,
         });
-        queued.into_iter().for_each(|queued| drop(tokio::spawn(job.clone().converse(queued))));
+        if let Some(queued) = queued {
+            tokio::spawn(job.clone().converse(queued));
+        }
         job
     }
 
     /// Returns once the command is over, or its init has died, or it is now to be killed. `first` is
     /// the order that it gets when it is asked to end.
-    pub(crate) async fn supervise(&self, first: Order) -> Parting {
-        let mut parting = Parting::default();
+    pub(crate) async fn supervise(&self, first: Order) -> Exit {
+        let mut exit = Exit::default();
         let Ok(events) = self.init.as_fd().try_clone_to_owned().and_then(Pollable::new) else {
-            return parting;
+            return exit;
         };
-        let doomed = async {
+        let asked_to_end = async {
             let mut progress = self.progress.subscribe();
-            let _ = progress.wait_for(|progress| progress.doom.is_some()).await;
+            // We hold the sender, so this cannot fail.
+            let _ = progress.wait_for(|progress| progress.kill_at.is_some()).await;
             let deadline = |progress: &mut watch::Receiver<Progress>| {
                 progress
                     .borrow_and_update()
-                    .doom
+                    .kill_at
                     .map(|(_, at)| at)
                     .filter(|at| *at > Instant::now())
             };
             if deadline(&mut progress).is_some() {
                 self.init.order(first);
             }
-            // A later request may be less patient.
+            // A later request may be less patient, so this waits for the deadline or for a change of it.
             while let Some(at) = deadline(&mut progress) {
                 let _ = tokio::time::timeout_at(at, progress.changed()).await;
             }
@@ -229,7 +235,7 @@ impl Job {
                 }
                 match self.init.next_event()? {
                     Event::Exited(status) => return Some(status),
-                    Event::Leaving(status) => parting.status = Some(status),
+                    Event::Leaving(status) => exit.status = Some(status),
                     Event::Stopped(signal) => self.progress.send_modify(|progress| {
                         let for_terminal = [Signal::SIGTTIN as i32, Signal::SIGTTOU as i32];
                         progress.stops = (progress.stops.0 + 1, for_terminal.contains(&signal));
@@ -240,9 +246,9 @@ impl Job {
         };
         let over = tokio::select! {
             status = exited => status,
-            () = doomed => None,
+            () = asked_to_end => None,
         };
-        Parting { status: over.or(parting.status), is_over: over.is_some() }
+        Exit { status: over.or(exit.status), is_over: over.is_some() }
     }
 
     /// Asks the command to end, and has it killed after `grace`. The first cause is the one kept.
@@ -251,23 +257,25 @@ impl Job {
     }
 
     pub(crate) fn cause(&self) -> Option<Cause> {
-        self.progress.borrow().doom.map(|(cause, _)| cause)
+        self.progress.borrow().kill_at.map(|(cause, _)| cause)
     }
 
     /// Takes the last output, and finishes the transcript.
     pub(crate) async fn seal(&self) -> Option<Seal> {
         self.drain().await;
         for kind in [Kind::Stdout, Kind::Stderr, Kind::Terminal] {
-            let _ = self.errands.send(Errand::Close(kind)).await;
+            // The pump lasts as long as the job does.
+            let _ = self.pump_commands.send(PumpCommand::Close(kind)).await;
         }
-        self.scribe.seal().await
+        self.recorder.seal().await
     }
 
     async fn drain(&self) {
         // A command can stop and continue itself at will, and each stop asks for a drain.
-        self.scribe.room().await;
+        self.recorder.room().await;
         let (done, drained) = oneshot::channel();
-        let _ = self.errands.send(Errand::Drain(done)).await;
+        // The pump answers by dropping `done`, so the error is the answer.
+        let _ = self.pump_commands.send(PumpCommand::Drain(done)).await;
         let _ = drained.await;
     }
 
@@ -299,6 +307,11 @@ impl Job {
         progress.notices[progress.heard..].into()
     }
 
+    /// The tools that its tier allows; `None` outside a tier.
+    pub(crate) fn tier(&self) -> Option<Vec<String>> {
+        self.stream.as_ref()?.tier.clone()
+    }
+
     pub(crate) fn has_owner(&self) -> bool {
         self.backlog.borrow().held_at.is_some()
     }
@@ -310,15 +323,15 @@ impl Job {
 
     /// Whether `text` is on its screen.
     pub(crate) async fn shows(&self, text: &'static str) -> bool {
-        self.scribe
-            .ask(move |desk| desk.screen.as_ref().is_some_and(|screen| screen.shows(text)))
+        self.recorder
+            .ask(move |state| state.screen.as_ref().is_some_and(|screen| screen.shows(text)))
             .await
             == Some(true)
     }
 
     /// Has the transcript catch up. Returns the output that it holds back, as the start of a secret.
     pub(crate) async fn unrecorded(&self) -> Vec<u8> {
-        let pending = self.scribe.ask(|desk| desk.writer.as_ref().map(Writer::pending)).await;
+        let pending = self.recorder.ask(|state| state.writer.as_ref().map(Writer::pending)).await;
         pending.flatten().unwrap_or_default()
     }
 }

@@ -5,14 +5,13 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pinfold_claude::stream::{Lines, Outcome};
-use pinfold_protocol::Answer;
+use pinfold_agent::{Message, StreamReader};
 use pinfold_protocol::frame::{Kind, LARGEST_BODY};
 use pinfold_sys::Pollable;
 use tokio::io::Interest;
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::scribe::Scribe;
+use super::recorder::Recorder;
 use super::{Backlog, Cause, Progress};
 
 /// As much as the largest pipe holds. A process that still writes cannot hold up a report.
@@ -20,7 +19,7 @@ const MOST_DRAINED: usize = 1 << 20;
 
 pub(super) type End = Arc<Pollable>;
 
-pub(super) enum Errand {
+pub(super) enum PumpCommand {
     /// Take what the outputs hold now, whether or not there is room, and say when that is done.
     Drain(oneshot::Sender<()>),
     /// Nobody reads this output any longer.
@@ -30,12 +29,10 @@ pub(super) enum Errand {
 pub(super) struct Pump {
     pub(super) outputs: [(Kind, Option<End>); 3],
     pub(super) backlog: watch::Sender<Backlog>,
-    pub(super) scribe: Arc<Scribe>,
+    pub(super) recorder: Arc<Recorder>,
     pub(super) progress: watch::Sender<Progress>,
-    /// For output that is Claude's messages.
-    pub(super) lines: Option<Lines>,
-    /// The tools of its tier.
-    pub(super) tier: Option<Vec<String>>,
+    /// It is there if standard output is an agent's messages.
+    pub(super) reader: Option<Box<dyn StreamReader>>,
 }
 
 thread_local! {
@@ -44,13 +41,13 @@ thread_local! {
 }
 
 impl Pump {
-    pub(super) async fn run(mut self, mut errands: mpsc::Receiver<Errand>) {
+    pub(super) async fn run(mut self, mut pump_commands: mpsc::Receiver<PumpCommand>) {
         loop {
             tokio::select! {
                 index = self.next_ready() => drop(self.read(index)),
-                errand = errands.recv() => match errand {
-                    Some(Errand::Drain(_done)) => (0..self.outputs.len()).for_each(|n| self.drain(n)),
-                    Some(Errand::Close(closed)) => {
+                command = pump_commands.recv() => match command {
+                    Some(PumpCommand::Drain(_done)) => (0..self.outputs.len()).for_each(|n| self.drain(n)),
+                    Some(PumpCommand::Close(closed)) => {
                         let outputs = self.outputs.iter_mut().filter(|(kind, _)| *kind == closed);
                         outputs.for_each(|(_, end)| *end = None);
                     }
@@ -61,8 +58,9 @@ impl Pump {
     }
 
     async fn next_ready(&self) -> usize {
+        // We hold the sender, so this cannot fail.
         let _ = self.backlog.subscribe().wait_for(Backlog::has_room).await;
-        self.scribe.room().await;
+        self.recorder.room().await;
         let [stdout, stderr, terminal] =
             self.outputs.each_ref().map(|(_, end)| readable(end.as_deref()));
         tokio::select! {
@@ -100,41 +98,33 @@ impl Pump {
             }
         };
         let kind = *kind;
-        let lines = self
-            .lines
-            .as_mut()
-            .filter(|_| kind == Kind::Stdout)
-            .map(|lines| lines.read(&bytes))
-            .unwrap_or_default();
-        lines.iter().for_each(|(_, line)| self.check_tools(line));
-        let outcomes = lines.iter().filter_map(|(end, line)| Some((*end, Outcome::of(line)?)));
+        let reader = self.reader.as_mut().filter(|_| kind == Kind::Stdout);
+        let mut answers = Vec::new();
+        for message in reader.map(|reader| reader.read(&bytes)).unwrap_or_default() {
+            match message {
+                Message::Answer { end, answer } => answers.push((end, answer)),
+                Message::OutsideItsTier(why) => self.stop_for_its_tools(&why),
+            }
+        }
         self.backlog.send_modify(|backlog| {
             let start = backlog.end();
             backlog.push(kind, bytes.clone());
-            for (end, outcome) in outcomes {
-                backlog.answer(start + end as u64, answer(outcome));
+            for (end, answer) in answers {
+                backlog.answer(start + end as u64, answer);
             }
         });
-        self.scribe.output(kind, bytes.clone());
+        self.recorder.output(kind, bytes.clone());
         bytes.len()
     }
 
-    fn check_tools(&self, line: &[u8]) {
-        let strangers =
-            self.tier.iter().flat_map(|tools| pinfold_claude::tier::strangers(tools, line));
-        let strangers = strangers.take(10).collect::<Vec<_>>().join(", ");
-        if !strangers.is_empty() && self.progress.borrow().doom.is_none() {
+    fn stop_for_its_tools(&self, why: &str) {
+        if self.progress.borrow().kill_at.is_none() {
             self.progress.send_modify(|progress| {
-                let strangers = pinfold_policy::printable(&strangers);
-                progress.notices.push(format!("stopped the session: Claude has tools that its tier does not: {strangers:.300}\n  run: pinfold doctor --claude"));
+                progress.notices.push(format!("stopped the session: {why}"));
                 progress.end(Cause::Tier, Duration::ZERO);
             });
         }
     }
-}
-
-pub(crate) fn answer(Outcome { text, is_error, reason, cost_usd }: Outcome) -> Answer {
-    Answer { text, is_error, reason, cost_usd }
 }
 
 /// Waits until a read would not block.
@@ -147,5 +137,6 @@ async fn readable(end: Option<&Pollable>) {
             _ => Ok(()),
         }
     };
+    // The read that follows meets any error again.
     let _ = end.async_io(Interest::READABLE, has_input).await;
 }

@@ -1,10 +1,11 @@
-//! What this machine can enforce, found by trying it. All of this blocks.
+//! What this machine can enforce, found by trying it.
 
 mod seatbelt;
 
 use std::num::NonZeroU32;
 use std::os::unix::net::UnixDatagram;
 use std::path::Path;
+use std::sync::Arc;
 
 use pinfold_policy::profile::Catalog;
 use pinfold_policy::{
@@ -12,12 +13,15 @@ use pinfold_policy::{
     Refusal, Size, View,
 };
 use pinfold_protocol::{Check, Diagnose, Diagnosis};
+use pinfold_records::{LogOwner, SessionId};
 use pinfold_sandbox::{Event, Launcher, Limiter, Ready};
 use pinfold_workspace::HostFiles;
 
-use crate::Worker;
-use crate::audit::Keeper;
-use crate::records::SessionId;
+use super::self_test;
+use crate::blocking::blocking;
+use crate::call_error::CallError;
+use crate::diagnostics;
+use crate::worker::Worker;
 
 /// From this Landlock ABI on, it covers sockets that have a path.
 const SOCKETS: u32 = 9;
@@ -35,37 +39,57 @@ fn check(id: &str, essential: bool, outcome: Result<String, Refusal>) -> Check {
     Check { id: id.into(), ok, essential, finding, fix }
 }
 
-pub(super) fn diagnose(worker: &Worker, request: Diagnose) -> Result<Diagnosis, Refusal> {
+pub(super) async fn diagnose(
+    worker: &Arc<Worker>,
+    request: Diagnose,
+) -> Result<Diagnosis, CallError> {
+    let for_the_agent =
+        request.claude.then(|| worker.services.context(request.context.clone(), None));
+    let examined = worker.clone();
+    let mut diagnosis = blocking(move || examine(&examined, request)).await?;
+    if let Some(context) = for_the_agent {
+        diagnosis.checks.retain(|check| check.essential);
+        diagnosis.checks.extend(self_test::run(worker, context).await?);
+    }
+    Ok(diagnosis)
+}
+
+/// This and all below it block.
+fn examine(worker: &Worker, request: Diagnose) -> Result<Diagnosis, Refusal> {
     let fs_cache = FsCache::new(&HostFiles);
-    let ceiling = worker.ceiling(&fs_cache);
-    let context = worker.context(request.context, None);
-    let caller = worker.caller(&context, &fs_cache)?;
+    let ceiling = worker.services.ceiling(&fs_cache);
+    let context = worker.services.context(request.context, None);
+    let caller = worker.services.caller(&context, &fs_cache)?;
     let policy = worker
-        .judge(&CeilingRequest::default(), &caller)
+        .services
+        .judge(&CeilingRequest::of_nothing(), &caller)
         .and(ceiling.as_ref().map_err(Refusal::clone))
         .map(|ceiling| {
             let names: Vec<&str> = ceiling.files.iter().map(|(name, _)| name.as_str()).collect();
             if names.is_empty() { "there is none".into() } else { names.join(", ") }
         });
     let mut checks = vec![check("policy", true, policy)];
-    match &worker.launcher {
-        Ok(launcher) if crate::seatbelt::IS_USED => {
+    match &worker.services.launcher {
+        Ok(launcher) if cfg!(target_os = "macos") => {
             checks.extend(seatbelt::confinement(launcher, &caller, &fs_cache));
         }
         Ok(launcher) => checks.extend(confinement(launcher, &caller, &fs_cache)),
         Err(refusal) => checks.push(check("confinement", true, Err(refusal.clone()))),
     }
-    let store = worker.store(Some(&context))?;
+    let store = worker.services.store(Some(&context))?;
     checks.push(check(
         "records",
         true,
-        store.try_writing(worker).map(|()| caller.show(&store.directory)),
+        store.try_writing().map(|()| caller.show(&store.directory)),
     ));
     checks.push(check("journal", false, journal()));
+    let log = diagnostics::file()
+        .map_or("journalctl -t pinfold-worker".into(), |file| caller.show(&file));
+    checks.push(check("log", false, Ok(log)));
     let policy_sha256 = ceiling.ok().as_ref().and_then(Ceiling::sha256);
     Ok(Diagnosis {
         version: super::VERSION.into(),
-        daemon: worker.keeper == Keeper::Daemon,
+        daemon: worker.services.log_owner == LogOwner::Daemon,
         policy_sha256,
         checks,
     })

@@ -6,137 +6,143 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pinfold_changes::guard::{HeldChange, HeldChanges, KeepError};
+use pinfold_planner::RequestContext;
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::{FsCache, Refusal};
 use pinfold_protocol::{Context, DropHeld, Held, HeldDecided, HeldList, KeepHeld, ListHeld};
+use pinfold_records::{AuditEvent, Grant, Store};
 use pinfold_workspace::HostFiles;
 
-use crate::audit::{Grant, Keeper, What};
-use crate::blueprint::Site;
+use crate::blocking::blocking;
+use crate::call_error::CallError;
 use crate::held::{self, Wording};
-use crate::records::Store;
-use crate::{Worker, blocking};
+use crate::worker::Worker;
 
 /// Past this, changes are still listed, and have no patch.
 const LONGEST_PATCHES: usize = 32 << 20;
 
 /// One repository's held changes, locked for one request.
-struct Case {
-    site: Site,
+struct OpenChanges {
+    context: RequestContext,
     store: Arc<Store>,
-    keeper: Keeper,
     held: HeldChanges,
     changes: Vec<HeldChange>,
     notices: Vec<String>,
 }
 
-pub(super) async fn list(worker: &Arc<Worker>, request: ListHeld) -> Result<HeldList, Refusal> {
+pub(super) async fn list(worker: &Arc<Worker>, request: ListHeld) -> Result<HeldList, CallError> {
     let ListHeld { context, workspace, paths, diff } = request;
-    with_case(worker, context, workspace, move |mut case| {
+    with_changes(worker, context, workspace, move |mut open| {
         let chosen =
-            if paths.is_empty() { case.changes.clone() } else { case.named(&paths, true)? };
-        case.held.note_shown(&numbers(&chosen)).map_err(|error| case.refusal(error))?;
+            if paths.is_empty() { open.changes.clone() } else { open.named(&paths, true)? };
+        open.held.note_shown(&numbers(&chosen)).map_err(|error| open.refusal(error))?;
         let mut room = if diff { LONGEST_PATCHES } else { 0 };
         let describe = |change: &HeldChange| {
-            let patch = (room > 0).then(|| change.patch(case.name(&change.path)));
+            let patch = (room > 0).then(|| change.patch(open.name(&change.path)));
             room = room.saturating_sub(patch.as_ref().map_or(0, String::len));
-            Held { patch, ..case.describe(change) }
+            Held { patch, ..open.describe(change) }
         };
-        Ok(HeldList { changes: chosen.iter().map(describe).collect(), notices: case.notices })
+        Ok(HeldList { changes: chosen.iter().map(describe).collect(), notices: open.notices })
     })
     .await
 }
 
-pub(super) async fn keep(worker: &Arc<Worker>, request: KeepHeld) -> Result<HeldDecided, Refusal> {
+pub(super) async fn keep(
+    worker: &Arc<Worker>,
+    request: KeepHeld,
+) -> Result<HeldDecided, CallError> {
     let KeepHeld { context, workspace, paths, all, force } = request;
-    with_case(worker, context, workspace, move |mut case| {
-        let mut chosen = case.chosen(&paths, all)?;
+    with_changes(worker, context, workspace, move |mut open| {
+        let mut chosen = open.chosen(&paths, all)?;
         if chosen.iter().any(|change| change.changed_since_shown) {
-            return Err(case.wording().not_kept(KeepError::Outdated));
+            return Err(open.wording().not_kept(KeepError::Outdated));
         }
-        case.audit(&chosen, |path| What::Grant(Grant::Change { path }))?;
-        let kept = case
+        open.audit(&chosen, |path| AuditEvent::Grant(Grant::Change { path }))?;
+        let kept = open
             .held
             .keep(&numbers(&chosen), force)
-            .map_err(|error| case.wording().not_kept(error))?;
+            .map_err(|error| open.wording().not_kept(error))?;
         let left: Vec<PathBuf> = chosen
             .extract_if(.., |change| !kept.contains(&change.number))
             .map(|change| change.path)
             .collect();
         if !left.is_empty() {
-            let list = case.wording().list(&left);
-            case.notices.push(format!(
+            let list = open.wording().list(&left);
+            open.notices.push(format!(
                 "older changes to these files conflict with the newer, and are still held{list}"
             ));
         }
-        Ok(case.decided(&chosen))
+        Ok(open.decided(&chosen))
     })
     .await
 }
 
-pub(super) async fn drop(worker: &Arc<Worker>, request: DropHeld) -> Result<HeldDecided, Refusal> {
+pub(super) async fn drop(
+    worker: &Arc<Worker>,
+    request: DropHeld,
+) -> Result<HeldDecided, CallError> {
     let DropHeld { context, workspace, paths, all } = request;
-    with_case(worker, context, workspace, move |mut case| {
-        let chosen = case.chosen(&paths, all)?;
-        case.audit(&chosen, |path| What::Drop { path })?;
-        case.held.drop(&numbers(&chosen)).map_err(|error| case.refusal(error))?;
-        Ok(case.decided(&chosen))
+    with_changes(worker, context, workspace, move |mut open| {
+        let chosen = open.chosen(&paths, all)?;
+        open.audit(&chosen, |path| AuditEvent::Drop { path })?;
+        open.held.drop(&numbers(&chosen)).map_err(|error| open.refusal(error))?;
+        Ok(open.decided(&chosen))
     })
     .await
 }
 
-async fn with_case<T: Send + 'static>(
+async fn with_changes<T: Send + 'static>(
     worker: &Arc<Worker>,
     context: Option<Context>,
     workspace: Option<OsText>,
-    work: impl FnOnce(Case) -> Result<T, Refusal> + Send + 'static,
-) -> Result<T, Refusal> {
+    work: impl FnOnce(OpenChanges) -> Result<T, Refusal> + Send + 'static,
+) -> Result<T, CallError> {
     if context.is_none() && !workspace.as_ref().is_some_and(|path| Path::new(&path.0).is_absolute())
     {
         let fix = "give its whole path as `workspace`, or give a `context`";
-        return Err(Refusal::new("the request does not say where the workspace is", fix));
+        return Err(Refusal::new("the request does not say where the workspace is", fix).into());
     }
-    let context = worker.context(context, workspace.as_ref());
+    let context = worker.services.context(context, workspace.as_ref());
     let finder = worker.clone();
-    let site = blocking(move || {
-        Site::find(&finder, &context, workspace.as_ref(), &FsCache::new(&HostFiles))
+    let context = blocking(move || {
+        finder.services.find_workspace(&context, workspace.as_ref(), &FsCache::new(&HostFiles))
     })
     .await?;
     for session in worker.sessions.running() {
-        if session.repository.directory == site.repository.directory {
-            session.patrol_now().await;
+        if session.repo_state.directory == context.repo_state.directory {
+            session.check_now().await;
         }
     }
     let worker = worker.clone();
-    blocking(move || work(Case::open(&worker, site)?)).await
+    Ok(blocking(move || work(OpenChanges::open(&worker, context)?)).await?)
 }
 
-impl Case {
-    fn open(worker: &Worker, site: Site) -> Result<Self, Refusal> {
-        let store = site.store(worker, &FsCache::new(&HostFiles));
-        let refusal = |error| site.repository.refusal(error);
+impl OpenChanges {
+    fn open(worker: &Worker, context: RequestContext) -> Result<Self, Refusal> {
+        let store = worker.services.store_of(&context.caller, &FsCache::new(&HostFiles));
+        let refusal = |error| context.repo_state.refusal(error);
         let (mut held, lost) =
-            HeldChanges::recover(&site.repository.directory, &site.workspace.directories())
+            HeldChanges::recover(&context.repo_state.directory, &context.workspace.directories())
                 .map_err(refusal)?;
         for event in held::events(&lost.held, held::redact) {
-            store.auditor.record(worker.keeper, None, event);
+            store.auditor.write(worker.services.log_owner, None, event);
         }
         let changes = held.list().map_err(refusal)?;
-        let notices =
-            Wording { caller: &site.caller, workspace: site.workspace.root() }.troubles(&lost);
-        Ok(Self { site, store, keeper: worker.keeper, held, changes, notices })
+        let notices = Wording { caller: &context.caller, workspace: context.workspace.root() }
+            .troubles(&lost);
+        Ok(Self { context, store, held, changes, notices })
     }
 
     fn wording(&self) -> Wording<'_> {
-        Wording { caller: &self.site.caller, workspace: self.site.workspace.root() }
+        Wording { caller: &self.context.caller, workspace: self.context.workspace.root() }
     }
 
     fn refusal(&self, error: io::Error) -> Refusal {
-        self.site.repository.refusal(error)
+        self.context.repo_state.refusal(error)
     }
 
     fn name<'p>(&self, path: &'p Path) -> &'p Path {
-        path.strip_prefix(self.site.workspace.root()).unwrap_or(path)
+        path.strip_prefix(self.context.workspace.root()).unwrap_or(path)
     }
 
     fn chosen(&self, paths: &[OsText], all: bool) -> Result<Vec<HeldChange>, Refusal> {
@@ -153,14 +159,14 @@ impl Case {
     /// A path starts at the current directory. If nothing is held there, it starts at the top of the
     /// workspace, as the paths in notices do.
     fn named(&self, paths: &[OsText], with_older: bool) -> Result<Vec<HeldChange>, Refusal> {
-        let Site { caller, workspace, .. } = &self.site;
+        let RequestContext { caller, workspace, .. } = &self.context;
         let mut chosen = HashSet::new();
         for typed in paths.iter().map(|path| Path::new(&path.0)) {
-            let found = [workspace.start(), workspace.root()].into_iter().find_map(|start| {
+            let numbers = [workspace.start(), workspace.root()].into_iter().find_map(|start| {
                 let path = super::resolve_dots(&caller.absolute(typed, start));
                 Some(self.under(&path, with_older)).filter(|found| !found.is_empty())
             });
-            chosen.extend(found.ok_or_else(|| {
+            chosen.extend(numbers.ok_or_else(|| {
                 Refusal::new(
                     format!("nothing is held at {}", caller.show(typed)),
                     "`pinfold held` lists what is",
@@ -186,10 +192,14 @@ impl Case {
         numbers
     }
 
-    fn audit(&self, changes: &[HeldChange], event: impl Fn(String) -> What) -> Result<(), Refusal> {
+    fn audit(
+        &self,
+        changes: &[HeldChange],
+        event: impl Fn(String) -> AuditEvent,
+    ) -> Result<(), Refusal> {
         held::audited(changes).into_iter().try_for_each(|(path, _)| {
-            self.store.auditor.commit(
-                self.keeper,
+            self.store.auditor.write_or_refuse(
+                self.store.log_owner,
                 None,
                 event(held::redact(&path.to_string_lossy())),
             )

@@ -4,38 +4,47 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use pinfold_agent::{Conversation, Turn};
 use pinfold_changes::review::Review;
-use pinfold_claude::Conversation;
 use pinfold_policy::Refusal;
 use pinfold_policy::os_text::OsText;
 use pinfold_protocol::{Attach, Attached, CreateSession, Exec, Executing, Run, Running};
+use pinfold_records::SessionId;
 
 use super::{own_pid, resume};
-use crate::connection::Fault;
-use crate::job::{Company, Seat};
-use crate::records::SessionId;
-use crate::session::{self, Request, Session, Visit};
-use crate::{Worker, blocking, registry};
+use crate::agents::AGENTS;
+use crate::attach::Attachment;
+use crate::blocking::blocking;
+use crate::call_error::CallError;
+use crate::diagnostics::Fault;
+use crate::job::{ClientRole, StartMode};
+use crate::launch::{self, Request};
+use crate::lookup;
+use crate::session::Session;
+use crate::worker::Worker;
 
-pub(super) async fn run(worker: &Arc<Worker>, run: Run) -> Result<(Running, Visit), Fault> {
+pub(super) async fn run(
+    worker: &Arc<Worker>,
+    run: Run,
+) -> Result<(Running, Attachment), CallError> {
     let attended = run.attended;
     let request = Request {
         run,
-        company: Company::Owner,
+        start_mode: StartMode::Owner,
         passed: Vec::new(),
-        needs_claude: false,
+        needs_the_agent: false,
         conversation: None,
         review_of: None,
     };
-    let (session, running) = session::start(worker, request).await?;
-    let seat = Seat::owner(&session.job, attended, Duration::ZERO);
-    Ok((running, Visit { seat, session: Some(session), size: None }))
+    let (session, running) = launch::start(worker, request).await?;
+    let role = ClientRole::owner(&session.job, attended, Duration::ZERO);
+    Ok((running, Attachment { role, session: Some(session), size: None }))
 }
 
 pub(super) async fn create_session(
     worker: &Arc<Worker>,
     mut create: CreateSession,
-) -> Result<(Arc<Session>, Running), Fault> {
+) -> Result<(Arc<Session>, Running), CallError> {
     let is_conversation = create.command.is_empty();
     let Choices { conversation, arguments, review_of } = choices(worker, &mut create).await?;
     let CreateSession {
@@ -62,7 +71,7 @@ pub(super) async fn create_session(
         let fix = "give its whole path as `workspace`, or give a `context`";
         return Err(Refusal::new("the request does not say where the workspace is", fix).into());
     }
-    let mut context = worker.context(context, options.workspace.as_ref());
+    let mut context = worker.services.context(context, options.workspace.as_ref());
     let passed = environment.keys().cloned().collect();
     context
         .environment
@@ -81,21 +90,21 @@ pub(super) async fn create_session(
                 Refusal::new("the prompt is empty", "give it some text, or leave it out").into()
             );
         }
-        command.push("claude".into());
+        command.push(AGENTS.usual.program().into());
     }
-    let (needs_claude, conversation) =
+    let (needs_the_agent, conversation) =
         (!arguments.is_empty(), is_conversation.then_some(conversation));
     command.splice(1..1, arguments.iter().map(OsText::from));
-    let company = if is_conversation { Company::Prompts } else { Company::Nobody };
+    let start_mode = if is_conversation { StartMode::Prompts } else { StartMode::Nobody };
     let run =
         Run { context, options, name, command, streams, umask, limits, niceness, attended: false };
-    let (session, running) = session::start(
+    let (session, running) = launch::start(
         worker,
-        Request { run, company, passed, needs_claude, conversation, review_of },
+        Request { run, start_mode, passed, needs_the_agent, conversation, review_of },
     )
     .await?;
     if prompt.is_some() || close {
-        // A command need not read all of it, nor soon.
+        // A command need not read all of it, nor soon, so the reply does not wait long for that.
         let job = session.job.clone();
         let sent = tokio::spawn(async move { job.send(prompt, true, close).await });
         let _ = tokio::time::timeout(Duration::from_secs(1), sent).await;
@@ -103,7 +112,7 @@ pub(super) async fn create_session(
     Ok((session, running))
 }
 
-/// What is asked of Claude.
+/// What is asked of the agent.
 struct Choices {
     conversation: Conversation,
     arguments: Vec<String>,
@@ -112,12 +121,11 @@ struct Choices {
 }
 
 /// To resume fills in the workspace, the profile, the manifest and the review.
-async fn choices(worker: &Arc<Worker>, create: &mut CreateSession) -> Result<Choices, Fault> {
+async fn choices(worker: &Arc<Worker>, create: &mut CreateSession) -> Result<Choices, CallError> {
     let mut random = [0; 16];
-    getrandom::fill(&mut random)
-        .map_err(|error| Refusal::new(format!("cannot make an id: {error}"), "try again"))?;
+    getrandom::fill(&mut random).map_err(|error| Fault::new("make an id", error))?;
     let mut asked = Conversation {
-        id: Conversation::id_from(random),
+        id: AGENTS.usual.conversation_id(random),
         model: create.model.take(),
         effort: create.effort.take(),
         max_turns: create.max_turns,
@@ -138,7 +146,7 @@ async fn choices(worker: &Arc<Worker>, create: &mut CreateSession) -> Result<Cho
             )
             .into());
         }
-        let record = registry::find(worker, create.context.clone(), earlier).await?.record();
+        let record = lookup::find(worker, create.context.clone(), earlier).await?.record();
         // Once its review has been decided, the conversation goes on in a new one.
         create.options.review |= record.start.review;
         review_of = record
@@ -163,34 +171,38 @@ async fn choices(worker: &Arc<Worker>, create: &mut CreateSession) -> Result<Cho
         (create.workspace, create.profile) =
             (Some(start.workspace), Some(OsText(start.profile.into())));
     }
-    let arguments = if create.command.is_empty() {
-        asked.arguments(create.resume.is_some())
-    } else {
-        asked.choices()
+    let turn = match (&create.command[..], &create.resume) {
+        ([_, ..], _) => Turn::OwnCommand,
+        ([], Some(_)) => Turn::Resumed,
+        ([], None) => Turn::First,
     };
+    let arguments = AGENTS.usual.conversation_arguments(&asked, turn);
     Ok(Choices { conversation: asked, arguments: arguments?, review_of })
 }
 
 pub(super) async fn attach(
     worker: &Arc<Worker>,
     attach: Attach,
-) -> Result<(Attached, Visit), Fault> {
-    let session = registry::find(worker, attach.context, &attach.session).await?.running()?;
+) -> Result<(Attached, Attachment), CallError> {
+    let session = lookup::find(worker, attach.context, &attach.session).await?.running()?;
     let attached = Attached {
-        id: session.ledger.id.to_string(),
+        id: session.records.id.to_string(),
         worker_pid: own_pid(),
         terminal: session.job.has_screen,
     };
-    let seat = Seat::guest(&session.job, attach.attended);
-    Ok((attached, Visit { seat, session: Some(session), size: attach.size }))
+    let role = ClientRole::guest(&session.job, attach.attended);
+    Ok((attached, Attachment { role, session: Some(session), size: attach.size }))
 }
 
-pub(super) async fn exec(worker: &Arc<Worker>, exec: Exec) -> Result<(Executing, Visit), Fault> {
-    let session = registry::find(worker, exec.context.clone(), &exec.session).await?.running()?;
+pub(super) async fn exec(
+    worker: &Arc<Worker>,
+    exec: Exec,
+) -> Result<(Executing, Attachment), CallError> {
+    let session = lookup::find(worker, exec.context.clone(), &exec.session).await?.running()?;
     worker.shutdown.refuse_if_begun()?;
-    let (number, seat) = session.exec(worker, exec).await?;
+    let (number, role) = session.exec(exec).await?;
     Ok((
-        Executing { id: session.ledger.id.to_string(), worker_pid: own_pid(), number },
-        Visit { seat, session: None, size: None },
+        Executing { id: session.records.id.to_string(), worker_pid: own_pid(), number },
+        Attachment { role, session: None, size: None },
     ))
 }

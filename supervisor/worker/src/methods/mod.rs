@@ -3,29 +3,31 @@
 mod approvals;
 mod doctor;
 mod events;
+mod grants;
 mod held;
 mod launch;
 mod lifecycle;
-mod neighbours;
+mod other_users;
 mod output;
-mod reach;
-mod rehearsal;
 mod resume;
 mod review;
+mod self_test;
 mod transcript;
-mod why;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use pinfold_policy::Refusal;
+use pinfold_policy::{FsCache, Refusal};
 use pinfold_protocol::varlink::{self, Call};
 use pinfold_protocol::*;
-use serde::Serialize;
+use pinfold_workspace::HostFiles;
 use serde_json::{Value, json};
 
-use crate::blocking;
-use crate::connection::{Connection, Fault};
-use crate::session::Visit;
+use crate::attach::Attachment;
+use crate::blocking::blocking;
+use crate::call_error::CallError;
+use crate::connection::Connection;
+use crate::worker::Worker;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -44,15 +46,15 @@ error ExpectedMore ()
 pub(crate) enum Outcome {
     Reply(Vec<u8>),
     /// After the reply, the connection carries a job's streams.
-    Upgrade(Vec<u8>, Visit),
+    Upgrade(Vec<u8>, Attachment),
 }
 
 pub(crate) async fn dispatch(
     connection: &mut Connection,
     mut call: Call,
-) -> Result<Outcome, Fault> {
+) -> Result<Outcome, CallError> {
     let worker = &connection.worker.clone();
-    if connection.caller != worker.account.uid {
+    if connection.caller != worker.services.account.uid {
         if ![Hello::NAME, ListSessions::NAME, Terminate::NAME].contains(&call.method.as_str()) {
             let cause = "root may only list and stop another user's sessions";
             return Err(Refusal::new(cause, "run it as that user").into());
@@ -60,64 +62,84 @@ pub(crate) async fn dispatch(
         // Root's home is not where this user's records are.
         call.parameters.as_object_mut().map(|parameters| parameters.remove("context"));
     }
+    let is_oneway = call.oneway;
     match call.method.as_str() {
-        Hello::NAME => reply(&call.read().map(|_: Hello| Greeting {
-            protocol: PROTOCOL,
-            version: VERSION.into(),
-            pid: own_pid(),
-        })?),
-        Run::NAME => upgrade(launch::run(worker, call.read()?).await?),
-        CreateSession::NAME => reply(&launch::create_session(worker, call.read()?).await?.1),
-        Attach::NAME => upgrade(launch::attach(worker, call.read()?).await?),
-        Exec::NAME => upgrade(launch::exec(worker, call.read()?).await?),
-        SendPrompt::NAME => reply(&output::send(connection, call.oneway, call.read()?).await?),
-        GetOutput::NAME => reply(&output::get(connection, call.read()?).await?),
-        GetTranscript::NAME => reply(&transcript::get(connection, call.read()?).await?),
-        ListSessions::NAME => reply(&lifecycle::list(worker, call.read()?).await?),
-        Inspect::NAME => reply(&lifecycle::inspect(worker, call.read()?).await?),
-        Wait::NAME => reply(&lifecycle::wait(connection, call.read()?).await?),
-        Terminate::NAME => reply(&lifecycle::terminate(connection, call.read()?).await?),
-        Prune::NAME => reply(&lifecycle::prune(worker, call.read()?).await?),
-        WatchEvents::NAME => reply(&events::watch(connection, call.read()?).await?),
-        ReadAudit::NAME => reply(&events::read(connection, call.read()?).await?),
-        VerifyAudit::NAME => reply(&events::verify(worker, call.read()?).await?),
-        Allow::NAME => reply(&reach::allow(worker, call.read()?).await?),
-        Publish::NAME => reply(&reach::publish(worker, call.read()?).await?),
-        GetDiff::NAME => reply(&review::diff(worker, call.read()?).await?),
-        Apply::NAME => reply(&review::apply(worker, call.read()?).await?),
-        Discard::NAME => reply(&review::discard(worker, call.read()?).await?),
-        ListHeld::NAME => reply(&held::list(worker, call.read()?).await?),
-        KeepHeld::NAME => reply(&held::keep(worker, call.read()?).await?),
-        DropHeld::NAME => reply(&held::drop(worker, call.read()?).await?),
-        ListApprovals::NAME => reply(&approvals::list(worker, call.read()?).await?),
+        Hello::NAME => reply(call, |_: Hello| async { Ok(greeting()) }).await,
+        Run::NAME => upgrade(call, |it| launch::run(worker, it)).await,
+        CreateSession::NAME => {
+            reply(call, |it| async { Ok(launch::create_session(worker, it).await?.1) }).await
+        }
+        Attach::NAME => upgrade(call, |it| launch::attach(worker, it)).await,
+        Exec::NAME => upgrade(call, |it| launch::exec(worker, it)).await,
+        SendPrompt::NAME => reply(call, |it| output::send(connection, is_oneway, it)).await,
+        GetOutput::NAME => reply(call, |it| output::get(connection, it)).await,
+        GetTranscript::NAME => reply(call, |it| transcript::get(connection, it)).await,
+        ListSessions::NAME => reply(call, |it| lifecycle::list(worker, it)).await,
+        Inspect::NAME => reply(call, |it| lifecycle::inspect(worker, it)).await,
+        Wait::NAME => reply(call, |it| lifecycle::wait(connection, it)).await,
+        Terminate::NAME => reply(call, |it| lifecycle::terminate(connection, it)).await,
+        Prune::NAME => reply(call, |it| lifecycle::prune(worker, it)).await,
+        WatchEvents::NAME => reply(call, |it| events::watch(connection, it)).await,
+        ReadAudit::NAME => reply(call, |it| events::read(connection, it)).await,
+        VerifyAudit::NAME => reply(call, |it| events::verify(worker, it)).await,
+        Allow::NAME => reply(call, |it| grants::allow(worker, it)).await,
+        Publish::NAME => reply(call, |it| grants::publish(worker, it)).await,
+        TrustProject::NAME => reply(call, |it| grants::trust(worker, it)).await,
+        GetDiff::NAME => reply(call, |it| review::diff(worker, it)).await,
+        Apply::NAME => reply(call, |it| review::apply(worker, it)).await,
+        Discard::NAME => reply(call, |it| review::discard(worker, it)).await,
+        ListHeld::NAME => reply(call, |it| held::list(worker, it)).await,
+        KeepHeld::NAME => reply(call, |it| held::keep(worker, it)).await,
+        DropHeld::NAME => reply(call, |it| held::drop(worker, it)).await,
+        ListApprovals::NAME => reply(call, |it| approvals::list(worker, it)).await,
         Approve::NAME => {
-            let Approve { context, request } = call.read()?;
-            reply(&approvals::settle(worker, context, request, true).await?)
+            reply(call, |it: Approve| approvals::answer(worker, it.context, it.request, true)).await
         }
         Reject::NAME => {
-            let Reject { context, request } = call.read()?;
-            reply(&approvals::settle(worker, context, request, false).await?)
+            reply(call, |it: Reject| approvals::answer(worker, it.context, it.request, false)).await
         }
-        Why::NAME => {
-            let (worker, question) = (worker.clone(), call.read()?);
-            reply(&blocking(move || why::explain(&worker, question)).await?)
-        }
-        TrustProject::NAME => {
-            let (worker, request) = (worker.clone(), call.read()?);
-            reply(&blocking(move || reach::trust(&worker, request)).await?)
-        }
-        Diagnose::NAME => {
-            let (doctor, request) = (worker.clone(), call.read::<Diagnose>()?);
-            let of_claude = request.claude.then(|| worker.context(request.context.clone(), None));
-            let mut diagnosis = blocking(move || doctor::diagnose(&doctor, request)).await?;
-            if let Some(context) = of_claude {
-                diagnosis.checks.retain(|check| check.essential);
-                diagnosis.checks.extend(rehearsal::rehearse(worker, context).await?);
-            }
-            reply(&diagnosis)
-        }
-        _ => reply(&introspect(&call)?),
+        Why::NAME => reply(call, |it| why(worker, it)).await,
+        Diagnose::NAME => reply(call, |it| doctor::diagnose(worker, it)).await,
+        _ => Ok(Outcome::Reply(varlink::reply(&introspect(&call)?, false))),
     }
+}
+
+/// Reads the call's parameters, and has `handle` give the reply that the interface declares for them.
+async fn reply<M: Method, F>(call: Call, handle: impl FnOnce(M) -> F) -> Result<Outcome, CallError>
+where
+    F: Future<Output = Result<M::Reply, CallError>>,
+{
+    Ok(Outcome::Reply(varlink::reply(&handle(call.read()?).await?, false)))
+}
+
+/// Like [`reply`], for a method after which the connection carries a job's streams.
+async fn upgrade<M: Method, F>(
+    call: Call,
+    handle: impl FnOnce(M) -> F,
+) -> Result<Outcome, CallError>
+where
+    F: Future<Output = Result<(M::Reply, Attachment), CallError>>,
+{
+    let (reply, attachment) = handle(call.read()?).await?;
+    Ok(Outcome::Upgrade(varlink::reply(&reply, false), attachment))
+}
+
+fn greeting() -> Greeting {
+    Greeting { protocol: PROTOCOL, version: VERSION.into(), pid: own_pid() }
+}
+
+async fn why(
+    worker: &Arc<Worker>,
+    Why { context, options, subject }: Why,
+) -> Result<Verdict, CallError> {
+    let services = worker.services.clone();
+    let explain = move || {
+        let fs_cache = FsCache::new(&HostFiles);
+        let context = services.context(context, options.workspace.as_ref());
+        let context = services.open_workspace(&context, &options, &fs_cache)?;
+        pinfold_planner::explain(&context, &options, &subject.0, services.machine(), &fs_cache)
+    };
+    Ok(blocking(explain).await?)
 }
 
 /// An absolute path without its `..`. It may name a file that no longer exists.
@@ -154,12 +176,4 @@ fn introspect(call: &Call) -> Result<Value, Failure> {
         }
         Some((interface, _)) => Err(Failure::InterfaceNotFound { interface: interface.into() }),
     }
-}
-
-fn reply(parameters: &impl Serialize) -> Result<Outcome, Fault> {
-    Ok(Outcome::Reply(varlink::reply(parameters, false)))
-}
-
-fn upgrade((parameters, visit): (impl Serialize, Visit)) -> Result<Outcome, Fault> {
-    Ok(Outcome::Upgrade(varlink::reply(&parameters, false), visit))
 }

@@ -7,31 +7,35 @@ use pinfold_protocol::{GetOutput, Output, Piece, SendPrompt, Sent, State, Until}
 use tokio::sync::watch;
 
 use super::transcript;
-use crate::blocking;
-use crate::connection::{Connection, Fault};
+use crate::blocking::blocking;
+use crate::call_error::CallError;
+use crate::connection::Connection;
 use crate::job::Backlog;
-use crate::registry::{self, Found};
+use crate::lookup::{self, Found};
 
 pub(super) async fn send(
     connection: &mut Connection,
     oneway: bool,
     request: SendPrompt,
-) -> Result<Sent, Fault> {
+) -> Result<Sent, CallError> {
     let session =
-        registry::find(&connection.worker, request.context, &request.session).await?.running()?;
+        lookup::find(&connection.worker, request.context, &request.session).await?.running()?;
     let cursor = session.job.backlog.borrow().end();
     let sent = session.job.send(request.text, request.enter.unwrap_or(true), request.close);
     if oneway {
         sent.await?
     } else {
-        connection.patiently(sent).await??
+        connection.while_connected(sent).await??
     }
     Ok(Sent { cursor })
 }
 
-pub(super) async fn get(connection: &mut Connection, request: GetOutput) -> Result<Output, Fault> {
+pub(super) async fn get(
+    connection: &mut Connection,
+    request: GetOutput,
+) -> Result<Output, CallError> {
     let worker = connection.worker.clone();
-    let backlog = match registry::find(&worker, request.context, &request.session).await? {
+    let backlog = match lookup::find(&worker, request.context, &request.session).await? {
         Found::Running(session) => session.job.backlog.clone(),
         Found::Ended(record) => match worker.sessions.output_of(&record.start.id) {
             Some(backlog) => backlog,
@@ -59,7 +63,7 @@ pub(super) async fn get(connection: &mut Connection, request: GetOutput) -> Resu
     };
     let awaited = async { drop(backlog.subscribe().wait_for(is_awaited).await) };
     let longest = request.wait_seconds.map_or(Duration::ZERO, |span| span.0);
-    let _ = connection.patiently(tokio::time::timeout(longest, awaited)).await?;
+    let _ = connection.while_connected(tokio::time::timeout(longest, awaited)).await?;
     Ok(take(&backlog, request.cursor))
 }
 

@@ -7,10 +7,10 @@ use std::path::Path;
 use pinfold_policy::profile::{Catalog, LayerSource};
 use pinfold_policy::{FsCache, Refusal, printable};
 use pinfold_protocol::Context;
+use pinfold_records::Start;
 use pinfold_workspace::HostFiles;
 
-use crate::Worker;
-use crate::records::Start;
+use crate::worker::Worker;
 
 /// Returns where the profile is to be read from, or nothing if its name is enough. With
 /// `keeps_manifest`, the request names no other. Blocks.
@@ -44,7 +44,7 @@ pub(super) fn check(
     if !typed.is_absolute() && !typed.starts_with("~") {
         return Err(unknown("a relative path"));
     }
-    let caller = worker.caller(&worker.context(context, None), &fs_cache)?;
+    let caller = worker.services.caller(&worker.services.context(context, None), &fs_cache)?;
     let found = fs_cache.resolve(&caller.absolute(typed, Path::new("/")));
     if found.is_ok_and(|found| !found.hops.is_empty()) {
         return Err(unknown("and a link on that path may lead elsewhere by now"));

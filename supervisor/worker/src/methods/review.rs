@@ -11,37 +11,40 @@ use pinfold_policy::{Caller, FsCache, Refusal, printable};
 use pinfold_protocol::{
     Applied, Apply, Bulk, Commit, Context, Diff, Discard, Discarded, FileChange, GetDiff,
 };
+use pinfold_records::{AuditEvent, Auditor, LogOwner, SessionId};
 use pinfold_workspace::HostFiles;
 
-use crate::audit::{Auditor, Keeper, What};
-use crate::connection::Fault;
+use crate::blocking::blocking;
+use crate::call_error::CallError;
 use crate::held::{self, Wording};
-use crate::records::{SessionId, remove_in_the_background};
-use crate::registry::{self, Found};
-use crate::{Worker, blocking};
+use crate::lookup::{self, Found};
+use crate::session::remove_in_the_background;
+use crate::worker::Worker;
 
 /// A review session, and who asks about it.
-struct Case {
+struct OpenReview {
     id: String,
     name: Option<String>,
     directory: PathBuf,
     caller: Caller,
     auditor: Arc<Auditor>,
-    keeper: Keeper,
+    log_owner: LogOwner,
     worker: Arc<Worker>,
 }
 
-impl Case {
+impl OpenReview {
     async fn find(
         worker: &Arc<Worker>,
         context: Option<Context>,
         wanted: &str,
         must_have_ended: bool,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, CallError> {
         let (finder, given, name) = (worker.clone(), context.clone(), wanted.to_owned());
         let (store, caller, waiting) = blocking(move || {
-            let store = finder.store(given.as_ref())?;
-            let caller = finder.caller(&finder.context(given, None), &FsCache::new(&HostFiles))?;
+            let store = finder.services.store(given.as_ref())?;
+            let caller = finder
+                .services
+                .caller(&finder.services.context(given, None), &FsCache::new(&HostFiles))?;
             // A name may be in use in several projects, and by later sessions that were not reviews.
             let mut waiting = store.waiting_reviews(&name, &caller.directory);
             waiting.sort_by_key(|(_, review)| !caller.directory.starts_with(review.workspace()));
@@ -49,7 +52,7 @@ impl Case {
             Ok::<_, Refusal>((store, caller, waiting))
         })
         .await?;
-        let found = registry::find(worker, context, waiting.as_deref().unwrap_or(wanted)).await?;
+        let found = lookup::find(worker, context, waiting.as_deref().unwrap_or(wanted)).await?;
         if must_have_ended && matches!(found, Found::Running(_)) {
             return Err(Refusal::new(
                 "that session is still running",
@@ -70,7 +73,7 @@ impl Case {
             directory,
             caller,
             auditor: store.auditor.clone(),
-            keeper: record.start.audit,
+            log_owner: record.start.audit,
             worker: worker.clone(),
         })
     }
@@ -107,8 +110,8 @@ impl Case {
             .collect()
     }
 
-    fn commit(&self, what: What) -> Result<(), Refusal> {
-        self.auditor.commit(self.keeper, SessionId::parse(&self.id).as_ref(), what)
+    fn audit(&self, what: AuditEvent) -> Result<(), Refusal> {
+        self.auditor.write_or_refuse(self.log_owner, SessionId::parse(&self.id).as_ref(), what)
     }
 
     fn diff(&self, paths: &[OsText]) -> Result<Diff, Refusal> {
@@ -161,17 +164,17 @@ impl Case {
             branch,
             label: self.name.as_deref().unwrap_or(&self.id),
             caller: &self.caller,
-            witness: self.worker.witness(),
-            permit: &|changes| self.commit(What::Apply { changes }).map_err(io::Error::other),
+            witness: self.worker.services.witness(),
+            permit: &|changes| self.audit(AuditEvent::Apply { changes }).map_err(io::Error::other),
         };
         let applied = review.apply(&request).map_err(|error| self.not_applied(error, wording))?;
         for event in held::events(&applied.report.held, held::redact) {
-            self.auditor.record(self.keeper, SessionId::parse(&self.id).as_ref(), event);
+            self.auditor.write(self.log_owner, SessionId::parse(&self.id).as_ref(), event);
         }
         let notices = notices(&applied, wording);
         let decided = applied.decided.is_some();
         if let Some(review) = applied.decided {
-            remove_in_the_background(review, self.worker.business.begin());
+            remove_in_the_background(review, &self.worker.services.activity);
         }
         Ok(Applied { changes: applied.changes, decided, notices })
     }
@@ -212,7 +215,7 @@ impl Case {
             _ => Vec::new(),
         };
         if Review::is_undecided(&self.directory) {
-            self.commit(What::Discard {})?;
+            self.audit(AuditEvent::Discard {})?;
         }
         let decided = Review::close(&self.directory).map_err(|error| {
             Refusal::new(
@@ -220,7 +223,7 @@ impl Case {
                 format!("remove {} yourself", self.caller.show(&self.directory)),
             )
         })?;
-        remove_in_the_background(decided, self.worker.business.begin());
+        remove_in_the_background(decided, &self.worker.services.activity);
         Ok(Discarded { notices })
     }
 
@@ -286,17 +289,20 @@ fn notices(applied: &review::Applied, wording: Wording<'_>) -> Vec<String> {
     notices
 }
 
-pub(super) async fn diff(worker: &Arc<Worker>, request: GetDiff) -> Result<Diff, Fault> {
-    let case = Case::find(worker, request.context, &request.session, false).await?;
-    Ok(blocking(move || case.diff(&request.paths)).await?)
+pub(super) async fn diff(worker: &Arc<Worker>, request: GetDiff) -> Result<Diff, CallError> {
+    let review = OpenReview::find(worker, request.context, &request.session, false).await?;
+    Ok(blocking(move || review.diff(&request.paths)).await?)
 }
 
-pub(super) async fn apply(worker: &Arc<Worker>, request: Apply) -> Result<Applied, Fault> {
-    let case = Case::find(worker, request.context, &request.session, true).await?;
-    Ok(blocking(move || case.apply(&request.paths, request.branch.as_deref())).await?)
+pub(super) async fn apply(worker: &Arc<Worker>, request: Apply) -> Result<Applied, CallError> {
+    let review = OpenReview::find(worker, request.context, &request.session, true).await?;
+    Ok(blocking(move || review.apply(&request.paths, request.branch.as_deref())).await?)
 }
 
-pub(super) async fn discard(worker: &Arc<Worker>, request: Discard) -> Result<Discarded, Fault> {
-    let case = Case::find(worker, request.context, &request.session, true).await?;
-    Ok(blocking(move || case.discard()).await?)
+pub(super) async fn discard(
+    worker: &Arc<Worker>,
+    request: Discard,
+) -> Result<Discarded, CallError> {
+    let review = OpenReview::find(worker, request.context, &request.session, true).await?;
+    Ok(blocking(move || review.discard()).await?)
 }

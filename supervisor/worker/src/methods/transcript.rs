@@ -6,16 +6,18 @@ use std::io::{self, ErrorKind, Read};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use pinfold_claude::stream::{Lines, Outcome};
+use pinfold_agent::Message;
 use pinfold_policy::Refusal;
 use pinfold_protocol::frame::Kind;
 use pinfold_protocol::{Excerpt, GetTranscript, Output, Piece, State};
+use pinfold_records::{Record, transcript_in};
 use pinfold_transcript::{Entry, Reader, Stream};
 
-use crate::blocking;
-use crate::connection::{Connection, Fault};
-use crate::records::{Record, transcript_in};
-use crate::registry::{self, Found};
+use crate::agents::AGENTS;
+use crate::blocking::blocking;
+use crate::call_error::CallError;
+use crate::connection::Connection;
+use crate::lookup::{self, Found};
 
 /// About as much as goes in one reply of several.
 const EXCERPT: usize = 256 << 10;
@@ -29,9 +31,9 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
 pub(super) async fn get(
     connection: &mut Connection,
     request: GetTranscript,
-) -> Result<Excerpt, Fault> {
+) -> Result<Excerpt, CallError> {
     let GetTranscript { context, session, exec, follow, verbatim } = request;
-    let found = registry::find(&connection.worker, context, &session).await?;
+    let found = lookup::find(&connection.worker, context, &session).await?;
     let job = match &found {
         Found::Running(session) => session.job_numbered(exec),
         Found::Ended(_) => None,
@@ -70,7 +72,9 @@ pub(super) async fn get(
                 dropped: 0,
             });
         }
-        let _ = connection.patiently(tokio::time::timeout(BETWEEN_LOOKS, output.changed())).await?;
+        let _ = connection
+            .while_connected(tokio::time::timeout(BETWEEN_LOOKS, output.changed()))
+            .await?;
     }
 }
 
@@ -100,13 +104,16 @@ pub(super) fn as_output(
     if was_read || cursor == Some(end) {
         (tail, missed) = Default::default();
     }
-    let mut lines = Lines::default();
-    let outcomes = tail
+    let mut reader = AGENTS.usual.stream_reader(None);
+    let messages = tail
         .iter()
         .filter(|(kind, _)| *kind == Kind::Stdout)
-        .flat_map(|(_, bytes)| lines.read(bytes));
-    let answers =
-        outcomes.filter_map(|(_, line)| Outcome::of(&line)).map(crate::job::answer).collect();
+        .flat_map(|(_, bytes)| reader.read(bytes));
+    let answer = |message| match message {
+        Message::Answer { answer, .. } => Some(answer),
+        Message::OutsideItsTier(_) => None,
+    };
+    let answers = messages.filter_map(answer).collect();
     Ok(Output {
         output: Piece::join(tail),
         answers,

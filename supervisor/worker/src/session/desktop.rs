@@ -2,34 +2,19 @@
 //! the clipboard just after they press Ctrl-V, and a link opened once they confirm it.
 
 use std::io::{self, Read};
-use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
-use pinfold_policy::{Access, Caller, Entry, FsCache, Role, SUPPLIED, Variables};
-use pinfold_protocol::desktop::PROGRAMS;
+use pinfold_policy::Variables;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
 use tokio::time::timeout;
 
 use super::Session;
-use crate::blocking;
-use crate::blueprint::{Blueprint, own_program};
+use crate::blocking::blocking;
+use crate::diagnostics::OrLog;
 use crate::job::Question;
-
-/// No session can write any of these.
-const PATH: &str = "/usr/local/bin:/usr/bin:/bin:/run/current-system/sw/bin";
-const PASSED: [&str; 8] = [
-    "DBUS_SESSION_BUS_ADDRESS",
-    "DISPLAY",
-    "HOME",
-    "LANG",
-    "WAYLAND_DISPLAY",
-    "XAUTHORITY",
-    "XDG_CURRENT_DESKTOP",
-    "XDG_RUNTIME_DIR",
-];
 
 const IMAGES: [&str; 5] = ["image/png", "image/jpeg", "image/gif", "image/webp", "image/bmp"];
 const LARGEST_IMAGE: u64 = 32 << 20;
@@ -42,37 +27,19 @@ const TO_CONFIRM: Duration = Duration::from_secs(60);
 /// After this many links in a row that were not wanted, the user is asked no more.
 const MOST_DECLINED: u32 = 3;
 
-/// Gives the session its stand-ins, if the caller has a desktop. Returns the variables for the real programs.
-pub(super) fn furnish(
-    blueprint: &mut Blueprint,
-    caller: &Caller,
-    fs_cache: &FsCache<'_>,
-) -> Option<Variables> {
-    caller.variable("WAYLAND_DISPLAY").or(caller.variable("DISPLAY"))?;
-    let (program, directory) = (own_program(fs_cache).ok()?, Path::new(SUPPLIED).join("desktop"));
-    let role = if program.real.starts_with(&caller.home) { Role::Personal } else { Role::System };
-    blueprint.view.extend(
-        PROGRAMS.map(|name| Entry::showing(&directory.join(name), &program, Access::Read, role)),
-    );
-    blueprint.view.sort_by(|one, other| one.at.cmp(&other.at));
-    let path = blueprint.variables.entry("PATH".into()).or_default();
-    *path = [directory.as_os_str(), path].join(":".as_ref());
-    blueprint.variables.insert("BROWSER".into(), directory.join(PROGRAMS[0]).into());
-    let passed =
-        PASSED.iter().filter_map(|name| Some((name.into(), caller.variable(name)?.into())));
-    Some(passed.chain([("PATH".into(), PATH.into())]).collect())
-}
-
 /// Takes one request at a time, until it is dropped.
 pub(super) async fn serve(
     session: Arc<Session>,
-    door: std::net::TcpListener,
+    listener: std::net::TcpListener,
     variables: Variables,
 ) -> io::Result<()> {
-    let (door, mut declined) =
-        (door.set_nonblocking(true).and_then(|()| TcpListener::from_std(door))?, 0);
+    listener.set_nonblocking(true)?;
+    let listener = TcpListener::from_std(listener)?;
+    let mut declined = 0;
     loop {
-        let (mut asker, mut request) = (door.accept().await?.0, String::new());
+        let (mut asker, _) = listener.accept().await?;
+        let mut request = String::new();
+        // A request that does not arrive whole counts as empty, and is refused below.
         let _ = timeout(
             TO_SPEAK,
             BufReader::new((&mut asker).take(LONGEST_REQUEST)).read_line(&mut request),
@@ -92,6 +59,7 @@ pub(super) async fn serve(
             |why| [&[1], why.as_bytes()].concat(),
             |output| [vec![0], output].concat(),
         );
+        // An asker that does not take its answer goes without.
         let _ = timeout(TO_SPEAK, asker.write_all(&answer)).await;
     }
 }
@@ -125,7 +93,7 @@ async fn open(
         .spawn()
         .map_err(|error| format!("cannot run xdg-open: {error}"))?;
     // It may last as long as the browser does.
-    let _ = std::thread::Builder::new().spawn(move || browser.wait());
+    std::thread::Builder::new().spawn(move || browser.wait()).or_log("wait for xdg-open");
     Ok(Vec::new())
 }
 

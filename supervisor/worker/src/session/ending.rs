@@ -7,119 +7,154 @@ use std::sync::Arc;
 
 use pinfold_changes::guard::HeldChange;
 use pinfold_protocol::State;
+use pinfold_records::{End, Record};
+use pinfold_sys::lock;
+use pinfold_transcript::Seal;
+use pinfold_workspace::IndexWatch;
 
-use super::patrol::Patrol;
-use super::{Session, notices};
+use super::learn::AccessLog;
+use super::monitor::Monitor;
+use super::{Resources, Session, notices};
+use crate::blocking::blocking;
+use crate::diagnostics::OrLog;
 use crate::job::{Cause, KILLED};
-use crate::records::{End, Record};
-use crate::{Worker, blocking, lock};
 
-/// As `timeout` exits.
+/// The `timeout` program exits with this too.
 const TIMED_OUT: u8 = 124;
 
 /// A session can make files without end.
 const MOST_RECORDED: usize = 200;
 
 /// What is left for a client to settle with the user.
-pub(super) struct Aftermath {
-    pub(super) held: Vec<HeldChange>,
-    /// The notices that were kept for the next session, in case no client does.
-    pub(super) kept: Vec<String>,
-    pub(super) about_refusals: Option<String>,
+pub(crate) struct PendingPrompts {
+    pub(crate) held: Vec<HeldChange>,
+    /// The notices that were kept for the next session, in case no client gives them.
+    pub(crate) kept: Vec<String>,
+    pub(crate) about_refusals: Option<String>,
 }
 
 /// `exited` is the command's status, unless it was killed. Returns the transcript's size.
 pub(super) async fn conclude(
-    worker: &Arc<Worker>,
     session: &Arc<Session>,
+    resources: Resources,
     exited: Option<u8>,
     cause: Option<Cause>,
-    patrol: Patrol,
+    monitor: Monitor,
 ) -> u64 {
-    let (job, mut kept) = (&session.job, patrol.stop().await);
-    let checker = session.clone();
-    let judge = worker.clone();
-    let check = move || {
-        for notice in checker.index_watch.notices(&checker.caller) {
-            checker.job.tell(notice);
-        }
-        let lesson = checker.pupil.as_ref().map(|pupil| checker.job.tell(pupil.report(&checker)));
-        (checker.end_guard(), checker.about_refusals(&judge).filter(|_| lesson.is_none()))
-    };
-    let (seal, (report, about_refusals)) = tokio::join!(job.seal(), blocking(check));
+    let Resources { reservation, review, temporary, index_watch, access_log, .. } = resources;
+    let job = &session.job;
+    let mut kept = monitor.stop().await;
+    let ended = session.clone();
+    let check = move || (ended.tell_findings(&index_watch, access_log), ended.end_guard());
+    let (seal, (about_refusals, report)) = tokio::join!(job.seal(), blocking(check));
     session.await_execs().await;
 
-    let (state, status) = match (cause, exited) {
-        (Some(Cause::Timeout), _) => (State::Stopped, TIMED_OUT),
-        (Some(_), _) => (State::Stopped, exited.unwrap_or(KILLED)),
-        (None, Some(status)) => (State::Exited, status),
-        // Out of memory, the kernel may choose the init.
-        (None, None) if lock(&session.reached).contains("memory") => (State::Exited, KILLED),
-        (None, None) => (State::Lost, KILLED),
-    };
-    if cause == Some(Cause::Timeout) {
-        lock(&session.reached).insert("timeout");
+    let (state, status) = session.outcome(exited, cause);
+    if let Some(notice) = notices::ended(state, cause, &session.limits.asked) {
+        job.tell(notice);
     }
-    notices::ended(state, cause, &session.limits).into_iter().for_each(|notice| job.tell(notice));
     for notice in session.with_wording(|wording| wording.troubles(&report)) {
         kept.push(notice.clone());
         job.tell(notice);
     }
-    let held = report.held;
-    let review = lock(&session.review).take();
     if let Some(review) = review {
-        let (worker, ended) = (worker.clone(), session.clone());
-        let conclude = move || {
-            ended.with_wording(|it| {
-                review.conclude(&worker, &ended.record(), it.workspace, it.caller)
-            })
-        };
-        job.tell(blocking(conclude).await);
+        let ended = session.clone();
+        job.tell(blocking(move || review.conclude(&ended)).await);
     }
     let unheard = job.unheard();
-    kept.retain(|notice| unheard.contains(notice));
-    let about_held = session.with_wording(|wording| wording.held(&held));
-    let kept: Vec<String> = kept.iter().map(|notice| session.ledger.redact(notice)).collect();
-    let mut notices = job.notices();
-    // A patrol may have said the same.
-    notices.retain(|notice| !about_held.contains(notice));
-    notices.extend(about_held.into_iter().chain(about_refusals.clone()));
+    let kept = kept
+        .iter()
+        .filter(|notice| unheard.contains(notice))
+        .map(|notice| session.records.redact(notice));
+    let prompts = PendingPrompts { held: report.held, kept: kept.collect(), about_refusals };
 
     let recorded = seal.as_ref().map_or(0, |seal| seal.size);
-    let end = End {
-        reason: cause.map(|cause| cause.name().into()),
-        limits_reached: session.summary().limits_reached,
-        output: Some(job.backlog.borrow().end()),
-        refusals: Some(session.egress.refusal_count()),
-        refused: session.refused(),
-        tainted_by: session.tainted_by(),
-        held: held
-            .iter()
-            .take(MOST_RECORDED)
-            .map(|held| session.ledger.redact(&held.path.to_string_lossy()))
-            .collect(),
-        notices: notices.iter().map(|notice| session.ledger.redact(notice)).collect(),
-        ..End::now(state, Some(status).filter(|_| state != State::Lost), seal)
-    };
-    let closer = session.clone();
+    let end = session.describe_end(state, status, cause, seal, &prompts);
+    let ended = session.clone();
     blocking(move || {
-        if !kept.is_empty() || !held.is_empty() {
-            // The record has the same notices, if this fails.
-            let _ = closer.repository.remember(|memory| {
-                memory.untold.extend(kept.clone());
-                memory.has_untold_holds |= !held.is_empty();
-            });
-        }
-        closer.gate.iter().for_each(|gate| gate.part(&closer.repository));
-        let record = Record { end: Some(end), ..closer.record() };
-        closer.ledger.close(record.clone());
-        *lock(&closer.record) = record;
-        *lock(&closer.aftermath) = Some(Aftermath { held, kept, about_refusals });
-        *lock(&closer.scratch) = None;
+        ended.put_on_record(end, prompts);
+        drop(temporary);
     })
     .await;
-    *lock(&session.place) = None;
+    drop(reservation);
     job.conclude(status, state);
-    worker.sessions.retire(session, !job.has_owner());
     recorded
+}
+
+impl Session {
+    /// Tells of git's index, and of what `--learn` has found. Returns the notice of refused hosts. Blocks.
+    fn tell_findings(
+        &self,
+        index_watch: &IndexWatch,
+        access_log: Option<AccessLog>,
+    ) -> Option<String> {
+        for notice in index_watch.notices(&self.caller) {
+            self.job.tell(notice);
+        }
+        let Some(access_log) = access_log else { return self.about_refusals() };
+        // This names the refused hosts too.
+        self.job.tell(access_log.report(self));
+        None
+    }
+
+    fn outcome(&self, exited: Option<u8>, cause: Option<Cause>) -> (State, u8) {
+        match (cause, exited) {
+            (Some(Cause::Timeout), _) => {
+                lock(&self.limits.reached).insert("timeout");
+                (State::Stopped, TIMED_OUT)
+            }
+            (Some(_), _) => (State::Stopped, exited.unwrap_or(KILLED)),
+            (None, Some(status)) => (State::Exited, status),
+            // Out of memory, the kernel may choose the init.
+            (None, None) if lock(&self.limits.reached).contains("memory") => {
+                (State::Exited, KILLED)
+            }
+            (None, None) => (State::Lost, KILLED),
+        }
+    }
+
+    fn describe_end(
+        &self,
+        state: State,
+        status: u8,
+        cause: Option<Cause>,
+        seal: Option<Seal>,
+        prompts: &PendingPrompts,
+    ) -> End {
+        let about_held = self.with_wording(|wording| wording.held(&prompts.held));
+        let mut notices = self.job.notices();
+        // The monitor may have said the same.
+        notices.retain(|notice| !about_held.contains(notice));
+        notices.extend(about_held.into_iter().chain(prompts.about_refusals.clone()));
+        let held = prompts.held.iter().take(MOST_RECORDED);
+        End {
+            reason: cause.map(|cause| cause.name().into()),
+            limits_reached: self.limits.reached(),
+            output: Some(self.job.backlog.borrow().end()),
+            refusals: Some(self.egress.refusal_count()),
+            refused: self.refused(),
+            tainted_by: self.tainted_by(),
+            held: held.map(|held| self.records.redact(&held.path.to_string_lossy())).collect(),
+            notices: notices.iter().map(|notice| self.records.redact(notice)).collect(),
+            ..End::now(state, Some(status).filter(|_| state != State::Lost), seal)
+        }
+    }
+
+    /// Blocks.
+    fn put_on_record(&self, end: End, prompts: PendingPrompts) {
+        if !prompts.kept.is_empty() || !prompts.held.is_empty() {
+            let noted = self.repo_state.update(|remembered| {
+                remembered.pending_notices.extend(prompts.kept.clone());
+                remembered.has_unreported_holds |= !prompts.held.is_empty();
+            });
+            noted.or_log("keep notices for the next session");
+        }
+        if let Some(gate) = &self.gate {
+            gate.on_end();
+        }
+        let record = Record { end: Some(end), ..self.record() };
+        self.records.close(record.clone());
+        *lock(&self.record) = record;
+        *lock(&self.state.pending_prompts) = Some(prompts);
+    }
 }

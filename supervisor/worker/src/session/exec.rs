@@ -1,22 +1,26 @@
 //! A further command in a running session, with a transcript of its own.
 
 use std::ffi::OsStr;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
+use pinfold_planner::ALLOWED_LATER;
 use pinfold_policy::os_text::OsText;
-use pinfold_policy::{CeilingRequest, Command, FsCache, Origin, Refusal};
+use pinfold_policy::{
+    Caller, CeilingRequest, Command, Content, FsCache, Plan, Refusal, Role, printable,
+};
 use pinfold_protocol::{Exec, Failure, State};
-use pinfold_sandbox::{Order, Ready};
+use pinfold_records::{AuditEvent, Sealed, transcript_in};
+use pinfold_sandbox::{LaunchError, Order, Ready};
+use pinfold_sys::lock;
 use pinfold_workspace::HostFiles;
 
-use super::{Session, realise};
-use crate::audit::{Sealed, What};
-use crate::job::{Company, Job, KILLED, Seat, screen_size};
-use crate::records::transcript_in;
-use crate::{Worker, blocking, lock};
+use super::Session;
+use crate::blocking::blocking;
+use crate::job::{ClientRole, Job, KILLED, StartMode};
 
 /// Once its client is gone, the command is killed, and its deputy has this long to say so.
 const GRACE: Duration = Duration::from_secs(1);
@@ -27,42 +31,40 @@ const OF_THE_TERMINAL: [&str; 2] = ["TERM", "COLORTERM"];
 impl Session {
     pub(crate) async fn exec(
         self: &Arc<Self>,
-        worker: &Arc<Worker>,
         request: Exec,
-    ) -> Result<(u32, Seat), Failure> {
-        let (session, judge) = (self.clone(), worker.clone());
+    ) -> Result<(u32, ClientRole), Failure> {
+        let session = self.clone();
         let (notices, (number, job)) = blocking(move || {
             // It gets all that the session has, so the policy must still allow all of that.
-            let hosts = session
-                .egress
-                .allowed_since()
-                .into_iter()
-                .map(|rule| (rule, Origin::Option("pinfold allow")));
-            let demand = CeilingRequest {
-                hosts: session.demand.hosts.iter().cloned().chain(hosts).collect(),
-                ..session.demand.clone()
-            };
-            Ok::<_, Failure>((session.judge(&judge, &demand)?, session.start_exec(request)?))
+            let mut asked: CeilingRequest = session.ceiling_request.clone();
+            asked.hosts.extend(
+                session.egress.allowed_since().into_iter().map(|rule| (rule, ALLOWED_LATER)),
+            );
+            Ok::<_, Failure>((session.judge(&asked)?, session.start_exec(request)?))
         })
         .await?;
-        notices.into_iter().for_each(|notice| job.tell(notice));
-        lock(&self.execs).0.insert(number, job.clone());
-        let (session, seat, busy) =
-            (self.clone(), Seat::owner(&job, false, GRACE), worker.business.begin());
+        for notice in notices {
+            job.tell(notice);
+        }
+        lock(&self.state.execs).running.insert(number, job.clone());
+        let role = ClientRole::owner(&job, false, GRACE);
+        let session = self.clone();
+        let busy = self.services.activity.begin();
         tokio::spawn(async move {
             let exit_code =
                 job.supervise(Order::Signal(Signal::SIGKILL as i32)).await.status.unwrap_or(KILLED);
             job.init.dismiss();
-            let path = transcript_in(&session.ledger.directory(), Some(number), job.has_screen);
+            let path = transcript_in(&session.records.directory(), Some(number), job.has_screen);
             let transcript =
                 job.seal().await.map(|seal| Sealed { path: path.as_path().into(), seal });
-            let ledger = session.ledger.clone();
-            blocking(move || ledger.record(What::ExecEnd { number, exit_code, transcript })).await;
+            let records = session.records.clone();
+            blocking(move || records.write(AuditEvent::ExecEnd { number, exit_code, transcript }))
+                .await;
             job.conclude(exit_code, State::Exited);
-            lock(&session.execs).0.remove(&number);
+            lock(&session.state.execs).running.remove(&number);
             drop(busy);
         });
-        Ok((number, seat))
+        Ok((number, role))
     }
 
     fn start_exec(&self, request: Exec) -> Result<(u32, Arc<Job>), Failure> {
@@ -87,41 +89,66 @@ impl Session {
         let Ready { init, program, ends, .. } =
             self.job.init.deputy(command.clone(), streams).map_err(Refusal::from)?;
         let number = {
-            let count = &mut lock(&self.execs).1;
+            let count = &mut lock(&self.state.execs).started;
             *count += 1;
             *count
         };
-        let transcript = self.ledger.transcript(Some(number), screen_size(&streams))?;
-        let (program, program_sha256) = self.ledger.identify(program);
-        self.ledger.commit(What::Exec {
+        let transcript = self.records.transcript(Some(number), streams.screen_size())?;
+        let (program, program_sha256) =
+            program.map(|it| self.records.identify(&it.path, it.file.as_ref())).unzip();
+        self.records.write_or_refuse(AuditEvent::Exec {
             number,
-            command: self.ledger.redact_command(&words),
+            command: self.records.redact_command(&words),
             program,
-            program_sha256,
+            program_sha256: program_sha256.flatten(),
         })?;
         init.go(None).map_err(|error| {
-            let failure = realise::explain(
-                error,
-                &command,
-                &self.plan,
-                &self.caller,
-                &FsCache::new(&HostFiles),
-            );
-            self.ledger.record(What::ExecEnd {
+            let failure = explain_exec_failure(error, &command, &self.plan, &self.caller);
+            self.records.write(AuditEvent::ExecEnd {
                 number,
                 exit_code: failure.status(),
                 transcript: None,
             });
             failure
         })?;
-        Ok((number, Job::start(Arc::new(init), ends, &streams, transcript, Company::Owner, None)))
+        Ok((number, Job::start(Arc::new(init), ends, &streams, transcript, StartMode::Owner, None)))
     }
 
     /// Their processes are gone with the session's. Their ends go on record before its own.
     pub(super) async fn await_execs(&self) {
-        let jobs: Vec<Arc<Job>> = lock(&self.execs).0.values().cloned().collect();
+        let jobs: Vec<Arc<Job>> = lock(&self.state.execs).running.values().cloned().collect();
         for job in jobs {
             job.status().await;
         }
     }
+}
+
+/// A program that exists outside looks merely absent, which would puzzle the user.
+pub(crate) fn explain_exec_failure(
+    error: LaunchError,
+    command: &Command,
+    plan: &Plan,
+    caller: &Caller,
+) -> Failure {
+    let LaunchError::Exec(number) = error else { return Refusal::from(error).into() };
+    let fs_cache = FsCache::new(&HostFiles);
+    let typed = Path::new(&command.program.0);
+    let outside = fs_cache.resolve(&command.directory.join(typed)).ok().filter(|found| {
+        let shown = plan.entry_for(&found.real).map(|entry| &entry.content);
+        typed.components().count() > 1
+            && !matches!(shown, Some(Content::Host(bind)) if bind.role != Role::Home)
+    });
+    let (status, why, fix) = match (io::Error::from_raw_os_error(number).kind(), outside) {
+        (ErrorKind::NotFound, Some(found)) => (
+            127,
+            "the session cannot see it".into(),
+            format!("add --read {}", caller.show(&found.real)),
+        ),
+        (ErrorKind::NotFound, None) => {
+            (127, "not found".into(), "check its name, its interpreter and your PATH".into())
+        }
+        _ => (126, error.to_string(), Refusal::from(error).fix),
+    };
+    let cause = format!("cannot run {}: {why}", printable(&typed.to_string_lossy()));
+    Failure::CannotExecute { status, cause, fix }
 }

@@ -6,61 +6,68 @@ use std::sync::{Arc, Mutex};
 
 use pinfold_policy::{Access, FsCache, GrantSuggester, ProtectedPaths, Refusal, Suggestions};
 use pinfold_sandbox::Preparing;
+use pinfold_sys::lock;
 use pinfold_workspace::HostFiles;
 
 use super::Session;
-use crate::lock;
 
 const MOST_PROPOSED: usize = 40;
 
-/// Each with the most that was asked of it.
-pub(super) type Asked = Arc<Mutex<BTreeMap<PathBuf, Access>>>;
-
-pub(super) struct Pupil {
-    pub(super) asked: Asked,
-    pub(super) places: ProtectedPaths,
+/// The paths that a session has asked for.
+pub(crate) struct AccessLog {
+    /// Each has the most that was asked of it.
+    asked: Arc<Mutex<BTreeMap<PathBuf, Access>>>,
+    protected: ProtectedPaths,
 }
 
-#[cfg(not(target_os = "linux"))]
-pub(super) fn watch(_: &Preparing<'_>, _: Vec<PathBuf>) -> Result<Asked, Refusal> {
-    Err(Refusal::new("--learn needs seccomp", "use `pinfold why`"))
-}
+impl AccessLog {
+    #[cfg(not(target_os = "linux"))]
+    pub(crate) fn start(
+        _: &Preparing<'_>,
+        _: Vec<PathBuf>,
+        _: ProtectedPaths,
+    ) -> Result<Self, Refusal> {
+        Err(Refusal::new("--learn needs seccomp", "use `pinfold why`"))
+    }
 
-/// Call it before the session is ready. A thread of its own then hears of each path, until it ends.
-/// Those under `shown` are of no interest.
-#[cfg(target_os = "linux")]
-pub(super) fn watch(preparing: &Preparing<'_>, shown: Vec<PathBuf>) -> Result<Asked, Refusal> {
-    /// What a session can have the worker keep, in bytes.
-    const MOST_NOTED: usize = 8 << 20;
+    /// Call it before the session is ready. A thread of its own then hears of each path, until it ends.
+    /// Those under `shown` are of no interest.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn start(
+        preparing: &Preparing<'_>,
+        shown: Vec<PathBuf>,
+        protected: ProtectedPaths,
+    ) -> Result<Self, Refusal> {
+        /// A session can have the worker keep this many bytes.
+        const MOST_NOTED: usize = 8 << 20;
 
-    let (asked, mut room) = (Asked::default(), MOST_NOTED);
-    let noted = asked.clone();
-    preparing.watch(move |path: PathBuf, access: Access| {
-        let (mut noted, is_plain) = (lock(&noted), path.iter().all(|name| name != ".."));
-        if !(is_plain && shown.iter().any(|shown| path.starts_with(shown)))
-            && noted.get(&path) < Some(&access)
-            && room > 0
-        {
-            room = room.saturating_sub(path.as_os_str().len() + size_of::<PathBuf>());
-            noted.insert(path, access);
-        }
-    })?;
-    Ok(asked)
-}
+        let log = Self { asked: Arc::default(), protected };
+        let asked = log.asked.clone();
+        let mut room = MOST_NOTED;
+        preparing.watch(move |path: PathBuf, access: Access| {
+            let is_shown = path.iter().all(|name| name != "..")
+                && shown.iter().any(|shown| path.starts_with(shown));
+            let mut asked = lock(&asked);
+            if !is_shown && asked.get(&path) < Some(&access) && room > 0 {
+                room = room.saturating_sub(path.as_os_str().len() + size_of::<PathBuf>());
+                asked.insert(path, access);
+            }
+        })?;
+        Ok(log)
+    }
 
-impl Pupil {
     /// The lines for a profile. Blocks.
     pub(super) fn report(&self, session: &Session) -> String {
         let fs_cache = FsCache::new(&HostFiles);
-        let teacher = GrantSuggester {
+        let suggester = GrantSuggester {
             plan: &session.plan,
             workspace: &session.workspace,
             caller: &session.caller,
-            places: &self.places,
+            places: &self.protected,
             fs_cache: &fs_cache,
         };
         let Suggestions { grants, withheld } =
-            teacher.lesson(std::mem::take(&mut lock(&self.asked)));
+            suggester.lesson(std::mem::take(&mut lock(&self.asked)));
         let paths = |wanted: Access| {
             grants
                 .iter()
@@ -79,12 +86,12 @@ impl Pupil {
         } else {
             String::new()
         };
-        match lines.is_empty() {
-            true => format!("the session missed nothing that a profile should give it{secrets}"),
-            false => format!(
-                "these lines in a profile would allow what the session asked for; none has been granted{lines}{secrets}"
-            ),
+        if lines.is_empty() {
+            return format!("the session missed nothing that a profile should give it{secrets}");
         }
+        format!(
+            "these lines in a profile would allow what the session asked for; none has been granted{lines}{secrets}"
+        )
     }
 }
 

@@ -8,8 +8,7 @@ use pinfold_protocol::State;
 use pinfold_sandbox::Limit;
 
 use crate::job::Cause;
-
-pub(crate) const MOST_ROWS: usize = 20;
+use crate::table::table;
 
 /// A limit's name, and what the user is told when it is reached.
 pub(super) fn limit(limit: Limit, limits: &Limits) -> (&'static str, Option<String>) {
@@ -40,9 +39,9 @@ pub(super) fn ended(state: State, cause: Option<Cause>, limits: &Limits) -> Opti
 }
 
 /// What `--allow-reduced` cost.
-pub(super) fn reduced(enforced: &Enforced) -> Option<String> {
+pub(crate) fn reduced(enforced: &Enforced) -> Option<String> {
     // There, every session loses the same, and `doctor` and `inspect` say what.
-    if crate::seatbelt::IS_USED {
+    if cfg!(target_os = "macos") {
         return None;
     }
     if !enforced.lost.is_empty() {
@@ -69,10 +68,14 @@ pub(super) fn refused(
         1 => "1 host was".into(),
         count => format!("{count} hosts were"),
     };
-    let fix = |rule: &HostRule| match is_off {
-        _ if !is_possible(rule) => "the administrator's policy does not allow it".into(),
-        true => format!("--network allowlist --allow-host {rule}"),
-        false => format!("pinfold allow --always {rule}"),
+    let fix = |rule: &HostRule| {
+        if !is_possible(rule) {
+            "the administrator's policy does not allow it".into()
+        } else if is_off {
+            format!("--network allowlist --allow-host {rule}")
+        } else {
+            format!("pinfold allow --always {rule}")
+        }
     };
     let rows: Vec<_> =
         refused.iter().map(|refused| (refused.what.clone(), fix(&refused.rule))).collect();
@@ -85,15 +88,4 @@ pub(super) fn refused(
         notice += &format!("\n  your own configuration names these registries{}", table(&rows));
     }
     Some(notice)
-}
-
-pub(crate) fn table(rows: &[(String, String)]) -> String {
-    let shown = &rows[..rows.len().min(MOST_ROWS)];
-    let width = shown.iter().map(|(left, _)| left.chars().count()).max().unwrap_or(0).min(60);
-    let mut table: String =
-        shown.iter().map(|(left, right)| format!("\n  {left:width$}    {right}")).collect();
-    if rows.len() > shown.len() {
-        table += &format!("\n  and {} more", rows.len() - shown.len());
-    }
-    table
 }

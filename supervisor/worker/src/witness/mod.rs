@@ -16,11 +16,11 @@ use std::time::SystemTime;
 
 use pinfold_changes::guard::{Activity, Witness};
 use pinfold_sandbox::Launcher;
+use pinfold_sys::lock;
 use rustix::fs::OFlags;
 
 use self::log::{DirectoryKey, EventLog};
 use self::source::Source;
-use crate::lock;
 
 /// A worker's one source of file events. It listens only while some session needs it.
 #[derive(Default)]

@@ -32,7 +32,8 @@ pub(super) fn confinement(
 fn plan(caller: &Caller, fs_cache: &FsCache<'_>) -> Result<Plan, Refusal> {
     let plan = probe(PROBE, caller, fs_cache)?;
     // It is never made.
-    let nowhere = &*crate::seatbelt::temporary(caller, "doctor");
+    let nowhere =
+        &*pinfold_planner::SessionDirectories::temporary_on_macos(caller.account.uid, "doctor");
     let inputs = Inputs {
         view: &plan.view,
         profile: &Catalog::profiles(caller, fs_cache).load("claude".as_ref())?,

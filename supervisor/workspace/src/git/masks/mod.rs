@@ -27,14 +27,14 @@ const ORIGIN: Origin = Origin::Automatic("it keeps hidden files out of git's ind
 const FILTER: &str = "pinfold-hidden";
 
 /// The masks that git could pick up.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub struct GitMasks {
     repositories: Vec<Repository>,
     /// The directory that must come first on the session's PATH, if the wrapper was supplied.
     pub wrapper_directory: Option<PathBuf>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Repository {
     work_tree: PathBuf,
     /// The directory that holds this work tree's index.

@@ -1,0 +1,111 @@
+//! A user's own set-up of an agent, and what a session gets of it. Nothing here runs a program.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use pinfold_manifest::World;
+use pinfold_policy::{Caller, Refusal, Resolved, Variables, View};
+use pinfold_sys::Directory;
+use serde_json::{Map, Value};
+
+pub trait Setup {
+    /// A variable that its settings give the agent. These win over its environment.
+    fn variable(&self, name: &str) -> Option<&str>;
+    /// Passes the harmless variables that the profile's rules keep out, and refuses where one would be lost.
+    fn adjust_variables(&self, caller: &Caller, variables: &mut Variables) -> Result<(), Refusal>;
+
+    /// A key that the agent has stored, and that it would use if this variable were unset.
+    fn stored_key(&self, variable: &str) -> Option<&str>;
+    /// The command from which it would get the credential that this variable holds.
+    fn key_helper(&self, variable: &str) -> Option<KeyHelper>;
+    /// `None` if it would not use a login. `is_set` says whether a variable has a value.
+    fn login(&self, caller: &Caller, is_set: &dyn Fn(&str) -> bool) -> Option<Login>;
+
+    /// Adds what a confined agent needs to its command. Returns the tools of its tier, if it has one.
+    fn direct(
+        &mut self,
+        command: &mut Vec<OsString>,
+        direction: &Direction<'_>,
+        variables: &mut Variables,
+    ) -> Result<Option<Vec<String>>, Refusal>;
+    /// What must be installed for the profile, if anything.
+    fn provisioning(
+        &self,
+        program: &Resolved,
+        view: &View<'_>,
+    ) -> Result<Option<Provisioning>, Refusal>;
+    /// Shows the set-up. Returns what is left to do in the private home, and a notice of what cannot come.
+    fn show(
+        &self,
+        view: &mut View<'_>,
+        showing: &Showing<'_>,
+    ) -> (Box<dyn FirstRun>, Option<String>);
+}
+
+pub struct Direction<'a> {
+    pub is_unattended: bool,
+    pub is_reviewed: bool,
+    pub manifest: Option<&'a World>,
+}
+
+pub struct Showing<'a> {
+    pub workspace: &'a Path,
+    /// Where the profile's plugins have been installed.
+    pub provisioned: Option<&'a Path>,
+    /// The variables that the worker deals with, and that the session's settings must not have.
+    pub handled: &'a [&'a str],
+    /// The "don't ask again" answers of earlier sessions.
+    pub answers: &'a Map<String, Value>,
+}
+
+pub trait FirstRun: Send {
+    /// Spares the user the questions that they have answered outside. With `is_vouched_for`, the workspace
+    /// counts as trusted. Returns whether it is.
+    fn apply(
+        &self,
+        home: &Directory,
+        variables: &Variables,
+        is_vouched_for: bool,
+    ) -> io::Result<bool>;
+}
+
+pub struct KeyHelper {
+    /// What a message calls it.
+    pub name: &'static str,
+    pub command: Vec<OsString>,
+    /// What the session's own helper prints, and the headers in which the agent sends that.
+    pub stand_in: &'static str,
+    pub headers: &'static [&'static str],
+}
+
+/// A login that only the agent itself renews.
+#[derive(Clone)]
+pub struct Login {
+    /// The program with which the user logs in.
+    pub program: &'static str,
+    pub file: PathBuf,
+    /// A command that prints what the keychain has in that file's place.
+    pub keychain_command: Option<Vec<OsString>>,
+    /// Reads the file, or what that command printed.
+    pub parse: fn(&[u8]) -> Option<Token>,
+    /// With these, the agent renews the login and does nothing else.
+    pub renewal_arguments: &'static [&'static str],
+    pub stand_in: &'static str,
+}
+
+pub struct Token {
+    pub value: String,
+    /// Whether it is about to expire.
+    pub is_due: bool,
+}
+
+pub struct Provisioning {
+    /// It is named for the digest.
+    pub directory: PathBuf,
+    /// It differs whenever the result would.
+    pub digest: String,
+    /// The arguments of each run of the agent, and the variables that those get besides the caller's.
+    pub steps: Vec<Vec<OsString>>,
+    pub variables: Variables,
+}

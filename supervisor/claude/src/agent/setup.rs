@@ -1,0 +1,207 @@
+//! What one session needs because its agent is Claude: its credentials, a tier, an unattended start and plugins.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::Path;
+
+use pinfold_agent::{Direction, KeyHelper, Login, Provisioning, Showing, Token};
+use pinfold_policy::profile::{self, Profile};
+use pinfold_policy::secrets::has_login;
+use pinfold_policy::{Caller, Refusal, Resolved, Variables, View};
+use pinfold_sys::Directory;
+use sha2::{Digest, Sha256};
+
+use super::gate;
+use crate::arguments::{confined_arguments, unattended_arguments};
+use crate::briefing::Briefing;
+use crate::first_run::FirstRun;
+use crate::settings::{HELPER_STAND_IN, PROVIDER_VARIABLES, is_harmless_limit};
+use crate::setup::{Setup, Wanted};
+use crate::{keychain, login, provision, tier};
+
+const API_KEY: &str = "ANTHROPIC_API_KEY";
+
+pub(super) struct SessionSetup {
+    users: Setup,
+    /// What the profile asks of Claude.
+    wanted: profile::Claude,
+}
+
+impl SessionSetup {
+    pub(super) fn read(view: &View<'_>, profile: &Profile, keychain: &[Option<String>]) -> Self {
+        let mut users = Setup::read(view);
+        if let [key, login] = keychain {
+            let [key, login] = [key, login]
+                .map(|item| item.as_ref().map(|item| keychain::decode(item.as_bytes())));
+            users.adopt(login, key.and_then(|key| String::from_utf8(key).ok()));
+        }
+        Self { users, wanted: profile.claude() }
+    }
+}
+
+impl pinfold_agent::Setup for SessionSetup {
+    fn variable(&self, name: &str) -> Option<&str> {
+        self.users.variable(name)
+    }
+
+    fn adjust_variables(&self, caller: &Caller, variables: &mut Variables) -> Result<(), Refusal> {
+        // Dropping such a variable in silence would send the project to another company than the user's.
+        let is_lost = |name: &&str| {
+            caller.variable(name).is_some_and(|value| value != "0")
+                && !variables.contains_key(OsStr::new(name))
+        };
+        if let Some(name) = PROVIDER_VARIABLES.into_iter().find(is_lost) {
+            return Err(Refusal::new(
+                format!("{name} is set, and this profile reaches only Anthropic's API"),
+                "unset it, or use a profile for that provider, as in pinfold's docs/logins.md",
+            ));
+        }
+        // The word TOKENS in the names of Claude's limits would keep them out.
+        for (name, value) in &caller.variables {
+            if is_harmless_limit(&name.to_string_lossy(), &value.to_string_lossy()) {
+                variables.insert(name.clone(), value.clone());
+            }
+        }
+        Ok(())
+    }
+
+    fn stored_key(&self, variable: &str) -> Option<&str> {
+        self.users.console_key().filter(|_| variable == API_KEY)
+    }
+
+    fn key_helper(&self, variable: &str) -> Option<KeyHelper> {
+        let line = self.users.key_helper().filter(|_| variable == API_KEY)?;
+        Some(KeyHelper {
+            name: "apiKeyHelper",
+            command: ["/bin/sh", "-c", line].map(OsString::from).into(),
+            stand_in: HELPER_STAND_IN,
+            headers: &["x-api-key", "authorization"],
+        })
+    }
+
+    fn login(&self, caller: &Caller, is_set: &dyn Fn(&str) -> bool) -> Option<Login> {
+        // With another credential, the upstream may be a gateway that should never see the login.
+        if login::RIVAL_VARIABLES.into_iter().any(is_set) || self.users.key_helper().is_some() {
+            return None;
+        }
+        let parse = |stored: &[u8]| {
+            let login = login::Login::parse(&keychain::decode(stored))?;
+            Some(Token { is_due: login.is_due(), value: login.token })
+        };
+        Some(Login {
+            program: "claude",
+            file: self.users.login_file(),
+            keychain_command: keychain::command(keychain::LOGIN, caller),
+            parse,
+            renewal_arguments: &login::RENEW,
+            stand_in: login::STAND_IN,
+        })
+    }
+
+    /// Our arguments come before the caller's own.
+    fn direct(
+        &mut self,
+        command: &mut Vec<OsString>,
+        direction: &Direction<'_>,
+        variables: &mut Variables,
+    ) -> Result<Option<Vec<String>>, Refusal> {
+        let mut own = command.split_off(1);
+        match (direction.manifest, &mut self.wanted.tools) {
+            (Some(world), Some(tools)) => tools.retain(|tool| world.offers(tool)),
+            (Some(world), None) => own = [gate::arguments(world), own].concat(),
+            (None, _) => {}
+        }
+        let mut settings = provision::settings(&self.wanted);
+        let mut ours: Vec<OsString> = provision::arguments(&self.wanted).collect();
+        if let Some(tools) = &self.wanted.tools {
+            ours.extend(tier::arguments(tools, &own)?);
+            variables.extend(tier::VARIABLES.map(|(name, value)| (name.into(), value.into())));
+            // The settings that name the helper are not loaded.
+            if self.users.key_helper().is_some() {
+                variables.insert(API_KEY.into(), HELPER_STAND_IN.into());
+            }
+        } else if direction.is_unattended {
+            ours.extend(unattended_arguments(
+                &own,
+                self.users.has_permission_mode(),
+                &mut settings,
+            ));
+        }
+        let briefing = Briefing {
+            has_manifest: direction.manifest.is_some(),
+            is_reviewed: direction.is_reviewed,
+        };
+        command.extend(confined_arguments(briefing.add_to([ours, own].concat()), &settings));
+        Ok(self.wanted.tools.clone())
+    }
+
+    fn provisioning(
+        &self,
+        program: &Resolved,
+        view: &View<'_>,
+    ) -> Result<Option<Provisioning>, Refusal> {
+        let View { caller, fs_cache, .. } = view;
+        if self.wanted.marketplaces.iter().any(|source| has_login(source)) {
+            return Err(Refusal::new(
+                "a marketplace's address has a login in it, which a session would see",
+                "leave it out, and give git a credential helper",
+            ));
+        }
+        let absolute = |source: &String| {
+            if source.starts_with("~/") {
+                caller.absolute(Path::new(source), &caller.home).into()
+            } else {
+                OsString::from(source)
+            }
+        };
+        let sources: Vec<OsString> = self.wanted.marketplaces.iter().map(absolute).collect();
+        let steps = provision::steps(&self.wanted, &sources);
+        if steps.is_empty() {
+            return Ok(None);
+        }
+        let local = sources.iter().map(Path::new).filter(|source| source.is_absolute());
+        let catalogues: Vec<_> = local
+            .map(|source| fs_cache.read(&source.join(".claude-plugin/marketplace.json")).ok())
+            .collect();
+        let inputs = (&program.real, program.status.identity, &steps, catalogues);
+        let digest = hex::encode(Sha256::digest(format!("{inputs:?}")));
+        let directory =
+            fs_cache.locate(&caller.state_directory()).join("provisioned").join(&digest[..32]);
+        let variables = Variables::from([
+            ("CLAUDE_CONFIG_DIR".into(), directory.clone().into()),
+            (tier::VARIABLES[1].0.into(), "1".into()),
+        ]);
+        Ok(Some(Provisioning { directory, digest, steps, variables }))
+    }
+
+    fn show(
+        &self,
+        view: &mut View<'_>,
+        showing: &Showing<'_>,
+    ) -> (Box<dyn pinfold_agent::FirstRun>, Option<String>) {
+        let &Showing { workspace, provisioned, handled, answers } = showing;
+        let wanted = Wanted {
+            workspace,
+            profile: &self.wanted,
+            provisioned,
+            handled,
+            answers: &answers.clone().into(),
+        };
+        let mut left = Vec::new();
+        let first_run = self.users.add_to(view, &wanted, &mut left);
+        let notice = format!("some of your Claude set-up stays outside\n  {}", left.join("\n  "));
+        (Box::new(first_run), (!left.is_empty()).then_some(notice))
+    }
+}
+
+impl pinfold_agent::FirstRun for FirstRun {
+    fn apply(
+        &self,
+        home: &Directory,
+        variables: &Variables,
+        is_vouched_for: bool,
+    ) -> io::Result<bool> {
+        let key = variables.get(OsStr::new(API_KEY)).and_then(|key| key.to_str());
+        FirstRun::apply(self, home, key, is_vouched_for)
+    }
+}

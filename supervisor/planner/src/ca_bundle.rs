@@ -1,0 +1,86 @@
+//! Certificate authorities: the company's, and for a session with routes, the worker's own.
+
+use std::path::{Path, PathBuf};
+
+use pinfold_policy::secrets::certificates;
+use pinfold_policy::{Origin, Refusal, SUPPLIED, Variables, View};
+
+use crate::settings::Settings;
+
+const ORIGIN: Origin = Origin::Automatic("the certificate authorities that you trust");
+
+/// Each names a file of authorities for some programs.
+pub(crate) const VARIABLES: [&str; 9] = [
+    "SSL_CERT_FILE",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "PIP_CERT",
+    "AWS_CA_BUNDLE",
+    "CARGO_HTTP_CAINFO",
+    "NIX_SSL_CERT_FILE",
+];
+
+/// These are for Debian and Alpine, for Fedora, for SUSE and for macOS.
+const SYSTEM_BUNDLES: [&str; 4] = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+];
+
+/// Gives the session its authorities. Returns those that the worker trusts for routes, in PEM.
+pub(crate) fn add(
+    view: &mut View<'_>,
+    settings: &Settings<'_>,
+    has_routes: bool,
+    variables: &mut Variables,
+) -> Result<Vec<u8>, Refusal> {
+    let (caller, fs_cache) = (view.caller, view.fs_cache);
+    let named = |name: &str| fs_cache.resolve(&caller.directory.join(settings.get(name)?)).ok();
+    let mut files: Vec<PathBuf> = Vec::new();
+    if let Some(directory) = named("SSL_CERT_DIR").filter(|found| !view.is_tainted(found)) {
+        view.show_if_safe(&directory.real, &ORIGIN);
+        if has_routes && !directory.real.starts_with("/etc/ssl") {
+            files.extend(
+                fs_cache.list(&directory.real).iter().map(|(name, _)| directory.real.join(name)),
+            );
+        }
+        variables.insert("SSL_CERT_DIR".into(), directory.real.into());
+    }
+    for (name, found) in VARIABLES.into_iter().filter_map(|name| Some((name, named(name)?))) {
+        let mut inside = found.real.clone();
+        if !view.is_system(&found.real) && !view.is_writable(&found.real) {
+            inside = Path::new(SUPPLIED).join(format!("{name}.pem"));
+            view.supply_certificates(&inside, &found.real, &ORIGIN);
+        }
+        variables.insert(name.into(), inside.into());
+        // A session must not choose whom the worker gives real credentials to.
+        files.extend((!view.is_tainted(&found)).then_some(found.real));
+    }
+    if !has_routes {
+        return Ok(Vec::new());
+    }
+
+    files.extend(
+        SYSTEM_BUNDLES.iter().find_map(|path| Some(fs_cache.resolve(Path::new(path)).ok()?.real)),
+    );
+    files.sort();
+    files.dedup();
+    let trusted: String = files
+        .iter()
+        .filter_map(|file| fs_cache.read(file).ok())
+        .map(|pem| certificates(&pem))
+        .collect();
+    let own = pinfold_egress::authority_certificate().map_err(|error| {
+        Refusal::new(
+            format!("cannot make a certificate authority: {error}"),
+            "check that this machine can give random numbers",
+        )
+    })?;
+    let bundle = Path::new(SUPPLIED).join("authorities.pem");
+    view.supply(&bundle, own + &trusted, &ORIGIN);
+    variables.extend(VARIABLES.map(|name| (name.into(), bundle.clone().into())));
+    Ok(trusted.into())
+}

@@ -1,0 +1,36 @@
+//! From a request to all that a session will be: its view, its variables, its command and its ways out.
+//!
+//! The planner runs no program and writes nothing. Where a launch must do either, the [`SessionSpec`] says
+//! what. `run` and `why` both come through [`plan`], so what is explained is what is enforced.
+
+mod ca_bundle;
+mod ceiling_request;
+mod context;
+mod desktop;
+mod host_command;
+mod manifest;
+mod network;
+mod no_namespaces;
+mod plan;
+mod program;
+mod request;
+mod routes;
+mod seatbelt;
+mod select_profile;
+mod settings;
+mod spec;
+#[cfg(test)]
+mod tests;
+mod why;
+
+pub use context::{RequestContext, read_ceiling};
+pub use host_command::HostCommand;
+pub use manifest::{APPROVAL_LAPSE, ActiveManifest, refuse_ports};
+pub use network::{ALLOWED_LATER, parse_rule};
+pub use no_namespaces::{HostLayout, SessionDirectories, replace_bytes};
+pub use plan::plan;
+pub use request::{Machine, Platform, Request};
+pub use routes::{CredentialSource, KeyHelperSpec, PlannedCredential, PlannedRoute};
+pub use seatbelt::seatbelt_profile;
+pub use spec::{AgentSpec, Isolation, ListenerKind, NetworkSpec, Preparation, SessionSpec};
+pub use why::explain;

@@ -1,0 +1,142 @@
+//! Where a session may connect, and how its programs find the way.
+
+use std::path::Path;
+
+use pinfold_egress::{PROXY, Proxies, Publication, RESOLVER};
+use pinfold_policy::network::{Destination, Host, HostRule, Mode, Network};
+use pinfold_policy::profile::Profile;
+use pinfold_policy::{CeilingRequest, FsCache, Origin, Refusal, Variables, View, printable};
+use pinfold_protocol::Options;
+use pinfold_records::Remembered;
+
+use crate::context::RequestContext;
+use crate::settings::Settings;
+
+/// The origin of a host that is allowed once a session is running.
+pub const ALLOWED_LATER: Origin = Origin::Option("pinfold allow");
+
+/// The caller's values of these are the worker's to use, and may hold a password.
+pub(crate) const VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
+
+pub fn parse_rule(text: &str) -> Result<HostRule, Refusal> {
+    text.parse().map_err(|why| {
+        let text = printable(&pinfold_policy::secrets::without_logins(text));
+        Refusal::new(
+            format!("cannot allow `{text}`: {why}"),
+            "a rule is HOST, HOST:PORT or *.DOMAIN",
+        )
+    })
+}
+
+/// The hosts that the user allowed for good. One that the policy has since ruled out is no request
+/// of this launch's, so it is left out with a notice.
+pub(crate) fn remembered(
+    context: &RequestContext,
+    remembered: &Remembered,
+    fs_cache: &FsCache<'_>,
+    notices: &mut Vec<String>,
+) -> Vec<(HostRule, Origin)> {
+    let origin = Origin::Option("pinfold allow --always");
+    let mut hosts = Vec::new();
+    for rule in &remembered.allowed_hosts {
+        match context.judge(&CeilingRequest::of_host(rule, origin.clone()), fs_cache) {
+            Ok(_) => hosts.push((rule.clone(), origin.clone())),
+            Err(refusal) => notices.push(format!("{}, so it is left out", refusal.cause)),
+        }
+    }
+    hosts
+}
+
+pub(crate) fn rules(
+    profile: &Profile,
+    options: &Options,
+    remembered: Vec<(HostRule, Origin)>,
+) -> Result<Network, Refusal> {
+    let written =
+        profile.last(|file| file.network.mode).map(|(mode, origin)| (mode, origin.clone()));
+    let typed = options.network.map(|mode| (mode, Origin::Option("--network")));
+    let (mode, mode_origin) =
+        typed.or(written).unwrap_or((Mode::Off, Origin::Automatic("the default")));
+    if mode == Mode::Off && !options.allow_host.is_empty() {
+        return Err(Refusal::new(
+            format!("--allow-host would do nothing: the network is off ({mode_origin})"),
+            "add --network allowlist",
+        ));
+    }
+
+    let mut rules: Vec<_> =
+        profile.each(|file| &file.network.allow).map(|(r, o)| (r.clone(), o.clone())).collect();
+    for (route, origin) in profile.each(|file| &file.routes) {
+        rules.push((parse_rule(&format!("{}:443", route.host))?, origin.clone()));
+    }
+    rules.extend(remembered);
+    for text in &options.allow_host {
+        rules.push((parse_rule(text)?, Origin::Option("--allow-host")));
+    }
+    Ok(Network { mode, mode_origin, rules })
+}
+
+pub(crate) fn publications(
+    options: &Options,
+    network: &Network,
+) -> Result<Vec<Publication>, Refusal> {
+    let check = |text: &String| {
+        let publication = Publication::parse(text)?;
+        let port = publication.port();
+        match network.decide(&Destination { host: Host::localhost(), port }) {
+            None => Ok(publication),
+            Some(_) => Err(Refusal::new(
+                format!(
+                    "cannot publish port {port}: in the session, it leads to the host's own {port}"
+                ),
+                format!("publish another port, or do not allow localhost:{port}"),
+            )),
+        }
+    };
+    options.publish.iter().map(check).collect()
+}
+
+/// The proxies that the caller's variables name.
+pub(crate) fn proxies(settings: &Settings<'_>) -> Vec<HostRule> {
+    let named = VARIABLES[..3]
+        .iter()
+        .filter_map(|name| settings.get(&name.to_lowercase()).or_else(|| settings.get(name)));
+    let rule = |address: String| {
+        let whole = if address.contains("://") { address } else { format!("http://{address}") };
+        let url = url::Url::parse(&whole).ok()?;
+        let destination =
+            Destination::parse(url.host_str()?, url.port_or_known_default().unwrap_or(80)).ok()?;
+        Some(rule_for_only(&destination))
+    };
+    named.filter_map(rule).collect()
+}
+
+/// A rule with no port would stand for both of the usual ones.
+pub(crate) fn rule_for_only(destination: &Destination) -> HostRule {
+    destination.to_string().parse().unwrap_or_else(|_| HostRule::from(destination))
+}
+
+/// Points the session at the worker. Returns the proxies that the worker itself must use.
+pub(crate) fn point_at_the_worker(
+    view: &mut View<'_>,
+    settings: &Settings<'_>,
+    variables: &mut Variables,
+) -> Proxies {
+    let origin = Origin::Automatic("names are resolved by the worker");
+    let system = rustix::system::uname();
+    let machine = system.nodename().to_string_lossy();
+    // An entry of the host's would send a program to an address where nothing listens.
+    let hosts = format!("127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.0.1 {machine}\n");
+    view.replace_system_file(Path::new("/etc/hosts"), hosts.into(), &origin);
+    let resolver = format!("nameserver {}\n", RESOLVER.ip());
+    view.replace_system_file(Path::new("/etc/resolv.conf"), resolver.into(), &origin);
+
+    let proxy = format!("http://{PROXY}");
+    let direct = format!("localhost,.localhost,127.0.0.1,0.0.0.0,::1,{machine}");
+    for (name, value) in [("HTTP_PROXY", &proxy), ("HTTPS_PROXY", &proxy), ("NO_PROXY", &direct)] {
+        variables
+            .extend([name.into(), name.to_lowercase()].map(|name| (name.into(), value.into())));
+    }
+    variables.retain(|name, _| !name.eq_ignore_ascii_case("ALL_PROXY"));
+    Proxies::new(&|name: &str| settings.get(name))
+}

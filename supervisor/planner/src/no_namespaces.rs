@@ -1,0 +1,172 @@
+//! Laying out a session that has no namespaces, in directories of the host's: a reduced one on Linux, and
+//! every one on macOS.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use pinfold_policy::seatbelt::{Inputs, Seatbelt};
+use pinfold_policy::{FsCache, Reduction, Refusal, SUPPLIED, Variables};
+
+use crate::context::RequestContext;
+use crate::request::{Machine, Platform, Request};
+use crate::spec::SessionSpec;
+
+/// What a session has in the place of namespaces.
+pub struct HostLayout {
+    pub directories: SessionDirectories,
+    /// What it is granted, and what must be written out or linked to.
+    pub reduction: Reduction,
+    /// It has no network yet, since the proxy's port is not known until that listens.
+    pub seatbelt: Option<Seatbelt>,
+}
+
+/// The directories that last as long as one session.
+pub struct SessionDirectories {
+    /// It is among the repository's state, and has the others unless the platform needs them elsewhere.
+    pub own: PathBuf,
+    pub temporary: PathBuf,
+    /// It has what a session with mounts finds in [`SUPPLIED`].
+    pub supplied: PathBuf,
+}
+
+impl SessionDirectories {
+    /// The directory that has each session's own.
+    pub fn all(context: &RequestContext) -> PathBuf {
+        context.repo_state.directory.join("scratch")
+    }
+
+    pub fn of(context: &RequestContext, session_id: &str, platform: Platform) -> Self {
+        let own = Self::all(context).join(session_id);
+        let temporary = match platform {
+            Platform::MacOs => Self::temporary_on_macos(context.caller.account.uid, session_id),
+            Platform::Linux | Platform::LinuxWithoutNamespaces => own.join("tmp"),
+        };
+        Self { supplied: own.join("supplied"), temporary, own }
+    }
+
+    /// A socket's path may have 103 bytes, which a directory among pinfold's state would use up.
+    pub fn temporary_on_macos(uid: u32, session_id: &str) -> PathBuf {
+        format!("/private/tmp/pinfold-{uid}/{session_id}").into()
+    }
+
+    /// `text`, with the paths of supplied files as they are in this session.
+    pub fn relocate(&self, text: &[u8]) -> Vec<u8> {
+        replace_bytes(text, SUPPLIED.as_bytes(), self.supplied.as_os_str().as_bytes())
+    }
+}
+
+/// Also changes the spec's variables and notices to suit.
+pub(crate) fn lay_out(
+    spec: &mut SessionSpec,
+    context: &RequestContext,
+    request: Request<'_>,
+    machine: Machine,
+    fs_cache: &FsCache<'_>,
+) -> Result<HostLayout, Refusal> {
+    if let Some(feature) = needs_mounts(spec, request, machine) {
+        return Err(Refusal::new(
+            format!("{feature} needs mounts, and this session can have none"),
+            "run on Linux, where `pinfold doctor` finds namespaces",
+        ));
+    }
+    let directories = SessionDirectories::of(context, request.session_id, machine.platform);
+    let home = context.repo_state.home();
+    let (reduction, seatbelt) = if machine.platform == Platform::MacOs {
+        let inputs = Inputs {
+            view: &spec.view,
+            profile: &spec.profile,
+            caller: &context.caller,
+            workspace: context.workspace.root(),
+            start: context.workspace.start(),
+            home: &home,
+            temporary: &directories.temporary,
+            supplied: &directories.supplied,
+        };
+        let (seatbelt, grants) = Seatbelt::draw(&inputs, fs_cache)?;
+        (Reduction::with_grants(&spec.view, grants), Some(seatbelt))
+    } else if spec.network.publications.is_empty() {
+        (
+            Reduction::of(
+                &spec.view,
+                context.caller.account.uid == 0,
+                &context.protected,
+                fs_cache,
+            )?,
+            None,
+        )
+    } else {
+        return Err(machine.platform.refuse_ports());
+    };
+
+    spec.variables.retain(|name, _| !name.eq_ignore_ascii_case("NO_PROXY"));
+    for value in spec.variables.values_mut() {
+        *value = OsString::from_vec(directories.relocate(value.as_bytes()));
+    }
+    let temporary = &directories.temporary;
+    let own = [("HOME", &home), ("TMPDIR", temporary), ("XDG_RUNTIME_DIR", temporary)];
+    spec.variables.extend(own.map(|(name, path)| (name.into(), path.into())));
+    if seatbelt.is_some() {
+        add_macos_variables(&home, temporary, &mut spec.variables);
+    }
+    let unguarded: Vec<String> =
+        reduction.unguarded.iter().take(10).map(|path| context.caller.show(path)).collect();
+    if !unguarded.is_empty() {
+        spec.notices.push(format!("this session can read and write {}", unguarded.join(", ")));
+    }
+    Ok(HostLayout { directories, reduction, seatbelt })
+}
+
+fn needs_mounts(
+    spec: &SessionSpec,
+    request: Request<'_>,
+    machine: Machine,
+) -> Option<&'static str> {
+    let of_an_agent = || machine.agents.all().find_map(|agent| agent.needs_mounts(&spec.profile));
+    (spec.manifest.as_ref().map(|_| "a manifest"))
+        .or(request.options.review.then_some("--review"))
+        .or(request.options.learn.then_some("--learn"))
+        .or_else(of_an_agent)
+}
+
+impl Platform {
+    /// Why a session with no namespaces cannot be given a port.
+    pub fn refuse_ports(self) -> Refusal {
+        if self == Self::MacOs {
+            return Refusal::new(
+                "on macOS, a session cannot be given a port once it has started",
+                "start one with --publish 0.0.0.0:PORT",
+            );
+        }
+        Refusal::new(
+            "a session with no namespaces cannot listen on a port",
+            "run where `pinfold doctor` finds namespaces",
+        )
+    }
+}
+
+/// Some programs of macOS's would otherwise ignore `HOME` or `TMPDIR`.
+fn add_macos_variables(home: &Path, temporary: &Path, variables: &mut Variables) {
+    let places = [
+        ("CFFIXED_USER_HOME", home.to_owned()),
+        ("CLANG_MODULE_CACHE_PATH", home.join("Library/Caches/clang")),
+        ("CLAUDE_CODE_TMPDIR", temporary.to_owned()),
+        // This is where zsh writes its here-documents.
+        ("TMPPREFIX", temporary.join("zsh")),
+        // `git`, `cc` and `python3` in /usr/bin note here where the real programs are.
+        ("xcrun_db", temporary.join("xcrun_db")),
+    ];
+    for (name, path) in places {
+        variables.entry(name.into()).or_insert(path.into());
+    }
+}
+
+pub fn replace_bytes(text: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
+    let mut replaced = Vec::new();
+    let mut copied = 0;
+    for at in memchr::memmem::find_iter(text, old) {
+        replaced.extend([&text[copied..at], new].concat());
+        copied = at + old.len();
+    }
+    [&replaced, &text[copied..]].concat()
+}

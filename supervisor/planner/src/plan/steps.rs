@@ -1,0 +1,245 @@
+//! The steps that build a session's view and its variables.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use pinfold_agent::{Agent, Direction, Setup, Showing};
+use pinfold_policy::network::HostRule;
+use pinfold_policy::os_text::OsText;
+use pinfold_policy::profile::Profile;
+use pinfold_policy::{
+    Access, Refusal, Resolved, Streams, Variables, View, environment, registries,
+};
+use pinfold_records::Remembered;
+use pinfold_workspace::Furnished;
+
+use crate::context::RequestContext;
+use crate::host_command::HostCommand;
+use crate::manifest::ActiveManifest;
+use crate::request::{Machine, Request};
+use crate::settings::Settings;
+use crate::spec::{AgentSpec, NetworkSpec, Preparation};
+use crate::{ca_bundle, network, routes};
+
+/// What has been decided so far.
+pub(super) struct Planner<'a> {
+    pub(super) context: &'a RequestContext,
+    pub(super) request: Request<'a>,
+    pub(super) machine: Machine,
+    pub(super) profile: &'a Profile,
+    pub(super) remembered: &'a Remembered,
+    pub(super) manifest: Option<&'a ActiveManifest>,
+    pub(super) view: View<'a>,
+    pub(super) variables: Variables,
+    pub(super) notices: Vec<String>,
+    pub(super) preparation: Preparation,
+}
+
+/// The profile's agent, while the session is planned.
+pub(super) struct PlannedAgent<'a> {
+    agent: &'static dyn Agent,
+    setup: Box<dyn Setup>,
+    /// Its program, if that is the command.
+    command: Option<&'a Resolved>,
+    tools: Option<Vec<String>>,
+    provisioned: Option<PathBuf>,
+}
+
+impl Planner<'_> {
+    /// Shows the system, the private home, the workspace and what is granted.
+    pub(super) fn show_files(
+        &mut self,
+        about_the_profile: Option<String>,
+    ) -> Result<Furnished, Refusal> {
+        let Self { context, profile, manifest, view, request, .. } = self;
+        let RequestContext { caller, workspace, repo_state, .. } = context;
+        view.add_system(profile);
+        // Until a first session makes the private home, any directory serves to explain one.
+        let home = if request.command.is_empty() { caller.home.clone() } else { repo_state.home() };
+        view.add_home(&view.fs_cache.resolve(&home).map_err(|error| repo_state.refusal(error))?);
+
+        let is_read_only =
+            profile.last(|file| file.files.read_only_workspace).is_some_and(|(is_so, _)| is_so);
+        view.work = if is_read_only { Access::Read } else { Access::Write };
+        let around = manifest.and_then(|manifest| manifest.limit_work(context, view));
+        workspace.add_to(view);
+        let absolute = |paths: &[OsText]| -> Vec<PathBuf> {
+            paths
+                .iter()
+                .map(|path| caller.absolute(Path::new(&path.0), &caller.directory))
+                .collect()
+        };
+        let options = request.options;
+        self.notices = view.add_grants(
+            profile,
+            workspace.root(),
+            &absolute(&options.read),
+            &absolute(&options.write),
+        )?;
+
+        let signs = profile.last(|file| file.git.ssh_signing).is_some_and(|(signs, _)| signs);
+        let mut furnished = workspace.furnish(view, signs);
+        self.notices.append(&mut furnished.notices);
+        self.notices.extend(about_the_profile);
+        if let Some(manifest) = manifest {
+            self.notices.extend(manifest.add_roots(context, around, is_read_only, view)?);
+        }
+        Ok(furnished)
+    }
+
+    /// Reads the user's own set-up of the profile's agent.
+    pub(super) fn read_agent<'p>(
+        &mut self,
+        program: Option<&'p Resolved>,
+        command: &[OsString],
+    ) -> Result<Option<PlannedAgent<'p>>, Refusal> {
+        let agents = self.machine.agents;
+        let agent = agents.of(self.profile);
+        let program =
+            program.filter(|program| command.first().is_some_and(|run| *run == program.real));
+        let runs_the_usual =
+            program.is_some() && agent.is_some_and(|agent| agent.kind() == agents.usual.kind());
+        if self.request.needs_the_agent && !runs_the_usual {
+            return Err(Refusal::new(
+                format!(
+                    "a conversation and a model are for {}, and this is not it",
+                    agents.usual.name()
+                ),
+                format!(
+                    "use a profile that extends `{}`; or give a command, and no model",
+                    agents.usual.program()
+                ),
+            ));
+        }
+        let Some(agent) = agent else { return Ok(None) };
+        if self.request.keychain.is_empty() {
+            for words in agent.keychain_commands(&self.context.caller) {
+                self.preparation.keychain.push(HostCommand::new(
+                    words,
+                    &self.view,
+                    &self.context.repo_state,
+                )?);
+            }
+        }
+        let setup = agent.read_setup(&self.view, self.profile, self.request.keychain);
+        Ok(Some(PlannedAgent { agent, setup, command: program, tools: None, provisioned: None }))
+    }
+
+    pub(super) fn choose_variables(
+        &mut self,
+        agent: Option<&PlannedAgent<'_>>,
+    ) -> Result<(), Refusal> {
+        let (caller, options) = (&self.context.caller, self.request.options);
+        let routes = self.profile.routes();
+        let brokered = routes::variables(&routes);
+        let secret: Vec<&OsStr> =
+            options.secret_env.iter().map(|text| text.0.as_os_str()).collect();
+        let mut plain: Vec<&OsStr> = options.env.iter().map(|text| text.0.as_os_str()).collect();
+        let passed = self.request.passed.iter().filter(|name| !brokered.contains(&name.as_str()));
+        plain.extend(passed.map(OsStr::new).filter(|name| !secret.contains(name)));
+        self.variables = environment::select(caller, self.profile, &plain, &secret, &brokered)?;
+        agent.map_or(Ok(()), |agent| agent.setup.adjust_variables(caller, &mut self.variables))
+    }
+
+    /// If the agent is the command, gives it its arguments, and finds its plugins.
+    pub(super) fn direct_agent(
+        &mut self,
+        agent: Option<&mut PlannedAgent<'_>>,
+        command: &mut Vec<OsString>,
+    ) -> Result<(), Refusal> {
+        let Some(agent) = agent else { return Ok(()) };
+        let Some(program) = agent.command else { return Ok(()) };
+        let direction = Direction {
+            is_unattended: self.request.options.unattended,
+            is_reviewed: self.request.options.review,
+            manifest: self.manifest.map(|manifest| &*manifest.world),
+        };
+        agent.tools = agent.setup.direct(command, &direction, &mut self.variables)?;
+
+        let Some(provisioning) = agent.setup.provisioning(program, &self.view)? else {
+            return Ok(());
+        };
+        let stamp = self.view.fs_cache.read(&provisioning.directory.join(Preparation::STAMP));
+        if stamp.is_ok_and(|stamp| stamp == provisioning.digest.as_bytes()) {
+            agent.provisioned = Some(provisioning.directory);
+            return Ok(());
+        }
+        let mut commands = Vec::new();
+        for step in &provisioning.steps {
+            let words = [&[program.real.clone().into()], &step[..]].concat();
+            let mut command = HostCommand::new(words, &self.view, &self.context.repo_state)?;
+            command.variables.extend(provisioning.variables.clone());
+            commands.push(command);
+        }
+        self.preparation.provisioning = Some((provisioning, commands));
+        Ok(())
+    }
+
+    /// Also returns the proxies that the worker would connect through.
+    pub(super) fn plan_network(
+        &mut self,
+        agent: Option<&PlannedAgent<'_>>,
+        program: Option<&Resolved>,
+    ) -> Result<(NetworkSpec, Vec<HostRule>), Refusal> {
+        let Self { context, profile, view, variables, .. } = self;
+        let setup = agent.map(|agent| &*agent.setup);
+        let settings = Settings { caller: &context.caller, setup, chosen: variables.clone() };
+        let remembered =
+            network::remembered(context, self.remembered, view.fs_cache, &mut self.notices);
+        let rules = network::rules(profile, self.request.options, remembered)?;
+        let publications = network::publications(self.request.options, &rules)?;
+
+        let written = profile.routes();
+        for name in routes::variables(&written) {
+            variables.remove(OsStr::new(name));
+        }
+        let finder =
+            routes::Sources { view, settings: &settings, program, repo_state: &context.repo_state };
+        let routes = written
+            .iter()
+            .map(|(route, origin)| finder.plan(route, origin))
+            .collect::<Result<Vec<_>, _>>()?;
+        let trusted = ca_bundle::add(view, &settings, !routes.is_empty(), variables)?;
+        let proxies = network::point_at_the_worker(view, &settings, variables);
+        let registries = registries::carry(view, variables);
+        Ok((
+            NetworkSpec { rules, routes, proxies, trusted, publications, registries },
+            network::proxies(&settings),
+        ))
+    }
+
+    pub(super) fn show_agent(&mut self, planned: PlannedAgent<'_>) -> AgentSpec {
+        let routes = self.profile.routes();
+        let handled =
+            [&routes::variables(&routes)[..], &network::VARIABLES, &ca_bundle::VARIABLES].concat();
+        let showing = Showing {
+            workspace: self.context.workspace.root(),
+            provisioned: planned.provisioned.as_deref(),
+            handled: &handled,
+            answers: &self.remembered.agent_answers,
+        };
+        let (first_run, notice) = planned.setup.show(&mut self.view, &showing);
+        self.notices.extend(notice);
+        AgentSpec {
+            agent: planned.agent,
+            is_the_command: planned.command.is_some(),
+            tools: planned.tools,
+            first_run,
+        }
+    }
+
+    /// A detached agent gets a screen, since someone will come to it.
+    pub(super) fn choose_streams(
+        &mut self,
+        agent: Option<&AgentSpec>,
+        command: &[OsString],
+    ) -> Streams {
+        let is_interactive =
+            agent.is_some_and(|it| it.is_the_command && it.agent.is_interactive(command));
+        if !self.request.is_detached || self.request.streams.terminal.is_some() || !is_interactive {
+            return self.request.streams;
+        }
+        self.variables.entry("TERM".into()).or_insert("xterm-256color".into());
+        Streams::on_terminal(Default::default())
+    }
+}

@@ -1,0 +1,205 @@
+//! The profile's routes: where each leads, and where the real credential for it is to be looked for.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use pinfold_agent::{KeyHelper, Login};
+use pinfold_egress::Upstream;
+use pinfold_policy::network::HostName;
+use pinfold_policy::profile::{self, Credential, Source};
+use pinfold_policy::{Origin, Refusal, Resolved, View};
+use pinfold_records::RepoState;
+
+use crate::host_command::HostCommand;
+use crate::settings::Settings;
+use crate::{ca_bundle, network};
+
+pub struct PlannedRoute {
+    pub host: HostName,
+    pub paths: Vec<String>,
+    /// Where requests go, if not to `host` itself.
+    pub upstream: Option<Upstream>,
+    pub is_model: bool,
+    pub credentials: Vec<PlannedCredential>,
+    pub key_helper: Option<KeyHelperSpec>,
+}
+
+pub struct PlannedCredential {
+    pub header: String,
+    pub stand_in: String,
+    /// The variable in which the session gets the stand-in.
+    pub variable: Option<String>,
+    /// The first that has a value is used. Each comes with the source that the profile wrote.
+    pub sources: Vec<(Source, CredentialSource)>,
+    /// If the credential is required, the refusal for when none has a value.
+    pub if_missing: Option<Refusal>,
+}
+
+/// A command that may not be run is a refusal only if it comes to be needed.
+type CheckedCommand = Result<HostCommand, Refusal>;
+
+pub enum CredentialSource {
+    Value(String),
+    /// A real path.
+    File(PathBuf),
+    Command(CheckedCommand),
+    Login {
+        login: Box<Login>,
+        keychain: Option<CheckedCommand>,
+        renewal: Option<CheckedCommand>,
+    },
+}
+
+pub struct KeyHelperSpec {
+    pub helper: KeyHelper,
+    pub command: HostCommand,
+}
+
+/// The variables whose values are the worker's alone.
+pub(crate) fn variables<'a>(routes: &'a [(profile::Route, &Origin)]) -> Vec<&'a str> {
+    let mut names = Vec::new();
+    for (route, _) in routes {
+        names.extend(route.upstream_variable.iter().map(String::as_str));
+        for credential in &route.credentials {
+            names.extend(credential.variable.as_deref());
+            names.extend(credential.source.iter().filter_map(|source| match source {
+                Source::Env(name) => Some(name.as_str()),
+                _ => None,
+            }));
+        }
+    }
+    names
+}
+
+/// What is needed to say where credentials are.
+pub(crate) struct Sources<'a, 'v> {
+    pub(crate) view: &'a View<'v>,
+    pub(crate) settings: &'a Settings<'a>,
+    /// The agent's program, which renews its login.
+    pub(crate) program: Option<&'a Resolved>,
+    pub(crate) repo_state: &'a RepoState,
+}
+
+impl Sources<'_, '_> {
+    pub(crate) fn plan(
+        &self,
+        route: &profile::Route,
+        origin: &Origin,
+    ) -> Result<PlannedRoute, Refusal> {
+        let mut variables =
+            route.credentials.iter().filter_map(|credential| credential.variable.as_deref());
+        let helper = variables.find_map(|variable| self.settings.setup?.key_helper(variable));
+        let with_command = |helper: KeyHelper| {
+            self.command(helper.command.clone()).map(|command| KeyHelperSpec { helper, command })
+        };
+        Ok(PlannedRoute {
+            host: route.host.clone(),
+            paths: route.paths.clone(),
+            upstream: self.upstream(route)?,
+            is_model: route.model,
+            credentials: route
+                .credentials
+                .iter()
+                .map(|credential| self.credential(credential, origin))
+                .collect(),
+            key_helper: helper.map(with_command).transpose()?,
+        })
+    }
+
+    fn upstream(&self, route: &profile::Route) -> Result<Option<Upstream>, Refusal> {
+        let set =
+            route.upstream_variable.iter().find_map(|name| Some((name, self.settings.get(name)?)));
+        let Some((name, url)) = set else { return Ok(None) };
+        Upstream::parse(&url, route.base_path.as_deref().unwrap_or("")).map(Some).map_err(|why| {
+            Refusal::new(
+                format!("cannot use {name}: {why}"),
+                "write it like https://gateway.example.com/prefix",
+            )
+        })
+    }
+
+    fn credential(&self, credential: &Credential, origin: &Origin) -> PlannedCredential {
+        let own =
+            credential.variable.clone().filter(|_| credential.source.is_empty()).map(Source::Env);
+        let written: Vec<Source> = credential.source.iter().cloned().chain(own).collect();
+        let sources: Vec<_> = written
+            .iter()
+            .filter_map(|source| Some((source.clone(), self.locate(source)?)))
+            .collect();
+        let of_a_login = sources.iter().find_map(|(_, source)| match source {
+            CredentialSource::Login { login, .. } => Some(login.stand_in.to_owned()),
+            _ => None,
+        });
+        let name = credential.variable.as_ref().unwrap_or(&credential.header);
+        let plain = format!("pinfold-stand-in-for-{}", name.to_lowercase().replace('_', "-"));
+        PlannedCredential {
+            header: credential.header.to_lowercase(),
+            stand_in: credential.stand_in.clone().or(of_a_login).unwrap_or(plain),
+            variable: credential.variable.clone(),
+            sources,
+            if_missing: credential.required.then(|| missing(&written, origin)),
+        }
+    }
+
+    /// `None` if it plainly has no value.
+    fn locate(&self, source: &Source) -> Option<CredentialSource> {
+        let View { caller, fs_cache, .. } = self.view;
+        match source {
+            Source::Env(name) => {
+                let stored = || self.settings.setup?.stored_key(name).map(String::from);
+                self.settings.get(name).or_else(stored).map(CredentialSource::Value)
+            }
+            Source::File(pattern) => {
+                let paths = pattern.paths(caller, Path::new("/"), fs_cache);
+                let mut found = paths.iter().filter_map(|path| fs_cache.resolve(path).ok());
+                found
+                    .find(|file| !self.view.is_tainted(file))
+                    .map(|file| CredentialSource::File(file.real))
+            }
+            Source::Command(words) => Some(CredentialSource::Command(
+                self.command(words.iter().map(OsString::from).collect()),
+            )),
+            Source::Login => {
+                let login = self
+                    .settings
+                    .setup?
+                    .login(caller, &|name| self.settings.get(name).is_some())?;
+                let renew_with = |program: &Resolved| {
+                    let arguments = login.renewal_arguments.iter().map(OsString::from);
+                    self.command(
+                        [program.real.clone().into()].into_iter().chain(arguments).collect(),
+                    )
+                };
+                Some(CredentialSource::Login {
+                    keychain: login.keychain_command.clone().map(|words| self.command(words)),
+                    renewal: self.program.map(renew_with),
+                    login: Box::new(login),
+                })
+            }
+        }
+    }
+
+    fn command(&self, words: Vec<OsString>) -> CheckedCommand {
+        let mut command = HostCommand::new(words, self.view, self.repo_state)?;
+        // A company's proxy may be named only in the agent's settings.
+        let set =
+            |name: &'static str| Some((name.into(), self.settings.setup?.variable(name)?.into()));
+        command
+            .variables
+            .extend(network::VARIABLES.into_iter().chain(ca_bundle::VARIABLES).filter_map(set));
+        Ok(command)
+    }
+}
+
+fn missing(sources: &[Source], origin: &Origin) -> Refusal {
+    let ways = sources.iter().map(|source| match source {
+        Source::Env(name) => format!("set {name}"),
+        Source::File(path) => format!("put it in {path}"),
+        Source::Command(words) => format!("make `{}` work", words.join(" ")),
+        Source::Login => "log in to the agent outside".into(),
+    });
+    Refusal::new(
+        format!("{origin} needs a credential, and found none"),
+        ways.collect::<Vec<_>>().join(", or "),
+    )
+}

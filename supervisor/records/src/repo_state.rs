@@ -1,0 +1,158 @@
+//! What pinfold keeps for one repository, outside it. `docs/sessions.md` lists the files.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use pinfold_changes::FileId;
+use pinfold_policy::network::HostRule;
+use pinfold_policy::os_text::OsText;
+use pinfold_policy::{Caller, FsCache, Refusal};
+use pinfold_sys::Directory;
+use pinfold_workspace::Workspace;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+const VERSION: u32 = 1;
+/// Neither file grows by more than a line for a session.
+const LARGEST: u64 = 64 << 20;
+const REMEMBERED: &str = "remembered.json";
+/// Beside the repositories' directories.
+const WRITABLE: &str = "writable.v1.jsonl";
+/// Has a link to each repository's directory, named for the inode of the project, which a rename keeps.
+const BY_FILE_ID: &str = "repository-ids";
+
+#[derive(Clone, Debug)]
+pub struct RepoState {
+    pub directory: PathBuf,
+    /// The link that should lead here, if it is missing.
+    missing_link: Option<PathBuf>,
+}
+
+/// What lasts from one session to the next, and that no session can write.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Remembered {
+    version: u32,
+    pub allowed_hosts: BTreeSet<HostRule>,
+    /// The user was asked about these once, and is not asked again.
+    pub declined_hosts: BTreeSet<HostRule>,
+    /// The hashes of the project's `.pinfold.toml` that the user has trusted.
+    pub trusted: BTreeSet<String>,
+    /// "Don't ask again", in the form of the agent's settings.
+    #[serde(rename = "claude_answers")]
+    pub agent_answers: Map<String, Value>,
+    /// Relative to the private home.
+    pub mount_points: BTreeSet<OsText>,
+    /// Notices that no client was there to hear.
+    #[serde(rename = "untold")]
+    pub pending_notices: Vec<String>,
+    /// Whether changes were held with no client there to hear of them.
+    pub has_unreported_holds: bool,
+    /// The ids of the conversations that a manifest's session left untainted, the oldest first.
+    pub clean_conversations: Vec<String>,
+}
+
+impl RepoState {
+    pub fn of(workspace: &Workspace, caller: &Caller, fs_cache: &FsCache<'_>) -> Self {
+        let path = workspace.repository();
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let name: String =
+            name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(32).collect();
+        let digest = &pinfold_audit::sha256(path.as_os_str().as_encoded_bytes())[..32];
+        let state = fs_cache.locate(&caller.state_directory());
+        let link = FileId::at(path)
+            .filter(FileId::is_unique)
+            .map(|id| state.join(BY_FILE_ID).join(id.to_string()));
+        let linked =
+            link.as_ref().and_then(|link| Some(link.read_link().ok()?.file_name()?.to_owned()));
+        let missing_link = link.filter(|_| linked.is_none());
+        let name = linked.unwrap_or_else(|| format!("{name}-{digest}").into());
+        Self { directory: state.join("repositories").join(name), missing_link }
+    }
+
+    /// From now on, the project finds this directory even after it has been renamed.
+    pub fn follow_renames(&self) -> io::Result<()> {
+        let Some(link) = &self.missing_link else { return Ok(()) };
+        link.parent().map(fs::create_dir_all).transpose()?;
+        let target =
+            Path::new("../repositories").join(self.directory.file_name().unwrap_or_default());
+        match std::os::unix::fs::symlink(target, link) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            made => made,
+        }
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.directory.join("home")
+    }
+
+    /// Makes the private home, or takes back what an earlier session did to its mode.
+    pub fn open_home(&self) -> io::Result<Directory> {
+        let home = self.home();
+        Directory::reclaim(&home)
+            .or_else(|_| fs::create_dir_all(&home).and_then(|()| Directory::open(&home)))
+    }
+
+    pub fn load(&self) -> io::Result<Remembered> {
+        let path = self.directory.join(REMEMBERED);
+        match crate::file::read_at_most(&path, LARGEST) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Remembered::default()),
+            read => (serde_json::from_slice::<Remembered>(&read?).ok())
+                .filter(|remembered| remembered.version == VERSION)
+                .ok_or_else(|| {
+                    io::Error::other(format!("{REMEMBERED} is damaged, or from a later pinfold"))
+                }),
+        }
+    }
+
+    pub fn update<T>(&self, change: impl FnOnce(&mut Remembered) -> T) -> io::Result<T> {
+        fs::create_dir_all(&self.directory)?;
+        let turn = File::options()
+            .append(true)
+            .create(true)
+            .open(self.directory.join("remembered.lock"))?;
+        turn.lock()?;
+        let mut remembered = Remembered { version: VERSION, ..self.load()? };
+        let result = change(&mut remembered);
+        let content = serde_json::to_vec_pretty(&remembered)?;
+        Directory::open(&self.directory)?
+            .replace(OsStr::new(REMEMBERED), &content, 0o600)
+            .map(|()| result)
+    }
+
+    /// Every place that a session of the user's, in any repository, has been able to write. A link
+    /// in one of them may have been planted.
+    pub fn ever_writable(&self) -> io::Result<Vec<PathBuf>> {
+        let listed =
+            match crate::file::read_at_most(&self.directory.with_file_name(WRITABLE), LARGEST) {
+                Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+                read => read?,
+            };
+        let paths = listed
+            .split(|&byte| byte == b'\n')
+            .filter_map(|line| serde_json::from_slice(line).ok());
+        Ok(paths.map(|OsText(path)| path.into()).collect())
+    }
+
+    pub fn note_writable(&self, paths: &[PathBuf]) -> io::Result<()> {
+        paths.iter().try_for_each(|path| {
+            // The newline comes first, so that a torn line spoils no other.
+            let line = format!("\n{}", serde_json::to_string(&OsText::from(path))?);
+            let mut list = File::options()
+                .append(true)
+                .create(true)
+                .open(self.directory.with_file_name(WRITABLE))?;
+            list.write_all(line.as_bytes())
+        })
+    }
+
+    pub fn refusal(&self, error: io::Error) -> Refusal {
+        Refusal::new(
+            format!("cannot use pinfold's state in {}: {error}", self.directory.display()),
+            "mend or free that directory, or name another with XDG_STATE_HOME",
+        )
+    }
+}

@@ -1,0 +1,110 @@
+//! Removing sessions that have ended: when asked, when they are old, or when there are too many.
+
+use std::fs;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, SystemTime};
+
+use pinfold_changes::review::Review;
+use pinfold_policy::Retention;
+use pinfold_protocol::Pruned;
+use pinfold_sys::lock;
+
+use super::Store;
+use crate::audit_event::AuditEvent;
+use crate::id::SessionId;
+use crate::log_owner::LogOwner;
+
+/// Its time is that of the last sweep, and its text the settings that were used.
+const STAMP: &str = "swept";
+
+/// A sweep reads every record, so it waits this long, or for this part of the total to be recorded.
+const BETWEEN_SWEEPS: Duration = Duration::from_secs(60 * 60);
+const PART: u64 = 16;
+
+/// How many sessions one audit event names.
+const BATCH: usize = 1000;
+
+#[derive(Default)]
+pub(crate) struct Schedule {
+    /// Since the last sweep.
+    recorded: AtomicU64,
+    turn: Mutex<()>,
+}
+
+struct Candidate {
+    ended: SystemTime,
+    id: SessionId,
+    log_owner: LogOwner,
+    size: u64,
+}
+
+impl Store {
+    pub(crate) fn sweep_if_due(&self, retention: &Retention, recorded: u64) {
+        let recorded =
+            self.retention.recorded.fetch_add(recorded, Relaxed).saturating_add(recorded);
+        let (stamp, settings) =
+            (self.directory.join(STAMP), format!("{} {}\n", retention.keep, retention.total));
+        let age = stamp.metadata().ok().and_then(|stamp| stamp.modified().ok()?.elapsed().ok());
+        let is_fresh = age.is_some_and(|age| age < BETWEEN_SWEEPS.min(retention.keep.0));
+        if is_fresh
+            && recorded < retention.total.0 / PART
+            && crate::file::read_at_most(&stamp, 256).is_ok_and(|s| s == settings.as_bytes())
+        {
+            return;
+        }
+        self.retention.recorded.store(0, Relaxed);
+        // Without it, the next sweep only comes sooner.
+        let _ = fs::write(&stamp, settings);
+        // The newest stays whatever the settings: its client may be about to ask for it.
+        self.remove(retention.keep.0, retention.total.0, 1);
+    }
+
+    pub fn prune(&self, older_than: Duration) -> Pruned {
+        self.remove(older_than, u64::MAX, 0)
+    }
+
+    /// Keeps those that are younger than `keep` and together within `total`, and the `spared` newest.
+    fn remove(&self, keep: Duration, total: u64, spared: usize) -> Pruned {
+        let _turn = lock(&self.retention.turn);
+        let mut candidates: Vec<Candidate> =
+            self.all().into_iter().filter_map(|id| self.candidate(id)).collect();
+        candidates.sort_unstable_by_key(|candidate| std::cmp::Reverse(candidate.ended));
+        let mut sum = 0_u64;
+        let kept = candidates.iter().take_while(|candidate| {
+            sum = sum.saturating_add(candidate.size);
+            sum <= total && candidate.ended.elapsed().unwrap_or_default() < keep
+        });
+        let to_remove = candidates.get(kept.count().max(spared)..).unwrap_or_default();
+
+        let mut pruned = Pruned { sessions: Vec::new(), bytes: 0 };
+        for batch in to_remove
+            .chunk_by(|one, other| one.log_owner == other.log_owner)
+            .flat_map(|run| run.chunks(BATCH))
+        {
+            // First, or a transcript would be missing with no reason on record. If the disk is
+            // full the event waits, and is written once this has made room.
+            let sessions = batch.iter().map(|candidate| candidate.id.to_string()).collect();
+            self.auditor.write(batch[0].log_owner, None, AuditEvent::Prune { sessions });
+            for Candidate { id, size, .. } in batch {
+                if fs::remove_dir_all(self.home_of(id)).is_ok() {
+                    pruned.sessions.push(id.to_string());
+                    pruned.bytes += size;
+                }
+            }
+        }
+        self.remove_unfinished_reviews(BETWEEN_SWEEPS);
+        self.auditor.flush();
+        pruned
+    }
+
+    fn candidate(&self, id: SessionId) -> Option<Candidate> {
+        let record = self.read(&id).ok().filter(|record| {
+            !record.review().is_some_and(|review| Review::is_undecided(&review))
+        })?;
+        let ended = humantime::parse_rfc3339(&record.end?.time).ok()?;
+        let files = fs::read_dir(&record.directory).ok()?.flatten();
+        let size = files.filter_map(|file| file.metadata().ok()).map(|status| status.len()).sum();
+        Some(Candidate { ended, id, log_owner: record.start.audit, size })
+    }
+}

@@ -1,0 +1,144 @@
+//! Serving a client that is attached to a job, and the questions that it is asked when a session ends.
+
+use std::io;
+use std::sync::Arc;
+
+use pinfold_changes::guard::HeldChange;
+use pinfold_policy::WindowSize;
+use pinfold_protocol::frame::Report;
+use tokio::io::BufReader;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+
+use crate::blocking::blocking;
+use crate::diagnostics::OrLog;
+use crate::held;
+use crate::job::{ClientRelay, ClientRole};
+use crate::session::{PendingPrompts, Session};
+
+/// With more hosts than this to ask about, the user is only told.
+const MOST_HOSTS: usize = 8;
+
+/// A session can make skills without end. After this many questions, the user is told of the rest.
+const MOST_GROUPS: usize = 50;
+
+pub(crate) struct Attachment {
+    pub(crate) role: ClientRole,
+    /// `None` for a further command.
+    pub(crate) session: Option<Arc<Session>>,
+    /// That of a guest's terminal.
+    pub(crate) size: Option<WindowSize>,
+}
+
+impl Attachment {
+    pub(crate) async fn serve(
+        self,
+        reader: BufReader<OwnedReadHalf>,
+        writer: OwnedWriteHalf,
+    ) -> io::Result<()> {
+        let mut client = ClientRelay::begin(self.role, reader, writer);
+        if !client.role.is_owner() {
+            client.arrive(self.size).await?;
+        }
+        let Some(status) = client.relay().await? else { return Ok(()) };
+        // One client is asked: the owner, else the first to get here.
+        if let Some(session) = self.session.filter(|_| !client.role.is_beside_the_owner()) {
+            let pending_prompts = session.take_pending_prompts();
+            if let Some(pending_prompts) = pending_prompts {
+                ask_at_the_end(&session, &mut client, pending_prompts).await?;
+            }
+        }
+        client.finish(status).await
+    }
+}
+
+async fn ask_at_the_end(
+    session: &Arc<Session>,
+    client: &mut ClientRelay,
+    pending_prompts: PendingPrompts,
+) -> io::Result<()> {
+    let PendingPrompts { mut held, kept, about_refusals } = pending_prompts;
+    let has_held = !held.is_empty();
+    if client.role.attended {
+        held = ask_about_changes(session, client, held).await?;
+    }
+    for notice in session.with_wording(|wording| wording.held(&held)) {
+        client.tell(Report::Notice(notice)).await?;
+    }
+    if has_held || !kept.is_empty() {
+        let repo_state = session.repo_state.clone();
+        blocking(move || {
+            repo_state.update(|remembered| {
+                remembered.pending_notices.retain(|notice| !kept.contains(notice));
+                remembered.has_unreported_holds &= !has_held;
+            })
+        })
+        .await
+        .or_log("cross off notices that have been given");
+    }
+    if let Some(notice) = about_refusals {
+        client.tell(Report::Notice(notice)).await?;
+        if client.role.attended {
+            offer_hosts(session, client).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Returns the changes that stay held.
+async fn ask_about_changes(
+    session: &Arc<Session>,
+    client: &mut ClientRelay,
+    changes: Vec<HeldChange>,
+) -> io::Result<Vec<HeldChange>> {
+    let mut groups = held::groups(changes).into_iter();
+    let mut still_held = Vec::new();
+    for group in groups.by_ref().take(MOST_GROUPS) {
+        let (asker, shown) = (session.clone(), group.clone());
+        let question =
+            blocking(move || asker.with_wording(|wording| wording.question(&shown))).await;
+        match client.ask(question).await {
+            Some(true) => {
+                let (log_owner, kept) = (session.clone(), group.clone());
+                if let Err(refusal) = blocking(move || log_owner.keep(&kept)).await {
+                    client.tell(Report::Notice(refusal.to_string())).await?;
+                    still_held.extend(group);
+                }
+            }
+            Some(false) => still_held.extend(group),
+            None => {
+                still_held.extend(group);
+                break;
+            }
+        }
+    }
+    still_held.extend(groups.flatten());
+    Ok(still_held)
+}
+
+async fn offer_hosts(session: &Arc<Session>, client: &mut ClientRelay) -> io::Result<()> {
+    let asker = session.clone();
+    let rules = blocking(move || asker.worth_offering()).await;
+    for rule in rules.iter().filter(|_| rules.len() <= MOST_HOSTS) {
+        let registry =
+            session.refused_hosts.registries.iter().find(|registry| registry.rule == *rule);
+        let known = registry
+            .map(|registry| format!(", the registry in {},", registry.named_in))
+            .unwrap_or_default();
+        let saved =
+            match client.ask(format!("Allow {rule}{known} in this workspace from now on?")).await {
+                Some(true) => session.allow_always(rule).await.map(drop),
+                Some(false) => {
+                    let (repo_state, rule) = (session.repo_state.clone(), rule.clone());
+                    let decline = move || {
+                        repo_state.update(|remembered| remembered.declined_hosts.extend([rule]))
+                    };
+                    blocking(decline).await.map_err(|error| session.repo_state.refusal(error))
+                }
+                None => break,
+            };
+        if let Err(refusal) = saved {
+            client.tell(Report::Notice(refusal.to_string())).await?;
+        }
+    }
+    Ok(())
+}

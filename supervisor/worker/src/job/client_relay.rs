@@ -1,0 +1,350 @@
+//! Carrying a job's streams to and from one client, in frames.
+
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+
+use pinfold_policy::WindowSize;
+use pinfold_protocol::frame::{self, Control, HEADER, Kind, LARGEST_BODY, Report, WINDOW};
+use pinfold_sandbox::Order;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use super::pump::PumpCommand;
+use super::screen::Screen;
+use super::{Cause, ClientRole, Job, Question};
+
+/// About as much as is sent in one write.
+const BATCH: usize = 128 << 10;
+
+/// From the tasks that read and feed, to the one that writes.
+enum RelayEvent {
+    Taken(Kind),
+    Answer(Option<bool>),
+    Detach,
+    Gone,
+}
+
+pub(crate) struct ClientRelay {
+    pub(crate) role: Arc<ClientRole>,
+    writer: OwnedWriteHalf,
+    /// The place in the output that the client has been sent.
+    cursor: u64,
+    events: mpsc::Receiver<RelayEvent>,
+    feeders: JoinSet<()>,
+    _reader: JoinSet<()>,
+}
+
+impl ClientRelay {
+    pub(crate) fn begin(
+        role: ClientRole,
+        reader: BufReader<OwnedReadHalf>,
+        writer: OwnedWriteHalf,
+    ) -> Self {
+        let (role, (post, events), mut feeders) =
+            (Arc::new(role), mpsc::channel(WINDOW), JoinSet::new());
+        let [stdin, keys] = [Kind::Stdin, Kind::Terminal].map(|kind| {
+            let (sender, frames) = mpsc::channel(WINDOW + 1);
+            feeders.spawn(feed(role.clone(), kind, frames, post.clone()));
+            sender
+        });
+        let mut input = Input { role: role.clone(), reader, stdin, keys, post };
+        let _reader = JoinSet::from_iter([async move {
+            let _ = input.run().await;
+            input.role.leave();
+            let _ = input.post.send(RelayEvent::Gone).await;
+        }]);
+        Self { role, writer, cursor: 0, events, feeders, _reader }
+    }
+
+    /// Brings a guest up to date: with the screen, or with the output that no client has had.
+    pub(crate) async fn arrive(&mut self, size: Option<WindowSize>) -> io::Result<()> {
+        let job = self.role.job.clone();
+        self.cursor = job.backlog.borrow().delivered;
+        if job.has_screen {
+            size.into_iter().for_each(|size| job.resize(size));
+            self.draw(Screen::arrival).await?;
+            // The last client may have left it stopped, or in the background.
+            job.init.order(Order::Resume { foreground: true });
+        }
+        Ok(())
+    }
+
+    /// Returns the status once all output has been sent, or `None` if the client has detached.
+    pub(crate) async fn relay(&mut self) -> io::Result<Option<u8>> {
+        let job = self.role.job.clone();
+        let (mut backlog, mut progress) = (job.backlog.subscribe(), job.progress.subscribe());
+        let (mut heard, mut stops) = match self.role.is_owner() {
+            true => (0, 0),
+            false => (progress.borrow().heard, progress.borrow().stops.0),
+        };
+        progress.mark_changed();
+        let mut asked = 0;
+        loop {
+            let cursor = self.cursor;
+            tokio::select! {
+                () = async { drop(backlog.wait_for(|backlog| backlog.end() > cursor).await) } => {
+                    self.pass_on().await?;
+                }
+                events = self.events.recv() => match events {
+                    Some(RelayEvent::Taken(kind)) => self.tell(Report::Taken(kind)).await?,
+                    Some(RelayEvent::Answer(_)) => {}
+                    Some(RelayEvent::Detach) => {
+                        self.depart().await?;
+                        return self.tell(Report::Detached).await.map(|()| None);
+                    }
+                    Some(RelayEvent::Gone) | None => return Err(ErrorKind::ConnectionReset.into()),
+                },
+                _ = progress.changed() => {
+                    let (notices, stopped, status) = {
+                        let progress = progress.borrow_and_update();
+                        (progress.notices[heard..].to_vec(), progress.stops, progress.status)
+                    };
+                    if std::mem::replace(&mut stops, stopped.0) != stopped.0 && status.is_none() {
+                        job.drain().await;
+                        self.catch_up().await?;
+                        self.tell(Report::Stopped { wants_terminal: stopped.1 }).await?;
+                    }
+                    while let Some((number, question, answer)) = job.question_after(asked) {
+                        asked = number;
+                        self.interrupt(&question, &answer).await?;
+                    }
+                    if status.is_some() {
+                        // A program that was killed could not tidy the terminal.
+                        match job.cause() {
+                            Some(_) => self.depart().await?,
+                            None => self.catch_up().await?,
+                        }
+                        self.tell(Report::Ended).await?;
+                    }
+                    for notice in notices {
+                        self.tell(Report::Notice(notice)).await?;
+                        heard += 1;
+                    }
+                    job.progress.send_if_modified(|progress| {
+                        progress.heard = progress.heard.max(heard);
+                        false
+                    });
+                    if status.is_some() {
+                        return Ok(status);
+                    }
+                }
+            }
+        }
+    }
+
+    pub(crate) async fn tell(&mut self, report: Report) -> io::Result<()> {
+        self.writer.write_all(&frame::message(&report)).await
+    }
+
+    /// `None` if nobody answers.
+    pub(crate) async fn ask(&mut self, question: String) -> Option<bool> {
+        // A worker that is exiting cannot wait for a person.
+        if self.role.job.cause() == Some(Cause::Shutdown) {
+            return None;
+        }
+        self.tell(Report::Question(question)).await.ok()?;
+        loop {
+            match self.events.recv().await? {
+                RelayEvent::Answer(answer) => return answer,
+                RelayEvent::Gone => self.events.close(),
+                RelayEvent::Taken(_) | RelayEvent::Detach => {}
+            }
+        }
+    }
+
+    /// Puts a question on the terminal. No output is sent meanwhile, so the command cannot draw over it.
+    async fn interrupt(
+        &mut self,
+        question: &Question,
+        answer: &mpsc::Sender<bool>,
+    ) -> io::Result<()> {
+        if !self.role.attended {
+            return self.tell(Report::Notice(question.hint.clone())).await;
+        }
+        let text = question.text.clone().unwrap_or_else(|| {
+            format!("{}\nIt is too long to approve here. Reject it?", question.hint)
+        });
+        let meaning =
+            |yes: bool| if question.text.is_some() { Some(yes) } else { yes.then_some(false) };
+        self.depart().await?;
+        self.tell(Report::Question(text)).await?;
+        let (mut taken, mut is_open) = (Vec::new(), true);
+        loop {
+            tokio::select! {
+                events = self.events.recv() => match events {
+                    Some(RelayEvent::Answer(given)) => {
+                        let _ = given.and_then(meaning).map(|given| answer.try_send(given));
+                        break;
+                    }
+                    Some(RelayEvent::Taken(kind)) => taken.push(kind),
+                    Some(RelayEvent::Detach) => {
+                        self.tell(Report::Detached).await?;
+                        return Err(ErrorKind::ConnectionReset.into());
+                    }
+                    Some(RelayEvent::Gone) | None => return Err(ErrorKind::ConnectionReset.into()),
+                },
+                () = answer.closed(), if is_open => {
+                    is_open = false;
+                    self.tell(Report::Withdrawn).await?;
+                }
+            }
+        }
+        for kind in taken {
+            self.tell(Report::Taken(kind)).await?;
+        }
+        if self.role.job.has_screen {
+            self.draw(Screen::arrival).await?;
+            self.note_delivery();
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn finish(mut self, status: u8) -> io::Result<()> {
+        self.feeders.shutdown().await;
+        self.tell(Report::Exit { status, input_read: self.role.job.input_read() }).await
+    }
+
+    async fn depart(&mut self) -> io::Result<()> {
+        self.catch_up().await?;
+        let departure =
+            self.role.job.recorder.ask(|state| state.screen.as_mut().map(Screen::departure));
+        self.show(&departure.await.flatten().unwrap_or_default()).await
+    }
+
+    /// Sends what `picture` makes of the screen, and goes on from the place where that stood.
+    async fn draw(&mut self, picture: fn(&mut Screen) -> String) -> io::Result<()> {
+        let drawn =
+            self.role.job.recorder.ask(move |state| (state.screen.as_mut().map(picture), state.at));
+        let (text, at) = drawn.await.ok_or(ErrorKind::BrokenPipe)?;
+        self.cursor = at;
+        self.show(&text.unwrap_or_default()).await
+    }
+
+    async fn show(&mut self, text: &str) -> io::Result<()> {
+        let frames =
+            text.as_bytes().chunks(LARGEST_BODY).map(|part| frame::frame(Kind::Terminal, part));
+        self.writer.write_all(&frames.collect::<Vec<_>>().concat()).await
+    }
+
+    /// Sends the output that there is now.
+    async fn catch_up(&mut self) -> io::Result<()> {
+        let end = self.role.job.backlog.borrow().end();
+        while self.cursor < end {
+            self.pass_on().await?;
+        }
+        Ok(())
+    }
+
+    async fn pass_on(&mut self) -> io::Result<()> {
+        let job = self.role.job.clone();
+        let missed = job.backlog.borrow().start().saturating_sub(self.cursor);
+        if missed > 0 {
+            self.cursor += missed;
+            if job.has_screen {
+                self.draw(|screen| screen.departure() + &screen.arrival()).await?;
+            }
+            let notice = format!(
+                "this client fell behind, and {missed} bytes were skipped\n  `pinfold logs` has them"
+            );
+            return self.tell(Report::Notice(notice)).await;
+        }
+        let mut frames = Vec::new();
+        for (kind, bytes) in job.backlog.borrow().since(self.cursor) {
+            frames.reserve(HEADER + bytes.len());
+            frames.extend(frame::header(kind, bytes.len()));
+            frames.extend_from_slice(bytes);
+            self.cursor += bytes.len() as u64;
+            if frames.len() >= BATCH {
+                break;
+            }
+        }
+        self.writer.write_all(&frames).await?;
+        self.note_delivery();
+        Ok(())
+    }
+
+    fn note_delivery(&self) {
+        self.role.job.backlog.send_modify(|backlog| {
+            backlog.delivered = backlog.delivered.max(self.cursor);
+            if self.role.is_owner() {
+                backlog.held_at = Some(self.cursor);
+                backlog.trim();
+            }
+        });
+    }
+}
+
+struct Input {
+    role: Arc<ClientRole>,
+    reader: BufReader<OwnedReadHalf>,
+    stdin: mpsc::Sender<Vec<u8>>,
+    keys: mpsc::Sender<Vec<u8>>,
+    post: mpsc::Sender<RelayEvent>,
+}
+
+impl Input {
+    async fn run(&mut self) -> io::Result<()> {
+        loop {
+            let mut header = [0; HEADER];
+            self.reader.read_exact(&mut header).await?;
+            let (kind, length) = frame::read_header(header)?;
+            let mut body = vec![0; length];
+            self.reader.read_exact(&mut body).await?;
+            let queued = match kind {
+                Kind::Stdin => self.stdin.try_send(body),
+                Kind::Terminal => self.keys.try_send(body),
+                Kind::Message => {
+                    self.obey(serde_json::from_slice(&body)?).await;
+                    continue;
+                }
+                Kind::Stdout | Kind::Stderr => return Err(ErrorKind::InvalidData.into()),
+            };
+            if let Err(mpsc::error::TrySendError::Full(_)) = queued {
+                return Err(io::Error::other("the client sent more than its window"));
+            }
+        }
+    }
+
+    async fn obey(&self, control: Control) {
+        let job: &Job = &self.role.job;
+        match control {
+            Control::Signal(signal) => job.init.order(Order::Signal(signal)),
+            Control::Resume { foreground } => {
+                job.init.order(Order::Resume { foreground: foreground || !self.role.is_owner() });
+            }
+            Control::Resize(size) => job.resize(size),
+            Control::Close(kind) if self.role.is_owner() => {
+                drop(job.pump_commands.send(PumpCommand::Close(kind)).await)
+            }
+            Control::Close(_) => {}
+            Control::Answer(answer) => drop(self.post.send(RelayEvent::Answer(answer)).await),
+            Control::Detach => {
+                self.role.disown();
+                let _ = self.post.send(RelayEvent::Detach).await;
+            }
+        }
+    }
+}
+
+/// Writes one of the client's inputs to the job. Only the owner can close the job's.
+async fn feed(
+    role: Arc<ClientRole>,
+    kind: Kind,
+    mut frames: mpsc::Receiver<Vec<u8>>,
+    post: mpsc::Sender<RelayEvent>,
+) {
+    let job = &role.job;
+    let to = if role.is_owner() { kind } else { job.usual_input() };
+    while let Some(body) = frames.recv().await {
+        if body.is_empty() && kind == Kind::Stdin && role.is_owner() {
+            return job.close_input().await;
+        }
+        // A stray line would end a conversation.
+        if job.prompts.is_none() && job.feed(to, &body).await.is_err() {
+            return;
+        }
+        let _ = post.send(RelayEvent::Taken(kind)).await;
+    }
+}

@@ -1,0 +1,133 @@
+//! The third step of a launch: fetching the real credential for each route. The session gets only stand-ins.
+
+mod renewal;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use pinfold_egress::{Route, Secret, Swap};
+use pinfold_planner::{
+    CredentialSource, KeyHelperSpec, PlannedCredential, PlannedRoute, SessionSpec,
+};
+use pinfold_policy::profile::Source;
+use pinfold_policy::{FsCache, Refusal, Variables};
+use pinfold_transcript::Secrets;
+
+use self::renewal::{CommandSecret, LoginSecret};
+use super::admit::Admitted;
+use crate::diagnostics::OrLog;
+
+type Found = Option<Arc<dyn Secret>>;
+
+#[derive(Default)]
+pub(super) struct Credentials {
+    pub(super) routes: Vec<Route>,
+    /// The variables in which the session gets its stand-ins.
+    pub(super) stand_ins: Variables,
+}
+
+pub(super) fn fetch(admitted: &Admitted, fs_cache: &FsCache<'_>) -> Result<Credentials, Refusal> {
+    let mut finder = CredentialFinder { fs_cache, found: Vec::new() };
+    let mut credentials = Credentials::default();
+    for route in &admitted.spec().network.routes {
+        let mut swaps = Vec::new();
+        for credential in &route.credentials {
+            let Some(secret) = finder.first_of(credential)? else { continue };
+            let PlannedCredential { header, stand_in, variable, .. } = credential;
+            credentials
+                .stand_ins
+                .extend(variable.as_ref().map(|name| (name.into(), stand_in.into())));
+            swaps.push(Swap { header: header.clone(), stand_in: stand_in.clone(), secret });
+        }
+        if let Some(helper) = &route.key_helper {
+            swaps.extend(run_key_helper(helper)?);
+        }
+        let PlannedRoute { host, paths, upstream, is_model, .. } = route;
+        credentials.routes.push(Route {
+            host: host.clone(),
+            paths: paths.clone(),
+            upstream: upstream.clone(),
+            swaps,
+            is_model: *is_model,
+        });
+    }
+    Ok(credentials)
+}
+
+impl Credentials {
+    /// The values that must never reach a record: those that the session is given as secrets, and the brokered
+    /// ones, which someone may yet paste into it.
+    pub(super) fn secrets(&self, spec: &SessionSpec) -> Secrets {
+        let given = spec.secret_variables.iter().filter_map(|name| spec.variables.get(name));
+        let given = given.map(|value| value.as_encoded_bytes().into());
+        let swaps = self.routes.iter().flat_map(|route| &route.swaps);
+        let brokered = swaps.filter_map(|swap| swap.secret.at_hand()).map(String::into_bytes);
+        // As part of a refused host's name, one would be in lower case.
+        let values: BTreeSet<Vec<u8>> =
+            given.chain(brokered).flat_map(|value| [value.to_ascii_lowercase(), value]).collect();
+        Secrets::new(values)
+    }
+}
+
+struct CredentialFinder<'a> {
+    fs_cache: &'a FsCache<'a>,
+    /// Routes often share a source, and a command should run once.
+    found: Vec<(Source, Found)>,
+}
+
+impl CredentialFinder<'_> {
+    fn first_of(&mut self, credential: &PlannedCredential) -> Result<Found, Refusal> {
+        for (written, source) in &credential.sources {
+            let known = self
+                .found
+                .iter()
+                .find(|(other, _)| other == written)
+                .map(|(_, found)| found.clone());
+            let found = known.map_or_else(|| self.look_in(source), Ok)?;
+            self.found.push((written.clone(), found.clone()));
+            if found.is_some() {
+                return Ok(found);
+            }
+        }
+        credential.if_missing.clone().map_or(Ok(None), Err)
+    }
+
+    fn look_in(&self, source: &CredentialSource) -> Result<Found, Refusal> {
+        let fixed = |value: &str| Arc::new(value.trim().to_owned()) as Arc<dyn Secret>;
+        Ok(match source {
+            CredentialSource::Value(value) => Some(fixed(value)),
+            CredentialSource::File(path) => {
+                let bytes = self.fs_cache.read(path).or_log("read a credential's file");
+                bytes.and_then(|bytes| str::from_utf8(&bytes).ok().map(fixed))
+            }
+            CredentialSource::Command(command) => {
+                let secret = CommandSecret::new(command.clone()?).or_log("get a credential");
+                secret.map(|secret| Arc::new(secret) as _)
+            }
+            CredentialSource::Login { login, keychain, renewal } => {
+                let secret = LoginSecret::new(
+                    (**login).clone(),
+                    keychain.clone().transpose()?,
+                    renewal.clone().transpose()?,
+                );
+                secret.map(|secret| Arc::new(secret) as _)
+            }
+        })
+    }
+}
+
+fn run_key_helper(KeyHelperSpec { helper, command }: &KeyHelperSpec) -> Result<Vec<Swap>, Refusal> {
+    let secret: Arc<dyn Secret> =
+        Arc::new(CommandSecret::new(command.clone()).map_err(|error| {
+            Refusal::new(
+                format!("your {} gave no key: {error}", helper.name),
+                "run it yourself, to see what it says",
+            )
+        })?);
+    let swap = |&header: &&str| Swap {
+        header: header.into(),
+        stand_in: helper.stand_in.into(),
+        secret: secret.clone(),
+    };
+    Ok(helper.headers.iter().map(swap).collect())
+}

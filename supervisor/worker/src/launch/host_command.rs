@@ -1,0 +1,42 @@
+//! Running a command that the planner has checked, unconfined.
+
+use std::io::{self, Read};
+use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use pinfold_planner::HostCommand;
+
+/// This is long enough to unlock a password manager.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// A pipe holds this much.
+const LARGEST_OUTPUT: u64 = 64 << 10;
+
+/// Returns what it prints, trimmed. What it says on standard error might reach the session, so it is lost.
+pub(super) fn run(host: &HostCommand) -> io::Result<String> {
+    let (program, arguments) = host.words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    std::fs::create_dir_all(&host.directory)?;
+    let mut command = Command::new(program);
+    command.args(arguments).env_clear().envs(&host.variables).current_dir(&host.directory);
+    let mut child =
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    let output = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
+    rustix::io::ioctl_fionbio(&output, true)?;
+
+    // Its end counts, not its output's: it may leave an agent running. One that is late is left
+    // to finish, since a renewal that is killed midway loses the login.
+    let (ended, end) = mpsc::channel();
+    std::thread::Builder::new().spawn(move || ended.send(child.wait()))?;
+    let status = end
+        .recv_timeout(PATIENCE)
+        .map_err(|_| io::Error::other("its command did not finish"))??;
+    let mut printed = Vec::new();
+    // The pipe does not block, so this ends with an error if an agent that it left has the pipe open.
+    let _ = output.take(LARGEST_OUTPUT).read_to_end(&mut printed);
+    match String::from_utf8(printed) {
+        Ok(text) if status.success() && !text.trim().is_empty() => Ok(text.trim().into()),
+        _ if status.success() => Err(io::Error::other("its command printed nothing")),
+        _ => Err(io::Error::other(format!("its command ended with {status}"))),
+    }
+}

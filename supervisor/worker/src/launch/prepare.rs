@@ -1,0 +1,55 @@
+//! Running what a plan needs before it can be complete: reading the keychain, and installing plugins.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+
+use pinfold_agent::Provisioning;
+use pinfold_planner::{HostCommand, Preparation};
+use pinfold_policy::Refusal;
+
+use super::admit::Admitted;
+use super::host_command;
+
+/// Returns what each of the keychain's commands printed. One fails if there is no such item.
+pub(super) fn run(admitted: &Admitted) -> Result<Vec<Option<String>>, Refusal> {
+    let Preparation { keychain, provisioning } = &admitted.spec().preparation;
+    if let Some((provisioning, commands)) = provisioning {
+        provision(admitted, provisioning, commands)?;
+    }
+    Ok(keychain.iter().map(|command| host_command::run(command).ok()).collect())
+}
+
+fn provision(
+    admitted: &Admitted,
+    provisioning: &Provisioning,
+    commands: &[HostCommand],
+) -> Result<(), Refusal> {
+    let Provisioning { directory, digest, steps, .. } = provisioning;
+    let state = |error: io::Error| admitted.context().repo_state.refusal(error);
+    let stamp = directory.join(Preparation::STAMP);
+    fs::create_dir_all(directory.with_file_name("")).map_err(state)?;
+    let turn = File::create(directory.with_extension("lock")).map_err(state)?;
+    turn.lock().map_err(state)?;
+    // Another launch may have done it while we waited.
+    if pinfold_sys::read_real(&stamp, digest.len() as u64)
+        .is_ok_and(|stamp| stamp == digest.as_bytes())
+    {
+        return Ok(());
+    }
+    match fs::remove_dir_all(directory) {
+        Err(error) if error.kind() != ErrorKind::NotFound => return Err(state(error)),
+        _ => fs::create_dir(directory).map_err(state)?,
+    }
+    let program = admitted.spec().agent.as_ref().map_or("", |it| it.agent.program());
+    for (command, step) in commands.iter().zip(steps) {
+        host_command::run(command).map_err(|error| {
+            let arguments =
+                step.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
+            Refusal::new(
+                format!("cannot provision the profile's plugins: {error}"),
+                format!("to see why, run: {program} {arguments}"),
+            )
+        })?;
+    }
+    fs::write(stamp, digest).map_err(state)
+}

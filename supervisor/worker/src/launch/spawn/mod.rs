@@ -1,0 +1,176 @@
+//! The last step of a launch: making what the session needs on the host, confining it, and starting its command.
+
+mod confine;
+mod host_side;
+
+use std::sync::{Arc, Mutex};
+
+use pinfold_changes::guard::Guard;
+use pinfold_planner::SessionSpec;
+use pinfold_policy::{Enforced, FsCache};
+use pinfold_protocol::{Failure, Running};
+use pinfold_records::Remembered;
+use pinfold_sandbox::HeadStart;
+use pinfold_workspace::IndexWatch;
+
+use self::confine::Started;
+use self::host_side::HostSide;
+use super::admit::Admitted;
+use super::credentials::Credentials;
+use super::planning::Planned;
+use super::{guard, mount_points};
+use crate::diagnostics::OrLog;
+use crate::gate::{Gate, GateContext};
+use crate::inherited_limits::Shortfall;
+use crate::services::Services;
+use crate::session::{
+    LimitWatch, RefusedHosts, Resources, Session, notice_of_reduction, notice_of_trust_prompt,
+};
+use crate::worker::Worker;
+
+pub(super) struct Spawned {
+    pub(super) session: Session,
+    pub(super) resources: Resources,
+    /// What the client is told.
+    pub(super) running: Running,
+}
+
+pub(super) fn spawn(
+    worker: &Worker,
+    admitted: Admitted,
+    credentials: Credentials,
+    head_start: HeadStart,
+    fs_cache: &FsCache<'_>,
+) -> Result<Spawned, Failure> {
+    let services = &worker.services;
+    let context = admitted.context();
+    let state = |error| context.repo_state.refusal(error);
+    let remembered = context.repo_state.load().map_err(state)?;
+    let mut host = HostSide::make(services, &admitted, &credentials, &remembered, fs_cache)?;
+    let guard = guard::begin(services, &admitted, &mut host.plan.view, fs_cache).map_err(state)?;
+    if host.plan.reduced.is_none() {
+        mount_points::tidy(
+            &host.plan,
+            &context.caller.home,
+            &remembered.mount_points,
+            &context.repo_state,
+            &guard,
+        )
+        .or_log("tidy the private home");
+    }
+    let index_watch = IndexWatch::start(admitted.spec().git_masks.clone(), &host.plan);
+    let started = confine::start(worker, &admitted, credentials, &mut host, &guard, head_start)
+        .inspect_err(|_| guard::abandon(services, context, admitted.store(), &guard))?;
+    Ok(assemble(services, admitted, host, guard, index_watch, started, remembered))
+}
+
+/// Nothing here can fail: the command is running.
+fn assemble(
+    services: &Arc<Services>,
+    admitted: Admitted,
+    mut host: HostSide,
+    guard: Guard,
+    index_watch: IndexWatch,
+    started: Started,
+    remembered: Remembered,
+) -> Spawned {
+    let mut notices = guard::take_pending_notices(admitted.context(), remembered, &guard);
+    let trust_prompt = host.trust_prompt.filter(|_| started.job.has_screen);
+    notices.extend(notices_at_the_start(&admitted, &started, trust_prompt.is_some()));
+    let (Planned { request, context, spec, store, .. }, reservation, reports) =
+        admitted.into_parts();
+    notices.extend(started.records.report_only(reports));
+    notices.extend(Shortfall::of(&request.run).notice(&store.directory));
+    if let Some(review) = &mut host.review {
+        review.note_started();
+    }
+
+    let is_unattended = request.run.options.unattended;
+    let mut caller = context.caller;
+    let bus_address = caller.variable("DBUS_SESSION_BUS_ADDRESS").filter(|_| !is_unattended);
+    let bus_address = bus_address.map(|address| address.to_string_lossy().into_owned());
+    caller.variables.clear();
+    let plan = Arc::new(host.plan);
+    let SessionSpec { profile, manifest, network, agent, limits, ceiling_request, desktop, .. } =
+        spec;
+    let gate = manifest.map(|manifest| {
+        let context = GateContext {
+            records: started.records.clone(),
+            job: started.job.clone(),
+            plan: plan.clone(),
+            workspace: context.workspace.root().into(),
+            caller: caller.clone(),
+            repo_state: context.repo_state.clone(),
+            bus_address: bus_address.clone(),
+            is_unattended,
+        };
+        Arc::new(Gate::new(manifest, context))
+    });
+    let enforced: Enforced = started.record.start.enforced.clone();
+    let running = Running {
+        id: started.records.id.to_string(),
+        conversation: request.conversation.map(|conversation| conversation.id),
+        notices,
+        enforced,
+    };
+    let resources = Resources {
+        reservation,
+        review: host.review,
+        temporary: host.temporary,
+        index_watch,
+        access_log: started.access_log,
+        gate_listener: started.gate_listener,
+        desktop_listener: started.desktop_listener.zip(desktop),
+        trust_prompt,
+    };
+    let quiet = profile.each(|file| &file.network.quiet).map(|(rule, _)| rule.clone()).collect();
+    let session = Session {
+        services: services.clone(),
+        records: started.records,
+        record: Mutex::new(started.record),
+        job: started.job,
+        plan,
+        ceiling_request,
+        caller,
+        workspace: context.workspace.root().into(),
+        repo_state: context.repo_state,
+        agent: agent.map(|it| it.agent),
+        program_sha256: started.program_sha256,
+        egress: started.egress,
+        refused_hosts: RefusedHosts {
+            quiet,
+            registries: network.registries,
+            bus_address,
+            on_refusal: started.on_refusal,
+        },
+        gate,
+        guard,
+        limits: LimitWatch::new(limits, started.limiter),
+        state: Default::default(),
+    };
+    Spawned { session, resources, running }
+}
+
+fn notices_at_the_start(
+    admitted: &Admitted,
+    started: &Started,
+    may_ask_for_trust: bool,
+) -> Vec<String> {
+    let (request, spec) = (admitted.request(), admitted.spec());
+    let mut notices = spec.notices.clone();
+    notices.extend(request.review_of.as_ref().map(|first| {
+        format!("this session continues the review {first}, so its changes will wait too\n  it does not see what you have changed since that began")
+    }));
+    notices.extend(notice_of_reduction(&started.record.start.enforced));
+    if let Some(agent) = spec.running_agent() {
+        let is_unattended = request.run.options.unattended;
+        notices.extend(
+            (may_ask_for_trust && is_unattended)
+                .then(|| notice_of_trust_prompt(agent.agent.name())),
+        );
+        if agent.tools.is_some() || is_unattended {
+            notices.extend(admitted.store().doubt_about(started.program_sha256.as_deref()));
+        }
+    }
+    notices
+}

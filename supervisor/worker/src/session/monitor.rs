@@ -1,0 +1,269 @@
+//! Watching over a running session: its auto-run files, the mounts that guard a file, and its limits.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use pinfold_changes::FileId;
+use pinfold_changes::guard::Report;
+use pinfold_policy::{Content, Entry, Role};
+use pinfold_sys::lock;
+use pinfold_workspace::git::unprotected_work_trees;
+use tokio::sync::{Notify, oneshot};
+use tokio::task::JoinHandle;
+use tokio::time::sleep;
+
+use super::Session;
+use crate::blocking::blocking;
+use crate::held;
+use crate::job::Cause;
+
+/// The least time between checks. A session that ends sooner needs none, and pays for none.
+const LEAST_PAUSE: Duration = Duration::from_millis(20);
+
+/// How often in one pause the layers are mounted again.
+const MOST_EARLY_REMOUNTS: usize = 8;
+
+/// Each costs a mount.
+const MOST_NEW_TREES: usize = 64;
+
+/// For what raises no event: a write through `mmap`, or one on a network file system.
+const REGULARLY: Duration = Duration::from_secs(5);
+
+/// How many paths a session can have the user told about while it runs.
+const MOST_TOLD: usize = 200;
+
+/// Between a change and its hold there is a moment. A session that makes the change this often in
+/// this time is holding that moment open, and is ended.
+const MOST_HOLDS: (usize, Duration) = (8, Duration::from_secs(5));
+
+/// How a check is called for.
+#[derive(Default)]
+pub(super) struct MonitorSignals {
+    changed: Arc<Notify>,
+    /// Each is dropped once a whole check has been made.
+    waiting: Mutex<Vec<oneshot::Sender<()>>>,
+}
+
+pub(super) struct Monitor {
+    stop: oneshot::Sender<()>,
+    task: JoinHandle<Vec<String>>,
+}
+
+struct Check {
+    session: Arc<Session>,
+    /// The git directories of work trees that the user has added since the session began.
+    covered_trees: Vec<Option<FileId>>,
+    /// Each is mentioned once, however often it happens.
+    told: BTreeSet<PathBuf>,
+    notices: Vec<String>,
+    /// When the latest rounds held something.
+    holds: Vec<Instant>,
+}
+
+impl Session {
+    /// Returns once the guard has seen all that the session has done so far, or the session has ended.
+    pub(crate) async fn check_now(&self) {
+        let (waiting, done) = oneshot::channel();
+        lock(&self.state.monitor_signals.waiting).push(waiting);
+        self.state.monitor_signals.changed.notify_one();
+        tokio::select! {
+            _ = done => {}
+            _ = self.job.status() => {}
+        }
+    }
+}
+
+impl Monitor {
+    pub(super) fn start(session: Arc<Session>) -> Self {
+        let (stop, mut stopped) = oneshot::channel();
+        let changed = session.state.monitor_signals.changed.clone();
+        let mut check = Check {
+            session: session.clone(),
+            covered_trees: Vec::new(),
+            told: BTreeSet::new(),
+            notices: Vec::new(),
+            holds: Vec::new(),
+        };
+        let task = tokio::spawn(async move {
+            let mut pause = LEAST_PAUSE;
+            let mut is_due = true;
+            let mut is_watching = false;
+            loop {
+                let due = async {
+                    // A mount that has dropped is not left to wait for the end of the pause.
+                    let pause = sleep(pause);
+                    tokio::pin!(pause);
+                    for _ in 0..MOST_EARLY_REMOUNTS {
+                        tokio::select! {
+                            () = &mut pause => break,
+                            () = changed.notified() => is_due = true,
+                        }
+                        let session = session.clone();
+                        blocking(move || remount_layers(&session)).await;
+                    }
+                    pause.await;
+                    if !is_due {
+                        let _ = tokio::time::timeout(REGULARLY, changed.notified()).await;
+                    }
+                };
+                tokio::select! {
+                    () = due => is_watching = true,
+                    _ = &mut stopped => break,
+                }
+                let began = Instant::now();
+                (is_due, check) = blocking(move || (check.make(), check)).await;
+                // A session that changes files without pause gets a third of one core.
+                pause = LEAST_PAUSE.max(began.elapsed() * 2);
+            }
+            let notices = check.notices;
+            if is_watching {
+                tokio::task::spawn_blocking(move || {
+                    session.services.watcher.watch(&changed, &BTreeSet::new())
+                });
+            }
+            notices
+        });
+        Self { stop, task }
+    }
+
+    /// Returns the notices that it gave.
+    pub(super) async fn stop(self) -> Vec<String> {
+        drop(self.stop);
+        self.task.await.unwrap_or_default()
+    }
+}
+
+impl Check {
+    /// Returns whether another is needed, whether or not anything changes.
+    fn make(&mut self) -> bool {
+        let session = self.session.clone();
+        let _waiting = std::mem::take(&mut *lock(&session.state.monitor_signals.waiting));
+        session.check_limits();
+        let mut watched = directories_of_covers(&session);
+        let mut has_remounted = false;
+        let mut remount = || {
+            has_remounted = true;
+            self.restore_covers()
+        };
+        let patrol = session.guard.note_running().and_then(|()| session.guard.patrol(&mut remount));
+        if !has_remounted {
+            self.restore_covers();
+        }
+        self.cover_new_work_trees();
+        let mut is_unfinished = false;
+        match patrol {
+            Ok(mut patrol) => {
+                watched.append(&mut patrol.watched);
+                is_unfinished = patrol.is_unfinished;
+                self.report(patrol.report);
+            }
+            Err(error) if self.is_news(&session.workspace) => self.tell(held::unchecked(&error)),
+            Err(_) => {}
+        }
+        session.services.watcher.watch(&session.state.monitor_signals.changed, &watched)
+            || is_unfinished
+    }
+
+    /// Returns whether every layer is now mounted.
+    fn restore_covers(&mut self) -> bool {
+        let session = self.session.clone();
+        let Ok(launcher) = &session.services.launcher else { return false };
+        // An init that does not answer is ending.
+        let Ok(fallen) = launcher.restore_covers(&session.job.init, &session.plan, |_| true) else {
+            return false;
+        };
+        let mut are_layers_mounted = true;
+        for (entry, is_back) in fallen {
+            let what = match entry.content {
+                // The guard compares the host's file instead, so nothing is lost.
+                _ if is_a_layer(entry) => {
+                    are_layers_mounted &= is_back;
+                    continue;
+                }
+                _ if !is_back => "is no longer hidden or guarded\n  restart the session",
+                Content::Hidden(_) => "is hidden again, but the session could read it for a moment",
+                _ if entry.bind().is_some_and(|bind| bind.role == Role::Granted) => {
+                    "is read-only again, but the session could change it for a moment"
+                }
+                _ => continue,
+            };
+            if self.is_news(&entry.at) {
+                self.tell(format!(
+                    "{} was replaced from outside, and {what}",
+                    session.caller.show(&entry.at)
+                ));
+            }
+        }
+        are_layers_mounted
+    }
+
+    /// The session cannot see such a work tree, so its `git worktree prune` would remove git's files for it.
+    fn cover_new_work_trees(&mut self) {
+        let Session { plan, workspace, job, .. } = &*self.session;
+        let Ok(launcher) = &self.session.services.launcher else { return };
+        for entry in unprotected_work_trees(plan, workspace) {
+            let id = FileId::at(&entry.at);
+            if self.covered_trees.len() < MOST_NEW_TREES
+                && !self.covered_trees.contains(&id)
+                && launcher.add_cover(&job.init, &entry).unwrap_or(false)
+            {
+                self.covered_trees.push(id);
+            }
+        }
+    }
+
+    fn report(&mut self, mut report: Report) {
+        let session = self.session.clone();
+        self.holds.retain(|then| then.elapsed() < MOST_HOLDS.1);
+        self.holds.extend(report.held.first().map(|_| Instant::now()));
+        if self.holds.len() == MOST_HOLDS.0 {
+            self.holds.clear();
+            session.job.end(Cause::Guard, Duration::ZERO);
+        }
+        report.held.retain(|change| self.is_news(&change.path));
+        report.awaiting_room.retain(|path| self.is_news(path));
+        report.faults.retain(|_| self.is_news(&session.workspace));
+        session.audit_holds(&report.held);
+        // The session's end reports these changes again, so they need not be kept for the next.
+        for notice in session.with_wording(|wording| wording.held(&report.held)) {
+            session.job.tell(notice);
+        }
+        for notice in session.with_wording(|wording| wording.troubles(&report)) {
+            self.tell(notice);
+        }
+    }
+
+    fn is_news(&mut self, path: &Path) -> bool {
+        self.told.len() < MOST_TOLD && self.told.insert(path.into())
+    }
+
+    fn tell(&mut self, notice: String) {
+        self.session.job.tell(notice.clone());
+        self.notices.push(notice);
+    }
+}
+
+/// The next check finds out whether this worked, and which files the session could reach meanwhile.
+fn remount_layers(session: &Session) {
+    if let Ok(launcher) = &session.services.launcher {
+        let _ = launcher.restore_covers(&session.job.init, &session.plan, is_a_layer);
+    }
+}
+
+/// Git's configuration is the one layer that the session sees as a link.
+fn is_a_layer(entry: &Entry) -> bool {
+    matches!(entry.content, Content::Link(_))
+        || entry.bind().is_some_and(|bind| bind.role == Role::Layer)
+}
+
+/// The host's directories in which a change can make a mount drop. The workspace may have been renamed.
+fn directories_of_covers(session: &Session) -> BTreeSet<PathBuf> {
+    let workspace = session.guard.workspace().unwrap_or_else(|| session.workspace.clone());
+    let now = |path: &Path| match path.strip_prefix(&session.workspace) {
+        Ok(within) => workspace.iter().chain(within).collect(),
+        Err(_) => path.to_owned(),
+    };
+    session.plan.covers().filter_map(|(_, entry)| entry.at.parent()).map(now).collect()
+}

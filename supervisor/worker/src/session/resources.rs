@@ -1,0 +1,36 @@
+//! What only the task that supervises a session has a use for. It is all given up when the session ends.
+
+use std::net::TcpListener;
+use std::path::PathBuf;
+
+use pinfold_policy::Variables;
+use pinfold_workspace::IndexWatch;
+
+use super::learn::AccessLog;
+use super::review::ReviewCopy;
+use crate::diagnostics::OrLog;
+use crate::reservations::Reservation;
+
+pub(crate) struct Resources {
+    pub(crate) reservation: Reservation,
+    pub(crate) review: Option<ReviewCopy>,
+    pub(crate) temporary: Option<TemporaryDirectories>,
+    pub(crate) index_watch: IndexWatch,
+    pub(crate) access_log: Option<AccessLog>,
+    pub(crate) gate_listener: Option<TcpListener>,
+    /// Where its stand-ins for the desktop's programs call, and the variables for the real ones.
+    pub(crate) desktop_listener: Option<(TcpListener, Variables)>,
+    /// Text that is on its screen if the agent asks for trust with nobody there.
+    pub(crate) trust_prompt: Option<&'static str>,
+}
+
+/// Those of a session with no namespaces. Dropping it removes them.
+pub(crate) struct TemporaryDirectories(pub(crate) Vec<PathBuf>);
+
+impl Drop for TemporaryDirectories {
+    fn drop(&mut self) {
+        for directory in self.0.iter().filter(|directory| directory.exists()) {
+            std::fs::remove_dir_all(directory).or_log("remove a session's temporary directory");
+        }
+    }
+}

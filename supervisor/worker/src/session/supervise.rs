@@ -1,0 +1,89 @@
+//! Staying with a session from its start to its end.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use pinfold_sandbox::Order;
+use pinfold_sys::lock;
+use tokio::task::JoinSet;
+
+use super::monitor::Monitor;
+use super::{Resources, Session, desktop, ending};
+use crate::blocking::blocking;
+use crate::diagnostics::OrLog;
+use crate::job::{Cause, Exit, GRACE};
+
+impl Session {
+    /// Returns once its end is on record and its clients have been let go, with the size of its transcript.
+    ///
+    /// Nothing here returns early: whatever happens, the auto-run files are checked.
+    pub(crate) async fn supervise(self: &Arc<Self>, mut resources: Resources) -> u64 {
+        let monitor = Monitor::start(self.clone());
+        let servers = self.start_serving(&mut resources);
+        let exit = self.until_over().await;
+        // The cause is fixed now: a client that goes while the end is written did not bring it on.
+        let cause = self.job.cause();
+        if !exit.is_over || lock(&self.limits.limiter).is_some() {
+            let session = self.clone();
+            blocking(move || {
+                session.check_limits();
+                session.job.init.kill();
+                *lock(&session.limits.limiter) = None;
+            })
+            .await;
+        }
+        self.egress.close();
+        drop(servers);
+        ending::conclude(self, resources, exit.status, cause, monitor).await
+    }
+
+    /// The tasks that it returns end when that is dropped. The others end with the session's job.
+    fn start_serving(self: &Arc<Self>, resources: &mut Resources) -> JoinSet<()> {
+        if self.refused_hosts.bus_address.is_some() {
+            tokio::spawn(self.clone().notify_of_refusals());
+        }
+        if let Some(prompt) = resources.trust_prompt {
+            tokio::spawn(self.clone().watch_for_the_trust_prompt(prompt));
+        }
+        let mut servers = JoinSet::new();
+        if let Some((gate, listener)) = self.gate.clone().zip(resources.gate_listener.take()) {
+            servers.spawn(gate.serve(listener));
+        }
+        if let Some((listener, variables)) = resources.desktop_listener.take() {
+            let serving = desktop::serve(self.clone(), listener, variables);
+            servers.spawn(async {
+                serving.await.or_log("serve the desktop's stand-ins").unwrap_or(())
+            });
+        }
+        servers
+    }
+
+    async fn until_over(&self) -> Exit {
+        let out_of_time = async {
+            if let Some(timeout) = self.limits.asked.timeout {
+                tokio::time::sleep(timeout.0).await;
+                self.job.end(Cause::Timeout, GRACE);
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            exit = self.job.supervise(Order::Terminate) => exit,
+            never = out_of_time => never,
+        }
+    }
+
+    /// Does what would only have delayed the client. `recorded` is the size of the session's transcript.
+    pub(crate) async fn clean_up(self: Arc<Self>, recorded: u64) {
+        let (records, services) = (self.records.clone(), self.services.clone());
+        let (init, plan) = (self.job.init.clone(), self.plan.clone());
+        drop(self);
+        // The client is told of the end meanwhile.
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        init.dismiss();
+        drop(init);
+        if let Ok(launcher) = &services.launcher {
+            launcher.make_spare(&plan);
+        }
+        blocking(move || records.tidy(recorded)).await;
+    }
+}

@@ -1,0 +1,38 @@
+//! One user's worker, as the methods see it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::registry::Registry;
+use crate::replacement::ReplaceableSocket;
+use crate::reservations::Reservations;
+use crate::services::Services;
+use crate::shutdown::Shutdown;
+
+pub(crate) struct Worker {
+    pub(crate) services: Arc<Services>,
+    pub(crate) sessions: Registry,
+    pub(crate) reservations: Reservations,
+    pub(crate) shutdown: Shutdown,
+    /// `None` if the socket is the daemon's or a service manager's.
+    pub(crate) replaceable: Option<ReplaceableSocket>,
+    /// For root's worker under the daemon, the directory in which the other users' workers listen.
+    pub(crate) other_users: Option<PathBuf>,
+}
+
+impl Worker {
+    /// Returns once a new worker has taken this one's socket.
+    pub(crate) async fn until_replaced(&self) {
+        match &self.replaceable {
+            Some(socket) => socket.until_replaced(&self.services.activity).await,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Has the next client start a new worker, if clients start them.
+    pub(crate) fn make_way(&self) {
+        if let Some(socket) = &self.replaceable {
+            socket.give_up(&self.services.activity);
+        }
+    }
+}
