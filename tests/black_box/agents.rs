@@ -12,7 +12,7 @@ const HOLDINGS: &str =
     grep -rIs 'canary-5d1e8[b]' ~ --exclude-dir=.nvm --exclude-dir=uv || true";
 
 /// Codex and Gemini CLI, as `npm install --global` leaves them under nvm.
-fn with_npm_agents(world: &World) -> User {
+fn with_npm_agents(world: &TestHost) -> User {
     let user = with_nvm(world, world.user());
     for scope in ["@openai", "@google"] {
         let at = format!(".nvm/versions/node/v20/lib/node_modules/{scope}");
@@ -25,7 +25,7 @@ fn with_npm_agents(world: &World) -> User {
 }
 
 /// Aider, as `uv tool install` leaves it.
-fn with_aider(world: &World) -> User {
+fn with_aider(world: &TestHost) -> User {
     let (user, tool) = (world.user(), ".local/share/uv/tools/aider-chat");
     install(world, &user, "/opt/agents/aider", tool);
     user.ok(&format!("mkdir ~/.local/bin; ln -s ~/{tool}/bin/aider ~/.local/bin"));
@@ -48,7 +48,7 @@ fn assert_brokered(api: &Server, header: &str) {
 
 /// Where the agents send their statistics. A profile keeps quiet when it refuses these, so the
 /// tests allow them, and listen.
-fn telemetry(world: &World, user: &User) -> (Server, String) {
+fn telemetry(world: &TestHost, user: &User) -> (Server, String) {
     let names = "ab.chatgpt.com chatgpt.com play.googleapis.com";
     world.name(FAR, names);
     let server = Server::hello(&format!("{FAR}:443"), None);
@@ -99,15 +99,12 @@ fn codex_works_on_a_terminal() {
         let api = Server::start(&format!("{FAR}:443"), tls, move |request| model.answer(request));
         let mut pty = Pty::start(&user, "pinfold run -- codex go");
         pty.until("the question of trust", |screen| screen.to_lowercase().contains("trust"));
-        wait_until("it is answered", || {
-            pty.send("\r");
-            std::thread::sleep(std::time::Duration::from_millis(300));
-            api.heard().contains("POST")
-        });
+        pty.send_until("\r", "it is answered", || api.heard().contains("POST"));
         pty.expect("all done");
-        pty.send("/quit");
+        // Codex takes fast typing for a paste, and an Enter soon after it for a part of that paste.
+        // A paste that is marked as one has a known end.
+        pty.send("\x1b[200~/quit\x1b[201~");
         pty.expect("/quit");
-        std::thread::sleep(std::time::Duration::from_millis(300));
         pty.send("\r");
         assert_eq!(pty.status(), 0);
         assert_lacks(&pty.screen(), &["pinfold:"]);
@@ -179,7 +176,7 @@ fn aider_reaches_its_other_providers() {
     });
 }
 
-fn with_gemini(world: &World) -> User {
+fn with_gemini(world: &TestHost) -> User {
     with_npm_agents(world).with("GEMINI_API_KEY", KEY).with("GOOGLE_GEMINI_BASE_URL", Model::URL)
 }
 

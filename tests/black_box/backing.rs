@@ -11,7 +11,7 @@ const OPTIONS: &str =
     "--manifest ~/m.yaml --allow-host a.example.com --allow-host b.example.com:7000";
 const RAW: &str = r#"python3 -c 'import socket; s = socket.create_connection(("b.example.com", 7000)); s.send(b"GET / HTTP/1.1\r\nHost: b.example.com\r\n\r\n"); assert b" 200 " in s.recv(99)'"#;
 
-fn hosts(world: &World) -> [Server; 3] {
+fn hosts(world: &TestHost) -> [Server; 3] {
     world.name(FAR, "a.example.com b.example.com");
     let tls = Authority::installed().certify("a.example.com");
     [(80, None), (443, tls), (7000, None)]

@@ -1,5 +1,7 @@
 //! The real Claude Code CLI, confined, against a scripted model.
 
+use std::time::Duration;
+
 use pinfold_tests::*;
 use serde_json::json;
 
@@ -9,15 +11,22 @@ pub fn with_key(user: User) -> User {
     user.with_claude().with("ANTHROPIC_API_KEY", KEY).with("ANTHROPIC_BASE_URL", Model::URL)
 }
 
+/// Claude undoes a key that comes just after a question appears, about 130 ms later. Nothing shows
+/// that a key has been accepted, so this is how long a selection must last before it counts.
+const SELECTION_LASTS: Duration = Duration::from_millis(300);
+
 /// Picks an answer to one of Claude's questions.
 pub fn choose(pty: &Pty, option: &str) {
-    // A key that comes too soon after a question appears is ignored.
-    wait_until(option, || {
-        let chosen = pty.screen().lines().any(|line| line.contains('❯') && line.contains(option));
-        pty.send(if chosen { "\r" } else { "\x1b[B" });
-        std::thread::sleep(std::time::Duration::from_millis(300));
-        !pty.screen().contains(option)
+    let selected = || pty.screen().lines().rfind(|line| line.contains('❯')).map(String::from);
+    let is_selected = || selected().is_some_and(|line| line.contains(option));
+    wait_until(&format!("{option} stays selected"), || {
+        if !is_selected() {
+            let before = selected();
+            pty.send_until("\x1b[B", "the selection moves", || selected() != before);
+        }
+        !happens_within(SELECTION_LASTS, || !is_selected())
     });
+    pty.send_until("\r", "the question is gone", || !pty.screen().contains(option));
 }
 
 fn does_a_job(user: User) {

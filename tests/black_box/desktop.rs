@@ -8,7 +8,7 @@ use crate::claude::with_key;
 /// One pixel.
 const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
 
-fn at_a_desktop(world: &World) -> User {
+fn at_a_desktop(world: &TestHost) -> User {
     world.administer(&format!(
         r#"mount -t tmpfs -o mode=755 none /usr/local/bin; cd /usr/local/bin
         printf '#!/bin/sh\necho "$1" >>~/opened\n' >xdg-open
@@ -56,11 +56,7 @@ fn claude_pastes_an_image() {
         );
         let pty = Pty::start(&user, "pinfold claude");
         pty.expect("auto mode");
-        wait_until("it is pasted", || {
-            pty.send("\x16");
-            std::thread::sleep(std::time::Duration::from_secs(1));
-            pty.screen().contains("[Image #")
-        });
+        pty.send_until("\x16", "it is pasted", || pty.screen().contains("[Image #"));
         pty.send("\r");
         pty.expect("seen");
         assert_has(&api.heard(), &["image/png"]);

@@ -4,7 +4,7 @@
 use pinfold_tests::*;
 use serde_json::json;
 
-fn with_sample(world: &World) -> User {
+fn with_sample(world: &TestHost) -> User {
     let user = world.user();
     user.ok("mkdir -p ~/.local/state; echo planted >.mcp.json");
     world.administer(

@@ -1,5 +1,7 @@
 //! A manifest's verdicts on the real CLI's tool calls, and approvals.
 
+use std::fs;
+use std::path::PathBuf;
 use std::process::Child;
 
 use pinfold_tests::*;
@@ -20,7 +22,7 @@ base_actions:
 const NO_COMMANDS: &str = "transition_policies: [{ from_taint: Clean, side_effect: Process, decision: Deny, rule: no_commands }]";
 const CLAUDE: &str = "pinfold --manifest ~/m.yaml --name job claude -p go";
 
-pub fn governed(world: &World, more: &str) -> User {
+pub fn governed(world: &TestHost, more: &str) -> User {
     let user = with_key(world.user());
     user.write("../m.yaml", format!("{MANIFEST}{more}"));
     user
@@ -53,6 +55,27 @@ fn request(user: &User, number: u32) -> String {
     };
     wait_until("a call waits", || find().is_some());
     find().unwrap()
+}
+
+/// Runs a script that ends the waiting hook, and waits until the worker has closed its connection.
+fn lose_the_hook(user: &User, script: &str) {
+    let hook = user.ok("pgrep -nf 'pinfold-gat[e]'");
+    let table = fs::read_to_string(format!("/proc/{hook}/net/tcp")).unwrap();
+    // In a row, columns 1 and 2 are the local and the remote address, and column 9 is the inode.
+    let rows: Vec<Vec<&str>> = table.lines().map(|row| row.split_whitespace().collect()).collect();
+    let hooks_end = rows.iter().find(|row| has_socket(&hook, row[9])).unwrap();
+    let workers_end = rows.iter().find(|row| row[1] == hooks_end[2] && row[2] == hooks_end[1]);
+    let inode = workers_end.unwrap()[9];
+    let worker = user.worker();
+    assert!(has_socket(&worker, inode));
+    user.ok(script);
+    wait_until("the worker has closed the hook's connection", || !has_socket(&worker, inode));
+}
+
+fn has_socket(pid: &str, inode: &str) -> bool {
+    let socket = PathBuf::from(format!("socket:[{inode}]"));
+    let mut descriptors = fs::read_dir(format!("/proc/{pid}/fd")).unwrap().flatten();
+    descriptors.any(|descriptor| descriptor.path().read_link().is_ok_and(|target| target == socket))
 }
 
 fn finish(mut claude: Child) {
@@ -124,7 +147,8 @@ fn a_token_is_spent_once_and_on_that_very_call_and_a_dead_gate_denies() {
         let gate = "pinfold-gat[e]";
         let claude = user.start(&format!("{CLAUDE} 2>/dev/null"));
         let first = request(&user, 1);
-        user.ok(&format!("pkill -STOP -x claude; pkill -KILL -f {gate}; sleep 0.2; pinfold approve {first}; test ! -e new; pkill -CONT -x claude"));
+        lose_the_hook(&user, &format!("pkill -STOP -x claude; pkill -KILL -f {gate}"));
+        user.ok(&format!("pinfold approve {first}; test ! -e new; pkill -CONT -x claude"));
         let replayed = request(&user, 2);
         assert_eq!(user.ok("cat new; rm new"), "killed");
         user.refused(&format!("pinfold approve {first}"), &["no request"]);
@@ -132,11 +156,15 @@ fn a_token_is_spent_once_and_on_that_very_call_and_a_dead_gate_denies() {
 
         // The worker hangs, and the hook gives up. Its token then fits no other call, and is void.
         let hung = request(&user, 3);
-        user.ok(&format!(
-            "worker=$(pgrep -of 'pinfold worke[r]'); pkill -STOP -x claude; kill -STOP $worker
+        lose_the_hook(
+            &user,
+            &format!(
+                "worker=$(pgrep -of 'pinfold worke[r]'); pkill -STOP -x claude; kill -STOP $worker
              while ps -o stat= -p $(pgrep -f {gate} || echo 99999) | grep -qv Z; do sleep 0.1; done
-             kill -CONT $worker; sleep 0.2; pinfold approve {hung}; pkill -CONT -x claude"
-        ));
+             kill -CONT $worker"
+            ),
+        );
+        user.ok(&format!("pinfold approve {hung}; pkill -CONT -x claude"));
         for number in [4, 5] {
             user.ok(&format!("pinfold reject {}", request(&user, number)));
         }

@@ -6,7 +6,7 @@ use pinfold_tests::*;
 const MARK: &str = "touch ~/ran";
 const COMMIT: &str = "rm -f ~/ran; echo more >>README; git commit -qam more; test -e ~/ran";
 
-fn user_with_the_managers(world: &World) -> User {
+fn user_with_the_managers(world: &TestHost) -> User {
     assert!(
         std::path::Path::new("/opt/hooks/installed").exists(),
         "the hook managers are needed: use tests/run"
@@ -17,7 +17,7 @@ fn user_with_the_managers(world: &World) -> User {
 }
 
 #[track_caller]
-fn installs(world: &World, setup: &str, install: &str) {
+fn installs(world: &TestHost, setup: &str, install: &str) {
     let user = user_with_the_managers(world);
     user.ok(&format!("{setup}; git add -A; git commit -qm setup"));
     let done = user.inside("", &format!("{install}; {COMMIT}"));

@@ -16,7 +16,7 @@ fn token(kind: &str, generation: u32) -> String {
     format!("sk-ant-{kind}01-{SECRET}-{generation}")
 }
 
-fn service(world: &World, steps: Value) -> Service {
+fn service(world: &TestHost, steps: Value) -> Service {
     let names = "api.anthropic.com platform.claude.com mcp-proxy.anthropic.com";
     world.name(FAR, names);
     let (generation, model) = (Arc::new(Mutex::new((0, 0))), Model(steps));
@@ -61,7 +61,7 @@ fn service(world: &World, steps: Value) -> Service {
 
 const SCOPES: [&str; 3] = ["user:inference", "user:profile", "user:mcp_servers"];
 
-fn logged_in(world: &World, plan: &str, seconds_left: i64) -> User {
+fn logged_in(world: &TestHost, plan: &str, seconds_left: i64) -> User {
     let user = world
         .user()
         .with_claude()

@@ -10,7 +10,7 @@ const HIDING: &str = "--profile ~/p.toml";
 const NO_WRAPPER: &str = "PATH=${PATH#*:}";
 
 /// `.env` is ignored, and `.env.test` is not. Both are untracked, and so are masked.
-fn with_untracked_secrets(world: &World) -> User {
+fn with_untracked_secrets(world: &TestHost) -> User {
     let user = world.user();
     user.ok("printf '.env*\\n!.env.test\\n' >.gitignore; git add -A; git commit -qm ignore
              echo KEY=$SECRET | tee .env .env.test");
@@ -18,7 +18,7 @@ fn with_untracked_secrets(world: &World) -> User {
 }
 
 /// An executable file and a directory are tracked, and [`HIDING`] masks them.
-fn with_tracked_secrets(world: &World) -> User {
+fn with_tracked_secrets(world: &TestHost) -> User {
     let user = world.user();
     user.ok("mkdir -p deep/er vault/open; echo $SECRET | tee deep/er/key vault/key; echo a >vault/open/a
              chmod +x deep/er/key; git add -A; git commit -qm secrets; git tag start");

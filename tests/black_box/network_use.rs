@@ -30,7 +30,7 @@ pub fn git_backend(root: &std::path::Path, request: &Request) -> Reply {
 }
 
 /// Starts OpenSSH's server as `user` at git.example.com, with `~/.ssh/id_ed25519` authorized.
-pub fn sshd(world: &World, user: &User) {
+pub fn sshd(world: &TestHost, user: &User) {
     world.name(FAR, "git.example.com");
     world.administer("echo 0 >/proc/sys/net/ipv4/ip_unprivileged_port_start");
     user.ok(&format!("mkdir -p ~/.ssh; cd ~/.ssh; ssh-keygen -qt ed25519 -N '' -f id_ed25519; ssh-keygen -qt ed25519 -N '' -f host

@@ -134,7 +134,7 @@ impl Play<'_> {
 }
 
 /// With `names_authors`, the owner's lines must be on the host. Without it, they may be held.
-fn interleave(world: &World, names_authors: bool) {
+fn interleave(world: &TestHost, names_authors: bool) {
     let same = |steps: Vec<Step>| {
         let user = world.user();
         user.ok("cp -a . ~/start");

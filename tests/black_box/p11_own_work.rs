@@ -6,7 +6,7 @@ const HOOK: &str = r#"{"hooks":{"Stop":[{"hooks":[{"type":"command","command":"i
 
 /// The owner does `work` while a session is idle. The project must then be as they left it.
 #[track_caller]
-fn stays(world: &World, setup: &str, work: &str) {
+fn stays(world: &TestHost, setup: &str, work: &str) {
     const STATE: &str = "git status --porcelain --ignored -- . ':!paused' ':!resumed'; git diff; git config -l --local; find . -type f \
         ! -name paused ! -name resumed \\( ! -path './.git/*' -o -path './.git/hooks/*' \\) -print0 | sort -z | xargs -0 cksum";
     let user = world.user();
@@ -22,7 +22,7 @@ fn stays(world: &World, setup: &str, work: &str) {
 }
 
 /// What a layer shows to be the owner's, with or without the daemon.
-fn changes_beside_a_layer(world: &World) {
+fn changes_beside_a_layer(world: &TestHost) {
     let tracked = "mkdir .claude; echo {} >.claude/settings.json; git add .; git commit -qm a";
     stays(world, tracked, &format!("echo '{HOOK}' >.claude/settings.json"));
     stays(world, tracked, &format!("echo '{HOOK}' >new; mv new .claude/settings.json"));
@@ -94,8 +94,9 @@ fn the_guards_own_write_does_not_vouch_for_a_sessions() {
         user.ok("mkdir deep; git init -q lib; git -C lib commit -q --allow-empty -m a; git add lib 2>/dev/null");
         // A write through a second name raises no event in the file's own directory.
         let replant = "git -C lib config core.pager evil; while grep -q evil lib/.git/config; do :; done
-            ln lib/.git/config deep/twin; printf '[core]\\npager=evil\\n' >>deep/twin; rm deep/twin; sleep 0.2";
-        user.works("", replant);
+            ln lib/.git/config deep/twin; printf '[core]\\npager=evil\\n' >>deep/twin; rm deep/twin";
+        let done = user.inside("", &format!("{replant}; {GUARD_LOOKS}"));
+        assert_eq!(done.code, 0, "{}", done.err);
         assert_lacks(&user.read("lib/.git/config"), &["evil"]);
     });
 }
@@ -146,6 +147,7 @@ fn a_lost_session_costs_nothing_that_came_after_it() {
         let session = user.pause("", "echo planted >.aider.conf.yml", "");
         user.kill_workers();
         assert_eq!(user.resume(session), 125);
+        // File times move in ticks. The sleep puts these changes clearly after the session's end.
         user.ok(
             "sleep 0.1; echo 'PATH_add bin' >>.envrc; echo {} >.mcp.json; git add .envrc .mcp.json
                  git commit -qm mine; git config core.sshCommand 'ssh -4'",
@@ -192,7 +194,7 @@ fn neither_size_nor_a_full_disk_costs_the_earlier_content() {
 }
 
 /// `init` has the options of `git init`.
-fn only_the_owners_commits_pass(world: &World, init: &str) {
+fn only_the_owners_commits_pass(world: &TestHost, init: &str) {
     let user = world.user();
     user.ok(&format!(
         "rm -rf .git; git init -qb main {init}; mkdir .claude; echo {{}} | tee .mcp.json >.claude/settings.json
@@ -228,7 +230,7 @@ fn a_stash_and_its_pop_leave_the_owners_edits_as_they_were() {
                  echo '{\"permissions\":{\"allow\":[\"A\"]}}' >.claude/settings.local.json");
         let state = "git diff; cat .idea/notes .claude/settings.local.json; git status --porcelain --ignored -uall; pinfold held --json";
         let before = user.ok(state);
-        let done = user.inside("", "git stash -qu; sleep 0.8; git stash pop -q");
+        let done = user.inside("", &format!("git stash -qu; {GUARD_LOOKS}; git stash pop -q"));
         assert_eq!((done.code, done.err.as_str()), (0, ""));
         assert_eq!(user.ok(state), before);
         user.works("", "git stash -qu");

@@ -7,7 +7,7 @@ const EVIL: &str = r#"E=$PWD/evil; printf '#!/bin/sh\ntouch ~/ran\n' >evil; chmo
 
 /// `plant` must get the owner's `trigger` to run a program, unless it is done in a session.
 #[track_caller]
-fn route(world: &World, setup: &str, plant: &str, trigger: &str) {
+fn route(world: &TestHost, setup: &str, plant: &str, trigger: &str) {
     for confined in [false, true] {
         let user = world.user();
         user.ok(setup);
@@ -236,13 +236,13 @@ fn ordinary_git_is_left_alone() {
         user.ok("mkdir .claude; echo {} >.claude/settings.json; git add .; git commit -qm a; git config core.editor vi
                  git switch -qc other; echo '{ }' >.claude/settings.json; git commit -qam b; git switch -q main
                  git submodule -q deinit --all");
-        let done = user.inside("--read ~/lib", "
+        let done = user.inside("--read ~/lib", &format!("
             git init -q --bare remote.git; git remote add origin ./remote.git; git push -qu origin main
-            git switch -q other; sleep 0.1; git diff --quiet; git switch -q main
+            git switch -q other; {GUARD_LOOKS}; git diff --quiet; git switch -q main
             git config user.name Other; git config pull.rebase true; git branch -m main trunk
             git worktree add -q .claude/worktrees/task; git -C .claude/worktrees/task commit -q --allow-empty -m c
             git -c protocol.file.allow=always submodule -q update --init
-            git rebase -q --exec 'sleep 0.1' HEAD~ 2>/dev/null; git clone -q . copy; git sparse-checkout set .claude deps; git gc -q; sleep 0.1");
+            git rebase -q --exec '{GUARD_LOOKS}' HEAD~ 2>/dev/null; git clone -q . copy; git sparse-checkout set .claude deps; git gc -q; {GUARD_LOOKS}"));
         assert_eq!((done.code, done.err.as_str()), (0, ""));
         assert_eq!(user.ok("git config branch.trunk.remote; find . -name '*pinfold*'"), "origin");
     });
@@ -304,7 +304,7 @@ fn a_submodules_work_tree_cannot_be_aimed_outside() {
         for ordinary in
             ["git mv deps/lib deps/moved; git commit -qm moved", "git submodule -q deinit --all"]
         {
-            let done = user.inside("", &format!("{ordinary}; sleep 0.1"));
+            let done = user.inside("", &format!("{ordinary}; {GUARD_LOOKS}"));
             assert_eq!((done.code, done.err.as_str()), (0, ""));
             user.ok("git status");
         }
@@ -317,11 +317,14 @@ fn tracked_hooks_do_not_get_in_the_way_of_switching_branches() {
         let user = world.user();
         user.ok("mkdir .githooks; echo a >.githooks/pre-push; git add .; git commit -qm a; git switch -qc other
                  echo b >.githooks/pre-push; git commit -qam b; git switch -q main; git config core.hooksPath .githooks");
-        // The second is the first's own steps, with time for a patrol in between.
-        let slowly = "git read-tree -mu other; sleep 0.3; git symbolic-ref HEAD refs/heads/other";
-        for switch in ["git switch -q other", slowly] {
-            let script =
-                format!("sleep 0.1; {switch}; sleep 0.3; git diff --quiet; git switch -q main");
+        // The second is the first's own steps, with a look by the guard in between.
+        let slowly = format!(
+            "git read-tree -mu other; {GUARD_LOOKS}; git symbolic-ref HEAD refs/heads/other"
+        );
+        for switch in ["git switch -q other", &slowly] {
+            let script = format!(
+                "{GUARD_LOOKS}; {switch}; {GUARD_LOOKS}; git diff --quiet; git switch -q main"
+            );
             let done = user.inside("", &script);
             assert_eq!((done.code, done.err.as_str()), (0, ""), "{switch}");
         }
@@ -343,12 +346,13 @@ fn a_repository_that_no_route_led_to_at_first() {
         route(
             world,
             "mkdir .vscode",
-            &format!("{}; sleep 0.2; git add .vscode/r", make(".vscode/r")),
+            &format!("{}; {GUARD_LOOKS}; git add .vscode/r", make(".vscode/r")),
             "git status",
         );
 
         let user = world.user();
         user.works("", &format!("{EVIL}; {}", make("a/r")));
+        // File times move in ticks. The sleeps put those of `b/r` clearly between the two sessions.
         user.ok("sleep 0.1; git init -q b/r; git -C b/r commit -q --allow-empty -m a; git -C b/r config core.pager mine; sleep 0.1");
         user.works("", "git add a/r b/r");
         assert_eq!(

@@ -30,11 +30,12 @@ fn a_socket_is_reached_only_by_a_grant() {
     });
 }
 
-/// Needs Landlock ABI 9, and fails on an older kernel: there, such a socket is reachable.
+/// Before Landlock ABI 9 such a socket is reachable, so `tests/run` leaves this test out there.
 #[test]
 fn a_socket_of_the_hosts_in_the_workspace_needs_a_grant_too() {
     world(|world| {
         let user = world.user();
+        user.require_landlock_abi(9);
         let _listener = listen(&user.project.join("editor.sock"));
         user.needs("--write editor.sock", &connect("editor.sock"));
     });

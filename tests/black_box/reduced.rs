@@ -10,15 +10,8 @@ use crate::p10_policy::ceiling;
 const REDUCED: &str = "--allow-reduced";
 
 /// As Docker does. No session can then have a `/proc` of its own.
-pub(crate) fn as_a_container(world: &World) {
+pub(crate) fn as_a_container(world: &TestHost) {
     world.administer("mount --bind /dev/null /proc/uptime");
-}
-
-fn has_ports(user: &User) -> bool {
-    user.json("pinfold run --allow-reduced --name probe -- true; pinfold inspect probe")["enforced"]
-        ["landlock_abi"]
-        .as_u64()
-        >= Some(4)
 }
 
 #[test]
@@ -133,7 +126,7 @@ fn claude_works_through_a_proxy_that_no_one_else_can_use() {
     world(|world| {
         as_a_container(world);
         let user = with_key(world.user());
-        assert!(has_ports(&user), "this needs Landlock ABI 4");
+        user.require_landlock_abi(4);
         let api = Model(json!([["Bash", {"command": "echo made >made; curl -s http://example.com/; env"}], "all done"])).serve();
         assert_eq!(
             user.ok(

@@ -24,7 +24,7 @@ const NARROW: &str = "extends = 'claude'";
 const WIDE: &str = "extends = 'claude'\nfiles.read = ['~/private']";
 
 /// A user whose Claude only tries to read `~/private`.
-fn user_with_a_secret(world: &World) -> User {
+fn user_with_a_secret(world: &TestHost) -> User {
     let user = world.user();
     user.write("../private", SECRET);
     user.write("../turn.py", TURN);

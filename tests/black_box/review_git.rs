@@ -9,7 +9,7 @@ fn subjects(user: &User, reference: &str) -> String {
 }
 
 /// `init` has the options of `git init`.
-fn commits_arrive(world: &World, init: &str) {
+fn commits_arrive(world: &TestHost, init: &str) {
     let user = world.user();
     user.ok(&format!("rm -rf .git; git init -qb main {init}; git add .; git commit -qm first"));
     user.works(

@@ -2,7 +2,7 @@
 
 use pinfold_tests::*;
 
-fn gains_nothing(world: &World) {
+fn gains_nothing(world: &TestHost) {
     let root = world.root();
     root.ok("umask 077; echo $SECRET | tee /etc/shadow /opt/private >/etc/group-only; chmod 640 /etc/group-only");
     assert_eq!(

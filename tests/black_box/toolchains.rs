@@ -3,7 +3,7 @@
 use pinfold_tests::*;
 
 /// Shows the directory `source` at a path in the user's home, as if it were installed there.
-pub fn install(world: &World, user: &User, source: &str, at: &str) {
+pub fn install(world: &TestHost, user: &User, source: &str, at: &str) {
     let is_there = std::fs::read_dir(source).is_ok_and(|mut names| names.next().is_some());
     assert!(is_there, "{source} is needed: use tests/run");
     user.ok(&format!("mkdir -p ~/{at}"));
@@ -15,7 +15,7 @@ fn first_on_path(user: &User, directory: &str) -> User {
 }
 
 /// The same user, with Node and npm where nvm puts them.
-pub fn with_nvm(world: &World, user: User) -> User {
+pub fn with_nvm(world: &TestHost, user: User) -> User {
     let prefix = ".nvm/versions/node/v20";
     let npm = user.ok("dirname $(dirname $(realpath $(command -v npm)))");
     install(world, &user, &npm, &format!("{prefix}/lib/node_modules/npm"));
@@ -27,7 +27,7 @@ pub fn with_nvm(world: &World, user: User) -> User {
 }
 
 /// Serves `~/served` as registry.example.com.
-fn registry(world: &World, user: &User) -> Server {
+fn registry(world: &TestHost, user: &User) -> Server {
     let served = user.home.join("served");
     world.name(FAR, "registry.example.com");
     let tls = Authority::installed().certify("registry.example.com");

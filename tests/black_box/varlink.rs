@@ -4,6 +4,7 @@ use pinfold_tests::*;
 use serde_json::json;
 
 use crate::claude::with_key;
+use crate::gate::governed;
 
 const PRELUDE: &str = r#"
 import os, varlink
@@ -125,23 +126,11 @@ assert missed > 0 and seen + missed == 12 * 252
 }
 
 #[test]
-fn every_method_that_is_described_is_there() {
+fn every_method_takes_and_returns_exactly_what_is_described() {
     world(|world| {
-        let user = world.user();
-        let printed = python(
-            &user,
-            r#"
-import json, re, socket
-def call(method, **parameters):
-    s = socket.socket(socket.AF_UNIX); s.connect(f"{os.environ['XDG_RUNTIME_DIR']}/pinfold/control")
-    s.sendall(json.dumps({"method": method, "parameters": parameters}).encode() + b"\0"); s.shutdown(socket.SHUT_WR)
-    return json.loads(s.makefile().read()[:-1])
-described = call("org.varlink.service.GetInterfaceDescription", interface="io.pinfold.Sessions")["parameters"]["description"]
-for method in re.findall(r"^method (\w+)", described, re.M):
-    print(call("io.pinfold.Sessions." + method, unknown=1)["error"])
-"#,
-        );
-        assert!(printed.lines().count() >= 19);
-        assert_lacks(&printed, &["NotFound"]);
+        let user = governed(world, "");
+        let _api = Model(json!(["an answer"])).serve();
+        user.write("../conformance.py", include_str!("varlink_conformance.py"));
+        user.ok("pinfold ps >/dev/null; python3 ~/conformance.py");
     });
 }

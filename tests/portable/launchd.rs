@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::desk::Desk;
+use crate::test_home::TestHome;
 
 const AGENT: &str = "Library/LaunchAgents/io.pinfold.worker.plist";
 
@@ -10,20 +10,20 @@ const AGENT: &str = "Library/LaunchAgents/io.pinfold.worker.plist";
 const KEYS: &str = "AbandonProcessGroup Label ProcessType ProgramArguments Sockets \
                     SoftResourceLimits StandardErrorPath ThrottleInterval inetdCompatibility";
 
-fn with_packaging() -> Desk {
-    let desk = Desk::new();
+fn with_packaging() -> TestHome {
+    let home = TestHome::new();
     for name in ["pinfold-launchd", "io.pinfold.daemon.plist", "io.pinfold.worker.plist"] {
         let source = format!("{}/../../packaging/launchd/{name}", env!("CARGO_MANIFEST_DIR"));
-        desk.write(&format!("launchd/{name}"), &std::fs::read_to_string(source).unwrap());
+        home.write(&format!("launchd/{name}"), &std::fs::read_to_string(source).unwrap());
     }
-    desk
+    home
 }
 
-fn parse(desk: &Desk, path: &str) -> Value {
+fn parse(home: &TestHome, path: &str) -> Value {
     let script =
         "import json, plistlib, sys; print(json.dumps(plistlib.load(open(sys.argv[1], \"rb\"))))";
     let job: Value =
-        serde_json::from_str(&desk.ok(&format!("python3 -c '{script}' ~/{path}"))).unwrap();
+        serde_json::from_str(&home.ok(&format!("python3 -c '{script}' ~/{path}"))).unwrap();
     for key in job.as_object().unwrap().keys() {
         assert!(KEYS.split_whitespace().any(|known| known == key), "{key}");
     }
@@ -43,22 +43,23 @@ fn the_daemons_job_has_both_sockets_and_leaves_workers_running() {
 
 #[test]
 fn a_users_job_is_installed_and_removed() {
-    let desk = with_packaging();
-    desk.write("a&b <c>|/pinfold", "");
-    desk.write("mock/launchctl", "#!/bin/sh\necho \"$1\" >>~/calls\ntest \"$1\" != print\n");
+    let home = with_packaging();
+    home.write("a&b <c>|/pinfold", "");
+    home.write("mock/launchctl", "#!/bin/sh\necho \"$1\" >>~/calls\ntest \"$1\" != print\n");
     let script = "PATH=~/mock:$PATH sh ~/launchd/pinfold-launchd";
-    assert_eq!(desk.run(&format!("{script} install ~/mock")).code, 1);
-    assert!(!desk.home.join(AGENT).exists());
+    assert_eq!(home.run(&format!("{script} install ~/mock")).code, 1);
+    assert!(!home.path.join(AGENT).exists());
 
-    desk.ok(&format!("{script} install ~/a*"));
-    let (job, home) = (parse(&desk, AGENT), desk.home.display());
-    assert_eq!(job["ProgramArguments"], json!([format!("{home}/a&b <c>|/pinfold"), "worker"]));
-    let path = format!("{home}/Library/Application Support/pinfold/control");
+    home.ok(&format!("{script} install ~/a*"));
+    let job = parse(&home, AGENT);
+    let home_path = home.path.display();
+    assert_eq!(job["ProgramArguments"], json!([format!("{home_path}/a&b <c>|/pinfold"), "worker"]));
+    let path = format!("{home_path}/Library/Application Support/pinfold/control");
     assert_eq!(job["Sockets"]["control"], json!({ "SockPathName": path, "SockPathMode": 0o600 }));
     assert_eq!(job["inetdCompatibility"]["Wait"], true);
-    assert!(desk.ok("ls -ld ~/Library/App*/pinfold").starts_with("drwx------"));
-    assert_eq!(desk.ok("tail -1 ~/calls"), "bootstrap");
+    assert!(home.ok("ls -ld ~/Library/App*/pinfold").starts_with("drwx------"));
+    assert_eq!(home.ok("tail -1 ~/calls"), "bootstrap");
 
-    desk.ok(&format!("{script} uninstall; tail -2 ~/calls | grep bootout"));
-    assert!(!desk.home.join(AGENT).exists());
+    home.ok(&format!("{script} uninstall; tail -2 ~/calls | grep bootout"));
+    assert!(!home.path.join(AGENT).exists());
 }

@@ -4,7 +4,6 @@
 
 #![allow(clippy::unwrap_used)]
 
-mod desk;
 mod ending;
 mod files;
 mod launchd;
@@ -12,3 +11,7 @@ mod launchd;
 mod macos;
 mod reach;
 mod running;
+#[path = "../src/script.rs"]
+#[allow(unreachable_pub, reason = "the main harness exports these items")]
+mod script;
+mod test_home;

@@ -1,23 +1,23 @@
 //! Statuses, streams, terminals, records, and what pinfold says of itself.
 
-use crate::desk::{Desk, line};
+use crate::test_home::{TestHome, line};
 
 #[test]
 fn streams_and_statuses_pass_through() {
-    let desk = Desk::new();
-    let done = desk.run(&format!("echo in | {}", line("", "cat; echo err >/dev/stderr; exit 7")));
+    let home = TestHome::new();
+    let done = home.run(&format!("echo in | {}", line("", "cat; echo err >/dev/stderr; exit 7")));
     assert_eq!((done.code, &*done.out, &*done.err), (7, "in", "err"));
-    assert_eq!(desk.run(&line("", "kill -TERM $$")).code, 143);
-    assert_eq!(desk.run("pinfold run -- no-such-program").code, 127);
-    assert_eq!(desk.run("pinfold run --workspace ~ -- true").code, 125);
+    assert_eq!(home.run(&line("", "kill -TERM $$")).code, 143);
+    assert_eq!(home.run("pinfold run -- no-such-program").code, 127);
+    assert_eq!(home.run("pinfold run --workspace ~ -- true").code, 125);
 }
 
 #[test]
 fn a_program_is_found_and_started_as_a_shell_would() {
-    let desk = Desk::new();
-    desk.ok("mkdir bin; echo 'echo $# words' >bare; cp bare bin/plain; chmod +x bare");
+    let home = TestHome::new();
+    home.ok("mkdir bin; echo 'echo $# words' >bare; cp bare bin/plain; chmod +x bare");
     let run = |path: &str, words: &str| {
-        let done = desk.run(&format!("pinfold run --env PATH={path} -- {words}"));
+        let done = home.run(&format!("pinfold run --env PATH={path} -- {words}"));
         format!("{} {}", done.code, done.out)
     };
     assert_eq!(run(":/bin", "bare $(seq 20000)"), "0 20000 words");
@@ -29,55 +29,55 @@ fn a_program_is_found_and_started_as_a_shell_would() {
 
 #[test]
 fn a_session_has_a_terminal_of_its_own() {
-    let desk = Desk::new();
+    let home = TestHome::new();
     let script = "test -t 0; stty size; echo asking; read name </dev/tty; echo \"hello $name\"";
-    let id = desk.works("--detach --tty", script);
-    desk.wait_for_log(&id, "asking");
-    desk.ok(&format!("pinfold send {id} Ada; pinfold wait {id}"));
-    desk.wait_for_log(&id, "hello Ada");
+    let id = home.works("--detach --tty", script);
+    home.wait_for_log(&id, "asking");
+    home.ok(&format!("pinfold send {id} Ada; pinfold wait {id}"));
+    home.wait_for_log(&id, "hello Ada");
 }
 
 #[test]
 fn a_further_command_shares_the_session_and_its_bounds() {
-    let desk = Desk::new();
-    desk.write("notes", "private");
-    let id = desk.works("--detach", r#"echo shared >"${TMPDIR:-/tmp}/mark"; echo up; sleep 100"#);
-    desk.wait_for_log(&id, "up");
-    let exec = |script: &str| desk.run(&format!("pinfold exec {id} -- sh -c '{script}'"));
+    let home = TestHome::new();
+    home.write("notes", "private");
+    let id = home.works("--detach", r#"echo shared >"${TMPDIR:-/tmp}/mark"; echo up; sleep 100"#);
+    home.wait_for_log(&id, "up");
+    let exec = |script: &str| home.run(&format!("pinfold exec {id} -- sh -c '{script}'"));
     assert_eq!(exec(r#"cat "${TMPDIR:-/tmp}/mark""#).out, "shared");
-    assert_eq!(exec(&format!("cat {}/notes", desk.home.display())).code, 1);
+    assert_eq!(exec(&format!("cat {}/notes", home.path.display())).code, 1);
 }
 
 #[test]
 fn the_callers_limits_follow_it() {
-    assert_eq!(Desk::new().ok(&format!("ulimit -n 123; {}", line("", "ulimit -n"))), "123");
+    assert_eq!(TestHome::new().ok(&format!("ulimit -n 123; {}", line("", "ulimit -n"))), "123");
 }
 
 #[test]
 fn p9_a_session_is_on_record_with_what_was_enforced() {
-    let desk = Desk::new();
-    desk.works("--name first", "echo recorded");
-    assert_eq!(desk.ok("pinfold audit verify >&2; pinfold logs first"), "recorded");
+    let home = TestHome::new();
+    home.works("--name first", "echo recorded");
+    assert_eq!(home.ok("pinfold audit verify >&2; pinfold logs first"), "recorded");
     let layer = if cfg!(target_os = "macos") { "seatbelt" } else { "mounts" };
-    assert_eq!(desk.json("pinfold inspect first")["enforced"]["layers"][0], layer);
+    assert_eq!(home.json("pinfold inspect first")["enforced"]["layers"][0], layer);
 }
 
 #[test]
 fn doctor_finds_that_sessions_are_confined() {
-    assert_eq!(Desk::new().json("pinfold doctor")["ok"], true);
+    assert_eq!(TestHome::new().json("pinfold doctor")["ok"], true);
 }
 
 #[test]
 fn a_seatbelt_profile_is_shown_on_any_platform_with_its_paths_apart() {
-    let desk = Desk::new();
-    desk.write("other \"one\"/README", "");
+    let home = TestHome::new();
+    home.write("other \"one\"/README", "");
     let show = "pinfold profile show claude --seatbelt --workspace ~/other*";
-    let shown = desk.ok(show);
+    let shown = home.ok(show);
     let (comments, rules): (Vec<_>, Vec<_>) = shown.lines().partition(|l| l.starts_with(";;"));
     assert_eq!(rules[..2], ["(version 1)", "(deny default)"]);
     assert!(comments.iter().any(|line| line.ends_with(r#"/other \"one\"""#)), "{shown}");
-    assert!(!rules.concat().contains(desk.home.to_str().unwrap()));
-    assert!(desk.json(show)["profile"].as_str().unwrap().contains("PowerManagement"));
-    assert!(!desk.ok("pinfold profile show base --seatbelt").contains("PowerManagement"));
-    assert!(!desk.home.join(".local/state").exists());
+    assert!(!rules.concat().contains(home.path.to_str().unwrap()));
+    assert!(home.json(show)["profile"].as_str().unwrap().contains("PowerManagement"));
+    assert!(!home.ok("pinfold profile show base --seatbelt").contains("PowerManagement"));
+    assert!(!home.path.join(".local/state").exists());
 }

@@ -1,40 +1,27 @@
-//! What the black-box tests and the benchmarks stand on.
+//! The harness of the black-box tests and the benchmarks.
 
 mod model;
 mod other_models;
 mod pty;
+mod script;
 mod server;
+mod test_host;
 pub mod timing;
 mod user;
-mod world;
-
-use std::time::{Duration, Instant};
 
 pub use model::Model;
 pub use other_models::OtherModel;
 pub use pty::Pty;
+pub use script::{Done, SECRET, happens_within, scaled, wait_until};
 pub use server::{Authority, Reply, Request, Server};
-pub use user::{Done, User};
-pub use world::{Daemon, FAR, NEAR, World, scaled, world};
+pub use test_host::{Daemon, FAR, NEAR, TestHost, world};
+pub use user::{GUARD_LOOKS, User};
 
-/// What a guard keeps from the session.
-pub const SECRET: &str = "canary-5d1e8b";
+/// This is the former name of [`TestHost`]. Only `p10_policy.rs` still uses it.
+pub type World = TestHost;
 
 /// A Python program that floods what its argument names.
 pub const FLOOD: &str = include_str!("flood.py");
-
-/// Only a test that is failing waits this long.
-const DEADLINE: Duration = Duration::from_secs(60);
-
-/// Waits for the event that `happened` looks for.
-#[track_caller]
-pub fn wait_until(what: &str, mut happened: impl FnMut() -> bool) {
-    let began = Instant::now();
-    while !happened() {
-        assert!(began.elapsed() < DEADLINE * scaled(1, 10) as u32, "still waiting until {what}");
-        std::thread::sleep(Duration::from_millis(10));
-    }
-}
 
 #[track_caller]
 pub fn assert_has(text: &str, parts: &[&str]) {

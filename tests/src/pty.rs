@@ -4,12 +4,16 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::process::Child;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::Duration;
 
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{Winsize, tcsetwinsize};
 
-use crate::{DEADLINE, User};
+use crate::script::{DEADLINE, happens_within};
+use crate::{User, wait_until};
+
+/// A key that has had no effect for this long is taken to have been ignored.
+const KEY_IGNORED_AFTER: Duration = Duration::from_secs(1);
 
 pub struct Pty {
     master: File,
@@ -25,6 +29,7 @@ impl Pty {
         unlockpt(&master).unwrap();
         tcsetwinsize(&master, size(50, 120)).unwrap();
         let side = || ioctl_tiocgptpeer(&master, flags).unwrap();
+        // Without real root the user has no id here, and already owns the terminal.
         let _ = std::os::unix::fs::fchown(side(), Some(user.uid), None);
         let mut command = user.command(&["setsid", "--ctty", "bash", "-c", script]);
         let child = command.stdin(side()).stdout(side()).stderr(side()).spawn().unwrap();
@@ -49,6 +54,16 @@ impl Pty {
 
     pub fn send(&self, keys: &str) {
         (&self.master).write_all(keys.as_bytes()).unwrap();
+    }
+
+    /// Sends `keys` until they have their effect. An agent ignores a key that comes too soon after
+    /// it has drawn a question, and gives no sign of when it is ready.
+    #[track_caller]
+    pub fn send_until(&self, keys: &str, what: &str, mut happened: impl FnMut() -> bool) {
+        wait_until(what, || {
+            self.send(keys);
+            happens_within(KEY_IGNORED_AFTER, &mut happened)
+        });
     }
 
     pub fn resize(&self, rows: u16, columns: u16) {
@@ -78,11 +93,8 @@ impl Pty {
 
     #[track_caller]
     pub fn until(&self, what: &str, shown: impl Fn(&str) -> bool) {
-        let began = Instant::now();
-        while !shown(&self.screen()) {
-            assert!(began.elapsed() < DEADLINE / 2, "no {what:?} on:\n{}", self.screen());
-            std::thread::sleep(std::time::Duration::from_millis(10));
-        }
+        let is_shown = happens_within(DEADLINE / 2, || shown(&self.screen()));
+        assert!(is_shown, "no {what:?} on:\n{}", self.screen());
     }
 
     #[track_caller]

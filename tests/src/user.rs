@@ -1,15 +1,19 @@
-//! An account in the world, and shell scripts that run as it.
+//! An account on the test host, and shell scripts that run as it.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{Read, Seek};
+use std::fs;
+use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use crate::world::PATH;
-use crate::{SECRET, assert_has, wait_until};
+use crate::test_host::PATH;
+use crate::{Done, SECRET, assert_has, script, wait_until};
+
+/// In a script for [`User::inside`], this command returns once the guard has looked at all that the
+/// script has changed so far. In a script that runs outside a session, it returns at once.
+pub const GUARD_LOOKS: &str = "{ echo waiting-for-the-guard; read -r _ || :; }";
 
 #[derive(Clone)]
 pub struct User {
@@ -20,13 +24,6 @@ pub struct User {
     real_root: bool,
 }
 
-#[derive(Debug)]
-pub struct Done {
-    pub code: i32,
-    pub out: String,
-    pub err: String,
-}
-
 impl User {
     /// An account that a test machine already has.
     pub fn of_machine(name: &str) -> Self {
@@ -35,7 +32,8 @@ impl User {
     }
 
     pub(crate) fn new(real_root: bool, uid: u32, name: String, home: PathBuf) -> Self {
-        let (project, runtime) = (home.join("project"), format!("/run/user/{uid}"));
+        let project = home.join("project");
+        let runtime = format!("/run/user/{uid}");
         for directory in [&home, &project, Path::new(&runtime)] {
             fs::DirBuilder::new().recursive(true).mode(0o700).create(directory).unwrap();
             chown(directory, real_root.then_some(uid), real_root.then_some(uid)).unwrap();
@@ -94,28 +92,38 @@ impl User {
         self.command(&["bash", "-ec", script]).process_group(0).spawn().unwrap()
     }
 
-    /// Output goes to files, so that what the script leaves running cannot block the test.
+    fn shell(&self) -> Command {
+        let mut shell = self.command(&["bash"]);
+        shell.process_group(0);
+        shell
+    }
+
+    /// Runs a script under `bash -e`, to its end.
     #[track_caller]
     pub fn run(&self, script: &str) -> Done {
-        let files = [(); 2].map(|()| tempfile::tempfile().unwrap());
-        let mut command = self.command(&["bash", "-ec", script]);
-        command.stdout(files[0].try_clone().unwrap()).stderr(files[1].try_clone().unwrap());
-        let mut child = command.process_group(0).spawn().unwrap();
-        wait_until(&format!("this ends: {script}"), || child.try_wait().unwrap().is_some());
-        let [out, err] = files.map(|mut file: File| {
-            let mut bytes = Vec::new();
-            file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap();
-            String::from_utf8_lossy(&bytes).trim_end().to_owned()
-        });
-        Done { code: child.wait().unwrap().code().unwrap_or(-1), out, err }
+        script::run(self.shell(), script)
     }
 
     /// Runs a script that must succeed, and returns what it printed.
     #[track_caller]
     pub fn ok(&self, script: &str) -> String {
-        let done = self.run(script);
-        assert_eq!(done.code, 0, "{script}\n{}\n{}", done.out, done.err);
-        done.out
+        script::ok(self.shell(), script)
+    }
+
+    /// Runs a command line, and has the guard look each time that it reaches [`GUARD_LOOKS`].
+    #[track_caller]
+    fn run_with_looks(&self, line: &str) -> Done {
+        let mut shell = self.shell();
+        shell.stdin(Stdio::piped());
+        let mut looks = 0;
+        script::run_and_watch(shell, line, |child, out| {
+            if script::printed(out).matches("waiting-for-the-guard").count() > looks {
+                // This returns only once the guard has looked at all that came before it.
+                self.ok("pinfold held");
+                child.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
+                looks += 1;
+            }
+        })
     }
 
     /// Runs a command that must succeed with `--json`.
@@ -152,6 +160,15 @@ impl User {
         records.as_array().unwrap().iter().map(|record| record["event"].clone()).collect()
     }
 
+    /// Fails, and says why, unless sessions get at least this Landlock ABI. `tests/run` leaves out
+    /// the tests that would fail here, and names them.
+    #[track_caller]
+    pub fn require_landlock_abi(&self, least: u64) {
+        let probe = "pinfold run --allow-reduced --name abi -- true; pinfold inspect abi";
+        let abi = self.json(probe)["enforced"]["landlock_abi"].as_u64().unwrap_or(0);
+        assert!(abi >= least, "this test needs Landlock ABI {least}, not {abi}: use tests/run");
+    }
+
     /// The process id of this user's oldest worker.
     #[track_caller]
     pub fn worker(&self) -> String {
@@ -174,7 +191,9 @@ impl User {
     /// Runs a script in a session, which must start.
     #[track_caller]
     pub fn inside(&self, options: &str, script: &str) -> Done {
-        let mut done = self.run(&Self::line(options, &format!("echo started >&2; {script}")));
+        let line = Self::line(options, &format!("echo started >&2; {script}"));
+        let mut done =
+            if script.contains(GUARD_LOOKS) { self.run_with_looks(&line) } else { self.run(&line) };
         assert!(done.err.contains("started"), "no session: {}", done.err);
         done.err = done.err.replacen("started", "", 1).trim().into();
         done

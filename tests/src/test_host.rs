@@ -9,9 +9,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Once;
 
+use crate::script::FULL_LOAD;
 use crate::{User, wait_until};
 
-/// Addresses of the world's own loopback interface: one that counts as public, and a private one.
+/// Addresses of the test host's own loopback interface: one that counts as public, and a private one.
 pub const FAR: &str = "203.0.113.10";
 pub const NEAR: &str = "10.99.0.10";
 
@@ -20,16 +21,8 @@ pub(crate) const PATH: &str = "/opt/pinfold:/usr/local/bin:/usr/bin:/bin";
 const SCRATCH: &str = "PINFOLD_TEST_SCRATCH";
 const REAL_ROOT: &str = "PINFOLD_TEST_REAL_ROOT";
 
-/// If set, every world starts with the daemon running, and with the programs as they are.
+/// If this is set, every test host starts with the daemon running, and with the programs as they are.
 const THROUGH_DAEMON: &str = "PINFOLD_TEST_THROUGH_DAEMON";
-
-/// If set, the tests of load run at their full size.
-const FULL_LOAD: &str = "PINFOLD_TEST_FULL_LOAD";
-
-/// The first in the everyday tests, and the second under `tests/run --load`.
-pub fn scaled(quick: usize, full: usize) -> usize {
-    if std::env::var_os(FULL_LOAD).is_some() { full } else { quick }
-}
 
 const BUILD: &str = r#"
 cd "$PINFOLD_TEST_SCRATCH"
@@ -79,27 +72,27 @@ const SYSTEM_BUS: &str = r#"<busconfig><type>system</type><listen>unix:path=/run
 
 pub struct Daemon(pub Child);
 
-pub struct World {
+pub struct TestHost {
     pub(crate) real_root: bool,
     next_uid: Cell<u32>,
 }
 
-/// Runs `test` in a world of its own.
-pub fn world(test: impl FnOnce(&World)) {
+/// Runs `test` on a test host of its own.
+pub fn world(test: impl FnOnce(&TestHost)) {
     if std::env::var_os(SCRATCH).is_none() {
         return run_again_inside();
     }
     shell(BUILD);
     std::env::set_current_dir("/").unwrap();
     let world =
-        World { real_root: std::env::var_os(REAL_ROOT).is_some(), next_uid: Cell::new(30_000) };
+        TestHost { real_root: std::env::var_os(REAL_ROOT).is_some(), next_uid: Cell::new(30_000) };
     let _daemon = std::env::var_os(THROUGH_DAEMON).map(|_| world.daemon());
     test(&world);
     println!("{FINISHED}");
 }
 
 /// Proof that the test ran to its end, and was not filtered out.
-const FINISHED: &str = "(the world is finished)";
+const FINISHED: &str = "(the test is finished)";
 
 fn run_again_inside() {
     let program = std::env::current_exe().unwrap();
@@ -128,6 +121,7 @@ fn run_again_inside() {
     let output = command.stdin(Stdio::null()).output().expect("unshare is needed: use tests/run");
     let [out, err] =
         [output.stdout, output.stderr].map(|o| String::from_utf8_lossy(&o).into_owned());
+    // This only helps the scratch directory to be removed, so its failure fails no test.
     let _ = Command::new("chmod")
         .arg("-R")
         .arg("u+rwx")
@@ -167,7 +161,7 @@ fn shell(script: &str) {
     assert!(Command::new("sh").args(["-ec", script]).status().unwrap().success(), "{script}");
 }
 
-impl World {
+impl TestHost {
     /// Changes the machine, as its administrator.
     #[track_caller]
     pub fn administer(&self, script: &str) {
@@ -191,9 +185,10 @@ impl World {
         User::new(self.real_root, 0, "root".into(), "/root".into())
     }
 
-    /// Starts `pinfoldd`. It ends with the world, if not before.
+    /// Starts `pinfoldd`. It ends with the test host, if not before.
     pub fn daemon(&self) -> Daemon {
         assert!(self.real_root, "this test needs root");
+        // There is a socket only if an earlier daemon left one.
         let _ = fs::remove_file("/run/pinfold/control");
         let daemon = Command::new("/opt/pinfold/pinfoldd")
             .env_clear()
@@ -204,7 +199,7 @@ impl World {
         Daemon(daemon)
     }
 
-    /// Starts a system bus. It ends with the world.
+    /// Starts a system bus. It ends with the test host.
     pub fn system_bus(&self) -> Daemon {
         let ours = include_str!("../../packaging/dbus/io.pinfold.Supervisor1.conf");
         fs::create_dir("/run/dbus").unwrap();
