@@ -12,27 +12,17 @@ const LONGEST_WORD: usize = 64;
 
 /// Reads `bytes`, which came from the file that people know as `name`.
 pub(crate) fn parse<T: DeserializeOwned>(name: &str, bytes: &[u8]) -> Result<T, Refusal> {
-    let text = decode(bytes).ok_or_else(|| {
-        Refusal::new(format!("{name} is not valid UTF-8"), "save it as UTF-8 text")
-    })?;
-    let text = text.trim_start_matches('\u{feff}');
-    toml::from_str(text).map_err(|error| {
+    // A byte order mark can select UTF-16, which Windows programs write.
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed {
+        return Err(Refusal::new(format!("{name} is not valid UTF-8"), "save it as UTF-8 text"));
+    }
+    toml::from_str(&text).map_err(|error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         let line = before.matches('\n').count() + 1;
         let (problem, fix) = explain(error.message());
         Refusal::new(format!("{name}:{line}: {}", quotable(&problem)), quotable(&fix))
     })
-}
-
-/// UTF-8, or the UTF-16 with a byte order mark that Windows programs write.
-fn decode(bytes: &[u8]) -> Option<String> {
-    let unit: fn([u8; 2]) -> u16 = match bytes {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8(bytes.into()).ok(),
-    };
-    let (pairs, []) = bytes.as_chunks() else { return None };
-    char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
 }
 
 fn quotable(text: &str) -> String {

@@ -1,9 +1,8 @@
 //! The questions that planning asks about the host's files, and the resolving of paths.
 
-use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
@@ -11,11 +10,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::wildcard;
+
 /// The kernel gives up after this many too.
 const MOST_LINKS: usize = 40;
-
-/// A launch asks about fewer than this.
-const USUAL_PATHS: usize = 200;
 
 /// The host's files. No method follows a link in the last component.
 pub trait Files {
@@ -84,7 +82,7 @@ pub struct FsCache<'a> {
 
 impl<'a> FsCache<'a> {
     pub fn new(files: &'a dyn Files) -> Self {
-        Self { files, seen: RefCell::new(HashMap::with_capacity(USUAL_PATHS)) }
+        Self { files, seen: RefCell::default() }
     }
 
     /// For when pinfold has itself changed the host.
@@ -151,7 +149,10 @@ impl<'a> FsCache<'a> {
             for directory in &found {
                 let listing = self.list(directory);
                 *budget = budget.checked_sub(listing.len())?;
-                let names = listing.iter().map(|(name, _)| name).filter(|name| fits(part, name));
+                let names = listing
+                    .iter()
+                    .map(|(name, _)| name)
+                    .filter(|name| wildcard::matches(part, name));
                 matches.extend(names.map(|name| directory.join(name)));
             }
             found = matches;
@@ -162,9 +163,8 @@ impl<'a> FsCache<'a> {
 
     /// On failure, also gives the path as far as it was resolved, with the rest appended.
     fn walk(&self, path: &Path, hops: &mut Vec<Hop>) -> Result<PathBuf, (PathBuf, io::Error)> {
-        let mut real = PathBuf::with_capacity(path.as_os_str().len());
-        real.push("/");
-        let mut path = Cow::Borrowed(path);
+        let mut real = PathBuf::from("/");
+        let mut path = path.to_owned();
         'path: loop {
             let mut rest = path.components();
             while let Some(component) = rest.next() {
@@ -195,19 +195,10 @@ impl<'a> FsCache<'a> {
                 let target = target.map_err(|error| (spelling(), error))?;
                 hops.push(Hop { link: real.clone(), spelling: spelling() });
                 real.pop();
-                path = Cow::Owned(target.components().chain(rest).collect());
+                path = target.components().chain(rest).collect();
                 continue 'path;
             }
             return Ok(real);
         }
     }
-}
-
-/// Whether `name` is one of those that `pattern`, a component with a `*`, stands for.
-pub(crate) fn fits(pattern: &OsStr, name: &OsStr) -> bool {
-    pattern.to_str().and_then(|pattern| pattern.split_once('*')).is_some_and(|(before, after)| {
-        name.as_bytes()
-            .strip_prefix(before.as_bytes())
-            .is_some_and(|rest| rest.ends_with(after.as_bytes()))
-    })
 }

@@ -6,6 +6,7 @@ mod caller;
 mod ceiling;
 mod config;
 mod document;
+pub mod dotenv;
 pub mod environment;
 mod fs_cache;
 #[cfg(any(test, fuzzing))]
@@ -25,7 +26,7 @@ pub mod secrets;
 mod streams;
 mod toolchains;
 mod view;
-mod within;
+mod wildcard;
 
 pub use caller::{Account, Caller, Variables};
 pub use ceiling::{AgentRequest, Ceiling, CeilingRequest, POLICY};
@@ -40,4 +41,3 @@ pub use plan::{
 pub use refusal::{Origin, Refusal, is_printable, printable};
 pub use streams::{Stream, Streams, Terminal, WindowSize};
 pub use view::{Mask, Reduction, SUPPLIED, View};
-pub use within::Within;

@@ -5,7 +5,6 @@
 
 use std::borrow::Borrow;
 use std::ffi::{OsStr, OsString};
-use std::fmt::Write;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use serde::de::Error;
@@ -51,7 +50,8 @@ pub fn serialize<S: Serializer>(text: &impl AsRef<OsStr>, to: S) -> Result<S::Ok
     for chunk in bytes.utf8_chunks() {
         escaped.push_str(&chunk.valid().replace('\0', "\u{fffd}"));
         for byte in chunk.invalid() {
-            let _ = write!(escaped, "\0{byte:02x}");
+            escaped.push('\0');
+            escaped.push_str(&hex::encode([*byte]));
         }
     }
     to.serialize_str(&escaped)

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{Caller, Ceiling, FsCache, Within};
+use crate::{Caller, Ceiling, FsCache};
 
 /// Nothing at or in these is a workspace, but for [`SOURCE_TREES`].
 const SYSTEM: &[&str] = &[
@@ -153,33 +153,33 @@ impl ProtectedPaths {
 
     /// Why the real path `directory` cannot be a workspace, if it cannot.
     pub fn objection_to_workspace(&self, directory: &Path) -> Option<String> {
-        let lies_in = |roots: &[&str]| roots.iter().any(|root| directory.is_within(root));
-        let holds = |roots: &[&str]| roots.iter().any(|r| Path::new(r).is_within(directory));
+        let lies_in = |roots: &[&str]| roots.iter().any(|root| directory.starts_with(root));
+        let holds = |roots: &[&str]| roots.iter().any(|r| Path::new(r).starts_with(directory));
         if directory.parent().is_none() {
             return Some("it is the whole file system".into());
         }
         if let Some(objection) = self.holds_home(directory) {
             return Some(objection.into());
         }
-        let ordinary = lies_in(SOURCE_TREES) || self.homes.iter().any(|h| directory.is_within(h));
+        let ordinary = lies_in(SOURCE_TREES) || self.homes.iter().any(|h| directory.starts_with(h));
         if holds(SYSTEM) || holds(SHARED) || holds(SOURCE_TREES) || (lies_in(SYSTEM) && !ordinary) {
             return Some("it is a system directory".into());
         }
         let own = self.own().map(|path| (path, "pinfold's own files"));
         let others = self.trusted.iter().chain(&self.secrets).map(|(path, what)| (path, *what));
         own.chain(others).find_map(|(place, what)| {
-            if place.is_within(directory) {
+            if place.starts_with(directory) {
                 Some(format!("it holds {what}"))
             } else {
-                directory.is_within(place).then(|| format!("it lies among {what}"))
+                directory.starts_with(place).then(|| format!("it lies among {what}"))
             }
         })
     }
 
     /// Why nobody can grant the real path `path`, if they cannot.
     pub fn objection_to_grant(&self, path: &Path) -> Option<&'static str> {
-        let holds_private = ["/run", "/dev/shm"].iter().any(|own| Path::new(own).is_within(path));
-        let lies_in_private = ["/proc", "/dev/pts"].iter().any(|own| path.is_within(own));
+        let holds_private = ["/run", "/dev/shm"].iter().any(|own| Path::new(own).starts_with(path));
+        let lies_in_private = ["/proc", "/dev/pts"].iter().any(|own| path.starts_with(own));
         (self.holds_home(path))
             .or(self.is_own(path).then_some("it is among pinfold's own files"))
             .or((holds_private || lies_in_private).then_some("each session has its own"))
@@ -187,21 +187,21 @@ impl ProtectedPaths {
 
     /// Whether pinfold may show the real path `path` without having been asked to.
     pub(crate) fn may_offer(&self, path: &Path) -> bool {
-        let overlaps = |place: &Path| place.is_within(path) || path.is_within(place);
+        let overlaps = |place: &Path| place.starts_with(path) || path.starts_with(place);
         self.holds_home(path).is_none()
-            && !SHARED.iter().chain(&["/run"]).any(|shared| Path::new(shared).is_within(path))
-            && !["/proc", "/sys", "/dev"].iter().any(|kernel| path.is_within(kernel))
+            && !SHARED.iter().chain(&["/run"]).any(|shared| Path::new(shared).starts_with(path))
+            && !["/proc", "/sys", "/dev"].iter().any(|kernel| path.starts_with(kernel))
             && !self.secrets.iter().any(|(place, _)| overlaps(place))
             && !self.own().any(|place| overlaps(place))
             && !self.never.iter().any(|(place, _)| overlaps(place))
     }
 
     pub(crate) fn is_never(&self, path: &Path) -> bool {
-        self.never.iter().any(|(place, _)| path.is_within(place))
+        self.never.iter().any(|(place, _)| path.starts_with(place))
     }
 
     fn holds_home(&self, path: &Path) -> Option<&'static str> {
-        let home = self.homes.iter().find(|home| home.is_within(path))?;
+        let home = self.homes.iter().find(|home| home.starts_with(path))?;
         Some(if home == path {
             "it is your home directory"
         } else {
@@ -210,6 +210,6 @@ impl ProtectedPaths {
     }
 
     pub(crate) fn is_own(&self, path: &Path) -> bool {
-        self.own().any(|place| path.is_within(place))
+        self.own().any(|place| path.starts_with(place))
     }
 }

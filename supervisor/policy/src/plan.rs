@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::os_text::{self, OsText};
-use crate::{Identity, Kind, Origin, Resolved, Streams, Within};
+use crate::{Identity, Kind, Origin, Resolved, Streams};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
@@ -36,7 +36,7 @@ pub struct Reduced {
 impl Plan {
     /// The entry that decides what the session finds at `path`.
     pub fn entry_for(&self, path: &Path) -> Option<&Entry> {
-        self.view.iter().rfind(|entry| path.is_within(&entry.at))
+        self.view.iter().rfind(|entry| path.starts_with(&entry.at))
     }
 
     /// The entries that hide or guard something in a directory of the host's. The kernel drops

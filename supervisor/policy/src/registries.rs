@@ -77,9 +77,8 @@ pub fn carry(view: &mut View<'_>, session: &mut Variables) -> Vec<Registry> {
     for (file, inside) in files {
         let Some(bytes) = carrier.view.read_for_copy(&file) else { continue };
         carrier.source = caller.show(&file);
-        let text = String::from_utf8_lossy(&bytes);
-        let text = text.trim_start_matches('\u{feff}');
-        let copy = if file.starts_with(&cargo) { carrier.toml(text) } else { carrier.ini(text) };
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        let copy = if file.starts_with(&cargo) { carrier.toml(&text) } else { carrier.ini(&text) };
         if let Some(inside) = inside {
             carrier.view.supply(&home(inside), copy, &ORIGIN);
         }
@@ -147,6 +146,7 @@ impl Carrier<'_, '_> {
         }
         if ["registry", "index", "index-url", "index_url"].iter().any(|end| key.ends_with(end)) {
             for url in value.split_whitespace().map(|url| url.trim_matches(['"', '\''])) {
+                // `url::Url` would drop a port of 443, and the rule would then allow port 80 too.
                 let rule = url.split_once("://").and_then(|(scheme, rest)| {
                     format!("{}://{}", scheme.rsplit('+').next()?, rest.split('/').next()?)
                         .parse()

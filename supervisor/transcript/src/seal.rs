@@ -31,7 +31,7 @@ impl Seal {
     }
 
     pub(crate) fn new(hasher: Context, size: u64, dropped: u64) -> Self {
-        let sha256 = hasher.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+        let sha256 = hex::encode(hasher.finish());
         Self { sha256, size, dropped }
     }
 }

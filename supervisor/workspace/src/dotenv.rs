@@ -2,26 +2,25 @@
 
 use std::path::Path;
 
+use pinfold_policy::dotenv::{NAME, TEMPLATE_ENDINGS};
 use pinfold_policy::{Kind, Origin, View};
 
 use crate::git::index;
 
 const ORIGIN: Origin = Origin::Automatic("an untracked .env file");
 
-/// Endings of files that only show what a real one would hold.
-const TEMPLATES: [&str; 5] = [".example", ".sample", ".template", ".dist", ".defaults"];
-
 pub(crate) fn is_dotenv(name: &[u8]) -> bool {
-    (name == b".env" || name.starts_with(b".env.")) && !name.contains(&b'/')
+    matches!(name.strip_prefix(NAME.as_bytes()), Some([] | [b'.', ..])) && !name.contains(&b'/')
 }
 
 pub(crate) fn hide(root: &Path, git_directory: Option<&Path>, view: &mut View<'_>) -> Vec<String> {
     let listing = view.fs_cache.list(root);
-    let first = listing.partition_point(|(name, _)| name.as_os_str() < ".env");
-    let candidates: Vec<&str> = (listing[first..].iter())
-        .take_while(|(name, _)| name.as_encoded_bytes().starts_with(b".env"))
+    let is_template = |name: &str| TEMPLATE_ENDINGS.iter().any(|ending| name.ends_with(ending));
+    let candidates: Vec<&str> = listing
+        .iter()
+        .filter(|(name, _)| is_dotenv(name.as_encoded_bytes()))
         .filter_map(|(name, _)| name.to_str())
-        .filter(|name| is_dotenv(name.as_bytes()) && !TEMPLATES.iter().any(|t| name.ends_with(t)))
+        .filter(|name| !is_template(name))
         .collect();
     if candidates.is_empty() {
         return Vec::new();

@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::BorrowedFd;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, UNIX_EPOCH};
+
+use pinfold_sys::lock;
 
 const CAPACITY: usize = 512;
 
@@ -33,8 +35,7 @@ impl<T: Clone> Memo<T> {
         #[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
         let key = (stat.st_dev as u64, stat.st_ino as u64);
         let changed = Duration::new(stat.st_ctime.max(0) as u64, stat.st_ctime_nsec as u32);
-        let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((then, value)) = lock().get_or_insert_default().get(&key)
+        if let Some((then, value)) = lock(&self.0).get_or_insert_default().get(&key)
             && *then == changed
         {
             return Ok(value.clone());
@@ -43,7 +44,7 @@ impl<T: Clone> Memo<T> {
         let settled = UNIX_EPOCH.elapsed().is_ok_and(|now| now > changed + tick);
         let value = read()?;
         if settled {
-            let mut known = lock();
+            let mut known = lock(&self.0);
             let known = known.get_or_insert_default();
             if known.len() >= CAPACITY {
                 known.clear();

@@ -2,7 +2,9 @@
 
 use std::io;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
+
+use pinfold_sys::lock;
 
 use super::record::Record;
 use crate::state_file;
@@ -21,7 +23,7 @@ impl Saved {
     /// An absent file has an empty record. Returns a copy of it to work on, too.
     pub(super) fn load(path: &Path) -> io::Result<(Self, Record)> {
         let Some(bytes) = state_file::read(path)? else { return Ok(Default::default()) };
-        let last = LAST.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let last = lock(&LAST).take();
         let saved = match last.filter(|last| last.bytes == bytes) {
             Some(last) => last,
             None => Self { record: state_file::parse(path, &bytes)?, bytes },
@@ -43,6 +45,6 @@ impl Saved {
     }
 
     pub(super) fn keep_for_next_time(self) {
-        *LAST.lock().unwrap_or_else(PoisonError::into_inner) = Some(self);
+        *lock(&LAST) = Some(self);
     }
 }

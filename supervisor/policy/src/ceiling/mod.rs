@@ -15,9 +15,8 @@ use sha2::{Digest, Sha256};
 
 pub use self::demand::{AgentRequest, CeilingRequest};
 use self::schema::{Place, PolicyFile, Rules};
-use crate::fs_cache::fits;
 use crate::profile::ProfileFile;
-use crate::{Account, Caller, FsCache, Limits, Refusal, document};
+use crate::{Account, Caller, FsCache, Limits, Refusal, document, wildcard};
 
 /// The first is a file, and the second a directory of them.
 pub const POLICY: [&str; 2] = ["/etc/pinfold/policy.toml", "/etc/pinfold/policy.d"];
@@ -154,9 +153,7 @@ impl Ceiling {
     pub fn sha256(&self) -> Option<String> {
         let digest =
             self.files.iter().fold(Sha256::new(), |digest, (_, bytes)| digest.chain_update(bytes));
-        self.files
-            .first()
-            .map(|_| digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
+        self.files.first().map(|_| hex::encode(digest.finalize()))
     }
 
     pub fn may_use_the_daemon(&self) -> bool {
@@ -258,7 +255,7 @@ fn real_paths(
         let mut names = near.iter();
         pattern
             .iter()
-            .map(|part| names.next().filter(|name| fits(part, name)).unwrap_or(part))
+            .map(|part| names.next().filter(|name| wildcard::matches(part, name)).unwrap_or(part))
             .collect()
     };
     let patterns = places.iter().map(|place| place.of(account, home));

@@ -48,6 +48,8 @@ impl FromStr for HostRule {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
+        // `url::Url` cannot do this split: it needs a scheme, and it drops a scheme's default port,
+        // which here narrows the rule. The host itself is read by `url::Host`.
         let (scheme, rest) = text.split_once("://").unwrap_or(("", text));
         let (authority, path) = rest.split_once(['/', '?', '#']).unwrap_or((rest, ""));
         let (host, port) = split_port(authority.rsplit('@').next().unwrap_or(authority))?;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{Caller, FsCache, environment};
+use crate::{Caller, FsCache, environment, wildcard};
 
 /// A path as a profile writes it. It may start with `~` or `$VARIABLE`, and hold `*`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -74,7 +74,7 @@ impl VariablePattern {
     }
 
     pub fn matches(&self, name: &str) -> bool {
-        self.0.strip_suffix('*').map_or(self.0 == name, |start| name.starts_with(start))
+        wildcard::matches(&self.0, name)
     }
 }
 

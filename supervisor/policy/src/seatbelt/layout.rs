@@ -4,14 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::{Seatbelt, Zone};
+use crate::dotenv::{NAME as DOTENV, TEMPLATE_ENDINGS};
 use crate::os_text::OsText;
 use crate::profile::{AgentKind, Profile};
 use crate::{Access, Caller, Content, Entry, FsCache, Kind, Origin, Refusal, Role};
-
-const DOTENV: &str = ".env";
-
-/// Endings of files that only show what a real one would hold.
-const TEMPLATES: [&str; 5] = [".example", ".sample", ".template", ".dist", ".defaults"];
 
 /// Claude writes "don't ask again" here. The worker takes the answers out when the session ends.
 const ANSWERS: &str = ".claude/settings.local.json";
@@ -93,7 +89,7 @@ impl Seatbelt {
         let family = Zone { path: stem, is_prefix: true, access: None };
         let listing = fs_cache.list(workspace);
         let present = listing.iter().map(|(name, _)| workspace.join(name));
-        let templates = TEMPLATES.map(|ending| workspace.join(format!("{DOTENV}{ending}")));
+        let templates = TEMPLATE_ENDINGS.map(|ending| workspace.join(format!("{DOTENV}{ending}")));
         for path in present.filter(|path| family.holds(path)).chain(templates) {
             self.set(&path, self.access(&path));
         }

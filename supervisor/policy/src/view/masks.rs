@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Rank, View};
-use crate::{Content, Entry, Kind, Role, Within};
+use crate::{Content, Entry, Kind, Role};
 
 #[derive(Clone, Debug)]
 pub struct Mask {
@@ -45,7 +45,7 @@ impl View<'_> {
     }
 
     fn granted_within(&self, directory: &Path) -> Vec<PathBuf> {
-        let within = self.rules.iter().filter(|(path, _)| path.is_within(directory));
+        let within = self.rules.iter().filter(|(path, _)| path.starts_with(directory));
         within
             .filter(|(_, (rank, entry))| *rank == Rank::Granted && shows_host_files(entry))
             .map(|(path, _)| path.clone())

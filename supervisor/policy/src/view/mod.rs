@@ -18,7 +18,6 @@ pub use self::reduce::Reduction;
 use crate::os_text::OsText;
 use crate::{
     Access, Bind, Caller, Content, Entry, FsCache, Kind, Origin, ProtectedPaths, Resolved, Role,
-    Within,
 };
 
 /// Where a session finds the files that pinfold writes for it.
@@ -82,7 +81,7 @@ impl<'a> View<'a> {
     }
 
     pub fn is_writable(&self, real: &Path) -> bool {
-        self.writable.iter().any(|root| real.is_within(root))
+        self.writable.iter().any(|root| real.starts_with(root))
     }
 
     /// Whether the host's real path `real` is in the view so far.
@@ -101,7 +100,8 @@ impl<'a> View<'a> {
     }
 
     pub fn is_system(&self, real: &Path) -> bool {
-        self.system.iter().any(|root| real.is_within(root)) && !real.is_within(&self.caller.home)
+        self.system.iter().any(|root| real.starts_with(root))
+            && !real.starts_with(&self.caller.home)
     }
 
     /// Shows a directory that the session works in. Even if this session only reads it, another
@@ -255,13 +255,13 @@ impl<'a> View<'a> {
     fn escaping_link<'r>(&self, found: &'r Resolved) -> Option<&'r Path> {
         let escapes = |link: &&Path| {
             let mut roots = self.writable.iter().chain(self.written);
-            roots.any(|root| link.is_within(root) && !found.real.is_within(root))
+            roots.any(|root| link.starts_with(root) && !found.real.starts_with(root))
         };
         found.hops.iter().map(|hop| hop.link.as_path()).find(escapes)
     }
 
     fn show(&mut self, at: &Path, found: &Resolved, origin: &Origin) {
-        let personal = found.real.is_within(&self.caller.home);
+        let personal = found.real.starts_with(&self.caller.home);
         let bind = bind(found, Access::Read, if personal { Role::Personal } else { Role::System });
         self.add_rule(at, Rank::Offered, Content::Host(bind), origin);
     }

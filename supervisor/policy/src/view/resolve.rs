@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::{Rank, View};
-use crate::{Access, Bind, Content, Entry, Kind, Origin, Role, Within};
+use crate::{Access, Bind, Content, Entry, Kind, Origin, Role};
 
 impl View<'_> {
     /// The view, each entry after the one that encloses it.
@@ -14,7 +14,7 @@ impl View<'_> {
 
         let mut entries: Vec<Entry> = Vec::new();
         for add_rule in std::mem::take(&mut self.rules).into_values() {
-            let outer = entries.iter().rfind(|outer| add_rule.1.at.is_within(&outer.at));
+            let outer = entries.iter().rfind(|outer| add_rule.1.at.starts_with(&outer.at));
             // What a person named stays, to be refused. A wish that is dropped must not uncover it.
             let hidden = never.get(&add_rule.1.at).map(|entry| (Rank::Restricted, entry.clone()));
             let is_needed = |(rank, entry): &(Rank, Entry)| {
@@ -73,7 +73,7 @@ impl View<'_> {
             (Content::Hidden(_), None) => false,
             (_, None) => true,
 
-            (Content::Hidden(_), Some(outer)) => entry.at.is_within(&outer.source),
+            (Content::Hidden(_), Some(outer)) => entry.at.starts_with(&outer.source),
             (Content::Host(_), Some(outer)) if restricts => outer.access == Access::Write,
             (Content::Host(bind), Some(outer)) if rank == Rank::Granted => {
                 // Within something writable, a grant to read needs a mount to be read-only.
@@ -98,7 +98,7 @@ impl View<'_> {
 
 /// Pins `path`, and each directory above it, in the writable entry that holds it.
 fn pin(path: &Path, entries: &mut [Entry]) {
-    let Some(outer) = entries.iter_mut().rfind(|outer| path.is_within(&outer.at)) else { return };
+    let Some(outer) = entries.iter_mut().rfind(|outer| path.starts_with(&outer.at)) else { return };
     if let Content::Host(bind) = &mut outer.content
         && bind.access == Access::Write
         && bind.role != Role::Home

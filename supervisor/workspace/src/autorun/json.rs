@@ -1,5 +1,7 @@
 //! Reading and merging files of settings in JSON, which editors allow to have comments.
 
+use std::borrow::Cow;
+
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::{Map, Value};
@@ -24,11 +26,16 @@ const WITH_COMMENTS: ParseOptions = ParseOptions {
     allow_extended_string_escapes: false,
 };
 
-const BYTE_ORDER_MARK: char = '\u{feff}';
+/// Returns the text without its byte order mark, or `None` if it is not UTF-8. UTF-16 is not read:
+/// the programs that use these files would not read it the same way.
+fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    let (text, is_malformed) = encoding_rs::UTF_8.decode_with_bom_removal(bytes);
+    (!is_malformed).then_some(text)
+}
 
 /// An empty file has no settings. `None` if the text is no JSON object.
 pub(super) fn parse(bytes: &[u8], has_comments: bool) -> Option<Object> {
-    let text = str::from_utf8(bytes).ok()?.trim_start_matches(BYTE_ORDER_MARK);
+    let text = &*decode(bytes)?;
     if text.trim_ascii().is_empty() {
         return Some(Object::new());
     }
@@ -67,7 +74,7 @@ impl<'a> Versions<'a> {
 
     /// Makes their changes in our text, whose comments and layout stay.
     pub(super) fn merge(&self, on_conflict: OnConflict) -> Option<Vec<u8>> {
-        let text = self.ours_text.trim_start_matches(BYTE_ORDER_MARK);
+        let text = &*decode(self.ours_text.as_bytes())?;
         let mark = &self.ours_text[..self.ours_text.len() - text.len()];
         let root = CstRootNode::parse(text, &WITH_COMMENTS).ok()?;
         let target = root.object_value_or_create()?;

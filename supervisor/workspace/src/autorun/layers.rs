@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 
 use pinfold_policy::os_text;
 use pinfold_policy::profile::Profile;
-use pinfold_policy::{Access, Entry, FsCache, Kind, Within};
+use pinfold_policy::{Access, Entry, FsCache, Kind};
 use serde::{Deserialize, Serialize};
 
 use super::git_routes::is_only_for_hooks;
@@ -42,7 +42,8 @@ pub enum LayerKind {
 impl Layer {
     /// Whether a session has its own copy of `path`.
     pub fn covers(&self, path: &Path) -> bool {
-        path.is_within(&self.path) && !self.shared_directory().is_some_and(|it| path.is_within(it))
+        path.starts_with(&self.path)
+            && !self.shared_directory().is_some_and(|it| path.starts_with(it))
     }
 
     /// Whether its copy gets a [`LAYER_MARKER`]. A shared directory serves as one.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use pinfold_policy::os_text::{self, OsText};
 use pinfold_policy::profile::Profile;
-use pinfold_policy::{Access, Caller, Entry, Files, FsCache, Identity, Kind, Role, Within};
+use pinfold_policy::{Access, Caller, Entry, Files, FsCache, Identity, Kind, Role};
 use serde::{Deserialize, Serialize};
 
 use crate::git::personal;
@@ -65,7 +65,7 @@ impl Scope {
             let Some(bind) = entry.bind().filter(|bind| bind.layer.is_none()) else { continue };
             let path = bind.source.clone();
             if bind.access == Access::Read {
-                if areas.iter().any(|area| path.is_within(&area.path)) {
+                if areas.iter().any(|area| path.starts_with(&area.path)) {
                     areas.push(Area { path, sealed: Some(bind.identity) });
                 }
             } else if bind.role != Role::Home {
@@ -146,7 +146,7 @@ impl Scope {
     /// Whether `path` is one of those that are listed, or one of git's usual routes.
     pub fn lists(&self, path: &Path) -> bool {
         let is_listed =
-            |within: &Path| self.listed.iter().any(|listed| within.is_within(&listed.0));
+            |within: &Path| self.listed.iter().any(|listed| within.starts_with(&listed.0));
         let mut tails = self.trees.iter().filter_map(|tree| path.strip_prefix(&tree.0).ok());
         let is_gits = |name: &OsStr| {
             ["config", "config.worktree", "commondir", "hooks", "git-rebase-todo"]
@@ -159,7 +159,7 @@ impl Scope {
             .take_while(|name| *name != "refs" && *name != "logs");
         tails.any(is_listed)
             || in_git.any(is_gits)
-            || self.elsewhere.iter().any(|other| path.is_within(&other.0))
+            || self.elsewhere.iter().any(|other| path.starts_with(&other.0))
     }
 
     /// The scope as it is now. A mount falls off when the host replaces what it was put on.
@@ -179,13 +179,13 @@ impl Scope {
         let starts = file.ancestors().skip(1).filter(|start| self.exposes(start));
         starts.chain([self.workspace()]).any(|start| {
             let real = fs_cache.locate(&start.join(named));
-            !self.exposes(&real) && self.unguarded.iter().any(|place| real.is_within(&place.0))
+            !self.exposes(&real) && self.unguarded.iter().any(|place| real.starts_with(&place.0))
         })
     }
 
     /// Whether the session could have written the real path `path`.
     pub fn exposes(&self, path: &Path) -> bool {
-        let area = self.areas.iter().rfind(|area| path.is_within(&area.path));
+        let area = self.areas.iter().rfind(|area| path.starts_with(&area.path));
         area.is_some_and(|area| area.sealed.is_none())
     }
 }

@@ -144,7 +144,7 @@ impl Scan {
                 let id = &mut [0; 32][..self.id_length];
                 index.read_exact(id)?;
                 length = length.checked_sub(id.len() as u32).ok_or_else(invalid)?;
-                let name: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
+                let name = hex::encode(&id);
                 if id.iter().any(|&byte| byte != 0) {
                     self.entries(&mut open(&path.with_file_name(format!("sharedindex.{name}")))?)?;
                 }

@@ -12,7 +12,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use nix::sched::{CloneFlags, setns};
-use pinfold_policy::{Access, Bind, Content, Entry, Kind, Role, Within};
+use pinfold_policy::{Access, Bind, Content, Entry, Kind, Role};
 use pinfold_sys::open_real;
 use rustix::fs::{AtFlags, CWD, OFlags, StatxAttributes, StatxFlags};
 use rustix::mount::{UnmountFlags, unmount};
@@ -189,7 +189,7 @@ impl<'a> View<'a> {
     }
 
     fn around(&self, at: &Path) -> io::Result<&Placed<'a>> {
-        let outer = self.placed.iter().rev().find(|placed| at.is_within(placed.at));
+        let outer = self.placed.iter().rev().find(|placed| at.starts_with(placed.at));
         outer.ok_or(io::ErrorKind::InvalidInput.into())
     }
 

@@ -3,7 +3,7 @@
 //! Most of a view is the same from one session to the next: the system's directories, the links among
 //! them, and the places in memory. None of those holds anything of the user's.
 
-use pinfold_policy::{Access, Content, Entry, Role, Within};
+use pinfold_policy::{Access, Content, Entry, Role};
 use serde::{Deserialize, Serialize};
 
 /// Entries in the order of a view.
@@ -21,7 +21,7 @@ impl Standing {
                 Content::Scratch | Content::Link(_) => true,
                 Content::Text(_) | Content::EditableText(_) | Content::Hidden(_) => false,
             };
-            let stands = is_plain && !closed.iter().any(|outer| entry.at.is_within(outer));
+            let stands = is_plain && !closed.iter().any(|outer| entry.at.starts_with(outer));
             standing.extend(stands.then(|| entry.clone()));
             closed.extend((!stands || entry.content != Content::Scratch).then_some(&entry.at));
         }
@@ -38,7 +38,7 @@ impl Standing {
             view.iter().partition(|entry| self.has(entry));
         let is_all = placed.len() == self.0.len()
             && placed.iter().zip(&self.0).all(|(one, other)| is_same(one, other));
-        let covers = |outer: &&Entry| self.0.iter().any(|entry| entry.at.is_within(&outer.at));
+        let covers = |outer: &&Entry| self.0.iter().any(|entry| entry.at.starts_with(&outer.at));
         (is_all && !rest.iter().any(covers)).then_some(rest)
     }
 

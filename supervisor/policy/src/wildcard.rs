@@ -1,0 +1,35 @@
+//! Matching a name against a pattern with a `*`, for a path's components and for variables alike.
+
+use std::ffi::OsStr;
+
+/// The first `*` in `pattern` stands for any bytes, or for none. All else must be the same.
+pub(crate) fn matches(pattern: impl AsRef<OsStr>, name: impl AsRef<OsStr>) -> bool {
+    let pattern = pattern.as_ref();
+    let name = name.as_ref();
+    let Some((before, after)) = pattern.to_str().and_then(|pattern| pattern.split_once('*')) else {
+        return pattern == name;
+    };
+    let rest = name.as_encoded_bytes().strip_prefix(before.as_bytes());
+    rest.is_some_and(|rest| rest.ends_with(after.as_bytes()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::matches;
+
+    #[test]
+    fn one_star_stands_for_any_part_of_a_name() {
+        for (pattern, name, expected) in [
+            ("LANG", "LANG", true),
+            ("LANG", "LANGUAGE", false),
+            ("LC_*", "LC_", true),
+            ("LC_*", "XLC_ALL", false),
+            ("*.pem", "a.pem", true),
+            ("ab*ba", "aba", false),
+            ("a*b*", "axbx", false),
+            ("a*b*", "axb*", true),
+        ] {
+            assert_eq!(matches(pattern, name), expected, "{pattern} {name}");
+        }
+    }
+}
