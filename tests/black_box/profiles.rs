@@ -33,6 +33,29 @@ fn a_profile_means_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn a_file_that_is_too_large_is_refused_with_its_limit() {
+    world(|world| {
+        let user = world.user();
+        user.ok("mkdir -p ~/.config/pinfold");
+        for (file, options) in [
+            ("p.toml", "--profile p.toml"),
+            (".pinfold.toml", ""),
+            ("~/.config/pinfold/config.toml", ""),
+        ] {
+            for size in ["2M", "1T"] {
+                user.ok(&format!("truncate -s {size} {file}"));
+                user.refused(
+                    &User::line(options, "echo ran"),
+                    &[file, "larger than 1 MiB", "shorten it"],
+                );
+            }
+            user.ok(&format!("truncate -s 0 {file}"));
+            user.works(options, "true");
+        }
+    });
+}
+
+#[test]
 fn a_mistake_is_named_with_its_file_line_and_fix() {
     world(|world| {
         let user = world.user();

@@ -22,6 +22,9 @@ const HEAD_SIZE: usize = 320;
 const SEGMENT_SIZE: u64 = 16 << 20;
 const MOST_SEGMENTS: usize = 16;
 
+/// A file passes [`SEGMENT_SIZE`] by one record at most, so pinfold did not write one of this size.
+const LARGEST_SEGMENT: u64 = 4 * SEGMENT_SIZE;
+
 #[derive(Debug)]
 pub struct Log {
     directory: PathBuf,
@@ -57,7 +60,7 @@ impl Log {
             None => self.new_head(&head_file, &mut repairs)?,
         };
         let mut segment = open(&self.segment(head.segment))?;
-        if segment.metadata()?.len() != head.size {
+        if self.size_of(head.segment, &segment)? != head.size {
             catch_up(&segment, &mut head, &mut repairs)?;
         }
         if head.size >= self.segment_size {
@@ -84,7 +87,7 @@ impl Log {
         let head = turn.as_ref().map(read_head).transpose()?.flatten();
         let open = |first: u64| {
             let file = File::open(self.segment(first))?;
-            file.metadata().map(|status| (file, status.len()))
+            self.size_of(first, &file).map(|size| (file, size))
         };
         let segments = self.segments()?.into_iter().map(open).collect::<io::Result<_>>()?;
         Ok(Snapshot { place: self.directory.to_string_lossy().into(), head, segments })
@@ -92,6 +95,20 @@ impl Log {
 
     fn segment(&self, first: u64) -> PathBuf {
         self.directory.join(format!("{first:012}.jsonl"))
+    }
+
+    /// Returns the size of the segment `first`, which is open as `file`, unless it is too large to read.
+    fn size_of(&self, first: u64, file: &File) -> io::Result<u64> {
+        let size = file.metadata()?.len();
+        if size > LARGEST_SEGMENT {
+            let message = format!(
+                "{} is larger than {} MiB, so it is damaged: move it out of its directory",
+                self.segment(first).display(),
+                LARGEST_SEGMENT >> 20
+            );
+            return Err(io::Error::new(ErrorKind::FileTooLarge, message));
+        }
+        Ok(size)
     }
 
     fn segments(&self) -> io::Result<Vec<u64>> {
@@ -112,8 +129,12 @@ impl Log {
             return write_head(file, &head).map(|()| head);
         };
         (head.first, head.segment, head.seq) = (first, last, last.saturating_sub(1));
-        each_line(File::open(self.segment(last))?, |line| {
-            Record::read(line).into_iter().for_each(|(record, _)| head.advance(&record));
+        let segment = File::open(self.segment(last))?;
+        let size = self.size_of(last, &segment)?;
+        each_line(segment.take(size), |line| {
+            if let Some((record, _)) = Record::read(line) {
+                head.advance(&record);
+            }
         })?;
         repairs.push(repair("head", 0));
         Ok(head)
@@ -215,6 +236,19 @@ mod tests {
     fn verify(log: &Log) -> (u64, Vec<String>) {
         let findings = log.snapshot().unwrap().verify(|_| {}).unwrap();
         (findings.records, findings.faults)
+    }
+
+    #[test]
+    fn a_file_that_is_too_large_is_refused_until_it_is_moved_away() {
+        let (log, file, _directory) = log_of(1);
+        open(&file).unwrap().set_len(LARGEST_SEGMENT + 1).unwrap();
+        assert_eq!(log.snapshot().unwrap_err().kind(), ErrorKind::FileTooLarge);
+        assert_eq!(log.append(event(1)).unwrap_err().kind(), ErrorKind::FileTooLarge);
+
+        fs::remove_file(&file).unwrap();
+        log.append(event(1)).unwrap();
+        let findings = log.snapshot().unwrap().verify(drop).unwrap();
+        assert_eq!(findings.faults, ["record 1 is missing from its place"]);
     }
 
     #[test]

@@ -15,10 +15,22 @@ const LARGEST: u64 = 1 << 30;
 
 /// `None` if there is no such file.
 pub(crate) fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    // Its size is asked for first, since reading up to the limit would itself take a gigabyte.
+    check_size(path, path.symlink_metadata().map_or(0, |status| status.len()))?;
     match pinfold_sys::read_real(path, LARGEST) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         read => read.map(Some).map_err(|error| naming(path, error)),
     }
+}
+
+/// Refuses a file of this crate's state that is too large to hold in memory.
+pub(crate) fn check_size(path: &Path, size: u64) -> io::Result<()> {
+    if size <= LARGEST {
+        return Ok(());
+    }
+    let message =
+        format!("it is larger than {} GiB, so it is damaged: move it away", LARGEST >> 30);
+    Err(naming(path, io::Error::new(ErrorKind::FileTooLarge, message)))
 }
 
 pub(crate) fn parse<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> io::Result<T> {

@@ -10,8 +10,8 @@ use std::time::{Duration, SystemTime};
 
 use rustix::fs::{AtFlags, CWD};
 
-use crate::Blob;
 use crate::node::{Found, naming};
+use crate::{Blob, state_file};
 
 /// Content that nothing refers to any more, such as what the writer replaced, is kept for this long.
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 60 * 60);
@@ -66,12 +66,14 @@ impl Store {
     /// The whole content, after checking that it is what its name says.
     pub fn read(&self, blob: Blob) -> io::Result<Vec<u8>> {
         let mut file = self.open(blob)?;
-        if Blob::of(&file)? != blob {
+        let size = file.metadata()?.len();
+        state_file::check_size(&self.path(blob), size)?;
+        if size != blob.size || Blob::of(&file)? != blob {
             return Err(naming(&self.path(blob), io::Error::other("it is damaged")));
         }
         let mut bytes = Vec::new();
         file.rewind()?;
-        file.read_to_end(&mut bytes)?;
+        file.take(size).read_to_end(&mut bytes)?;
         Ok(bytes)
     }
 

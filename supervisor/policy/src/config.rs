@@ -53,17 +53,20 @@ impl Config {
 
     pub fn load(caller: &Caller, fs_cache: &FsCache<'_>) -> Result<Self, Refusal> {
         let path = caller.config_directory().join("config.toml");
+        let name = caller.show(&path);
         match fs_cache.read(&path) {
-            Ok(bytes) => document::parse(&caller.show(&path), &bytes),
+            Ok(bytes) => document::parse(&name, &bytes),
             Err(error)
                 if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
             {
                 Ok(Self::default())
             }
-            Err(error) => Err(Refusal::new(
-                format!("cannot read {}: {error}", caller.show(&path)),
-                "make it readable, or remove it",
-            )),
+            Err(error) => Err(document::unreadable(&name, error, |error| {
+                Refusal::new(
+                    format!("cannot read {name}: {error}"),
+                    "make it readable, or remove it",
+                )
+            })),
         }
     }
 }

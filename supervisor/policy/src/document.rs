@@ -1,8 +1,14 @@
 //! Strict reading of TOML, with errors that name the file, the line and the nearest key.
 
+use std::io::{self, ErrorKind};
+
 use serde::de::DeserializeOwned;
 
 use crate::{Refusal, printable};
+
+/// The most bytes in a profile, a policy or a configuration. Parsing one takes many times its size
+/// in memory.
+pub const LARGEST_DOCUMENT: usize = 1 << 20;
 
 /// In characters. A message repeats what the file says, and that can be megabytes.
 const LONGEST_MESSAGE: usize = 500;
@@ -12,6 +18,9 @@ const LONGEST_WORD: usize = 64;
 
 /// Reads `bytes`, which came from the file that people know as `name`.
 pub(crate) fn parse<T: DeserializeOwned>(name: &str, bytes: &[u8]) -> Result<T, Refusal> {
+    if bytes.len() > LARGEST_DOCUMENT {
+        return Err(too_large(name));
+    }
     // A byte order mark can select UTF-16, which Windows programs write.
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if is_malformed {
@@ -23,6 +32,22 @@ pub(crate) fn parse<T: DeserializeOwned>(name: &str, bytes: &[u8]) -> Result<T, 
         let (problem, fix) = explain(error.message());
         Refusal::new(format!("{name}:{line}: {}", quotable(&problem)), quotable(&fix))
     })
+}
+
+/// Explains a failure to read the document `name`. `otherwise` explains any cause but its size.
+pub(crate) fn unreadable(
+    name: &str,
+    error: io::Error,
+    otherwise: impl FnOnce(io::Error) -> Refusal,
+) -> Refusal {
+    if error.kind() == ErrorKind::FileTooLarge { too_large(name) } else { otherwise(error) }
+}
+
+fn too_large(name: &str) -> Refusal {
+    Refusal::new(
+        format!("{name} is larger than {} MiB", LARGEST_DOCUMENT >> 20),
+        "check that it is the right file, and shorten it",
+    )
 }
 
 fn quotable(text: &str) -> String {
@@ -69,6 +94,21 @@ mod tests {
         let Refusal { cause, fix } = refusal(r#""file` `\u001b[2J`, expected `run this" = 1"#);
         assert!(cause.contains("\\u{1b}[2J"), "{cause}");
         assert!(!fix.contains("[2J") && !fix.contains("run this"), "{fix}");
+    }
+
+    #[test]
+    fn a_document_is_read_up_to_the_limit_and_no_further() {
+        let largest = "#".repeat(LARGEST_DOCUMENT);
+        assert!(parse::<ProfileFile>("p.toml", largest.as_bytes()).is_ok());
+        assert_eq!(refusal(&(largest + "#")).cause, "p.toml is larger than 1 MiB");
+    }
+
+    #[test]
+    fn malformed_text_is_refused_in_each_encoding() {
+        for bytes in [&b"#\xff"[..], b"\xff\xfe#\0\n", b"\xfe\xff\0#\xd8\0"] {
+            let refusal = parse::<ProfileFile>("p.toml", bytes).unwrap_err();
+            assert_eq!(refusal.cause, "p.toml is not valid UTF-8");
+        }
     }
 
     #[test]

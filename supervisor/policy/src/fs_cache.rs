@@ -20,7 +20,7 @@ pub trait Files {
     fn status(&self, path: &Path) -> io::Result<Status>;
     fn link_target(&self, path: &Path) -> io::Result<PathBuf>;
     fn list(&self, real: &Path) -> io::Result<Listing>;
-    /// A regular file of moderate size.
+    /// Reads a regular file. One that is too large to be configuration is a `FileTooLarge` error.
     fn read(&self, real: &Path) -> io::Result<Vec<u8>>;
 }
 

@@ -61,10 +61,13 @@ impl Ceiling {
     pub fn read(fs_cache: &FsCache<'_>) -> Result<Vec<(String, Vec<u8>)>, Refusal> {
         let [main, directory] = POLICY.map(PathBuf::from);
         let unreadable = |path: &Path, error: std::io::Error| {
-            Refusal::new(
-                format!("cannot read {}: {error}", path.display()),
-                "ask your administrator to make it readable by every user",
-            )
+            let name = path.display().to_string();
+            document::unreadable(&name, error, |error| {
+                Refusal::new(
+                    format!("cannot read {name}: {error}"),
+                    "ask your administrator to make it readable by every user",
+                )
+            })
         };
         let mut paths = vec![main];
         match fs_cache.try_list(&directory) {

@@ -220,10 +220,12 @@ impl<'a> Catalog<'a> {
     fn read(&self, path: PathBuf) -> Result<Layer, Refusal> {
         let name = self.caller.show(&path);
         let bytes = self.fs_cache.read(&path).map_err(|error| {
-            Refusal::new(
-                format!("cannot read the profile {name}: {error}"),
-                "check its path, or choose one from `pinfold profile list`",
-            )
+            document::unreadable(&name, error, |error| {
+                Refusal::new(
+                    format!("cannot read the profile {name}: {error}"),
+                    "check its path, or choose one from `pinfold profile list`",
+                )
+            })
         })?;
         let file = Arc::new(document::parse(&name, &bytes)?);
         Ok(Layer { origin: Origin::File(name), path: Some(path), file })

@@ -37,7 +37,9 @@ impl Project {
         if status.kind != Kind::File {
             return Err(refuse(&"it is not a plain file"));
         }
-        let bytes = fs_cache.read(&path).map_err(|error| refuse(&error))?;
+        let bytes = fs_cache
+            .read(&path)
+            .map_err(|error| document::unreadable(&name, error, |error| refuse(&error)))?;
         let mut file: ProfileFile = document::parse(&name, &bytes)?;
         if file
             .extends
