@@ -217,7 +217,7 @@ fn the_state_may_be_removed_under_a_running_worker() {
     world(|world| {
         let user = world.user().with("XDG_STATE_HOME", format!("/tmp/{}", "long/".repeat(30)));
         let id = user.detach("", "cat");
-        // Moved first, since a patrol could write there while `rm` is at work.
+        // It is moved first, since the guard could write there while `rm` is at work.
         user.ok(&format!("mv $XDG_STATE_HOME /tmp/gone; rm -r /tmp/gone; pinfold stop {id}"));
         // Another worker reaches it through a socket whose path is too long to be named.
         let id = user.detach("", "cat");

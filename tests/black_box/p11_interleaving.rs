@@ -157,8 +157,8 @@ fn interleave(world: &TestHost, names_authors: bool) {
             .iter()
             .any(|step| matches!(step, Step::SessionRuns(run) if run.contains("checkout")));
         for line in &play.owners_lines {
-            let is_held = !names_authors && held.contains(&format!("+{line}"))
-                || held.contains(&format!("{line} = !id")) && !names_authors;
+            let is_held = !names_authors
+                && (held.contains(&format!("+{line}")) || held.contains(&format!("{line} = !id")));
             assert!(
                 on_host.contains(line) || is_held || was_checked_out,
                 "{line} is lost\n{steps:?}\n{on_host}\n{held}"

@@ -20,7 +20,7 @@ pub struct Record {
     pub event: Event,
     /// The hash of the record before.
     pub prev: String,
-    /// Of its line as written, up to this field.
+    /// This is the hash of its line as written, up to this field.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub hash: String,
 }
@@ -28,7 +28,9 @@ pub struct Record {
 impl Record {
     /// Returns the record that follows `head`, and its line.
     pub(crate) fn after(head: &Head, uid: u32, event: Event) -> (Self, String) {
-        let (seq, prev, hash) = (head.seq.saturating_add(1), head.hash.clone(), String::new());
+        let seq = head.seq.saturating_add(1);
+        let prev = head.hash.clone();
+        let hash = String::new();
         let mut record = Self { version: VERSION, seq, time: crate::now(), uid, event, prev, hash };
         let mut line = serde_json::to_string(&record).unwrap_or_default();
         line.pop();
@@ -63,7 +65,8 @@ pub(crate) struct Head {
 
 impl Default for Head {
     fn default() -> Self {
-        let (hash, event) = ("0".repeat(64), String::new());
+        let hash = "0".repeat(64);
+        let event = String::new();
         Self { version: VERSION, first: 1, seq: 0, hash, event, segment: 1, size: 0 }
     }
 }

@@ -14,7 +14,9 @@ pub(crate) fn send(record: &Record, line: &str) {
     }
     let Some(journal) = journal() else { return };
     let text = |name: &str| record.event.get(name).and_then(|value| value.as_str());
-    let (uid, kind, session) = (record.uid, text("kind"), text("session"));
+    let uid = record.uid;
+    let kind = text("kind");
+    let session = text("session");
     let subject = ["host", "path", "program", "state"].into_iter().find_map(text);
     let message: Vec<&str> = [kind, session, subject].into_iter().flatten().collect();
     tracing::dispatcher::with_default(journal, || {

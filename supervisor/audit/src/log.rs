@@ -35,10 +35,10 @@ pub struct Log {
 /// A log as it was at one moment.
 #[derive(Debug)]
 pub struct Snapshot {
-    /// Where it is kept.
+    /// The directory in which the log is kept.
     pub place: String,
     pub(crate) head: Option<Head>,
-    /// Oldest first, each with the size that it had.
+    /// The files, oldest first, each with the size that it had.
     pub(crate) segments: Vec<(File, u64)>,
 }
 
@@ -69,6 +69,7 @@ impl Log {
         let is_new = digest(&event) != head.event;
         let written = repairs.into_iter().chain(is_new.then_some(event)).try_for_each(|event| {
             let (record, line) = Record::after(&head, self.uid, event);
+            // If a part of a record cannot be cut off here, the next writer does that.
             (segment.write_all_at(line.as_bytes(), head.size))
                 .inspect_err(|_| drop(segment.set_len(head.size)))?;
             head.size += line.len() as u64;
@@ -82,9 +83,11 @@ impl Log {
     }
 
     pub fn snapshot(&self) -> io::Result<Snapshot> {
-        let turn = absent_is_none(File::open(self.directory.join(HEAD)))?;
-        turn.iter().try_for_each(File::lock_shared)?;
-        let head = turn.as_ref().map(read_head).transpose()?.flatten();
+        let head_file = absent_is_none(File::open(self.directory.join(HEAD)))?;
+        if let Some(head_file) = &head_file {
+            head_file.lock_shared()?;
+        }
+        let head = head_file.as_ref().map(read_head).transpose()?.flatten();
         let open = |first: u64| {
             let file = File::open(self.segment(first))?;
             self.size_of(first, &file).map(|size| (file, size))
@@ -122,13 +125,16 @@ impl Log {
         Ok(firsts)
     }
 
-    /// For a new log, or for one whose head is gone, which is then put on record.
+    /// Makes the head of a new log, or of one whose head is gone. Such a loss is put on record.
     fn new_head(&self, file: &File, repairs: &mut Vec<Event>) -> io::Result<Head> {
-        let (mut head, segments) = (Head::default(), self.segments()?);
+        let mut head = Head::default();
+        let segments = self.segments()?;
         let Some((&first, &last)) = segments.first().zip(segments.last()) else {
             return write_head(file, &head).map(|()| head);
         };
-        (head.first, head.segment, head.seq) = (first, last, last.saturating_sub(1));
+        head.first = first;
+        head.segment = last;
+        head.seq = last.saturating_sub(1);
         let segment = File::open(self.segment(last))?;
         let size = self.size_of(last, &segment)?;
         each_line(segment.take(size), |line| {
@@ -143,7 +149,8 @@ impl Log {
     fn rotate(&self, head_file: &File, head: &mut Head) -> io::Result<File> {
         let segments = self.segments()?;
         let (old, kept) = segments.split_at(segments.len().saturating_sub(MOST_SEGMENTS - 1));
-        (head.segment, head.size) = (head.seq.saturating_add(1), 0);
+        head.segment = head.seq.saturating_add(1);
+        head.size = 0;
         if !old.is_empty() {
             head.first = kept.first().copied().unwrap_or(head.segment);
         }
@@ -159,9 +166,14 @@ impl Log {
 /// Counts what a writer that died had finished, and cuts off what it had not. The head never moves
 /// back, so records that were removed stay missing.
 fn catch_up(segment: &File, head: &mut Head, repairs: &mut Vec<Event>) -> io::Result<()> {
-    let (mut whole, mut torn) = (0, 0);
+    let mut whole = 0;
+    let mut torn = 0;
     each_line(segment, |line| {
-        *(if line.ends_with(b"\n") { &mut whole } else { &mut torn }) += line.len() as u64;
+        if line.ends_with(b"\n") {
+            whole += line.len() as u64;
+        } else {
+            torn += line.len() as u64;
+        }
         if let Some((record, true)) = Record::read(line)
             && record.prev == head.hash
         {
@@ -183,7 +195,8 @@ fn repair(what: &str, bytes: u64) -> Event {
 
 /// Each line comes with its newline, if it has one.
 pub(crate) fn each_line(from: impl Read, mut visit: impl FnMut(&[u8])) -> io::Result<()> {
-    let (mut from, mut line) = (BufReader::new(from), Vec::new());
+    let mut from = BufReader::new(from);
+    let mut line = Vec::new();
     while from.read_until(b'\n', &mut line)? > 0 {
         visit(&line);
         line.clear();
@@ -228,7 +241,9 @@ mod tests {
     fn log_of(count: usize) -> (Log, PathBuf, tempfile::TempDir) {
         let directory = tempfile::tempdir().unwrap();
         let log = Log::new(directory.path().into(), 1000);
-        (0..count).for_each(|number| log.append(event(number)).unwrap());
+        for number in 0..count {
+            log.append(event(number)).unwrap();
+        }
         let file = log.segment(1);
         (log, file, directory)
     }
@@ -290,7 +305,8 @@ mod tests {
     fn a_writer_may_die_at_any_byte() {
         let (log, file, directory) = log_of(1);
         let head = directory.path().join(HEAD);
-        let (head_before, before) = (fs::read(&head).unwrap(), fs::read(&file).unwrap().len());
+        let head_before = fs::read(&head).unwrap();
+        let before = fs::read(&file).unwrap().len();
         log.append(event(1)).unwrap();
         let after = fs::read(&file).unwrap();
         for length in before..=after.len() {
@@ -310,7 +326,9 @@ mod tests {
         log.segment_size = 500;
         log.append(event(100)).unwrap();
         let kept_open = log.snapshot().unwrap();
-        (1..100).for_each(|number| log.append(event(number)).unwrap());
+        for number in 1..100 {
+            log.append(event(number)).unwrap();
+        }
         assert_eq!(kept_open.segments[0].0.metadata().unwrap().len(), 0);
         let segments = log.segments().unwrap();
         assert_eq!(segments.len(), MOST_SEGMENTS);

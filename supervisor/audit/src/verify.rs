@@ -75,7 +75,8 @@ impl Walk {
             self.fault(format!("the head was gone before record {seq}, so records may be too"));
         }
         if seq > self.newest {
-            (self.newest, self.next) = (seq, Some(seq.saturating_add(1)));
+            self.newest = seq;
+            self.next = Some(seq.saturating_add(1));
             self.prev = Some(record.hash.clone());
         }
     }
@@ -88,14 +89,17 @@ impl Walk {
 
     /// Nothing that a changed record says can be relied on, not even its number.
     fn skip(&mut self, seq: u64) {
-        (self.newest, self.next, self.prev) = (seq, Some(seq.saturating_add(1)), None);
+        self.newest = seq;
+        self.next = Some(seq.saturating_add(1));
+        self.prev = None;
     }
 
     fn missing(&mut self, first: u64, last: u64) {
-        self.fault(match first == last {
-            true => format!("record {first} is missing from its place"),
-            false => format!("records {first} to {last} are missing from their place"),
-        });
+        if first == last {
+            self.fault(format!("record {first} is missing from its place"));
+        } else {
+            self.fault(format!("records {first} to {last} are missing from their place"));
+        }
     }
 
     fn fault(&mut self, fault: String) {

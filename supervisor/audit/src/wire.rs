@@ -18,7 +18,7 @@ use crate::{Event, Log, Snapshot};
 pub const LARGEST_REQUEST: u64 = 256 << 10;
 
 /// A daemon that takes longer is taken to be away.
-const PATIENCE: Duration = Duration::from_secs(5);
+const DAEMON_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -43,7 +43,8 @@ enum Answer {
 
 /// The daemon's side. `logs` has a directory for each user. `charge` hears the size of each request.
 pub fn serve(worker: &UnixStream, logs: &Path, mut charge: impl FnMut(usize)) -> io::Result<()> {
-    let (uid, mut lines) = (peer::ids(worker)?.0, BufReader::new(worker));
+    let uid = peer::ids(worker)?.0;
+    let mut lines = BufReader::new(worker);
     let log = |uid: u32| Log::new(logs.join(uid.to_string()), uid);
     loop {
         let mut line = Vec::new();
@@ -73,8 +74,8 @@ impl Keeper {
         if peer::ids(&daemon)?.0 != 0 {
             return Err(io::Error::other("it is not root who listens"));
         }
-        daemon.set_read_timeout(Some(PATIENCE))?;
-        daemon.set_write_timeout(Some(PATIENCE))?;
+        daemon.set_read_timeout(Some(DAEMON_TIMEOUT))?;
+        daemon.set_write_timeout(Some(DAEMON_TIMEOUT))?;
         Ok(Self(daemon))
     }
 

@@ -10,7 +10,7 @@ use crate::{Refusal, printable};
 /// in memory.
 pub const LARGEST_DOCUMENT: usize = 1 << 20;
 
-/// In characters. A message repeats what the file says, and that can be megabytes.
+/// A message repeats what the file says, which can be very long, so it is cut at this many characters.
 const LONGEST_MESSAGE: usize = 500;
 
 /// No known word is longer, and comparing two takes the product of their lengths in memory.
@@ -64,7 +64,7 @@ fn explain(message: &str) -> (String, String) {
         Some(("unknown variant", rest)) => ("value", rest),
         _ => return (message.trim().into(), "correct that line".into()),
     };
-    // From the end, since the unknown word may hold anything.
+    // The split is made from the end, since the unknown word may hold anything.
     let split = rest.rsplit_once("`, expected ").or(rest.rsplit_once('`'));
     let (unknown, expected) = split.unwrap_or((rest, ""));
     let known: Vec<&str> = expected.split('`').skip(1).step_by(2).collect();

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::wildcard;
 
-/// The kernel gives up after this many too.
+/// The kernel also gives up after following this many links.
 const MOST_LINKS: usize = 40;
 
 /// The host's files. No method follows a link in the last component.
@@ -74,7 +74,7 @@ pub struct Hop {
     pub spelling: PathBuf,
 }
 
-/// One launch's look at the host. It asks about each path once.
+/// The host's files as one launch sees them. It asks for each path's status only once.
 pub struct FsCache<'a> {
     files: &'a dyn Files,
     seen: RefCell<HashMap<OsString, Result<Status, io::ErrorKind>>>,
@@ -85,7 +85,7 @@ impl<'a> FsCache<'a> {
         Self { files, seen: RefCell::default() }
     }
 
-    /// For when pinfold has itself changed the host.
+    /// Forgets every answer. Call it when pinfold has itself changed the host.
     pub fn invalidate(&self) {
         self.seen.borrow_mut().clear();
     }
@@ -100,7 +100,7 @@ impl<'a> FsCache<'a> {
         Ok(status?)
     }
 
-    /// `realpath` of an absolute path.
+    /// Follows an absolute path to its end, as `realpath` does.
     pub fn resolve(&self, path: &Path) -> io::Result<Resolved> {
         let mut hops = Vec::new();
         let real = self.walk(path, &mut hops).map_err(|(_, error)| error)?;
@@ -134,7 +134,7 @@ impl<'a> FsCache<'a> {
         self.expand_within(pattern, &mut { usize::MAX }).unwrap_or_default()
     }
 
-    /// `None` if it would look at more names than are left in `budget`.
+    /// Like [`Self::expand`], but returns `None` if it would look at more names than are left in `budget`.
     pub(crate) fn expand_within(&self, pattern: &Path, budget: &mut usize) -> Option<Vec<PathBuf>> {
         if !pattern.as_os_str().as_bytes().contains(&b'*') || self.status(pattern).is_ok() {
             return Some(vec![pattern.into()]);
@@ -142,7 +142,9 @@ impl<'a> FsCache<'a> {
         let mut found = vec![PathBuf::new()];
         for part in pattern {
             if !part.as_bytes().contains(&b'*') {
-                found.iter_mut().for_each(|path| path.push(part));
+                for path in &mut found {
+                    path.push(part);
+                }
                 continue;
             }
             let mut matches = Vec::new();

@@ -63,15 +63,15 @@ fn check_host(input: &[u8]) {
 }
 
 fn check_destination(destination: &Destination) {
-    let spelt = destination.to_string();
-    assert_eq!(Destination::parse(&spelt, 1).as_ref(), Ok(destination));
+    let shown = destination.to_string();
+    assert_eq!(Destination::parse(&shown, 1).as_ref(), Ok(destination));
     let allows = |rule: &str| {
         let origin = Origin::Option("--allow-host");
         let rules = vec![(rule.parse().expect("a rule"), origin.clone())];
         Network { mode: Mode::Allowlist, mode_origin: origin, rules }.decide(destination).is_some()
     };
-    assert_eq!(allows("*.example.org:443"), spelt.ends_with(".example.org:443"));
-    assert_eq!(allows("example.com:443"), spelt == "example.com:443");
+    assert_eq!(allows("*.example.org:443"), shown.ends_with(".example.org:443"));
+    assert_eq!(allows("example.com:443"), shown == "example.com:443");
 }
 
 fn assert_printable(text: &str) {

@@ -11,19 +11,19 @@ pub mod environment;
 mod fs_cache;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-mod lesson;
 mod limits;
 pub mod network;
 pub mod os_text;
-mod places;
 mod plan;
 pub mod profile;
 pub mod program;
+mod protected_paths;
 mod refusal;
 pub mod registries;
 pub mod seatbelt;
 pub mod secrets;
 mod streams;
+mod suggestions;
 mod toolchains;
 mod view;
 mod wildcard;
@@ -33,12 +33,12 @@ pub use ceiling::{AgentRequest, Ceiling, CeilingRequest, POLICY};
 pub use config::{Config, Retention};
 pub use document::LARGEST_DOCUMENT;
 pub use fs_cache::{Files, FsCache, Identity, Kind, Listing, Resolved, Status};
-pub use lesson::{GrantSuggester, Suggestions};
 pub use limits::{Cpus, Limits, Size, Span};
-pub use places::ProtectedPaths;
 pub use plan::{
     Access, Bind, Command, Content, Enforced, Entry, Listener, Plan, Reduced, ResourceLimit, Role,
 };
+pub use protected_paths::ProtectedPaths;
 pub use refusal::{Origin, Refusal, is_printable, printable};
 pub use streams::{Stream, Streams, Terminal, WindowSize};
+pub use suggestions::{GrantSuggester, Suggestions};
 pub use view::{Mask, Reduction, SUPPLIED, View};

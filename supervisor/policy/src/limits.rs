@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::profile::Profile;
 use crate::{Origin, Refusal};
 
-/// Under less, the kernel kills the session's init before it can say what happened.
+/// With less memory than this, the kernel kills the session's init before it can say what happened.
 const LEAST_MEMORY: Size = Size(4 << 20);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,7 +23,7 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// Those that were `typed`, else the profile's.
+    /// Returns the limits that were `typed`, and the profile's where none was.
     pub fn choose(typed: Self, profile: &Profile) -> Result<Self, Refusal> {
         let chosen = typed.or(Self::of(profile));
         if chosen.timeout.is_some_and(|timeout| timeout.0.is_zero()) {
@@ -47,7 +47,7 @@ impl Limits {
             .fold(Self::default(), |earlier, (later, _)| later.or(earlier))
     }
 
-    /// Those that loosen none of `other`.
+    /// Returns the limits that loosen none of `other`.
     pub(crate) fn no_more_than(self, other: Self) -> Self {
         fn within<T: Ord>(own: Option<T>, other: Option<T>) -> Option<T> {
             own.filter(|own| other.is_none_or(|other| *own <= other))
@@ -69,7 +69,7 @@ impl Limits {
         }
     }
 
-    /// Those that need the kernel's help, in words.
+    /// Names the limits that need the kernel's help.
     pub fn of_the_kernel(&self) -> Vec<String> {
         let memory = self.memory.map(|size| format!("the memory limit of {size}"));
         let pids = self.pids.map(|count| format!("the limit of {count} processes"));
@@ -77,13 +77,13 @@ impl Limits {
         [memory, pids, cpus].into_iter().flatten().collect()
     }
 
-    /// The last file of `profile` that sets one of those.
+    /// The last file of `profile` that sets a limit which needs the kernel's help.
     pub fn origin(profile: &Profile) -> Option<&Origin> {
         profile.last(|file| file.limits.of_the_kernel().pop()).map(|(_, origin)| origin)
     }
 }
 
-/// An amount of memory or disk. Every unit is a power of 1024, however it is spelt.
+/// An amount of memory or disk. Every unit is a power of 1024, however it is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Size(pub u64);
 
@@ -141,7 +141,8 @@ impl FromStr for Span {
 impl Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const DAY: u64 = 24 * 60 * 60;
-        let (days, seconds) = (self.0.as_secs() / DAY, self.0.as_secs() % DAY);
+        let days = self.0.as_secs() / DAY;
+        let seconds = self.0.as_secs() % DAY;
         let rest = humantime::format_duration(Duration::new(seconds, self.0.subsec_nanos()));
         match (days, rest.get_ref().is_zero()) {
             (0, _) => write!(f, "{rest}"),
@@ -178,7 +179,9 @@ impl Display for Cpus {
 }
 
 /// Reads a value that may be written as a string or as a number.
-fn spelt<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(from: D) -> Result<T, D::Error> {
+fn string_or_number<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(
+    from: D,
+) -> Result<T, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "expected a number, or a string such as \"8G\" or \"30m\"")]
     enum Written {
@@ -204,7 +207,7 @@ macro_rules! written_as_text {
 
         impl<'de> Deserialize<'de> for $name {
             fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-                spelt(from)
+                string_or_number(from)
             }
         }
     )*};
@@ -217,7 +220,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn sizes_are_read_however_they_are_spelt() {
+    fn sizes_are_read_however_they_are_written() {
         for text in ["8G", "8g", "8GB", "8 GiB", " 8 gb ", "8Gi", "8192M", "8589934592"] {
             assert_eq!(text.parse(), Ok(Size(8 << 30)), "{text}");
         }
@@ -232,7 +235,7 @@ mod tests {
     }
 
     #[test]
-    fn times_are_read_however_they_are_spelt() {
+    fn times_are_read_however_they_are_written() {
         for text in ["5400", "90m", "90M", "1.5h", "1h30m", " 1 hour 30 min "] {
             assert_eq!(text.parse::<Span>().unwrap().to_string(), "1h 30m", "{text}");
         }

@@ -12,7 +12,8 @@ const SHIM: &str = "pinfold/shim/claude";
 ///
 /// Returns `None` if it is not installed at all.
 pub fn find(typed: &Path, agent: &Agent, view: &View<'_>) -> Result<Option<Resolved>, Refusal> {
-    let (caller, fs_cache) = (view.caller, view.fs_cache);
+    let caller = view.caller;
+    let fs_cache = view.fs_cache;
     let allowed: Vec<PathBuf> = (agent.directories.iter())
         .flat_map(|pattern| pattern.paths(caller, Path::new("/"), fs_cache).into_iter().rev())
         .filter_map(|directory| Some(fs_cache.resolve(&directory).ok()?.real))

@@ -48,19 +48,20 @@ impl Display for Origin {
     }
 }
 
-/// It is not, if it could move a terminal's cursor or reorder its text.
+/// A character is not printable if it could move a terminal's cursor or reorder its text.
 pub fn is_printable(character: char) -> bool {
     !character.is_control()
         && !matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Spells out every character that is not printable.
+/// Escapes every character that is not printable.
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
-        match is_printable(character) {
-            true => shown.push(character),
-            false => shown.extend(character.escape_default()),
+        if is_printable(character) {
+            shown.push(character);
+        } else {
+            shown.extend(character.escape_default());
         }
     }
     shown
@@ -69,7 +70,7 @@ pub fn printable(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn only_dangerous_characters_are_spelt_out() {
+    fn only_dangerous_characters_are_escaped() {
         assert_eq!(super::printable("é\x1b[2J\n\u{202e}"), "é\\u{1b}[2J\\n\\u{202e}");
     }
 }

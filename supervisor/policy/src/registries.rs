@@ -1,4 +1,4 @@
-//! The caller's npm, pip and cargo configuration, carried in without its tokens.
+//! The caller's npm, pip and cargo configuration, copied into a session without its tokens.
 
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,7 @@ use crate::{Origin, Variables, View};
 const ORIGIN: Origin = Origin::Automatic("your package configuration, without its tokens");
 
 /// Settings that hold a login, or that name a place the session does not have.
-const LEFT_BEHIND: [&str; 13] = [
+const NOT_COPIED: [&str; 13] = [
     "env",
     "cache",
     "cache-dir",
@@ -27,7 +27,7 @@ const LEFT_BEHIND: [&str; 13] = [
     "store-dir",
 ];
 
-/// Takes the place of a URL that has a token in its path or query.
+/// This takes the place of a URL that has a token in its path or query.
 const WITHHELD: &str = "https://url-withheld-by-pinfold.invalid/";
 
 /// Settings that name a company's certificate authorities.
@@ -49,7 +49,7 @@ pub struct Registry {
     pub named_in: String,
 }
 
-struct Carrier<'a, 'v> {
+struct Copier<'a, 'v> {
     view: &'a mut View<'v>,
     source: String,
     found: Vec<Registry>,
@@ -73,32 +73,33 @@ pub fn carry(view: &mut View<'_>, session: &mut Variables) -> Vec<Registry> {
         ("/etc/pip.conf".into(), None),
     ];
 
-    let mut carrier = Carrier { view, source: String::new(), found: Vec::new() };
+    let mut copier = Copier { view, source: String::new(), found: Vec::new() };
     for (file, inside) in files {
-        let Some(bytes) = carrier.view.read_for_copy(&file) else { continue };
-        carrier.source = caller.show(&file);
+        let Some(bytes) = copier.view.read_for_copy(&file) else { continue };
+        copier.source = caller.show(&file);
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        let copy = if file.starts_with(&cargo) { carrier.toml(&text) } else { carrier.ini(&text) };
+        let copy = if file.starts_with(&cargo) { copier.toml(&text) } else { copier.ini(&text) };
         if let Some(inside) = inside {
-            carrier.view.supply(&home(inside), copy, &ORIGIN);
+            copier.view.supply(&home(inside), copy, &ORIGIN);
         }
     }
     for (name, value) in &caller.variables {
         let (Some(text), Some(value)) = (name.to_str(), value.to_str()) else { continue };
         let is_cargo_index = text.starts_with("CARGO_REGISTRIES_") && text.ends_with("_INDEX");
         if is_cargo_index || VARIABLES.iter().any(|known| known.eq_ignore_ascii_case(text)) {
-            carrier.source = text.into();
-            let value = carrier.value("index", value);
+            copier.source = text.into();
+            let value = copier.value("index", value);
             session.entry(name.clone()).or_insert(value.into());
         }
     }
-    carrier.found
+    copier.found
 }
 
-impl Carrier<'_, '_> {
-    /// Comments go too: an old token is often kept in one.
+impl Copier<'_, '_> {
+    /// Copies the settings that hold no secret. Comments are left out too: an old token is often kept in one.
     fn ini(&mut self, text: &str) -> String {
-        let (mut copy, mut key) = (String::new(), String::new());
+        let mut copy = String::new();
+        let mut key = String::new();
         for line in text.lines().filter(|line| !line.trim_start().starts_with(['#', ';'])) {
             // In pip's files, an indented line goes on with the value above it.
             let is_key = |name: &str| !name.contains("://") && !name.trim().is_empty();
@@ -111,7 +112,7 @@ impl Carrier<'_, '_> {
             }
             if line.starts_with('[') {
                 copy.extend([line, "\n"]);
-            } else if travels(&key) && (setting.is_some() || line.starts_with([' ', '\t'])) {
+            } else if is_copied(&key) && (setting.is_some() || line.starts_with([' ', '\t'])) {
                 let value = setting.map_or(line, |(_, value)| value);
                 copy.extend([&line[..line.len() - value.len()], &self.value(&key, value), "\n"]);
             }
@@ -128,11 +129,17 @@ impl Carrier<'_, '_> {
     fn clean(&mut self, key: &str, value: &mut Value) {
         match value {
             Value::String(text) => *text = self.value(key, text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.clean(key, item)),
+            Value::Array(items) => {
+                for item in items {
+                    self.clean(key, item);
+                }
+            }
             Value::Table(table) => {
                 // The keys of these are names that the user chose, such as `private`.
-                table.retain(|name, _| matches!(key, "registries" | "source") || travels(name));
-                table.iter_mut().for_each(|(name, item)| self.clean(name, item));
+                table.retain(|name, _| matches!(key, "registries" | "source") || is_copied(name));
+                for (name, item) in table {
+                    self.clean(name, item);
+                }
             }
             _ => {}
         }
@@ -167,9 +174,9 @@ impl Carrier<'_, '_> {
     }
 }
 
-fn travels(key: &str) -> bool {
+fn is_copied(key: &str) -> bool {
     // npm's `@scope:registry` holds no secret, whatever the scope is called.
     let is_scope = key.starts_with('@') && key.ends_with(":registry");
     let is_login = key.starts_with("//") || key.contains("_auth") || looks_like_credential(key);
-    is_scope || !(is_login || key.ends_with("proxy") || LEFT_BEHIND.contains(&key))
+    is_scope || !(is_login || key.ends_with("proxy") || NOT_COPIED.contains(&key))
 }

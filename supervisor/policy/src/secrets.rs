@@ -12,7 +12,7 @@ const CREDENTIAL_WORDS: [&str; 9] = [
     "DATABASE_URL",
 ];
 
-/// Too short to look for inside other words.
+/// These are too short to look for inside other words.
 const SHORT_WORDS: [&str; 7] = ["AUTH", "AUTHORIZATION", "COOKIE", "HEADERS", "PASS", "PAT", "PWD"];
 
 /// A run of this many letters and digits, with both, is no word.
@@ -30,7 +30,7 @@ pub fn may_be_secret(name: &str, value: &str) -> bool {
     looks_like_credential(name) || name.split(['_', '-']).any(is_short_word) || holds_secret(value)
 }
 
-/// Such as `https://a:b@host`, `?token=abc`, `X-Api-Key: abc`, `Bearer abc`, or a long random word.
+/// Whether `text` has something like `https://a:b@host`, `?token=abc`, `X-Api-Key: abc`, `Bearer abc`, or a long random word.
 pub fn holds_secret(text: &str) -> bool {
     let is_opaque = |run: &str| {
         run.len() >= OPAQUE
@@ -53,7 +53,7 @@ pub fn has_login(text: &str) -> bool {
     without_logins(text) != text
 }
 
-/// `text`, less what [`has_login`] looks for.
+/// Returns `text` without what [`has_login`] looks for.
 pub fn without_logins(text: &str) -> String {
     let mut parts = text.split("://");
     let mut kept = String::from(parts.next().unwrap_or_default());
@@ -67,7 +67,7 @@ pub fn without_logins(text: &str) -> String {
     kept
 }
 
-/// Only the certificates: such a file sometimes holds a private key too.
+/// Returns only the certificates, since such a file sometimes holds a private key too.
 pub fn certificates(pem: &[u8]) -> String {
     const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
     const END: &str = "-----END CERTIFICATE-----";

@@ -11,7 +11,7 @@ const ORIGIN: Origin = Origin::Automatic("a toolchain on your PATH");
 /// What the programs in `PREFIX/bin` expect to find in `PREFIX`.
 const BESIDE: [&str; 6] = ["lib", "lib64", "libexec", "include", "pyvenv.cfg", "ssl/cacert.pem"];
 
-/// The same, where the prefix belongs to one toolchain alone. `~/.local/share` is everybody's.
+/// These are shown too, where the prefix belongs to one toolchain alone. `~/.local/share` is everybody's.
 const BESIDE_IF_DEDICATED: [&str; 5] = ["share", "conf", "release", "pkg/tool", "go.env"];
 
 struct Finder<'a, 'v> {
@@ -25,7 +25,9 @@ struct Finder<'a, 'v> {
 impl View<'_> {
     /// Shows the toolchains on the caller's PATH, and the install that `agent` belongs to.
     pub fn add_toolchains(&mut self, profile: &Profile, agent: Option<&Resolved>) {
-        let (caller, fs_cache, root) = (self.caller, self.fs_cache, Path::new("/"));
+        let caller = self.caller;
+        let fs_cache = self.fs_cache;
+        let root = Path::new("/");
         let mut needs = Vec::new();
         for ((place, needed), _) in profile.each(|file| &file.toolchains.needs) {
             for place in place.paths(caller, root, fs_cache) {

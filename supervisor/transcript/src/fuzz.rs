@@ -28,7 +28,8 @@ fn outputs() -> Vec<Vec<u8>> {
 fn check_output(input: &[u8]) {
     let secrets = Secrets::new([SECRET.into()]);
     let redacted = |pieces: Vec<&[u8]>| {
-        let (mut redactor, mut out) = (Redactor::new(&secrets), Vec::new());
+        let mut redactor = Redactor::new(&secrets);
+        let mut out = Vec::new();
         for piece in pieces {
             redactor.take(piece);
             redactor.release(usize::MAX, &mut out);

@@ -49,7 +49,7 @@ enum Event<'a> {
 
 /// What a format makes of the bytes at the start of an entry.
 enum Decoded {
-    /// With the number of bytes that it takes in the file.
+    /// The entry comes with the number of bytes that it takes in the file.
     Whole(Entry, usize),
     Torn,
     Damaged,
@@ -59,7 +59,7 @@ enum Decoded {
 pub enum Format {
     /// asciicast v2, for a session on a terminal.
     Cast,
-    /// For a session on pipes.
+    /// This format is for a session on pipes.
     Log,
 }
 

@@ -6,15 +6,15 @@ use std::os::unix::fs::FileExt;
 
 use crate::{Decoded, Entry, Format, VERSION, cast, log};
 
-/// Above the most data that the writer puts in an entry, with JSON making six bytes of each.
+/// This is more than the most data that the writer puts in an entry, with JSON making six bytes of each.
 pub(crate) const LONGEST_ENTRY: usize = 1 << 20;
 
-/// Large enough that the system call costs little beside the copy.
+/// This is large enough that the system call costs little beside the copy.
 const BLOCK: usize = 128 << 10;
 
 pub struct Reader {
     file: File,
-    /// Unknown until the header is whole.
+    /// The format is unknown until the header is whole.
     format: Option<Format>,
     buffer: Vec<u8>,
     /// Where the next entry starts in the buffer.
@@ -31,7 +31,7 @@ impl Reader {
         Ok(reader)
     }
 
-    /// `None` at the end of what is whole. A later call reads on if the file has grown.
+    /// Returns `None` at the end of what is whole. A later call reads on if the file has grown.
     pub fn read(&mut self) -> io::Result<Option<Entry>> {
         if self.format.is_none() {
             self.read_header()?;

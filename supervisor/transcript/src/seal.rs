@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::reader::read_block;
 
-/// Of the file as it is on disk.
+/// The digest and size of a transcript's file, as it is on disk.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seal {
-    /// In lowercase hex.
+    /// This is in lowercase hex.
     pub sha256: String,
     pub size: u64,
     /// Bytes of input and output that are not in the file.
@@ -21,7 +21,9 @@ pub struct Seal {
 impl Seal {
     /// Hashes the whole file, and leaves it and its position unchanged. `dropped` is 0.
     pub fn of(file: &File) -> io::Result<Self> {
-        let (mut hasher, mut size, mut block) = (Context::new(&SHA256), 0, Vec::new());
+        let mut hasher = Context::new(&SHA256);
+        let mut size = 0;
+        let mut block = Vec::new();
         while read_block(file, size, &mut block)? > 0 {
             hasher.update(&block);
             size += block.len() as u64;

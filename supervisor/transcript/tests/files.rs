@@ -129,8 +129,8 @@ fn a_file_that_cannot_be_written_is_refused() {
 #[test]
 fn the_samples_of_version_1_can_be_read() {
     let data = |stream, bytes: &[u8]| Entry::Data(stream, bytes.into());
-    let (input, output) =
-        (data(Input, b"hello\n"), data(Output, "hé [redacted:email]\n".as_bytes()));
+    let input = data(Input, b"hello\n");
+    let output = data(Output, "hé [redacted:email]\n".as_bytes());
     let common = [input, output, Entry::Resize(30, 100), Entry::Gap(512)];
     assert_eq!(entries(&holding(SAMPLES[0])), common);
     assert_eq!(entries(&holding(SAMPLES[1])), [&common[..], &[data(Error, b"\0\xff")]].concat());

@@ -121,7 +121,8 @@ fn recorded<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
         writer.write(Duration::from_secs(second), Stream::Output, piece);
     }
     writer.finish();
-    let (mut reader, mut all) = (Reader::new(file).unwrap(), Vec::new());
+    let mut reader = Reader::new(file).unwrap();
+    let mut all = Vec::new();
     while let Some(Entry::Data(_, bytes)) = reader.read().unwrap() {
         all.extend(bytes);
     }

@@ -26,7 +26,7 @@ const MOST_WITNESSED: usize = 2048;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Occasion {
     /// The sessions go on.
-    Patrol,
+    Periodic,
     /// One has ended. Changes made since this time are settled.
     End { since: Time },
 }

@@ -70,7 +70,7 @@ impl Check<'_> {
 
     /// A write through a mapping changes no time if its page is dirty already, and on tmpfs may never do.
     fn may_hide_a_write(&self, entry: &Scanned<'_>) -> bool {
-        self.occasion != Occasion::Patrol
+        self.occasion != Occasion::Periodic
             && (entry.stat.st_size as u64 <= ALWAYS_READ
                 || !self.is_older_than_the_run(change_time(entry.stat)))
             && !self.state.record.layer_over(entry.path).is_some_and(|private| {
@@ -214,7 +214,7 @@ impl Check<'_> {
         let after = file_of(change.known.as_ref());
         let is_settled_now = match self.occasion {
             Occasion::End { since } => change.time >= since - nanoseconds(TICK),
-            Occasion::Patrol => false,
+            Occasion::Periodic => false,
         };
         // A file that is gone or empty runs nothing, and may be in the middle of being written.
         let is_blank =

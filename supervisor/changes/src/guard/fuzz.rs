@@ -146,6 +146,7 @@ fn make_way(top: &Path, path: &str) -> io::Result<std::path::PathBuf> {
     for name in path.split('/') {
         fs::create_dir_all(&real)?;
         real.push(name);
+        // Here and below, there is often nothing of that kind to remove.
         let _ = fs::remove_file(&real);
     }
     let _ = fs::remove_dir_all(&real);

@@ -179,9 +179,8 @@ impl HeldChanges {
         })?;
         for change in &changes {
             match change.after.as_ref().map(Node::blob) {
-                Some(blob) => {
-                    blob.into_iter().for_each(|it| self.state.record.tips.note_users_content(it))
-                }
+                Some(Some(blob)) => self.state.record.tips.note_users_content(blob),
+                Some(None) => {}
                 None => self.remove_emptied_group(&change.path, &chosen),
             }
         }

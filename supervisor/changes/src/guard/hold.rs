@@ -99,7 +99,7 @@ impl Check<'_> {
             Ok(()) => {}
             Err(WriteError::Conflicts(_)) => {
                 self.outcome.is_unfinished = true;
-                if self.occasion != Occasion::Patrol {
+                if self.occasion != Occasion::Periodic {
                     self.outcome.faults.push(naming(&path, io::Error::other("it keeps changing")));
                 }
             }
@@ -133,7 +133,7 @@ impl Check<'_> {
             let is_new =
                 FileId::at(directory).and_then(|id| id.born).is_some_and(|born| born >= began);
             // An urgent hold comes while git is at work, perhaps in that very directory.
-            let is_in_use = self.occasion == Occasion::Patrol
+            let is_in_use = self.occasion == Occasion::Periodic
                 || self.state.run.uses_layer(directory)
                 || self.state.run.scopes.iter().any(|scope| scope.workspace() == directory);
             if !is_new || is_in_use || remove_directory(directory).is_err() {

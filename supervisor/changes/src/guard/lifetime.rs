@@ -49,7 +49,7 @@ impl State {
         let attribution = self.attribution(witness, None);
         let running = self.run.scopes.clone();
         let mount_points = self.mount_points();
-        let mut check = Check::new(self, Occasion::Patrol, attribution);
+        let mut check = Check::new(self, Occasion::Periodic, attribution);
         for scope in &running {
             check.walk(scope);
         }

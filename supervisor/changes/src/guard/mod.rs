@@ -146,7 +146,7 @@ impl Guard {
         let attribution = state.attribution(witness, None);
         let mount_points = state.mount_points();
         let are_mounted = remount();
-        let (outcome, _) = state.check(Occasion::Patrol, attribution);
+        let (outcome, _) = state.check(Occasion::Periodic, attribution);
         state.update_seals(&mount_points, are_mounted.then_some(&self.id));
         let held = state.describe(|held| outcome.held.contains(&held.number));
         state.save()?;

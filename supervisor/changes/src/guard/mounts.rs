@@ -75,7 +75,9 @@ impl State {
                     .iter()
                     .any(|it| it.path != layer.path && it.path.starts_with(&layer.path));
                 let is_needed = is_held || beginning.layer_to_make.as_ref() == Some(&layer.path);
-                if !layer.path.exists() && !(is_needed && self.make_mount_point(&layer.path)) {
+                let has_mount_point =
+                    layer.path.exists() || (is_needed && self.make_mount_point(&layer.path));
+                if !has_mount_point {
                     continue;
                 }
                 if let Some(shared) =

@@ -72,7 +72,7 @@ impl Check<'_> {
 
     /// The indices of the held changes that are to be judged now.
     fn due_for_judging(&mut self, layer: &Layer) -> Vec<usize> {
-        let is_end = self.occasion != Occasion::Patrol;
+        let is_end = self.occasion != Occasion::Periodic;
         let settled_before = node::now() - nanoseconds(TO_FINISH_A_WRITE);
         let mut due = Vec::new();
         let mut removals = Vec::new();

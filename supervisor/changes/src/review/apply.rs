@@ -9,17 +9,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pinfold_policy::Caller;
-use pinfold_workspace::autorun::{Format, LARGEST_JUDGED, OnConflict};
 use serde::{Deserialize, Serialize};
 
 use super::base::{Base, Original};
-use super::differences::{Difference, find_obstacles, keep_named, leave_out};
-use super::git::{Course, GitPlan};
+use super::differences::{Difference, leave_out};
+use super::git::{GitPlan, HeadOutcome};
+use super::work::Work;
 use super::{Beside, Decided, Review, Withdrawn};
 use crate::git::Mirror;
 use crate::guard::{Applying, Beginning, Guard, Report, Witness};
 use crate::writer::Recovered;
-use crate::{Blob, Node, Store, WriteError, Writer, state_file};
+use crate::{Node, Store, WriteError, Writer, state_file};
 
 pub struct Request<'a> {
     /// Only what lies under these is applied. With none, all is.
@@ -97,48 +97,7 @@ impl Progress {
     }
 }
 
-/// All that applying would do.
-pub(super) struct Work {
-    pub(super) files: Vec<Difference>,
-    /// Files that the session committed, and that the work tree does not get since its `HEAD` stays.
-    pub(super) left_to_branches: Vec<Difference>,
-    pub(super) plans: Vec<GitPlan>,
-}
-
-impl Work {
-    fn leave_committed_files_to_branches(&mut self) -> io::Result<()> {
-        for plan in self.plans.iter().filter(|plan| plan.course == Course::Stays) {
-            let committed = plan.committed()?;
-            for it in &self.files {
-                if plan.is_left_to_the_branch(
-                    &committed,
-                    &it.path,
-                    it.after.as_ref(),
-                    &it.source,
-                )? {
-                    self.left_to_branches.push(it.clone());
-                }
-            }
-        }
-        leave_out(
-            &mut self.files,
-            &self.left_to_branches.iter().map(|it| it.path.clone()).collect(),
-        );
-        Ok(())
-    }
-}
-
 impl Review {
-    /// Whether there is nothing to apply.
-    pub fn is_empty(&self, caller: &Caller) -> io::Result<bool> {
-        let mut work = self.find_changes(&self.load_base()?, &[], caller, "review")?;
-        if work.plans.iter().any(|plan| plan.count() > 0) {
-            return Ok(false);
-        }
-        work.leave_committed_files_to_branches()?;
-        Ok(work.files.is_empty())
-    }
-
     /// Whether an apply was cut short, and has yet to be finished or rolled back.
     pub fn is_half_applied(&self) -> io::Result<bool> {
         Ok(Progress::load(&self.directory)?.is_some())
@@ -273,7 +232,7 @@ impl Review {
         }
         let unfollowed = plans
             .iter()
-            .find(|plan| plan.course == Course::Stays)
+            .find(|plan| plan.head_outcome == HeadOutcome::Stays)
             .and_then(GitPlan::branch_of_head);
         let withdrawn = plans.iter().flat_map(|plan| plan.withdrawn.clone()).collect();
         let beside = plans.into_iter().flat_map(|plan| plan.beside).collect();
@@ -304,78 +263,5 @@ impl Review {
             self.save_git_base(plan.number, &self.copy_of_git(&plan.checkout)?, storage)?;
         }
         base.save(&self.directory)
-    }
-
-    pub(super) fn find_work(
-        &self,
-        base: &Base,
-        paths: &[PathBuf],
-        caller: &Caller,
-        label: &str,
-    ) -> io::Result<Work> {
-        let mut work = self.find_changes(base, paths, caller, label)?;
-        work.leave_committed_files_to_branches()?;
-        work.plans.retain(|plan| plan.count() > 0);
-        find_obstacles(&mut work.files);
-        Ok(work)
-    }
-
-    fn find_changes(
-        &self,
-        base: &Base,
-        paths: &[PathBuf],
-        caller: &Caller,
-        label: &str,
-    ) -> io::Result<Work> {
-        let differences = self.differences(base)?;
-        let mut work =
-            Work { files: differences.files, left_to_branches: Vec::new(), plans: Vec::new() };
-        if !paths.is_empty() {
-            keep_named(&mut work.files, paths);
-        }
-        self.merge_configurations(&mut work.files)?;
-        let is_asked_for = |number: &usize| {
-            paths.is_empty() || paths.iter().any(|path| self.names_git(*number, path))
-        };
-        for number in differences.checkouts.into_iter().filter(is_asked_for) {
-            work.plans.push(self.plan_git(number, caller, label, false)?);
-        }
-        Ok(work)
-    }
-
-    /// Whether naming `path` asks for a checkout's commits.
-    fn names_git(&self, number: usize, path: &Path) -> bool {
-        self.checkouts[number].top.join(".git").starts_with(path)
-    }
-
-    /// Git's configuration changes at every push and new branch, so it is merged key by key.
-    fn merge_configurations(&self, files: &mut Vec<Difference>) -> io::Result<()> {
-        for (number, checkout) in self.checkouts.iter().enumerate() {
-            let path = checkout.git.common.join("config");
-            let Some(index) = files.iter().position(|it| it.path == path) else { continue };
-            let difference = &mut files[index];
-            let read = |path: &Path| pinfold_sys::read_real(path, LARGEST_JUDGED).ok();
-            let versions = (read(&self.base_config(number)), read(&path), read(&difference.source));
-            let ((Some(base), Some(ours), Some(theirs)), Some(Node::File { mode, .. })) =
-                (versions, &difference.before)
-            else {
-                continue;
-            };
-            let Some(merged) = Format::GitConfig.merge(&base, &ours, &theirs, OnConflict::Fail)
-            else {
-                continue;
-            };
-            if merged == ours {
-                files.remove(index);
-                continue;
-            }
-            let source = self.directory.join(format!("merged-config-{number}"));
-            state_file::write(&source, &merged)?;
-            difference.after =
-                Some(Node::File { mode: *mode, blob: Blob::of(&std::fs::File::open(&source)?)? });
-            difference.source = source;
-            difference.conflicts = false;
-        }
-        Ok(())
     }
 }

@@ -48,10 +48,11 @@ impl<'a> Ignored<'a> {
 fn read(directory: &Path) -> Option<Gitignore> {
     let files = [".git/info/exclude", ".gitignore"]
         .map(|name| pinfold_sys::read_real(&directory.join(name), LARGEST_READ).ok());
-    let (text, mut rules) = (
-        files.into_iter().flatten().collect::<Vec<_>>().join(&b'\n'),
-        GitignoreBuilder::new(directory),
-    );
-    String::from_utf8_lossy(&text).lines().for_each(|line| drop(rules.add_line(None, line)));
+    let text = files.into_iter().flatten().collect::<Vec<_>>().join(&b'\n');
+    let mut rules = GitignoreBuilder::new(directory);
+    for line in String::from_utf8_lossy(&text).lines() {
+        // A pattern that is not valid matches nothing, as in git.
+        let _ = rules.add_line(None, line);
+    }
     rules.build().ok().filter(|rules| !rules.is_empty())
 }

@@ -13,6 +13,7 @@ mod overlay;
 mod show;
 mod take;
 mod version_1;
+mod work;
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use sha2::{Digest, Sha256};
 
 pub use self::demand::{AgentRequest, CeilingRequest};
-use self::schema::{Place, PolicyFile, Rules};
+use self::schema::{PolicyFile, PolicyPath, Rules};
 use crate::profile::ProfileFile;
 use crate::{Account, Caller, FsCache, Limits, Refusal, document, wildcard};
 
@@ -52,7 +52,7 @@ pub struct Ceiling {
     pub state: Option<PathBuf>,
     pub(crate) defaults: Vec<(String, Arc<ProfileFile>)>,
     binding: Tables,
-    /// As it would be if no file were report-only.
+    /// The tables that would bind if no file were report-only.
     proposed: Tables,
 }
 
@@ -83,7 +83,7 @@ impl Ceiling {
         paths.iter().map(|path| Ok((path.display().to_string(), read(path)?))).collect()
     }
 
-    /// An editor's lock or backup is not.
+    /// Whether `path` names a policy file, and not an editor's lock or backup.
     pub fn is_policy(path: &Path) -> bool {
         let is_hidden =
             path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
@@ -116,24 +116,20 @@ impl Ceiling {
                 tables.map(|(tier, rules)| Table { file: name.clone(), tier, rules }).collect();
             let admits =
                 |entry: &String| entry.strip_prefix('@').map_or_else(|| is_named(entry), is_in);
-            let bars = account.uid != 0
+            let denies_daemon = account.uid != 0
                 && file.daemon.users.is_some_and(|users| !users.iter().any(admits));
-            for bound in [&mut ceiling.proposed]
-                .into_iter()
-                .chain((!file.report_only).then_some(&mut ceiling.binding))
-            {
-                bound.rules.extend(tables.iter().cloned());
-                bound.barring.extend(bars.then(|| name.clone()));
+            ceiling.proposed.add(name, &tables, denies_daemon);
+            if file.report_only {
+                ceiling.report_only.push(name.clone());
+            } else {
+                ceiling.binding.add(name, &tables, denies_daemon);
             }
-            ceiling.report_only.extend(file.report_only.then(|| name.clone()));
-            ceiling
-                .defaults
-                .extend(file.defaults.map(|defaults| (name.clone(), Arc::new(defaults))));
-            ceiling.state = file
-                .state
-                .directory
-                .map(|place| place.of(account, Path::new("/")))
-                .or(ceiling.state);
+            if let Some(defaults) = file.defaults {
+                ceiling.defaults.push((name.clone(), Arc::new(defaults)));
+            }
+            if let Some(directory) = file.state.directory {
+                ceiling.state = Some(directory.of(account, Path::new("/")));
+            }
         }
         Ok(Self { files, ..ceiling })
     }
@@ -141,34 +137,39 @@ impl Ceiling {
     /// Refuses what is above the ceiling. Returns what a report-only file would have refused.
     pub fn judge(
         &self,
-        demand: &CeilingRequest,
+        request: &CeilingRequest,
         caller: &Caller,
         fs_cache: &FsCache<'_>,
     ) -> Result<Vec<Refusal>, Refusal> {
-        match self.binding.objections(demand, caller, fs_cache).into_iter().next() {
+        match self.binding.objections(request, caller, fs_cache).into_iter().next() {
             Some(refusal) => Err(refusal),
             None if self.report_only.is_empty() => Ok(Vec::new()),
-            None => Ok(self.proposed.objections(demand, caller, fs_cache)),
+            None => Ok(self.proposed.objections(request, caller, fs_cache)),
         }
     }
 
-    /// Of the files' contents, one after another. `None` if there are none.
+    /// Returns the hash of the files' contents, one after another, or `None` if there are no files.
     pub fn sha256(&self) -> Option<String> {
-        let digest =
-            self.files.iter().fold(Sha256::new(), |digest, (_, bytes)| digest.chain_update(bytes));
-        self.files.first().map(|_| hex::encode(digest.finalize()))
+        if self.files.is_empty() {
+            return None;
+        }
+        let mut digest = Sha256::new();
+        for (_, bytes) in &self.files {
+            digest.update(bytes);
+        }
+        Some(hex::encode(digest.finalize()))
     }
 
     pub fn may_use_the_daemon(&self) -> bool {
         self.binding.barring.is_empty()
     }
 
-    /// Whether any file has a view on Claude's version, which takes some time to learn.
+    /// Whether any file restricts Claude's version, which takes some time to learn.
     pub fn minds_the_version(&self) -> bool {
         self.proposed.rules.iter().any(|table| table.rules.claude_versions.is_some())
     }
 
-    /// Whether any file has a view on the number of sessions.
+    /// Whether any file limits the number of sessions.
     pub fn minds_the_count(&self) -> bool {
         self.proposed.rules.iter().any(|table| table.rules.sessions_per_user.is_some())
     }
@@ -210,14 +211,21 @@ impl Ceiling {
                 same == key && *other > tier && !self.report_only.contains(file)
             })
         };
-        let standing = settings.iter().filter(|(tier, key, ..)| !is_replaced(*tier, key));
-        standing
+        let in_effect = settings.iter().filter(|(tier, key, ..)| !is_replaced(*tier, key));
+        in_effect
             .map(|(_, key, value, file)| (key.clone(), value.clone(), (*file).clone()))
             .collect()
     }
 }
 
 impl Tables {
+    fn add(&mut self, file: &str, tables: &[Table], denies_daemon: bool) {
+        self.rules.extend_from_slice(tables);
+        if denies_daemon {
+            self.barring.push(file.into());
+        }
+    }
+
     /// The values of one key that bind this user, each with its file.
     fn each<'a, T>(&'a self, key: impl Fn(&'a Rules) -> Option<T>) -> Vec<(T, &'a str)> {
         let set = || self.rules.iter().filter_map(|table| Some((key(&table.rules)?, table)));
@@ -237,9 +245,9 @@ impl Tables {
         // HOME is the caller's to set, so `~` is both that and the account's.
         let homes = || caller.account.home.iter().chain([&caller.home]);
         let mut paths = Vec::new();
-        for (places, file) in self.each(|rules| rules.never.as_ref()) {
-            let real =
-                homes().flat_map(|home| real_paths(places, near, &caller.account, home, fs_cache));
+        for (policy_paths, file) in self.each(|rules| rules.never.as_ref()) {
+            let real = homes()
+                .flat_map(|home| real_paths(policy_paths, near, &caller.account, home, fs_cache));
             paths.extend(real.map(|path| (path, file.to_owned())));
         }
         paths
@@ -248,7 +256,7 @@ impl Tables {
 
 /// A directory may be entered and not listed, so each `*` is also tried with the name that `near` has there.
 fn real_paths(
-    places: &[Place],
+    policy_paths: &[PolicyPath],
     near: &Path,
     account: &Account,
     home: &Path,
@@ -261,7 +269,7 @@ fn real_paths(
             .map(|part| names.next().filter(|name| wildcard::matches(part, name)).unwrap_or(part))
             .collect()
     };
-    let patterns = places.iter().map(|place| place.of(account, home));
+    let patterns = policy_paths.iter().map(|policy_path| policy_path.of(account, home));
     let patterns: BTreeSet<PathBuf> =
         patterns.flat_map(|pattern| [towards(&pattern), pattern]).collect();
     patterns

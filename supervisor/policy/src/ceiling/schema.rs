@@ -26,13 +26,13 @@ pub(super) struct PolicyFile {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Rules {
-    pub(super) workspace_roots: Option<Vec<Place>>,
-    pub(super) never: Option<Vec<Place>>,
+    pub(super) workspace_roots: Option<Vec<PolicyPath>>,
+    pub(super) never: Option<Vec<PolicyPath>>,
     pub(super) hosts: Option<Vec<HostRule>>,
     pub(super) proxies: Option<Vec<HostRule>>,
     pub(super) network_modes: Option<Vec<Mode>>,
     pub(super) publish: Option<bool>,
-    pub(super) program_directories: Option<Vec<Place>>,
+    pub(super) program_directories: Option<Vec<PolicyPath>>,
     pub(super) claude_versions: Option<Vec<Versions>>,
     pub(super) limits: Limits,
     pub(super) sessions_per_user: Option<NonZeroU32>,
@@ -46,7 +46,7 @@ pub(super) struct Rules {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Daemon {
-    /// Names, ids, and groups after an `@`.
+    /// Each entry is a user's name or id, or a group's after an `@`.
     pub(super) users: Option<Vec<String>>,
 }
 
@@ -54,21 +54,19 @@ pub(super) struct Daemon {
 #[serde(default, deny_unknown_fields)]
 pub(super) struct State {
     #[serde(deserialize_with = "one_for_each_user")]
-    pub(super) directory: Option<Place>,
+    pub(super) directory: Option<PolicyPath>,
 }
 
-fn one_for_each_user<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Place>, D::Error> {
-    let place = Place::deserialize(from)?;
-    let (parent, name) = place.0.rsplit_once('/').unwrap_or_default();
-    match name.contains('$')
-        && !parent.contains('$')
-        && parent.starts_with('/')
-        && !place.0.contains('*')
-    {
-        true => Ok(Some(place)),
-        false => Err(serde::de::Error::custom(
-            "each user needs their own, as in \"/var/lib/pinfold/$UID\"",
-        )),
+fn one_for_each_user<'de, D: serde::Deserializer<'de>>(
+    from: D,
+) -> Result<Option<PolicyPath>, D::Error> {
+    let policy_path = PolicyPath::deserialize(from)?;
+    let (parent, name) = policy_path.0.rsplit_once('/').unwrap_or_default();
+    let has_fixed_parent = parent.starts_with('/') && !parent.contains('$');
+    if name.contains('$') && has_fixed_parent && !policy_path.0.contains('*') {
+        Ok(Some(policy_path))
+    } else {
+        Err(serde::de::Error::custom("each user needs their own, as in \"/var/lib/pinfold/$UID\""))
     }
 }
 
@@ -82,9 +80,12 @@ pub(super) enum Selection {
 /// A path that no user can steer: it may have `~/`, `$USER`, `$UID` and `*`, and no other variable.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "String")]
-pub(super) struct Place(String);
+pub(super) struct PolicyPath(String);
 
-impl Place {
+/// This is the former name of [`PolicyPath`]. Only `demand.rs` still uses it.
+pub(super) type Place = PolicyPath;
+
+impl PolicyPath {
     /// The path for one user. It may still have a `*`.
     pub(super) fn of(&self, account: &Account, home: &Path) -> PathBuf {
         let uid = account.uid.to_string();
@@ -98,7 +99,7 @@ impl Place {
     }
 }
 
-impl TryFrom<String> for Place {
+impl TryFrom<String> for PolicyPath {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
@@ -115,7 +116,7 @@ impl TryFrom<String> for Place {
     }
 }
 
-impl Display for Place {
+impl Display for PolicyPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }

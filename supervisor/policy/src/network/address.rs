@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-/// From the furthest to the nearest. The nearer, the more exact a rule must be to reach it.
+/// These are in order from the furthest to the nearest. The nearer, the more exact a rule must be to reach it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Class {
     Public,

@@ -14,11 +14,11 @@ pub struct Network {
     pub rules: Vec<(HostRule, Origin)>,
 }
 
-/// Leave to connect to one destination, if its name leads to an address that is not too near.
+/// Permission to connect to one destination, if its name leads to an address that is not too near.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Permit {
     nearest: Class,
-    /// The addresses that a rule spells out for this port.
+    /// The addresses that a rule names literally for this port.
     literal: Vec<IpAddr>,
     /// The rule that gave it. `None` is the mode `public`.
     pub rule: Option<(HostRule, Origin)>,
@@ -36,7 +36,7 @@ impl Permit {
 }
 
 impl Network {
-    /// Asks no resolver, so a name that is refused goes nowhere.
+    /// This asks no resolver, so a name that is refused goes nowhere.
     pub fn decide(&self, destination: &Destination) -> Option<Permit> {
         if self.mode == Mode::Off {
             return None;
@@ -44,10 +44,10 @@ impl Network {
         let rules =
             || self.rules.iter().filter(|(rule, _)| rule.ports().contains(&destination.port));
         let literal: Vec<IpAddr> = rules().flat_map(|(rule, _)| rule.addresses()).collect();
-        let spelt = destination.host.addresses();
+        let own_addresses = destination.host.addresses();
         let exact = rules().find(|(rule, _)| match &rule.hosts {
-            Hosts::Exactly(host) if spelt.is_empty() => *host == destination.host,
-            _ => rule.addresses().iter().any(|address| spelt.contains(address)),
+            Hosts::Exactly(host) if own_addresses.is_empty() => *host == destination.host,
+            _ => rule.addresses().iter().any(|address| own_addresses.contains(address)),
         });
         let wildcard = rules().find(|(rule, _)| rule.covers(&destination.host));
         let (nearest, rule) = match (exact, wildcard) {
@@ -57,7 +57,8 @@ impl Network {
             (None, None) => return None,
         };
         let permit = Permit { nearest, literal, rule: rule.cloned() };
-        (spelt.is_empty() || spelt.iter().any(|&address| permit.admits(address))).then_some(permit)
+        (own_addresses.is_empty() || own_addresses.iter().any(|&address| permit.admits(address)))
+            .then_some(permit)
     }
 
     /// Whether the rules already say all that `rule` does.
@@ -75,7 +76,7 @@ impl Network {
 }
 
 impl Host {
-    /// The addresses that this spells out, with no resolver. `localhost` spells two.
+    /// The addresses that this stands for with no resolver. `localhost` stands for two.
     pub fn addresses(&self) -> Vec<IpAddr> {
         match self {
             Self::Address(address) => vec![*address],

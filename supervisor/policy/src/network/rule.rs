@@ -9,7 +9,7 @@ use super::host::split_port;
 use super::{Host, HostName};
 use crate::printable;
 
-/// From the strictest on.
+/// The modes are in order, with the strictest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {

@@ -15,16 +15,16 @@ const ADD_ONS: &str = "add-ons";
 
 /// A file that is compiled in. It is parsed when it is first used.
 struct BuiltIn {
-    shelf: &'static str,
+    kind: &'static str,
     name: &'static str,
     text: &'static str,
     parsed: OnceLock<Result<Arc<ProfileFile>, Refusal>>,
 }
 
 macro_rules! built_in {
-    ($shelf:expr, $directory:literal, $name:literal) => {
+    ($kind:expr, $directory:literal, $name:literal) => {
         BuiltIn {
-            shelf: $shelf,
+            kind: $kind,
             name: $name,
             text: include_str!(concat!("../../../../profiles/", $directory, $name, ".toml")),
             parsed: OnceLock::new(),
@@ -51,7 +51,7 @@ static BUILT_IN: [BuiltIn; 12] = [
 #[derive(Debug)]
 pub struct Listed {
     pub name: String,
-    /// `None` for a built-in profile.
+    /// This is `None` for a built-in profile.
     pub path: Option<PathBuf>,
 }
 
@@ -60,8 +60,8 @@ pub struct Catalog<'a> {
     fs_cache: &'a FsCache<'a>,
     /// The one that wins comes first.
     directories: [PathBuf; 2],
-    /// Profiles, or add-ons.
-    shelf: &'static str,
+    /// This is [`PROFILES`] or [`ADD_ONS`], which is also the name of their directory.
+    kind: &'static str,
 }
 
 impl<'a> Catalog<'a> {
@@ -73,13 +73,13 @@ impl<'a> Catalog<'a> {
         Self::new(ADD_ONS, caller, fs_cache)
     }
 
-    fn new(shelf: &'static str, caller: &'a Caller, fs_cache: &'a FsCache<'a>) -> Self {
+    fn new(kind: &'static str, caller: &'a Caller, fs_cache: &'a FsCache<'a>) -> Self {
         let directories = [caller.config_directory(), "/etc/pinfold".into()];
-        Self { caller, fs_cache, shelf, directories: directories.map(|path| path.join(shelf)) }
+        Self { caller, fs_cache, kind, directories: directories.map(|path| path.join(kind)) }
     }
 
     fn built_in(&self) -> impl Iterator<Item = &'static BuiltIn> {
-        BUILT_IN.iter().filter(|file| file.shelf == self.shelf)
+        BUILT_IN.iter().filter(|file| file.kind == self.kind)
     }
 
     pub fn list(&self) -> Vec<Listed> {
@@ -114,7 +114,7 @@ impl<'a> Catalog<'a> {
         let mut layers = vec![top];
         while let Some(last) = layers.last() {
             // Every profile starts from `base`. An add-on starts from nothing.
-            let needs_base = self.shelf == PROFILES && last.origin != Origin::BuiltIn(BASE);
+            let needs_base = self.kind == PROFILES && last.origin != Origin::BuiltIn(BASE);
             let Some(parent) = last.file.extends.as_deref().or(needs_base.then_some(BASE)) else {
                 break;
             };
@@ -187,7 +187,7 @@ impl<'a> Catalog<'a> {
             }
             let near = document::nearest(&text, names.iter().map(String::as_str)).unwrap_or(BASE);
             Err(Refusal::new(
-                format!("there is no {} `{shown}`", self.shelf.trim_end_matches('s')),
+                format!("there is no {} `{shown}`", self.kind.trim_end_matches('s')),
                 format!("did you mean `{near}`? `pinfold profile list` shows them all"),
             ))
         })

@@ -30,7 +30,7 @@ struct Layer {
 #[serde(rename_all = "snake_case")]
 pub enum LayerSource {
     BuiltIn(String),
-    /// Its real path.
+    /// This holds the real path of the file.
     File(OsText),
 }
 
@@ -77,7 +77,7 @@ impl Profile {
         self.each(key).last()
     }
 
-    /// Its own, and not that of a profile that it extends.
+    /// Returns its own description, and not that of a profile that it extends.
     pub fn description(&self) -> Option<&str> {
         self.layers.last()?.file.description.as_deref()
     }

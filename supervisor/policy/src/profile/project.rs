@@ -15,22 +15,21 @@ const MOST_PATHS: usize = 1000;
 const MOST_NAMES: usize = 50_000;
 
 pub struct Project {
-    /// What trust is given to.
+    /// Trust is given to exactly these bytes.
     pub bytes: Vec<u8>,
     layer: Layer,
 }
 
 impl Project {
-    /// One that cannot be read is a refusal: it may be what hides something.
+    /// A file that cannot be read is a refusal, since it may be what hides something.
     pub fn read(
         workspace: &Path,
         caller: &Caller,
         fs_cache: &FsCache<'_>,
     ) -> Result<Option<Self>, Refusal> {
         let path = workspace.join(PROJECT_FILE);
-        let (Ok(status), name) = (fs_cache.status(&path), caller.show(&path)) else {
-            return Ok(None);
-        };
+        let Ok(status) = fs_cache.status(&path) else { return Ok(None) };
+        let name = caller.show(&path);
         let refuse = |why: &dyn std::fmt::Display| {
             Refusal::new(format!("cannot use {name}: {why}"), "mend it, or remove it")
         };
@@ -93,7 +92,8 @@ impl Project {
         caller: &Caller,
         fs_cache: &FsCache<'_>,
     ) -> Vec<String> {
-        let (asked, mut kept) = (&*self.layer.file, ProfileFile::default());
+        let asked = &*self.layer.file;
+        let mut kept = ProfileFile::default();
         // Outside the workspace, hiding would take away the administrator's own settings.
         let is_inside = |pattern: &&PathPattern| {
             let mut real = pattern
@@ -118,7 +118,8 @@ impl Project {
         let mode = profile.last(|file| file.network.mode).map(|(mode, _)| mode);
         kept.network.mode = asked.network.mode.filter(|asked| Some(*asked) <= mode);
         kept.limits = asked.limits.no_more_than(Limits::of(profile).or(ceiling.limits()));
-        (kept.description, kept.extends) = (asked.description.clone(), asked.extends.clone());
+        kept.description = asked.description.clone();
+        kept.extends = asked.extends.clone();
 
         let [whole, part] =
             [asked, &kept].map(|file| toml::Table::try_from(file).unwrap_or_default());

@@ -14,7 +14,7 @@ use crate::{Caller, FsCache, environment, wildcard};
 pub struct PathPattern(PathBuf);
 
 impl PathPattern {
-    /// For an absolute path that exists.
+    /// Makes the pattern for an absolute path that exists.
     pub(super) fn exactly(path: PathBuf) -> Self {
         Self(path)
     }

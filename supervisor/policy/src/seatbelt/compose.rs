@@ -137,7 +137,7 @@ impl Composed {
 impl Display for Composed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}\n;; Parameters", self.text)?;
-        // As `Debug` spells it, no name can end the comment.
+        // As `Debug` escapes it, no name can end the comment.
         self.parameters().try_for_each(|(name, value)| write!(f, "\n;; {name} = {value:?}"))
     }
 }

@@ -15,7 +15,7 @@ const OPERATIONS: &str = "default appleevent-send file-clone file-ioctl file-lin
     process-info* pseudo-tty signal sysctl-read sysctl-write system-fcntl system-socket \
     user-preference-write";
 
-/// Those that `(deny default)` leaves allowed.
+/// `(deny default)` leaves these operations allowed.
 const OUTSIDE_DEFAULT: [&str; 4] =
     ["file-clone", "file-link", "process-info-pidinfo", "system-fcntl"];
 

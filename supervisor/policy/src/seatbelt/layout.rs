@@ -12,9 +12,9 @@ use crate::{Access, Caller, Content, Entry, FsCache, Kind, Origin, Refusal, Role
 /// Claude writes "don't ask again" here. The worker takes the answers out when the session ends.
 const ANSWERS: &str = ".claude/settings.local.json";
 
-/// What a profile is drawn from.
+/// All that a Seatbelt profile is made from.
 pub struct Inputs<'a> {
-    /// As it would be mounted.
+    /// The view, as it would be mounted on Linux.
     pub view: &'a [Entry],
     pub profile: &'a Profile,
     pub caller: &'a Caller,
@@ -22,7 +22,7 @@ pub struct Inputs<'a> {
     /// Where the command starts, in the workspace.
     pub start: &'a Path,
     pub home: &'a Path,
-    /// The session's own, in a directory that holds those of the user's other sessions.
+    /// The session's temporary directory, in a directory that holds those of the user's other sessions.
     pub temporary: &'a Path,
     /// The files that pinfold wrote for the session.
     pub supplied: &'a Path,
@@ -52,7 +52,9 @@ impl Seatbelt {
         for entry in &entries {
             seatbelt.set(&entry.at, entry.bind().map(|bind| bind.access));
         }
-        temporary.parent().into_iter().for_each(|all| seatbelt.set(all, None));
+        if let Some(all_sessions) = temporary.parent() {
+            seatbelt.set(all_sessions, None);
+        }
         seatbelt.set(temporary, Some(Access::Write));
         seatbelt.set(home, Some(Access::Write));
         seatbelt.set(supplied, Some(Access::Read));
@@ -60,14 +62,14 @@ impl Seatbelt {
         let makeable = seatbelt.seal_autorun(inputs, &entries, fs_cache);
         seatbelt.pin(&entries, [home, temporary], &makeable);
 
-        // Not the originals of copies: cargo fails on a configuration that it can see and not read.
+        // The originals of copies are left out: cargo fails on a configuration that it can see and not read.
         let is_spelling =
             |entry: &&Entry| matches!(entry.content, Content::Host(_) | Content::Link(_));
         let spellings = view.iter().filter(is_spelling);
         let places = spellings.map(|entry| &entry.at).chain(seatbelt.zones.iter().map(|z| &z.path));
         let unread = places.flat_map(|path| path.ancestors());
         seatbelt.waypoints = texts(unread.filter(|path| seatbelt.access(path).is_none()));
-        // Bun, in which Claude runs, does not start unless it can.
+        // Bun, in which Claude runs, does not start unless it can list these.
         seatbelt.listable = texts(workspace.ancestors().skip(1));
         let granted = entries.iter().filter_map(Entry::bind).filter(|bind| {
             bind.role == Role::Granted
@@ -85,7 +87,8 @@ impl Seatbelt {
 
     /// Denies every `.env` at the top, but for templates and those that the view shows.
     fn deny_dotenv(&mut self, workspace: &Path, fs_cache: &FsCache<'_>) {
-        let (plain, stem) = (workspace.join(DOTENV), workspace.join(format!("{DOTENV}.")));
+        let plain = workspace.join(DOTENV);
+        let stem = workspace.join(format!("{DOTENV}."));
         let family = Zone { path: stem, is_prefix: true, access: None };
         let listing = fs_cache.list(workspace);
         let present = listing.iter().map(|(name, _)| workspace.join(name));
@@ -162,7 +165,9 @@ impl Seatbelt {
             pinned.extend(bind.pins.iter().map(|pin| bind.source.join(&pin.0)));
             // As a mount point would, it stays the directory that was granted.
             let is_fixed = bind.access == Access::Write && bind.kind == Kind::Directory;
-            pinned.extend(is_fixed.then(|| bind.source.clone()));
+            if is_fixed {
+                pinned.insert(bind.source.clone());
+            }
         }
         for zone in self.zones.iter().filter(|zone| zone.access < self.access_around(zone)) {
             let above = zone.path.ancestors().skip(1);

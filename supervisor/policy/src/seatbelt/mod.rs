@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use crate::Access;
 use crate::os_text::{self, OsText};
 
-/// Its name among the layers that were enforced.
+/// This is Seatbelt's name among the layers that were enforced.
 pub const LAYER: &str = "seatbelt";
 
 /// The promises that Seatbelt does not keep whole.
@@ -46,14 +46,14 @@ pub struct Seatbelt {
     parts: Vec<String>,
     /// The innermost one that holds a path decides. Outside them all, nothing is allowed.
     zones: Vec<Zone>,
-    /// Cannot be removed, renamed or cloned, which would take what is in them out of its zone.
+    /// These cannot be removed, renamed or cloned, which would take what is in them out of its zone.
     pinned: Vec<OsText>,
-    /// Cannot be made either: a whole directory could be renamed into place.
+    /// These cannot be made either: a whole directory could be renamed into place.
     barred: Vec<OsText>,
-    /// Lie on the way to a zone, so that a path can be resolved.
+    /// These lie on the way to a zone. The session may look them up, so that a path can be resolved.
     waypoints: Vec<OsText>,
     listable: Vec<OsText>,
-    /// Where Unix sockets work.
+    /// Unix sockets work only within these.
     sockets: Vec<OsText>,
     /// The port of its proxy, unless the network is off.
     pub proxy: Option<u16>,
@@ -72,10 +72,12 @@ struct Zone {
 
 impl Zone {
     fn holds(&self, path: &Path) -> bool {
-        match self.is_prefix {
-            true => (path.as_os_str().as_encoded_bytes())
-                .starts_with(self.path.as_os_str().as_encoded_bytes()),
-            false => path.starts_with(&self.path),
+        if self.is_prefix {
+            path.as_os_str()
+                .as_encoded_bytes()
+                .starts_with(self.path.as_os_str().as_encoded_bytes())
+        } else {
+            path.starts_with(&self.path)
         }
     }
 

@@ -56,7 +56,8 @@ impl Mac {
         profile: &str,
         rules: impl FnOnce(&mut View<'_>, &mut [Vec<PathBuf>; 2]),
     ) -> Result<(Plan, Seatbelt), Refusal> {
-        let (fs_cache, shell) = (FsCache::new(self), "/bin/zsh".into());
+        let fs_cache = FsCache::new(self);
+        let shell = "/bin/zsh".into();
         let account =
             Account { uid: 501, gid: 20, name: None, group: None, home: Some(HOME.into()), shell };
         let caller = Caller::new(account, BTreeMap::new(), WORKSPACE.into(), &fs_cache)?;
@@ -68,15 +69,17 @@ impl Mac {
         let [workspace, home, temporary, supplied] =
             [WORKSPACE, PRIVATE, TEMPORARY, SUPPLIED].map(Path::new);
 
-        let (mut view, mut grants) =
-            (View::new(&caller, &fs_cache, &places, &[]), Default::default());
+        let mut view = View::new(&caller, &fs_cache, &places, &[]);
+        let mut grants = Default::default();
         view.add_system(&profile);
         view.add_home(&fs_cache.resolve(home).unwrap());
         view.add_work(&fs_cache.resolve(workspace).unwrap(), &ORIGIN);
         rules(&mut view, &mut grants);
         view.add_grants(&profile, workspace, &grants[0], &grants[1])?;
-        let (view, start) = (view.resolve(), workspace);
-        let (profile, caller) = (&profile, &caller);
+        let view = view.resolve();
+        let start = workspace;
+        let profile = &profile;
+        let caller = &caller;
         let inputs =
             Inputs { view: &view, profile, caller, workspace, start, home, temporary, supplied };
         let (seatbelt, _) = Seatbelt::draw(&inputs, &fs_cache)?;
@@ -191,7 +194,8 @@ fn what_is_granted_for_reading_is_read_only_within_the_workspace() {
     let mac = Mac::with(".env ops/deploy/run");
     let read = [".env", "ops/deploy"].map(at);
     let (_, seatbelt) = mac.draw("base", |_, grants| grants[0].extend(read)).unwrap();
-    let (session, control) = (Evaluator::new(&seatbelt.compose("mark")), mac.judge("base", &[]));
+    let session = Evaluator::new(&seatbelt.compose("mark"));
+    let control = mac.judge("base", &[]);
     for path in [".env", "ops/deploy/run"].map(at) {
         assert!(session.allows("file-read-data", &path), "{path:?}");
         for operation in ["file-write-create", "file-write-data", "file-write-unlink", "file-link"]
@@ -302,18 +306,20 @@ proptest! {
 
     #[test]
     fn a_profile_allows_just_what_the_plan_does(
-        wished in prop::collection::vec((paths(), 0..5, 0..3_usize), 0..12),
+        rules in prop::collection::vec((paths(), 0..5, 0..3_usize), 0..12),
     ) {
         let mut mac = Mac::with("");
-        wished.iter().for_each(|(path, ..)| mac.add(path, Kind::Directory, ""));
+        for (path, ..) in &rules {
+            mac.add(path, Kind::Directory, "");
+        }
         let rules = |view: &mut View<'_>, grants: &mut [Vec<PathBuf>; 2]| {
-            for (path, add_rule, up) in &wished {
-                // So that wishes often lie within each other.
+            for (path, choice, up) in &rules {
+                // This makes rules often lie within each other.
                 let path = path.ancestors().take(up + 1).filter(|p| p.components().count() > 3);
                 let Some(path) = path.last().filter(|path| !Path::new(WORKSPACE).starts_with(path))
                 else { continue };
-                match add_rule {
-                    0 | 1 => grants[*add_rule as usize].push(path.into()),
+                match choice {
+                    0 | 1 => grants[*choice as usize].push(path.into()),
                     2 => drop(view.hide_by_default(path, &ORIGIN)),
                     3 => drop(view.protect_by_default(&view.fs_cache.resolve(path).unwrap(), &ORIGIN)),
                     _ => view.pin(path),

@@ -12,8 +12,8 @@ impl View<'_> {
     /// Shows `content` at `path`, whatever the host has there and whatever is granted or hidden.
     pub fn add_system_file(&mut self, path: &Path, content: String, origin: &Origin) {
         let (Some(directory), Some(name)) = (path.parent(), path.file_name()) else { return };
-        let (at, content) =
-            (self.fs_cache.locate(directory).join(name), Content::Text(OsText(content.into())));
+        let at = self.fs_cache.locate(directory).join(name);
+        let content = Content::Text(OsText(content.into()));
         self.additions.push(Entry { at, content, origin: Some(origin.clone()) });
     }
 

@@ -18,7 +18,8 @@ impl View<'_> {
         read: &[PathBuf],
         write: &[PathBuf],
     ) -> Result<Vec<String>, Refusal> {
-        let (caller, fs_cache) = (self.caller, self.fs_cache);
+        let caller = self.caller;
+        let fs_cache = self.fs_cache;
         let listed = |list: fn(&ProfileFile) -> &Vec<PathPattern>| -> Named {
             let mut named = Named::new();
             for (pattern, origin) in profile.each(list) {
@@ -41,7 +42,7 @@ impl View<'_> {
         }
         let scratch = listed(|file| &file.files.scratch);
         for (found, origin) in self.find(listed(|file| &file.files.protect))? {
-            // To be made read-only is no leave to be read.
+            // A rule that makes a file read-only gives no permission to read it.
             if scratch.iter().any(|(path, _)| *path == found.real) {
                 continue;
             }
@@ -89,7 +90,8 @@ impl View<'_> {
 
     fn notice_if_still_writable(&self, found: &Resolved) -> Option<String> {
         let entry = self.writable_entry_at(&found.real)?;
-        let (path, origin) = (self.caller.show(&found.real), entry.origin.as_ref()?);
+        let path = self.caller.show(&found.real);
+        let origin = entry.origin.as_ref()?;
         let fix = match origin {
             Origin::Automatic(_) => "set `files.read_only_workspace` in a profile",
             _ => "take away the grant to write it",

@@ -1,4 +1,4 @@
-//! Building a session's view of the files, wish by wish.
+//! Building a session's view of the files, rule by rule.
 
 mod additions;
 mod grants;
@@ -23,17 +23,17 @@ use crate::{
 /// Where a session finds the files that pinfold writes for it.
 pub const SUPPLIED: &str = "/run/pinfold-session";
 
-/// When two wishes name one path, the later kind wins.
+/// When two rules name one path, the rank that is later in this list wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Rank {
-    /// Shown for convenience.
+    /// It is shown for convenience.
     Offered,
-    /// Made by pinfold.
+    /// It is made by pinfold.
     Supplied,
-    /// Hidden or read-only, unless someone names it.
+    /// It is hidden or read-only, unless someone names it.
     Precaution,
     Granted,
-    /// Hidden or read-only, whoever names it.
+    /// It is hidden or read-only, whoever names it.
     Restricted,
 }
 
@@ -60,17 +60,16 @@ impl<'a> View<'a> {
         places: &'a ProtectedPaths,
         written: &'a [PathBuf],
     ) -> Self {
-        let (rules, pins, writable, system, additions) = Default::default();
         Self {
             caller,
             fs_cache,
             places,
-            rules,
-            pins,
-            writable,
+            rules: BTreeMap::new(),
+            pins: Vec::new(),
+            writable: Vec::new(),
             written,
-            system,
-            additions,
+            system: Vec::new(),
+            additions: Vec::new(),
             work: Access::Write,
         }
     }
@@ -280,9 +279,10 @@ impl<'a> View<'a> {
         }
     }
 
-    /// Returns whether this wish is the one that stands.
+    /// Returns whether this rule is the one that now applies at `at`.
     fn add_rule(&mut self, at: &Path, rank: Rank, content: Content, origin: &Origin) -> bool {
-        // To be made read-only is no leave to be read: a repository can ask for that.
+        // A rule that makes a file read-only gives no permission to read it, since a repository can
+        // ask for such a rule.
         let hides = rank == Rank::Precaution && matches!(content, Content::Hidden(_));
         let yields = |entry: &Entry| {
             hides
@@ -290,7 +290,7 @@ impl<'a> View<'a> {
                     .bind()
                     .is_some_and(|bind| bind.access == Access::Read && bind.role == Role::Personal)
         };
-        if self.rules.get(at).is_some_and(|(standing, entry)| *standing > rank && !yields(entry)) {
+        if self.rules.get(at).is_some_and(|(existing, entry)| *existing > rank && !yields(entry)) {
             return false;
         }
         let entry = Entry { at: at.into(), content, origin: Some(origin.clone()) };
@@ -300,6 +300,7 @@ impl<'a> View<'a> {
 }
 
 pub(crate) fn bind(found: &Resolved, access: Access, role: Role) -> Bind {
-    let (identity, kind) = (found.status.identity, found.status.kind);
+    let identity = found.status.identity;
+    let kind = found.status.kind;
     Bind { source: found.real.clone(), identity, kind, access, role, pins: Vec::new(), layer: None }
 }

@@ -15,14 +15,14 @@ pub struct Reduction {
     pub grants: Vec<Entry>,
     /// Texts and links to make in the private home, by their relative paths.
     pub at_home: Vec<(PathBuf, Content)>,
-    /// The same for [`SUPPLIED`].
+    /// Texts and links to make in [`SUPPLIED`], by their relative paths.
     pub supplied: Vec<(PathBuf, Content)>,
     /// What would have been hidden or read-only, and lies in something writable.
     pub unguarded: Vec<PathBuf>,
 }
 
 impl Reduction {
-    /// `is_root`: uid 0 owns the system's secrets, capabilities or not.
+    /// With `is_root`, what is private in `/etc` is left out: uid 0 owns the system's secrets, capabilities or not.
     pub fn of(
         view: &[Entry],
         is_root: bool,
@@ -71,8 +71,9 @@ impl Reduction {
                 reduction.unguarded.push(entry.at.clone());
                 continue;
             }
-            bind.into_iter()
-                .for_each(|bind| reduction.grant(bind.clone(), &entry.origin, &holes, fs_cache));
+            if let Some(bind) = bind {
+                reduction.grant(bind.clone(), &entry.origin, &holes, fs_cache);
+            }
             reduction.place(&view[..index], entry);
         }
         Ok(reduction)
@@ -81,7 +82,9 @@ impl Reduction {
     /// For Seatbelt, which can guard anything: only what is to be written out or linked to.
     pub fn with_grants(view: &[Entry], grants: Vec<Entry>) -> Self {
         let mut reduction = Self { grants, ..Self::default() };
-        view.iter().enumerate().for_each(|(index, entry)| reduction.place(&view[..index], entry));
+        for (index, entry) in view.iter().enumerate() {
+            reduction.place(&view[..index], entry);
+        }
         reduction
     }
 
@@ -105,7 +108,8 @@ impl Reduction {
         holes: &[PathBuf],
         fs_cache: &FsCache<'_>,
     ) {
-        let (at, origin) = (bind.source.clone(), origin.clone());
+        let at = bind.source.clone();
+        let origin = origin.clone();
         if bind.role == Role::Home || !holes.iter().any(|hole| hole.starts_with(&at) && *hole != at)
         {
             return self.grants.push(Entry { at, content: Content::Host(bind), origin });

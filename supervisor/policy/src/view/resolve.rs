@@ -1,4 +1,4 @@
-//! Turning wishes into the entries of a plan: each is judged by the entry that encloses it.
+//! Turning rules into the entries of a plan: each is judged by the entry that encloses it.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,14 +13,14 @@ impl View<'_> {
         let never = self.hide_what_is_never_granted();
 
         let mut entries: Vec<Entry> = Vec::new();
-        for add_rule in std::mem::take(&mut self.rules).into_values() {
-            let outer = entries.iter().rfind(|outer| add_rule.1.at.starts_with(&outer.at));
-            // What a person named stays, to be refused. A wish that is dropped must not uncover it.
-            let hidden = never.get(&add_rule.1.at).map(|entry| (Rank::Restricted, entry.clone()));
+        for (rank, entry) in std::mem::take(&mut self.rules).into_values() {
+            let outer = entries.iter().rfind(|outer| entry.at.starts_with(&outer.at));
+            // What a person named stays, to be refused. A rule that is dropped must not uncover it.
+            let hidden = never.get(&entry.at).map(|entry| (Rank::Restricted, entry.clone()));
             let is_needed = |(rank, entry): &(Rank, Entry)| {
                 self.is_needed(*rank, entry, outer.map(|outer| &outer.content))
             };
-            if let Some((_, entry)) = [add_rule].into_iter().chain(hidden).find(is_needed) {
+            if let Some((_, entry)) = [(rank, entry)].into_iter().chain(hidden).find(is_needed) {
                 // Renaming a directory above it would leave it unguarded in the next session.
                 self.pins.extend(entry.at.parent().map(Path::to_owned));
                 entries.push(entry);
@@ -45,7 +45,7 @@ impl View<'_> {
         }
     }
 
-    /// It may lie in a system directory.
+    /// Hides what the policy keeps from every session, which may lie in a system directory.
     pub(super) fn hide_what_is_never_granted(&mut self) -> BTreeMap<PathBuf, Entry> {
         let mut hidden = BTreeMap::new();
         for (path, file) in &self.places.never {

@@ -63,7 +63,7 @@ impl View<'_> {
         Ok(())
     }
 
-    /// Takes the leave to write from every file and directory of the host's, but for the private home.
+    /// Makes every file and directory of the host's read-only, but for the private home.
     pub fn forbid_writing(&mut self) {
         for (_, entry) in self.rules.values_mut() {
             if let Content::Host(bind) = &mut entry.content

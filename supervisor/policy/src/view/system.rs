@@ -10,7 +10,9 @@ const SCRATCH: [&str; 3] = ["/tmp", "/var/tmp", "/run"];
 
 impl View<'_> {
     pub fn add_system(&mut self, profile: &Profile) {
-        let (caller, fs_cache, root) = (self.caller, self.fs_cache, Path::new("/"));
+        let caller = self.caller;
+        let fs_cache = self.fs_cache;
+        let root = Path::new("/");
         for (pattern, origin) in profile.each(|file| &file.system.read) {
             let paths = pattern.paths(caller, root, fs_cache);
             for found in paths.iter().filter_map(|path| fs_cache.resolve(path).ok()) {
@@ -59,8 +61,10 @@ impl View<'_> {
     /// A session cannot ask LDAP or sssd who its user is, so the files must say.
     fn add_account(&mut self) {
         let account = &self.caller.account;
-        let (uid, gid) = (account.uid, account.gid);
-        let (home, shell) = (self.caller.named_home.display(), account.shell.display());
+        let uid = account.uid;
+        let gid = account.gid;
+        let home = self.caller.named_home.display();
+        let shell = account.shell.display();
         let user =
             account.name.as_ref().map(|name| format!("{name}:x:{uid}:{gid}::{home}:{shell}\n"));
         let group = account.group.as_ref().map(|name| format!("{name}:x:{gid}:\n"));

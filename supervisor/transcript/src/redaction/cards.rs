@@ -26,7 +26,8 @@ pub(super) fn find(text: Text, start: usize) -> Verdict {
 }
 
 fn grouped(text: Text, start: usize, grouping: &[usize]) -> Verdict {
-    let (mut groups, mut end) = (Vec::new(), start);
+    let mut groups = Vec::new();
+    let mut end = start;
     for &length in grouping {
         if end > start {
             if !matches!(text.at(end)?, b' ' | b'-') {

@@ -201,7 +201,7 @@ impl Label<'_> {
             (Meaning::Bearer, None) => self.bearer(&sample),
             (Meaning::Header, Some(b':')) => self.header(text, &sample)?,
             (_, Some(_)) => self.assignment(&sample),
-            // As in `aws configure set aws_secret_access_key VALUE`.
+            // An example is `aws configure set aws_secret_access_key VALUE`.
             (_, None) => self.assignment(&sample).filter(|_| bytes.len() == SAMPLE),
         })
     }

@@ -34,7 +34,8 @@ const FORGET: usize = 4096;
 
 /// Redacts a whole text.
 pub fn redact(text: &str, secrets: &Secrets) -> String {
-    let (mut redactor, mut out) = (Redactor::new(secrets), Vec::new());
+    let mut redactor = Redactor::new(secrets);
+    let mut out = Vec::new();
     redactor.take(text.as_bytes());
     redactor.end();
     redactor.release(usize::MAX, &mut out);

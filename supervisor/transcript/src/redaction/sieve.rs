@@ -34,7 +34,7 @@ pub(super) struct Sieve {
     classes: [u64; 256],
     firsts: u64,
     lasts: u64,
-    /// By the bit of a lane's last class.
+    /// These are indexed by the bit of a lane's last class.
     rules: [Option<Rule>; 64],
     width: u32,
 }
@@ -51,7 +51,7 @@ impl Sieve {
             _ => is_digit(byte),
         });
         sieve.add(Rule::Base58, 1 + BASE58_LEAD, |index, byte| match index {
-            // With the letters that usual escapes end in.
+            // This includes the letters that usual escapes end in.
             0 => !is_alphanumeric(byte) || b"mnrtCGHK".contains(&byte),
             1 => matches!(byte, b'1' | b'3'),
             _ => addresses::is_base58(byte),
@@ -92,9 +92,11 @@ impl Sieve {
             let bit = 1 << (self.width as usize - length + index);
             match literal.get(index) {
                 Some(&byte) => self.classes[usize::from(byte)] |= bit,
-                None => (0..0x80)
-                    .filter(|&byte| rest(byte))
-                    .for_each(|byte| self.classes[usize::from(byte)] |= bit),
+                None => {
+                    for byte in (0..0x80).filter(|&byte| rest(byte)) {
+                        self.classes[usize::from(byte)] |= bit;
+                    }
+                }
             }
         }
     }
@@ -138,7 +140,8 @@ impl Sieve {
         stops: &mut Vec<(usize, u64)>,
     ) -> usize {
         let Self { classes, firsts, lasts, .. } = self;
-        let (firsts, lasts) = (*firsts, *lasts);
+        let firsts = *firsts;
+        let lasts = *lasts;
         let mut states = [0, 1, 2, 3].map(|strip| self.state(&bytes[..start + strip * STRIP]));
         let mut index = 0;
         while index < STRIP {

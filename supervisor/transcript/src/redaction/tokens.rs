@@ -16,15 +16,15 @@ const LONGEST_JWT_HEADER: usize = 256;
 
 #[derive(Clone, Copy)]
 enum Length {
-    /// Set below the real length where that is safe, so that a token that was cut short is found.
+    /// This is set below the real length where that is safe, so that a token that was cut short is found.
     AtLeast(usize),
-    /// For a prefix that turns up by chance.
+    /// This is for a prefix that turns up by chance.
     Exactly(usize),
-    /// At least so many, which do not read as `lower-case-words`.
+    /// There are at least so many, which do not read as `lower-case-words`.
     Random(usize),
-    /// At least so many, and further parts after dots.
+    /// There are at least so many, and further parts after dots.
     Dotted(usize),
-    /// At least so many, then a dot and another part.
+    /// There are at least so many, then a dot and another part.
     Jwt(usize),
 }
 

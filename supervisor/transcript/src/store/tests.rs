@@ -30,7 +30,8 @@ fn output(text: &str) -> Entry {
 
 /// Records "one" and "two" on a disk of `room` bytes, then "three" after it was cleared.
 fn record(room: u64, can_cut: bool) -> (Vec<Entry>, u64) {
-    let (file, room) = (tempfile::tempfile().unwrap(), Cell::new(room));
+    let file = tempfile::tempfile().unwrap();
+    let room = Cell::new(room);
     let disk = SmallDisk { file: &file, room: &room, can_cut };
     let mut store = Store::create(disk, Format::Log, log::header().as_bytes(), u64::MAX).unwrap();
     let mut follower = Reader::new(file.try_clone().unwrap()).unwrap();
@@ -52,7 +53,8 @@ fn record(room: u64, can_cut: bool) -> (Vec<Entry>, u64) {
 
 #[test]
 fn a_disk_that_fills_at_any_byte_leaves_a_gap_and_recording_resumes() {
-    let (header, entry) = (log::header().len() as u64, "out 0.000000 3\none\n".len() as u64);
+    let header = log::header().len() as u64;
+    let entry = "out 0.000000 3\none\n".len() as u64;
     for room in 0..=2 * entry {
         let expected = match room / entry {
             0 => (vec![Entry::Gap(6), output("three")], 6),

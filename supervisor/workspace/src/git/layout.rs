@@ -127,7 +127,7 @@ pub fn unprotected_work_trees(plan: &Plan, root: &Path) -> Vec<Entry> {
             layer: None,
         };
         let points_back = fs_cache.locate(&tree.join(pointer_in(&pointer)?)) == found.real;
-        points_back.then(|| Entry {
+        points_back.then_some(Entry {
             at: found.real,
             content: Content::Host(bind),
             origin: Some(OTHER_TREE),

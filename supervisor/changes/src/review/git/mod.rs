@@ -3,6 +3,7 @@
 //! Three states of a repository are compared: the base, which is a [`Mirror`] kept from the start; the
 //! session's, read through a passing mirror; and the user's as it is now.
 
+mod commits;
 mod index;
 mod objects;
 mod plan;
@@ -19,8 +20,10 @@ use pinfold_workspace::git::refs::Storage;
 use pinfold_workspace::git::{path_in, pointer_in, staged};
 use serde::{Deserialize, Serialize};
 
-pub use self::plan::{Beside, Commit, Withdrawn};
-pub(super) use self::plan::{Course, GitPlan, is_as_committed};
+pub use self::commits::Commit;
+pub(super) use self::commits::is_as_committed;
+pub use self::plan::{Beside, Withdrawn};
+pub(super) use self::plan::{GitPlan, HeadOutcome};
 pub(super) use self::references::Update;
 use super::Review;
 use crate::git::{Mirror, copy_if_present};

@@ -1,6 +1,6 @@
 //! Deciding what a review's commits, branches and staged files become in the user's repository.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -10,18 +10,10 @@ use pinfold_policy::os_text::OsText;
 use super::Checkout;
 use super::index::IndexChanges;
 use super::references::{BRANCHES, Head, Name, References, Update, short};
-use crate::git::{Mirror, Runner, ids_in, input_file, is_same_as_blob, text_of};
+use crate::Git;
+use crate::git::{Mirror, Runner};
 use crate::review::Review;
 use crate::review::overlay::link_files;
-use crate::{Git, Node};
-
-/// So many of a review's commits are listed.
-const MOST_LISTED: usize = 1000;
-
-pub struct Commit {
-    pub id: String,
-    pub subject: String,
-}
 
 /// A branch or a tag of the session's that arrives under another name, since the user's has moved too.
 #[derive(Debug)]
@@ -47,7 +39,7 @@ pub(in crate::review) struct GitPlan {
     pub(in crate::review) withdrawn: Vec<Withdrawn>,
     /// Where the session left `HEAD`.
     pub(in crate::review) head: Head,
-    pub(in crate::review) course: Course,
+    pub(in crate::review) head_outcome: HeadOutcome,
     pub(super) index: IndexChanges,
     /// The session's new stashes, the oldest first.
     pub(super) stashes: Vec<(String, OsText)>,
@@ -62,7 +54,7 @@ pub(in crate::review) struct GitPlan {
 
 /// What becomes of the user's `HEAD`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::review) enum Course {
+pub(in crate::review) enum HeadOutcome {
     /// The session did not move its own.
     Unmoved,
     /// It goes where the session's went, and the files with it.
@@ -70,9 +62,6 @@ pub(in crate::review) enum Course {
     /// The user has moved it too. It stays, and what the session committed arrives only in its branch.
     Stays,
 }
-
-/// A path as the session's last commit has it: its mode and id, or `None` if that lacks it.
-pub(in crate::review) type Committed = HashMap<PathBuf, Option<(u32, String)>>;
 
 impl Review {
     /// With `keeps_head`, the user's `HEAD` stays whatever they did. `label` goes into new names.
@@ -105,7 +94,7 @@ impl Review {
             beside: Vec::new(),
             withdrawn: Vec::new(),
             head: theirs.head.clone(),
-            course: Course::Unmoved,
+            head_outcome: HeadOutcome::Unmoved,
             index: IndexChanges::default(),
             stashes: theirs.stashes.iter().rev().filter(|(id, _)| !is_known(id)).cloned().collect(),
             host,
@@ -116,11 +105,12 @@ impl Review {
             scratch,
             checkout,
         };
-        plan.course = plan.choose_course(&theirs, keeps_head, self)?;
+        plan.head_outcome = plan.outcome_for_head(&theirs, keeps_head, self)?;
         plan.plan_references(&theirs, label, keeps_head, self)?;
         let staged_in =
             |mirror: &Mirror| pinfold_workspace::git::staged(&mirror.own().join("index"));
-        if plan.course != Course::Stays && staged_in(&mirror) != staged_in(&base_mirror) {
+        if plan.head_outcome != HeadOutcome::Stays && staged_in(&mirror) != staged_in(&base_mirror)
+        {
             plan.index = IndexChanges::between(&base_runner, &plan.session, &plan.host, |path| {
                 self.copy_of(&plan.checkout.top.join(path))
                     .and_then(|it| it.symlink_metadata().ok())
@@ -150,22 +140,22 @@ impl Review {
 }
 
 /// What becomes of one reference that the session has changed.
-enum Fate {
+enum RefOutcome {
     Unchanged,
     Moves,
     ArrivesBeside,
 }
 
 impl GitPlan {
-    fn choose_course(
+    fn outcome_for_head(
         &self,
         theirs: &References,
         keeps_head: bool,
         review: &Review,
-    ) -> io::Result<Course> {
+    ) -> io::Result<HeadOutcome> {
         let (base, users) = (&self.base.head, &self.users.head);
         if theirs.head == *base && !self.checkout.has_unknown_base && !keeps_head {
-            return Ok(Course::Unmoved);
+            return Ok(HeadOutcome::Unmoved);
         }
         // An apply that was cut short may have moved the branch, and not yet `HEAD`.
         let has_their_id =
@@ -177,12 +167,12 @@ impl GitPlan {
             Some(branch) => {
                 self.users.ids.get(branch) == theirs.ids.get(branch)
                     && !self.is_in_use_elsewhere(branch, review)
-                    || matches!(self.fate_of(branch, theirs, true, review)?, Fate::Moves)
+                    || matches!(self.outcome_for(branch, theirs, true, review)?, RefOutcome::Moves)
             }
         };
         let follows =
             is_unmoved && gets_the_branch && !keeps_head && !self.checkout.has_unknown_base;
-        Ok(if follows { Course::Follows } else { Course::Stays })
+        Ok(if follows { HeadOutcome::Follows } else { HeadOutcome::Stays })
     }
 
     /// Whether a work tree outside the review has the branch checked out.
@@ -195,13 +185,13 @@ impl GitPlan {
                 .is_some_and(|tree| !tree.starts_with(review.workspace()))
     }
 
-    fn fate_of(
+    fn outcome_for(
         &self,
         name: &Name,
         theirs: &References,
         head_follows: bool,
         review: &Review,
-    ) -> io::Result<Fate> {
+    ) -> io::Result<RefOutcome> {
         let (base, new, old) =
             (self.base.ids.get(name), theirs.ids.get(name), self.users.ids.get(name));
         // A branch that moved under a work tree would make all its files look changed.
@@ -209,23 +199,23 @@ impl GitPlan {
             || (!head_follows && self.users.head.branch.as_ref() == Some(name));
         let is_a_tag = name.starts_with(b"refs/tags/");
         let moves = match (old, new) {
-            _ if new == base || new == old => return Ok(Fate::Unchanged),
-            (_, None) if is_fixed || old != base => return Ok(Fate::Unchanged),
+            _ if new == base || new == old => return Ok(RefOutcome::Unchanged),
+            (_, None) if is_fixed || old != base => return Ok(RefOutcome::Unchanged),
             (_, None) => true,
             (None, Some(_)) => self.users.has_room_for(name),
             _ if old == base => true,
             (Some(old), Some(new)) if !is_a_tag && self.is_ancestor(new, old)? => {
-                return Ok(Fate::Unchanged);
+                return Ok(RefOutcome::Unchanged);
             }
             (Some(old), Some(new)) => !is_a_tag && self.is_ancestor(old, new)?,
         };
         Ok(if moves && !is_fixed {
-            Fate::Moves
+            RefOutcome::Moves
         } else if name.starts_with(b"refs/remotes/") {
             // The next fetch says where the remote's branch is.
-            Fate::Unchanged
+            RefOutcome::Unchanged
         } else {
-            Fate::ArrivesBeside
+            RefOutcome::ArrivesBeside
         })
     }
 
@@ -247,16 +237,19 @@ impl GitPlan {
             names.iter().filter(|name| !keeps_head || theirs.head.branch.as_ref() != Some(name))
         {
             let new = theirs.ids.get(name).cloned();
-            match (self.fate_of(name, theirs, self.course == Course::Follows, review)?, new) {
+            match (
+                self.outcome_for(name, theirs, self.head_outcome == HeadOutcome::Follows, review)?,
+                new,
+            ) {
                 // With the work on a branch of its own, none of the user's branches loses a commit.
-                (Fate::Moves, new) => self.plan_move(name, new, label, !keeps_head)?,
-                (Fate::ArrivesBeside, Some(id)) => self.put_beside(name, id, label),
+                (RefOutcome::Moves, new) => self.plan_move(name, new, label, !keeps_head)?,
+                (RefOutcome::ArrivesBeside, Some(id)) => self.put_beside(name, id, label),
                 _ => {}
             }
         }
         let detached = theirs.head.id.clone().filter(|_| theirs.head.branch.is_none());
         if let Some(id) = detached.filter(|_| {
-            self.course == Course::Stays && !keeps_head && theirs.head != self.base.head
+            self.head_outcome == HeadOutcome::Stays && !keeps_head && theirs.head != self.base.head
         }) {
             self.put_beside(&[BRANCHES, b"detached"].concat(), id, label);
         }
@@ -312,7 +305,7 @@ impl GitPlan {
 
     /// How many things it would change.
     pub(in crate::review) fn count(&self) -> usize {
-        let moves_head = self.course == Course::Follows && self.users.head != self.head;
+        let moves_head = self.head_outcome == HeadOutcome::Follows && self.users.head != self.head;
         self.updates.len()
             + self.stashes.len()
             + usize::from(moves_head)
@@ -331,111 +324,5 @@ impl GitPlan {
     /// Whether a new branch could have this name.
     pub(in crate::review) fn has_room_for(&self, name: &[u8]) -> bool {
         self.users.has_room_for(name)
-    }
-
-    /// The commits that the session made or fetched into its branches, the oldest first.
-    pub(in crate::review) fn commits(&self) -> io::Result<Vec<Commit>> {
-        let branches = self.updates.iter().filter(|update| update.name.starts_with(BRANCHES));
-        let new = branches.filter_map(|update| update.new.clone()).chain(self.head.id.clone());
-        let old = self.base.ids.values().chain(&self.base.head.id).map(|id| format!("^{id}"));
-        let input = input_file(
-            self.scratch.path(),
-            new.chain(old).map(|line| line + "\n").collect::<String>().as_bytes(),
-        )?;
-        let most = format!("--max-count={MOST_LISTED}");
-        let arguments = [
-            "rev-list",
-            "--ignore-missing",
-            "--no-commit-header",
-            "--format=%H %<(200,trunc)%s",
-            "--reverse",
-            &most,
-            "--stdin",
-        ];
-        let log = self.session.run_on(&arguments, input)?;
-        let commit = |line: &[u8]| {
-            let id = ids_in(line).next()?;
-            Some(Commit {
-                subject: String::from_utf8_lossy(line[id.len()..].trim_ascii()).into(),
-                id,
-            })
-        };
-        Ok(log.split(|&byte| byte == b'\n').filter_map(commit).collect())
-    }
-
-    /// The paths that differ between the session's last commit and the one that it started from.
-    pub(in crate::review) fn committed(&self) -> io::Result<Committed> {
-        let empty =
-            self.session.ask(&["hash-object", "-t", "tree", "/dev/null"])?.unwrap_or_default();
-        let [old, new] = [&self.base.head.id, &self.head.id]
-            .map(|id| id.as_ref().map_or(empty.0.clone(), Into::into));
-        let raw = self.session.run(&[
-            "diff-tree".into(),
-            "-r".into(),
-            "-z".into(),
-            "--no-renames".into(),
-            old,
-            new,
-        ])?;
-        let fields: Vec<&[u8]> = raw.split(|&byte| byte == 0).collect();
-        let mut committed = Committed::new();
-        // An entry is ":OLD-MODE NEW-MODE OLD-ID NEW-ID STATUS", and then its path.
-        for [entry, path] in fields.as_chunks().0 {
-            let entry = String::from_utf8_lossy(entry);
-            let [_, mode, _, id, _] = entry.split(' ').collect::<Vec<_>>()[..] else { continue };
-            let mode = u32::from_str_radix(mode, 8).ok().filter(|mode| *mode != 0);
-            let within = PathBuf::from(text_of(path).0);
-            if within.components().all(|part| matches!(part, std::path::Component::Normal(_))) {
-                committed
-                    .insert(self.checkout.top.join(within), mode.map(|mode| (mode, id.into())));
-            }
-        }
-        Ok(committed)
-    }
-
-    /// Writes out the file at `path` as the commit has it that the session started from. `None` if that lacks it.
-    pub(in crate::review) fn file_at_the_start(&self, path: &Path) -> io::Result<Option<PathBuf>> {
-        let (Some(start), Ok(within)) = (&self.base.head.id, path.strip_prefix(&self.checkout.top))
-        else {
-            return Ok(None);
-        };
-        let mut name = std::ffi::OsString::from(format!("{start}:"));
-        name.push(within);
-        let Some(id) =
-            self.session.ask(&["rev-parse".into(), "--quiet".into(), "--verify".into(), name])?
-        else {
-            return Ok(None);
-        };
-        let file = self.scratch.path().join(&id.0);
-        std::fs::write(&file, self.session.run(&["cat-file".into(), "-p".into(), id.0])?)?;
-        Ok(Some(file))
-    }
-
-    /// Whether `path` is part of the session's work that the user's work tree does not get.
-    pub(in crate::review) fn is_left_to_the_branch(
-        &self,
-        committed: &Committed,
-        path: &Path,
-        node: Option<&Node>,
-        source: &Path,
-    ) -> io::Result<bool> {
-        Ok(self.checkout.is_unfinished_work(path)
-            || is_as_committed(committed, path, node, source)?)
-    }
-}
-
-/// Whether the private version has at `path` just what the session committed. `source` is its file there.
-pub(in crate::review) fn is_as_committed(
-    committed: &Committed,
-    path: &Path,
-    node: Option<&Node>,
-    source: &Path,
-) -> io::Result<bool> {
-    match (committed.get(path), node.filter(|node| !node.is_directory())) {
-        (Some(None), None) => Ok(true),
-        (Some(Some((mode, id))), Some(node)) => {
-            is_same_as_blob(node, &|| pinfold_sys::open_real_file(source), *mode, id)
-        }
-        _ => Ok(false),
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::process::{Child, Stdio};
 
 use super::GitPlan;
-use super::plan::Course;
+use super::plan::HeadOutcome;
 use crate::git::{Mirror, printed, text_of};
 
 const REASON: &str = "pinfold apply";
@@ -15,10 +15,10 @@ const REASON: &str = "pinfold apply";
 pub(in crate::review) struct Prepared(Option<Child>);
 
 impl Prepared {
-    fn conclude(&mut self, last_word: &[u8]) -> io::Result<()> {
+    fn conclude(&mut self, command: &[u8]) -> io::Result<()> {
         let Some(mut git) = self.0.take() else { return Ok(()) };
         // If git has ended, its message says why.
-        let _ = git.stdin.take().map(|mut input| input.write_all(last_word));
+        let _ = git.stdin.take().map(|mut input| input.write_all(command));
         printed(git.wait_with_output()?).map(drop)
     }
 }
@@ -73,7 +73,7 @@ impl GitPlan {
     /// Each step can be taken again, so an apply that is killed here is finished by the next.
     pub(in crate::review) fn complete(&self, mut prepared: Prepared) -> io::Result<()> {
         prepared.conclude(b"commit\0")?;
-        if self.course == Course::Follows {
+        if self.head_outcome == HeadOutcome::Follows {
             match (&self.head.branch, &self.head.id) {
                 (branch, _) if branch.is_some() && *branch == self.users.head.branch => {}
                 (Some(branch), _) => {

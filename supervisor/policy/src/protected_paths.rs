@@ -58,7 +58,7 @@ const SHARED: &[&str] = &[
     "/private/var/tmp",
 ];
 
-/// In the home directory: where secrets are kept.
+/// Secrets are kept at these paths in the home directory.
 const SECRETS: &[(&str, &str)] = &[
     (".ssh", "your SSH keys"),
     (".gnupg", "your GnuPG keys"),
@@ -83,7 +83,7 @@ const SECRETS: &[(&str, &str)] = &[
     (".aider/oauth-keys.env", "your Aider login"),
 ];
 
-/// In the home directory: what runs outside any session without being asked for.
+/// What lies at these paths in the home directory runs outside any session, without being asked for.
 const TRUSTED: &[(&str, &str)] = &[
     (".claude", "your Claude set-up"),
     (".local/bin", "programs on your PATH"),
@@ -94,9 +94,9 @@ const TRUSTED: &[(&str, &str)] = &[
 ];
 
 /// A real path, and what is kept there.
-type Place = (PathBuf, &'static str);
+type ProtectedPath = (PathBuf, &'static str);
 
-/// One caller's special places, by their real paths.
+/// The real paths that are protected for one caller.
 #[derive(Debug)]
 pub struct ProtectedPaths {
     /// The home directory, and the account's own if HOME names another.
@@ -104,8 +104,8 @@ pub struct ProtectedPaths {
     /// Pinfold's state and configuration.
     directories: Vec<PathBuf>,
     sockets: Vec<PathBuf>,
-    secrets: Vec<Place>,
-    trusted: Vec<Place>,
+    secrets: Vec<ProtectedPath>,
+    trusted: Vec<ProtectedPath>,
     /// What the policy keeps from every session, each with the file that says so.
     pub(crate) never: Vec<(PathBuf, String)>,
 }
@@ -122,11 +122,12 @@ impl ProtectedPaths {
         homes.extend(caller.account.home.iter().map(|home| fs_cache.locate(home)));
         homes.retain(|home| home.parent().is_some());
         homes.dedup();
-        let in_homes = |table: &[(&str, &'static str)]| -> Vec<Place> {
+        let in_homes = |table: &[(&str, &'static str)]| -> Vec<ProtectedPath> {
             let pairs = homes.iter().flat_map(|home| table.iter().map(move |row| (home, row)));
             pairs.map(|(home, &(path, what))| (fs_cache.locate(&home.join(path)), what)).collect()
         };
-        let (mut secrets, mut trusted) = (in_homes(SECRETS), in_homes(TRUSTED));
+        let mut secrets = in_homes(SECRETS);
+        let mut trusted = in_homes(TRUSTED);
         if let Some(directory) = caller.path_variable("CLAUDE_CONFIG_DIR") {
             secrets
                 .push((fs_cache.locate(&directory.join(".credentials.json")), "your Claude login"));

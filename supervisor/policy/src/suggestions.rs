@@ -48,7 +48,7 @@ const SOUGHT_UPWARDS: [&str; 9] = [
     "tsconfig.json",
 ];
 
-/// Besides names such as `token`.
+/// A name that starts with one of these suggests a secret, as do names such as `token`.
 const SECRET_NAMES: [&str; 9] =
     [".env", ".npmrc", ".pgpass", ".pypirc", ".my.cnf", "auth.json", "hosts.yml", "id_", "shadow"];
 const SECRET_ENDINGS: [&str; 6] = ["history", ".pem", ".p12", ".pfx", ".kdbx", ".tfstate"];
@@ -73,7 +73,8 @@ pub struct GrantSuggester<'a> {
 
 impl GrantSuggester<'_> {
     pub fn lesson(&self, asked: BTreeMap<PathBuf, Access>) -> Suggestions {
-        let (mut missed, mut withheld) = (BTreeMap::<PathBuf, Access>::new(), BTreeSet::new());
+        let mut missed = BTreeMap::<PathBuf, Access>::new();
+        let mut withheld = BTreeSet::new();
         for (real, access) in
             asked.into_iter().filter_map(|(path, access)| self.missed(&path, access))
         {
@@ -169,7 +170,8 @@ impl GrantSuggester<'_> {
     }
 
     fn holds_a_secret(&self, top: &Path) -> bool {
-        let (mut pending, mut seen) = (VecDeque::from([top.to_owned()]), 0);
+        let mut pending = VecDeque::from([top.to_owned()]);
+        let mut seen = 0;
         while let Some(directory) = pending.pop_front().filter(|_| seen < MOST_LOOKED_AT) {
             let listing = self.fs_cache.list(&directory);
             if listing.iter().any(|(name, _)| is_secret(name)) {
