@@ -1,5 +1,6 @@
 //! What only a Mac has, or lacks.
 
+use crate::script::wait_until;
 use crate::test_home::{self, TestHome, line};
 
 #[track_caller]
@@ -68,7 +69,7 @@ fn p7_nothing_outlives_an_init_that_was_killed() {
     let id = home.works("--detach", script);
     home.wait_for_log(&id, "up");
     home.ok("kill -0 $(cat pid); kill -9 $(cat init)");
-    test_home::wait_until("the command is gone", || home.run("kill -0 $(cat pid)").code != 0);
+    wait_until("the command is gone", || home.run("kill -0 $(cat pid)").code != 0);
 }
 
 #[test]
