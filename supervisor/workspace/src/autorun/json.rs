@@ -74,6 +74,10 @@ impl<'a> Versions<'a> {
 
     /// Makes their changes in our text, whose comments and layout stay.
     pub(super) fn merge(&self, on_conflict: OnConflict) -> Option<Vec<u8>> {
+        // Editing would give an empty file an object, even with nothing to put in it.
+        if self.theirs == self.base {
+            return Some(self.ours_text.into());
+        }
         let text = &*decode(self.ours_text.as_bytes())?;
         let mark = &self.ours_text[..self.ours_text.len() - text.len()];
         let root = CstRootNode::parse(text, &WITH_COMMENTS).ok()?;
@@ -146,5 +150,17 @@ fn input(value: &Value) -> CstInputValue {
         Value::Object(object) => CstInputValue::Object(
             object.iter().map(|(key, value)| (key.clone(), input(value))).collect(),
         ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_empty_file_gets_an_object_only_if_something_is_merged_into_it() {
+        let merge = |theirs: &[u8]| Versions::read(b"{}", b"", theirs)?.merge(OnConflict::Fail);
+        assert_eq!(merge(b"{}"), Some(Vec::new()));
+        assert!(parse(&merge(br#"{"a": 1}"#).unwrap(), true).unwrap().contains_key("a"));
     }
 }
