@@ -22,6 +22,9 @@ const HEAD_SIZE: usize = 320;
 const SEGMENT_SIZE: u64 = 16 << 20;
 const MOST_SEGMENTS: usize = 16;
 
+/// A file passes [`SEGMENT_SIZE`] by one record at most, so pinfold did not write one of this size.
+const LARGEST_SEGMENT: u64 = 4 * SEGMENT_SIZE;
+
 #[derive(Debug)]
 pub struct Log {
     directory: PathBuf,
@@ -32,10 +35,10 @@ pub struct Log {
 /// A log as it was at one moment.
 #[derive(Debug)]
 pub struct Snapshot {
-    /// Where it is kept.
+    /// The directory in which the log is kept.
     pub place: String,
     pub(crate) head: Option<Head>,
-    /// Oldest first, each with the size that it had.
+    /// The files, oldest first, each with the size that it had.
     pub(crate) segments: Vec<(File, u64)>,
 }
 
@@ -57,7 +60,7 @@ impl Log {
             None => self.new_head(&head_file, &mut repairs)?,
         };
         let mut segment = open(&self.segment(head.segment))?;
-        if segment.metadata()?.len() != head.size {
+        if self.size_of(head.segment, &segment)? != head.size {
             catch_up(&segment, &mut head, &mut repairs)?;
         }
         if head.size >= self.segment_size {
@@ -66,6 +69,7 @@ impl Log {
         let is_new = digest(&event) != head.event;
         let written = repairs.into_iter().chain(is_new.then_some(event)).try_for_each(|event| {
             let (record, line) = Record::after(&head, self.uid, event);
+            // If a part of a record cannot be cut off here, the next writer does that.
             (segment.write_all_at(line.as_bytes(), head.size))
                 .inspect_err(|_| drop(segment.set_len(head.size)))?;
             head.size += line.len() as u64;
@@ -79,12 +83,14 @@ impl Log {
     }
 
     pub fn snapshot(&self) -> io::Result<Snapshot> {
-        let turn = absent_is_none(File::open(self.directory.join(HEAD)))?;
-        turn.iter().try_for_each(File::lock_shared)?;
-        let head = turn.as_ref().map(read_head).transpose()?.flatten();
+        let head_file = absent_is_none(File::open(self.directory.join(HEAD)))?;
+        if let Some(head_file) = &head_file {
+            head_file.lock_shared()?;
+        }
+        let head = head_file.as_ref().map(read_head).transpose()?.flatten();
         let open = |first: u64| {
             let file = File::open(self.segment(first))?;
-            file.metadata().map(|status| (file, status.len()))
+            self.size_of(first, &file).map(|size| (file, size))
         };
         let segments = self.segments()?.into_iter().map(open).collect::<io::Result<_>>()?;
         Ok(Snapshot { place: self.directory.to_string_lossy().into(), head, segments })
@@ -92,6 +98,20 @@ impl Log {
 
     fn segment(&self, first: u64) -> PathBuf {
         self.directory.join(format!("{first:012}.jsonl"))
+    }
+
+    /// Returns the size of the segment `first`, which is open as `file`, unless it is too large to read.
+    fn size_of(&self, first: u64, file: &File) -> io::Result<u64> {
+        let size = file.metadata()?.len();
+        if size > LARGEST_SEGMENT {
+            let message = format!(
+                "{} is larger than {} MiB, so it is damaged: move it out of its directory",
+                self.segment(first).display(),
+                LARGEST_SEGMENT >> 20
+            );
+            return Err(io::Error::new(ErrorKind::FileTooLarge, message));
+        }
+        Ok(size)
     }
 
     fn segments(&self) -> io::Result<Vec<u64>> {
@@ -105,15 +125,22 @@ impl Log {
         Ok(firsts)
     }
 
-    /// For a new log, or for one whose head is gone, which is then put on record.
+    /// Makes the head of a new log, or of one whose head is gone. Such a loss is put on record.
     fn new_head(&self, file: &File, repairs: &mut Vec<Event>) -> io::Result<Head> {
-        let (mut head, segments) = (Head::default(), self.segments()?);
+        let mut head = Head::default();
+        let segments = self.segments()?;
         let Some((&first, &last)) = segments.first().zip(segments.last()) else {
             return write_head(file, &head).map(|()| head);
         };
-        (head.first, head.segment, head.seq) = (first, last, last.saturating_sub(1));
-        each_line(File::open(self.segment(last))?, |line| {
-            Record::read(line).into_iter().for_each(|(record, _)| head.advance(&record));
+        head.first = first;
+        head.segment = last;
+        head.seq = last.saturating_sub(1);
+        let segment = File::open(self.segment(last))?;
+        let size = self.size_of(last, &segment)?;
+        each_line(segment.take(size), |line| {
+            if let Some((record, _)) = Record::read(line) {
+                head.advance(&record);
+            }
         })?;
         repairs.push(repair("head", 0));
         Ok(head)
@@ -122,7 +149,8 @@ impl Log {
     fn rotate(&self, head_file: &File, head: &mut Head) -> io::Result<File> {
         let segments = self.segments()?;
         let (old, kept) = segments.split_at(segments.len().saturating_sub(MOST_SEGMENTS - 1));
-        (head.segment, head.size) = (head.seq.saturating_add(1), 0);
+        head.segment = head.seq.saturating_add(1);
+        head.size = 0;
         if !old.is_empty() {
             head.first = kept.first().copied().unwrap_or(head.segment);
         }
@@ -138,9 +166,14 @@ impl Log {
 /// Counts what a writer that died had finished, and cuts off what it had not. The head never moves
 /// back, so records that were removed stay missing.
 fn catch_up(segment: &File, head: &mut Head, repairs: &mut Vec<Event>) -> io::Result<()> {
-    let (mut whole, mut torn) = (0, 0);
+    let mut whole = 0;
+    let mut torn = 0;
     each_line(segment, |line| {
-        *(if line.ends_with(b"\n") { &mut whole } else { &mut torn }) += line.len() as u64;
+        if line.ends_with(b"\n") {
+            whole += line.len() as u64;
+        } else {
+            torn += line.len() as u64;
+        }
         if let Some((record, true)) = Record::read(line)
             && record.prev == head.hash
         {
@@ -162,7 +195,8 @@ fn repair(what: &str, bytes: u64) -> Event {
 
 /// Each line comes with its newline, if it has one.
 pub(crate) fn each_line(from: impl Read, mut visit: impl FnMut(&[u8])) -> io::Result<()> {
-    let (mut from, mut line) = (BufReader::new(from), Vec::new());
+    let mut from = BufReader::new(from);
+    let mut line = Vec::new();
     while from.read_until(b'\n', &mut line)? > 0 {
         visit(&line);
         line.clear();
@@ -207,7 +241,9 @@ mod tests {
     fn log_of(count: usize) -> (Log, PathBuf, tempfile::TempDir) {
         let directory = tempfile::tempdir().unwrap();
         let log = Log::new(directory.path().into(), 1000);
-        (0..count).for_each(|number| log.append(event(number)).unwrap());
+        for number in 0..count {
+            log.append(event(number)).unwrap();
+        }
         let file = log.segment(1);
         (log, file, directory)
     }
@@ -215,6 +251,19 @@ mod tests {
     fn verify(log: &Log) -> (u64, Vec<String>) {
         let findings = log.snapshot().unwrap().verify(|_| {}).unwrap();
         (findings.records, findings.faults)
+    }
+
+    #[test]
+    fn a_file_that_is_too_large_is_refused_until_it_is_moved_away() {
+        let (log, file, _directory) = log_of(1);
+        open(&file).unwrap().set_len(LARGEST_SEGMENT + 1).unwrap();
+        assert_eq!(log.snapshot().unwrap_err().kind(), ErrorKind::FileTooLarge);
+        assert_eq!(log.append(event(1)).unwrap_err().kind(), ErrorKind::FileTooLarge);
+
+        fs::remove_file(&file).unwrap();
+        log.append(event(1)).unwrap();
+        let findings = log.snapshot().unwrap().verify(drop).unwrap();
+        assert_eq!(findings.faults, ["record 1 is missing from its place"]);
     }
 
     #[test]
@@ -256,7 +305,8 @@ mod tests {
     fn a_writer_may_die_at_any_byte() {
         let (log, file, directory) = log_of(1);
         let head = directory.path().join(HEAD);
-        let (head_before, before) = (fs::read(&head).unwrap(), fs::read(&file).unwrap().len());
+        let head_before = fs::read(&head).unwrap();
+        let before = fs::read(&file).unwrap().len();
         log.append(event(1)).unwrap();
         let after = fs::read(&file).unwrap();
         for length in before..=after.len() {
@@ -276,7 +326,9 @@ mod tests {
         log.segment_size = 500;
         log.append(event(100)).unwrap();
         let kept_open = log.snapshot().unwrap();
-        (1..100).for_each(|number| log.append(event(number)).unwrap());
+        for number in 1..100 {
+            log.append(event(number)).unwrap();
+        }
         assert_eq!(kept_open.segments[0].0.metadata().unwrap().len(), 0);
         let segments = log.segments().unwrap();
         assert_eq!(segments.len(), MOST_SEGMENTS);

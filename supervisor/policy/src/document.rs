@@ -1,10 +1,16 @@
 //! Strict reading of TOML, with errors that name the file, the line and the nearest key.
 
+use std::io::{self, ErrorKind};
+
 use serde::de::DeserializeOwned;
 
 use crate::{Refusal, printable};
 
-/// In characters. A message repeats what the file says, and that can be megabytes.
+/// The most bytes in a profile, a policy or a configuration. Parsing one takes many times its size
+/// in memory.
+pub const LARGEST_DOCUMENT: usize = 1 << 20;
+
+/// A message repeats what the file says, which can be very long, so it is cut at this many characters.
 const LONGEST_MESSAGE: usize = 500;
 
 /// No known word is longer, and comparing two takes the product of their lengths in memory.
@@ -12,11 +18,15 @@ const LONGEST_WORD: usize = 64;
 
 /// Reads `bytes`, which came from the file that people know as `name`.
 pub(crate) fn parse<T: DeserializeOwned>(name: &str, bytes: &[u8]) -> Result<T, Refusal> {
-    let text = decode(bytes).ok_or_else(|| {
-        Refusal::new(format!("{name} is not valid UTF-8"), "save it as UTF-8 text")
-    })?;
-    let text = text.trim_start_matches('\u{feff}');
-    toml::from_str(text).map_err(|error| {
+    if bytes.len() > LARGEST_DOCUMENT {
+        return Err(too_large(name));
+    }
+    // A byte order mark can select UTF-16, which Windows programs write.
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed {
+        return Err(Refusal::new(format!("{name} is not valid UTF-8"), "save it as UTF-8 text"));
+    }
+    toml::from_str(&text).map_err(|error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         let line = before.matches('\n').count() + 1;
         let (problem, fix) = explain(error.message());
@@ -24,15 +34,20 @@ pub(crate) fn parse<T: DeserializeOwned>(name: &str, bytes: &[u8]) -> Result<T, 
     })
 }
 
-/// UTF-8, or the UTF-16 with a byte order mark that Windows programs write.
-fn decode(bytes: &[u8]) -> Option<String> {
-    let unit: fn([u8; 2]) -> u16 = match bytes {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8(bytes.into()).ok(),
-    };
-    let (pairs, []) = bytes.as_chunks() else { return None };
-    char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
+/// Explains a failure to read the document `name`. `otherwise` explains any cause but its size.
+pub(crate) fn unreadable(
+    name: &str,
+    error: io::Error,
+    otherwise: impl FnOnce(io::Error) -> Refusal,
+) -> Refusal {
+    if error.kind() == ErrorKind::FileTooLarge { too_large(name) } else { otherwise(error) }
+}
+
+fn too_large(name: &str) -> Refusal {
+    Refusal::new(
+        format!("{name} is larger than {} MiB", LARGEST_DOCUMENT >> 20),
+        "check that it is the right file, and shorten it",
+    )
 }
 
 fn quotable(text: &str) -> String {
@@ -49,7 +64,7 @@ fn explain(message: &str) -> (String, String) {
         Some(("unknown variant", rest)) => ("value", rest),
         _ => return (message.trim().into(), "correct that line".into()),
     };
-    // From the end, since the unknown word may hold anything.
+    // The split is made from the end, since the unknown word may hold anything.
     let split = rest.rsplit_once("`, expected ").or(rest.rsplit_once('`'));
     let (unknown, expected) = split.unwrap_or((rest, ""));
     let known: Vec<&str> = expected.split('`').skip(1).step_by(2).collect();
@@ -79,6 +94,21 @@ mod tests {
         let Refusal { cause, fix } = refusal(r#""file` `\u001b[2J`, expected `run this" = 1"#);
         assert!(cause.contains("\\u{1b}[2J"), "{cause}");
         assert!(!fix.contains("[2J") && !fix.contains("run this"), "{fix}");
+    }
+
+    #[test]
+    fn a_document_is_read_up_to_the_limit_and_no_further() {
+        let largest = "#".repeat(LARGEST_DOCUMENT);
+        assert!(parse::<ProfileFile>("p.toml", largest.as_bytes()).is_ok());
+        assert_eq!(refusal(&(largest + "#")).cause, "p.toml is larger than 1 MiB");
+    }
+
+    #[test]
+    fn malformed_text_is_refused_in_each_encoding() {
+        for bytes in [&b"#\xff"[..], b"\xff\xfe#\0\n", b"\xfe\xff\0#\xd8\0"] {
+            let refusal = parse::<ProfileFile>("p.toml", bytes).unwrap_err();
+            assert_eq!(refusal.cause, "p.toml is not valid UTF-8");
+        }
     }
 
     #[test]

@@ -1,9 +1,8 @@
 //! The questions that planning asks about the host's files, and the resolving of paths.
 
-use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
@@ -11,18 +10,17 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-/// The kernel gives up after this many too.
-const MOST_LINKS: usize = 40;
+use crate::wildcard;
 
-/// A launch asks about fewer than this.
-const USUAL_PATHS: usize = 200;
+/// The kernel also gives up after following this many links.
+const MOST_LINKS: usize = 40;
 
 /// The host's files. No method follows a link in the last component.
 pub trait Files {
     fn status(&self, path: &Path) -> io::Result<Status>;
     fn link_target(&self, path: &Path) -> io::Result<PathBuf>;
     fn list(&self, real: &Path) -> io::Result<Listing>;
-    /// A regular file of moderate size.
+    /// Reads a regular file. One that is too large to be configuration is a `FileTooLarge` error.
     fn read(&self, real: &Path) -> io::Result<Vec<u8>>;
 }
 
@@ -76,7 +74,7 @@ pub struct Hop {
     pub spelling: PathBuf,
 }
 
-/// One launch's look at the host. It asks about each path once.
+/// The host's files as one launch sees them. It asks for each path's status only once.
 pub struct FsCache<'a> {
     files: &'a dyn Files,
     seen: RefCell<HashMap<OsString, Result<Status, io::ErrorKind>>>,
@@ -84,10 +82,10 @@ pub struct FsCache<'a> {
 
 impl<'a> FsCache<'a> {
     pub fn new(files: &'a dyn Files) -> Self {
-        Self { files, seen: RefCell::new(HashMap::with_capacity(USUAL_PATHS)) }
+        Self { files, seen: RefCell::default() }
     }
 
-    /// For when pinfold has itself changed the host.
+    /// Forgets every answer. Call it when pinfold has itself changed the host.
     pub fn invalidate(&self) {
         self.seen.borrow_mut().clear();
     }
@@ -102,7 +100,7 @@ impl<'a> FsCache<'a> {
         Ok(status?)
     }
 
-    /// `realpath` of an absolute path.
+    /// Follows an absolute path to its end, as `realpath` does.
     pub fn resolve(&self, path: &Path) -> io::Result<Resolved> {
         let mut hops = Vec::new();
         let real = self.walk(path, &mut hops).map_err(|(_, error)| error)?;
@@ -136,7 +134,7 @@ impl<'a> FsCache<'a> {
         self.expand_within(pattern, &mut { usize::MAX }).unwrap_or_default()
     }
 
-    /// `None` if it would look at more names than are left in `budget`.
+    /// Like [`Self::expand`], but returns `None` if it would look at more names than are left in `budget`.
     pub(crate) fn expand_within(&self, pattern: &Path, budget: &mut usize) -> Option<Vec<PathBuf>> {
         if !pattern.as_os_str().as_bytes().contains(&b'*') || self.status(pattern).is_ok() {
             return Some(vec![pattern.into()]);
@@ -144,14 +142,19 @@ impl<'a> FsCache<'a> {
         let mut found = vec![PathBuf::new()];
         for part in pattern {
             if !part.as_bytes().contains(&b'*') {
-                found.iter_mut().for_each(|path| path.push(part));
+                for path in &mut found {
+                    path.push(part);
+                }
                 continue;
             }
             let mut matches = Vec::new();
             for directory in &found {
                 let listing = self.list(directory);
                 *budget = budget.checked_sub(listing.len())?;
-                let names = listing.iter().map(|(name, _)| name).filter(|name| fits(part, name));
+                let names = listing
+                    .iter()
+                    .map(|(name, _)| name)
+                    .filter(|name| wildcard::matches(part, name));
                 matches.extend(names.map(|name| directory.join(name)));
             }
             found = matches;
@@ -162,9 +165,8 @@ impl<'a> FsCache<'a> {
 
     /// On failure, also gives the path as far as it was resolved, with the rest appended.
     fn walk(&self, path: &Path, hops: &mut Vec<Hop>) -> Result<PathBuf, (PathBuf, io::Error)> {
-        let mut real = PathBuf::with_capacity(path.as_os_str().len());
-        real.push("/");
-        let mut path = Cow::Borrowed(path);
+        let mut real = PathBuf::from("/");
+        let mut path = path.to_owned();
         'path: loop {
             let mut rest = path.components();
             while let Some(component) = rest.next() {
@@ -195,19 +197,10 @@ impl<'a> FsCache<'a> {
                 let target = target.map_err(|error| (spelling(), error))?;
                 hops.push(Hop { link: real.clone(), spelling: spelling() });
                 real.pop();
-                path = Cow::Owned(target.components().chain(rest).collect());
+                path = target.components().chain(rest).collect();
                 continue 'path;
             }
             return Ok(real);
         }
     }
-}
-
-/// Whether `name` is one of those that `pattern`, a component with a `*`, stands for.
-pub(crate) fn fits(pattern: &OsStr, name: &OsStr) -> bool {
-    pattern.to_str().and_then(|pattern| pattern.split_once('*')).is_some_and(|(before, after)| {
-        name.as_bytes()
-            .strip_prefix(before.as_bytes())
-            .is_some_and(|rest| rest.ends_with(after.as_bytes()))
-    })
 }

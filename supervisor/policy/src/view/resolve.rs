@@ -1,10 +1,10 @@
-//! Turning wishes into the entries of a plan: each is judged by the entry that encloses it.
+//! Turning rules into the entries of a plan: each is judged by the entry that encloses it.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::{Rank, View};
-use crate::{Access, Bind, Content, Entry, Kind, Origin, Role, Within};
+use crate::{Access, Bind, Content, Entry, Kind, Origin, Role};
 
 impl View<'_> {
     /// The view, each entry after the one that encloses it.
@@ -13,14 +13,14 @@ impl View<'_> {
         let never = self.hide_what_is_never_granted();
 
         let mut entries: Vec<Entry> = Vec::new();
-        for add_rule in std::mem::take(&mut self.rules).into_values() {
-            let outer = entries.iter().rfind(|outer| add_rule.1.at.is_within(&outer.at));
-            // What a person named stays, to be refused. A wish that is dropped must not uncover it.
-            let hidden = never.get(&add_rule.1.at).map(|entry| (Rank::Restricted, entry.clone()));
+        for (rank, entry) in std::mem::take(&mut self.rules).into_values() {
+            let outer = entries.iter().rfind(|outer| entry.at.starts_with(&outer.at));
+            // What a person named stays, to be refused. A rule that is dropped must not uncover it.
+            let hidden = never.get(&entry.at).map(|entry| (Rank::Restricted, entry.clone()));
             let is_needed = |(rank, entry): &(Rank, Entry)| {
                 self.is_needed(*rank, entry, outer.map(|outer| &outer.content))
             };
-            if let Some((_, entry)) = [add_rule].into_iter().chain(hidden).find(is_needed) {
+            if let Some((_, entry)) = [(rank, entry)].into_iter().chain(hidden).find(is_needed) {
                 // Renaming a directory above it would leave it unguarded in the next session.
                 self.pins.extend(entry.at.parent().map(Path::to_owned));
                 entries.push(entry);
@@ -45,7 +45,7 @@ impl View<'_> {
         }
     }
 
-    /// It may lie in a system directory.
+    /// Hides what the policy keeps from every session, which may lie in a system directory.
     pub(super) fn hide_what_is_never_granted(&mut self) -> BTreeMap<PathBuf, Entry> {
         let mut hidden = BTreeMap::new();
         for (path, file) in &self.places.never {
@@ -73,7 +73,7 @@ impl View<'_> {
             (Content::Hidden(_), None) => false,
             (_, None) => true,
 
-            (Content::Hidden(_), Some(outer)) => entry.at.is_within(&outer.source),
+            (Content::Hidden(_), Some(outer)) => entry.at.starts_with(&outer.source),
             (Content::Host(_), Some(outer)) if restricts => outer.access == Access::Write,
             (Content::Host(bind), Some(outer)) if rank == Rank::Granted => {
                 // Within something writable, a grant to read needs a mount to be read-only.
@@ -98,7 +98,7 @@ impl View<'_> {
 
 /// Pins `path`, and each directory above it, in the writable entry that holds it.
 fn pin(path: &Path, entries: &mut [Entry]) {
-    let Some(outer) = entries.iter_mut().rfind(|outer| path.is_within(&outer.at)) else { return };
+    let Some(outer) = entries.iter_mut().rfind(|outer| path.starts_with(&outer.at)) else { return };
     if let Content::Host(bind) = &mut outer.content
         && bind.access == Access::Write
         && bind.role != Role::Home
