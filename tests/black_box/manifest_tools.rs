@@ -33,7 +33,12 @@ struct Page {
 
 impl Page {
     fn serve(user: &User) -> Self {
-        user.write("mine.yaml", MINE);
+        Self::serve_bytes(user, MINE.as_bytes())
+    }
+
+    fn serve_bytes(user: &User, manifest: &[u8]) -> Self {
+        user.write("mine.yaml", manifest);
+        user.write("link", "");
         let server = user.start("exec pinfold manifest serve mine.yaml >link");
         wait_until("it prints its link", || user.read("link").ends_with('\n'));
         Self { server, link: user.read("link").trim().into() }
@@ -130,6 +135,31 @@ fn the_server_answers_only_its_own_page() {
         }
         assert_has(&page.ask("GET /../mine.yaml", HOST, ""), &["404"]);
         assert!(TcpStream::connect((NEAR, 8787)).is_err());
+    });
+}
+
+#[test]
+fn the_server_accepts_the_encodings_that_check_accepts() {
+    world(|world| {
+        let user = world.user();
+        let marked = format!("\u{feff}{MINE}");
+        let little_endian = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let big_endian = marked.encode_utf16().flat_map(u16::to_be_bytes).collect();
+        for bytes in [marked.into_bytes(), little_endian, big_endian] {
+            let page = Page::serve_bytes(&user, &bytes);
+            user.ok("pinfold manifest check mine.yaml");
+            let (_, key) = page.link.split_once('#').unwrap();
+            let documents =
+                page.ask("GET /documents", &format!("{HOST}pinfold-key: {key}\r\n"), "");
+            assert_has(&documents, &[&json!(MINE).to_string()]);
+        }
+
+        user.write("latin.yaml", b"world_id: mine\n# caf\xe9\n");
+        user.write("large.yaml", "#".repeat(2 << 20));
+        for command in ["pinfold manifest check", "pinfold manifest serve"] {
+            user.refused(&format!("{command} latin.yaml"), &["latin.yaml:2", "not valid UTF-8"]);
+            user.refused(&format!("{command} large.yaml"), &["large.yaml", "larger than 1 MiB"]);
+        }
     });
 }
 

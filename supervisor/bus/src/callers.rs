@@ -8,6 +8,7 @@ use futures_util::StreamExt;
 use nix::unistd::{User, getegid, geteuid};
 use pinfold_policy::Refusal;
 use pinfold_protocol::{Context, Failure, Method, WatchEvents};
+use pinfold_sys::lock;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use zbus::Connection;
 use zbus::fdo::DBusProxy;
@@ -15,10 +16,10 @@ use zbus::message::Header;
 use zbus::names::OwnedUniqueName;
 use zbus::object_server::SignalEmitter;
 
+use crate::PATH;
 use crate::door::{Caller, Door, Replies};
 use crate::service::announce;
 use crate::values::Error;
-use crate::{PATH, lock};
 
 /// How many calls and subscriptions one user may have in hand. Further ones are refused at once.
 const MOST_AT_ONCE: usize = 64;

@@ -60,7 +60,3 @@ async fn serve(builder: Builder<'_>, door: Door) -> zbus::Result<()> {
         followed = callers.follow(&bus) => followed,
     }
 }
-
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

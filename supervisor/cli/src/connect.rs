@@ -1,9 +1,9 @@
 //! Reaching the user's worker: through the daemon if there is one, else by starting it.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -75,9 +75,12 @@ pub(crate) fn connect() -> Result<UnixStream, Refusal> {
                 .map_err(|error| failed(Path::new(DAEMON), error, "ask your administrator"));
         }
     }
-    let own =
-        if make_private(&sockets.own, uid).is_ok() { &sockets.own } else { sockets.fallback() };
-    (make_private(own, uid).and_then(|()| reach_or_start(own, uid))).map_err(|error| {
+    let own = if make_socket_directory(&sockets.own, uid).is_ok() {
+        &sockets.own
+    } else {
+        sockets.fallback()
+    };
+    (make_socket_directory(own, uid).and_then(|()| reach_or_start(own, uid))).map_err(|error| {
         failed(own, error, "set XDG_RUNTIME_DIR to a directory that is yours alone")
     })
 }
@@ -106,21 +109,17 @@ fn is_vacant(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused)
 }
 
-fn make_private(socket: &Path, uid: u32) -> io::Result<()> {
+fn make_socket_directory(socket: &Path, uid: u32) -> io::Result<()> {
     let directory = socket.parent().ok_or(ErrorKind::InvalidInput)?;
-    let found = directory.symlink_metadata().or_else(|_| {
+    if let Err(missing) = directory.symlink_metadata() {
         // Root must not leave its socket in the directory of the user who ran `su`.
-        let around = directory.parent().ok_or(ErrorKind::InvalidInput)?.metadata()?.uid();
-        if around == uid || around == 0 || uid != 0 {
-            let _ = DirBuilder::new().mode(0o700).create(directory);
+        let parent_owner = directory.parent().ok_or(ErrorKind::InvalidInput)?.metadata()?.uid();
+        if uid == 0 && parent_owner != 0 {
+            return Err(missing);
         }
-        directory.symlink_metadata()
-    })?;
-    if found.is_dir() && found.uid() == uid && found.mode() & 0o077 == 0 {
-        Ok(())
-    } else {
-        Err(io::Error::other("its directory is a link, or is not yours alone"))
     }
+    pinfold_sys::make_private_directory(directory, uid)
+        .map_err(|why| io::Error::other(format!("cannot use its directory: {why}")))
 }
 
 fn reach_or_start(socket: &Path, uid: u32) -> io::Result<UnixStream> {

@@ -2,13 +2,14 @@
 
 use std::ffi::OsString;
 use std::io::{IsTerminal, Write};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::printable;
 use pinfold_protocol::{Apply, Diff, Discard, Failure, FileChange, GetDiff, WatchEvents};
+use pinfold_sys::lock;
 
 use crate::arguments::{Output, Which};
 use crate::connect::{call, current_directory};
@@ -148,14 +149,14 @@ impl Progress {
             // Signals are for the threads that the session is given.
             nix::sys::signal::SigSet::all().thread_block().ok()?;
             std::thread::sleep(QUICK);
-            (*shared.lock().ok()?)?;
+            (*lock(&shared))?;
             let (_, mut client) =
                 call(|context| WatchEvents { context: Some(context), session: None }).ok()?;
             loop {
                 let event = serde_json::Value::from(
                     client.more::<WatchEvents>().ok()??.event.unwrap_or_default(),
                 );
-                let mut state = shared.lock().ok()?;
+                let mut state = lock(&shared);
                 let is_drawn = state.as_mut()?;
                 if let Some((done, total)) = event["done"]
                     .as_u64()
@@ -179,7 +180,7 @@ impl Progress {
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        if self.0.lock().unwrap_or_else(PoisonError::into_inner).take() == Some(true) {
+        if lock(&self.0).take() == Some(true) {
             let _ = write!(std::io::stderr(), "\r\x1b[K");
         }
     }

@@ -10,10 +10,10 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use pinfold_sys::{RateLimiter, passing};
+use pinfold_sys::{RateLimiter, lock, passing};
 
 use crate::{log, platform};
 
@@ -70,7 +70,7 @@ impl Workers {
         if !self.shares.admits(uid, FOR_A_CONNECTION) {
             return Ok(());
         }
-        let mut starting = self.starting.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut starting = lock(&self.starting);
         if let Some(waiting) = starting.get_mut(&uid) {
             waiting.extend((waiting.len() < MOST_WAITING).then_some(call));
             return Ok(());
@@ -96,7 +96,7 @@ impl Workers {
             true => platform::start_unit(uid).map(|()| None),
             _ => self.spawn(uid, command).map(Some),
         };
-        let waiting = self.starting.lock().unwrap_or_else(PoisonError::into_inner).remove(&uid);
+        let waiting = lock(&self.starting).remove(&uid);
         waiting.into_iter().flatten().for_each(|call| drop(self.pass(&call)));
         match started {
             Ok(child) => drop(child.map(|mut child| child.wait())),

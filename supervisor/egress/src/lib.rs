@@ -26,7 +26,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 pub use authority::authority_certificate;
 pub use broker::{Route, Secret, Swap, Upstream};
@@ -35,6 +35,7 @@ pub use dial::Proxies;
 pub use interceptor::{Amendment, Hooks, Interceptor, Meter};
 use pinfold_policy::network::{HostRule, Mode, Network};
 use pinfold_policy::{Listener, Origin};
+use pinfold_sys::lock;
 pub use publish::Publication;
 pub use quarantine::Quarantine;
 pub use refusals::{Refused, Witness};
@@ -157,8 +158,4 @@ impl Drop for Egress {
     fn drop(&mut self) {
         self.close();
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -49,7 +49,7 @@ impl Action {
     /// How closely it is aimed at `tool`, if it covers that: by name, by a pattern's length, by
     /// the tool's own type, or least by the other type that covers it.
     pub(crate) fn aim(&self, tool: &str) -> Option<usize> {
-        let patterns = self.tools.iter().filter(|pattern| tools::stands_for(pattern, tool));
+        let patterns = self.tools.iter().filter(|pattern| crate::pattern::matches(pattern, tool));
         let aim = |pattern: &String| match (self.names_tools, pattern.ends_with('*')) {
             (true, false) => usize::MAX,
             (true, true) => pattern.len(),

@@ -90,7 +90,7 @@ impl Linker<'_> {
     fn scoped(&mut self, scoped: &Scoped, base: &Action) -> Action {
         let named = scoped.tools.as_ref().map(|names| self.named(names, base.kind));
         for tool in named.iter().flat_map(|tools| tools.iter()) {
-            if !base.tools.iter().any(|pattern| tools::stands_for(pattern, tool)) {
+            if !base.tools.iter().any(|pattern| crate::pattern::matches(pattern, tool)) {
                 let message = format!("{} does not cover {}", quote(&base.name), quote(tool));
                 self.found.add(scoped.name.line, message, "add the tool to the base action");
             }

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::pattern::matches;
 use crate::{Arguments, World};
 
 const MARKER: &str = "[redacted:manifest]";
@@ -35,14 +36,4 @@ impl World {
             _ => {}
         }
     }
-}
-
-/// `*` stands for any run of characters, and nothing else is special.
-fn matches(pattern: &str, text: &str) -> bool {
-    let Some((first, rest)) = pattern.split_once('*') else { return pattern == text };
-    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inner = text.strip_prefix(first).and_then(|text| text.strip_suffix(last));
-    let found =
-        |text| middle.split('*').try_fold(text, |it: &str, part| Some(it.split_once(part)?.1));
-    inner.and_then(found).is_some()
 }

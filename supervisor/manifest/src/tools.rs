@@ -116,8 +116,3 @@ pub(crate) fn argument_name(name: &str) -> &str {
 pub(crate) fn fits_a_name(character: char) -> bool {
     character.is_ascii_alphanumeric() || matches!(character, '_' | '-')
 }
-
-/// Whether `pattern`, a tool's name or `mcp__…*`, stands for the tool `name`.
-pub(crate) fn stands_for(pattern: &str, name: &str) -> bool {
-    pattern.strip_suffix('*').map_or(pattern == name, |start| name.starts_with(start))
-}

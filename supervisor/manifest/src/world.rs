@@ -48,10 +48,10 @@ impl World {
     fn new(file_name: &str, bytes: &[u8]) -> Result<Self, Vec<Problem>> {
         let manifest = Manifest::read(&tree::parse(file_name, bytes).map_err(|one| vec![one])?)?;
         let actions = link(&manifest)?;
-        let form = serde_json::to_vec(&manifest).map_err(|error| {
+        let canonical = serde_json::to_vec(&manifest).map_err(|error| {
             vec![Problem::new(1, format!("cannot hash the manifest: {error}"), "report this")]
         })?;
-        let sha256 = Sha256::digest(form).iter().map(|byte| format!("{byte:02x}")).collect();
+        let sha256 = hex::encode(Sha256::digest(canonical));
         Ok(Self { surface: Surface::of(&actions), manifest, actions, sha256 })
     }
 

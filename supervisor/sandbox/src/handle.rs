@@ -2,10 +2,11 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use pinfold_policy::{Command, Plan, Streams};
+use pinfold_sys::lock;
 use rustix::event::{PollFd, PollFlags, poll};
 use serde::de::DeserializeOwned;
 
@@ -154,8 +155,4 @@ pub(crate) fn is_readable(descriptor: &impl AsFd, within: Option<Duration>) -> b
     let within = within.and_then(|duration| duration.try_into().ok());
     let mut watched = [PollFd::new(descriptor, PollFlags::IN)];
     rustix::io::retry_on_intr(|| poll(&mut watched, within.as_ref())).is_ok_and(|ready| ready > 0)
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

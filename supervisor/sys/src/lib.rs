@@ -13,9 +13,10 @@ pub mod passing;
 pub mod peer;
 #[cfg(feature = "tokio")]
 mod pollable;
+mod private_directory;
 pub mod process;
 mod pty;
-mod share;
+mod rate_limit;
 mod waiting;
 
 pub use account::{groups_of, is_in_group, own_groups};
@@ -24,6 +25,7 @@ pub use job::Job;
 pub use lock::lock;
 #[cfg(feature = "tokio")]
 pub use pollable::Pollable;
+pub use private_directory::make_private_directory;
 pub use pty::open_pty;
-pub use share::RateLimiter;
+pub use rate_limit::RateLimiter;
 pub use waiting::{wait_until, write_all};

@@ -8,12 +8,10 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use pinfold_sys::RateLimiter;
+use pinfold_sys::{RateLimiter, lock};
 use zbus::Connection;
 use zbus::fdo::{DBusProxy, StatsProxy};
 use zbus::names::{OwnedUniqueName, UniqueName};
-
-use crate::lock;
 
 /// The first is less, so that one stopped subscriber leaves room for its user's other programs.
 const MOST_FOR_A_CONNECTION: usize = 16 << 20;

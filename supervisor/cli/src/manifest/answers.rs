@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use pinfold_manifest::{Call, LARGEST, Situation, Taint, Usage, World, compile};
+use pinfold_manifest::{Call, Problems, Situation, Taint, Usage, World, compile, decode};
 use pinfold_policy::{Refusal, printable};
 use serde_json::{Value, json};
 
@@ -36,12 +36,9 @@ pub(super) fn documents(file: Option<&Path>, has_file: bool) -> Value {
 pub(super) fn document(path: &Path) -> Result<Value, Refusal> {
     let name = printable(&path.file_name().unwrap_or(path.as_os_str()).to_string_lossy());
     let bytes = super::read(path)?;
-    if bytes.len() > LARGEST {
-        return Err(Refusal::new(format!("{name} is larger than 1 MiB"), "name a manifest"));
-    }
-    let text = String::from_utf8(bytes)
-        .map_err(|_| Refusal::new(format!("{name} is not valid UTF-8"), "save it as UTF-8 text"))?;
-    Ok(json!({ "name": name, "text": text.trim_start_matches('\u{feff}') }))
+    let text = decode(&bytes)
+        .map_err(|problem| Problems { file: name.clone(), problems: vec![problem] })?;
+    Ok(json!({ "name": name, "text": text }))
 }
 
 pub(super) fn compiled(text: &[u8], query: &str) -> Value {

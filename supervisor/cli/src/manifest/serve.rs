@@ -17,6 +17,7 @@ use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use pinfold_manifest::LARGEST;
 use pinfold_policy::Refusal;
+use subtle::ConstantTimeEq;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
@@ -66,7 +67,7 @@ pub(super) fn serve(file: Option<PathBuf>, port: u16) -> Result<(), Refusal> {
     };
     let mut key = [0; 16];
     getrandom::fill(&mut key).map_err(|error| failed(&std::io::Error::other(error.to_string())))?;
-    let key = format!("{:032x}", u128::from_le_bytes(key));
+    let key = hex::encode(key);
     if let Some(file) = &file {
         answers::document(file)?;
     }
@@ -120,8 +121,10 @@ impl Site {
         let answer = match (head.method, head.uri.path()) {
             (Method::GET, "/documents") => {
                 let given = head.headers.get("pinfold-key").map(HeaderValue::as_bytes);
-                let file =
-                    self.file.as_ref().filter(|(_, key)| given.is_some_and(|it| same(it, key)));
+                let file = self
+                    .file
+                    .as_ref()
+                    .filter(|(_, key)| given.is_some_and(|it| it.ct_eq(key.as_bytes()).into()));
                 let (file, has_file) = (file.map(|(path, _)| path.clone()), self.file.is_some());
                 tokio::task::spawn_blocking(move || answers::documents(file.as_deref(), has_file))
             }
@@ -171,12 +174,6 @@ async fn manifest(mut body: Incoming) -> Result<Vec<u8>, StatusCode> {
         }
     }
     Ok(text)
-}
-
-/// Takes as long wherever the two differ.
-fn same(given: &[u8], key: &str) -> bool {
-    let differences = given.iter().zip(key.bytes()).fold(0, |all, (a, b)| all | (a ^ b));
-    given.len() == key.len() && differences == 0
 }
 
 fn plain(status: StatusCode, text: &str) -> Reply {

@@ -2,9 +2,10 @@
 
 use std::io::Write;
 use std::os::unix::net::UnixStream;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex};
 
 use pinfold_protocol::frame::{self, Control, Kind, LARGEST_BODY, WINDOW};
+use pinfold_sys::lock;
 
 /// With this many keys unsent, the keyboard waits too.
 const MOST_KEYS: usize = 16 << 20;
@@ -73,8 +74,4 @@ impl Link {
 
 fn slot(kind: Kind) -> usize {
     usize::from(kind == Kind::Terminal)
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

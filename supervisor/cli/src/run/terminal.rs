@@ -6,17 +6,18 @@
 
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use pinfold_policy::WindowSize;
 use pinfold_protocol::frame::Control;
+use pinfold_sys::lock;
 use rustix::event::{PollFd, PollFlags};
 use rustix::stdio::{stderr, stdin, stdout};
 use rustix::termios::{self, OptionalActions, QueueSelector, SpecialCodeIndex, Termios};
 
 use super::detach_key::Lookout;
-use super::link::{Link, lock};
+use super::link::Link;
 use super::stage::{patiently, wait_until};
 
 /// For this long after a question interrupts a session, keys are dropped.
@@ -143,11 +144,7 @@ impl Terminal {
     fn forward_keys(&self, link: &Link, mut lookout: Lookout) {
         let mut keys = [0; 4096];
         loop {
-            drop(
-                self.changed
-                    .wait_while(lock(&self.state), |state| state.saved.is_none())
-                    .unwrap_or_else(PoisonError::into_inner),
-            );
+            drop(self.changed.wait_while(lock(&self.state), |state| state.saved.is_none()));
             wait_until(&self.device, PollFlags::IN);
             let state = lock(&self.state);
             if state.saved.is_none() {

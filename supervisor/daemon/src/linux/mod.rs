@@ -19,6 +19,8 @@ pub(crate) const SOCKET: &str = "/run/pinfold/control";
 
 /// The sockets that systemd listened on for us, each with its path.
 pub(crate) fn activated(_control: &Path) -> io::Result<Vec<(PathBuf, UnixListener)>> {
+    // `sd_notify::listen_fds` marks each descriptor close-on-exec. `inherit` would then refuse it,
+    // since that flag is how it knows that something in this process already owns a descriptor.
     let variable =
         |name: &str| std::env::var(name).ok().and_then(|number| number.parse::<u32>().ok());
     let count =

@@ -3,6 +3,7 @@
 mod toml;
 mod yaml;
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
 use serde_json::Value;
@@ -61,37 +62,31 @@ impl Node {
 }
 
 pub(crate) fn parse(file_name: &str, bytes: &[u8]) -> Result<Node, Problem> {
+    let text = decode(bytes)?;
+    // The YAML parser would take it for the end of the document.
+    if let Some(line) = first_line_with('\0', &text) {
+        return Err(Problem::new(line, "this line holds a NUL byte", "save it as UTF-8 text"));
+    }
+    if is_toml(file_name, &text) { toml::parse(&text) } else { yaml::parse(&text) }
+}
+
+/// Returns a manifest's text. It is UTF-8, or the UTF-16 with a byte order mark that Windows
+/// programs write.
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Problem> {
     if bytes.len() > LARGEST {
         let fix = "check that this is the right file; a manifest is usually a few kilobytes";
         return Err(Problem::new(1, "the manifest is larger than 1 MiB", fix));
     }
-    let text = decode(bytes)?;
-    let text = text.trim_start_matches('\u{feff}');
-    // The YAML parser would take it for the end of the document.
-    if let Some(at) = text.find('\0') {
-        let line = line_after(&text.as_bytes()[..at]);
-        return Err(Problem::new(line, "this line holds a NUL byte", "save it as UTF-8 text"));
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed {
+        let line = first_line_with(char::REPLACEMENT_CHARACTER, &text).unwrap_or(1);
+        return Err(Problem::new(line, "this is not valid UTF-8", "save it as UTF-8 text"));
     }
-    if is_toml(file_name, text) { toml::parse(text) } else { yaml::parse(text) }
+    Ok(text)
 }
 
-/// UTF-8, or the UTF-16 with a byte order mark that Windows programs write.
-fn decode(bytes: &[u8]) -> Result<String, Problem> {
-    let bad = |line| Problem::new(line, "this is not valid UTF-8", "save it as UTF-8 text");
-    let unit: fn([u8; 2]) -> u16 = match bytes {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => {
-            let text = str::from_utf8(bytes).map(String::from);
-            return text.map_err(|error| bad(line_after(&bytes[..error.valid_up_to()])));
-        }
-    };
-    let (pairs, []) = bytes.as_chunks() else { return Err(bad(1)) };
-    String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).map_err(|_| bad(1))
-}
-
-fn line_after(bytes: &[u8]) -> usize {
-    bytes.iter().filter(|byte| **byte == b'\n').count() + 1
+fn first_line_with(character: char, text: &str) -> Option<usize> {
+    text.lines().position(|line| line.contains(character)).map(|index| index + 1)
 }
 
 /// By the extension, else by the first line that says anything: `[table]` or `key =`.

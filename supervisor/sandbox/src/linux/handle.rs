@@ -8,6 +8,7 @@ use std::sync::Mutex;
 use nix::sched::CloneFlags;
 use pinfold_policy::{Command, Entry, Plan};
 use pinfold_sys::linux::fanotify;
+use pinfold_sys::lock;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::launcher::{self, Launched, MOUNTS, Request, Rouse};
@@ -15,7 +16,7 @@ use super::view::Standing;
 use super::{limits, privileges};
 use crate::channel::{Channel, Question};
 use crate::error::During;
-use crate::handle::{PATIENCE, lock};
+use crate::handle::PATIENCE;
 use crate::{Init, LaunchError, Preparing, Step};
 
 /// Readable once the launcher has died, which ends every session.

@@ -5,13 +5,14 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Mutex;
 
 use pinfold_policy::{Entry, Plan};
+use pinfold_sys::lock;
 use pinfold_sys::macos::fork;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::warden;
 use crate::channel::{Channel, Started};
 use crate::error::During;
-use crate::handle::{PATIENCE, lock};
+use crate::handle::PATIENCE;
 use crate::{Init, LaunchError, Preparing, Step};
 
 /// `OPEN_MAX`, which every release takes as a soft limit. A process starts with 256.

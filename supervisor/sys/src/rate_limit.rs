@@ -1,8 +1,10 @@
 //! Holding each user to a rate, so that one who floods a service delays no other.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
+
+use crate::lock;
 
 /// For each user, the moment until which their work so far would have taken at the steady rate.
 #[derive(Debug)]
@@ -19,8 +21,8 @@ impl RateLimiter {
 
     /// Returns how long the user must now wait.
     pub fn charge(&self, uid: u32, cost: Duration) -> Duration {
-        let (mut all, now) =
-            (self.due.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        let mut all = lock(&self.due);
+        let now = Instant::now();
         if !all.contains_key(&uid) {
             all.retain(|_, due| *due > now);
         }
