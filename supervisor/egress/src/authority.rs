@@ -7,6 +7,7 @@ use std::io;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use pinfold_policy::network::HostName;
+use pinfold_sys::lock;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
     ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose,
@@ -14,8 +15,6 @@ use rcgen::{
 use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
 use tokio_rustls::TlsAcceptor;
-
-use crate::lock;
 
 static AUTHORITY: LazyLock<Result<CertifiedIssuer<'static, KeyPair>, rcgen::Error>> =
     LazyLock::new(|| {
@@ -27,7 +26,7 @@ static AUTHORITY: LazyLock<Result<CertifiedIssuer<'static, KeyPair>, rcgen::Erro
 
 static SERVERS: Mutex<BTreeMap<HostName, TlsAcceptor>> = Mutex::new(BTreeMap::new());
 
-/// In PEM.
+/// Returns the certificate in PEM.
 pub fn authority_certificate() -> io::Result<String> {
     Ok(authority()?.pem())
 }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use hyper::header::HeaderValue;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use pinfold_policy::network::{Destination, Host, Permit};
+use pinfold_sys::lock;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
@@ -18,13 +19,14 @@ use tokio::task::JoinSet;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use crate::gate::{Denial, Gate, PATIENCE};
-use crate::lock;
+use crate::denial::Denial;
+use crate::limits::{BlockingPool, STEP_TIMEOUT};
+use crate::refusals::Refusals;
 
 /// How long one address has to itself before the next is tried too, as in RFC 8305.
 const HEAD_START: Duration = Duration::from_millis(250);
 
-/// Long enough for a burst of connections, short enough to follow a change of network.
+/// This is long enough for a burst of connections, and short enough to follow a change of network.
 const REMEMBER_FOR: Duration = Duration::from_secs(2);
 const MOST_REMEMBERED: usize = 256;
 
@@ -57,14 +59,9 @@ impl Proxies {
 pub(crate) struct Dialer {
     proxies: Proxies,
     trusted: Vec<u8>,
+    threads: BlockingPool,
     tls: OnceLock<Result<TlsConnector, rustls::Error>>,
     resolved: Mutex<HashMap<Host, (Instant, Vec<IpAddr>)>>,
-}
-
-impl Dialer {
-    pub(crate) fn new(proxies: Proxies, trusted: Vec<u8>) -> Self {
-        Self { proxies, trusted, tls: OnceLock::new(), resolved: Mutex::default() }
-    }
 }
 
 /// What a connection is for. A proxy takes plain HTTP as requests, and often refuses to tunnel it.
@@ -82,18 +79,23 @@ pub(crate) struct Dialed {
     pub(crate) proxy: Option<Option<HeaderValue>>,
 }
 
-impl Gate {
+impl Dialer {
+    pub(crate) fn new(proxies: Proxies, trusted: Vec<u8>, threads: BlockingPool) -> Self {
+        Self { proxies, trusted, threads, tls: OnceLock::new(), resolved: Mutex::default() }
+    }
+
     /// With no `permit`, the destination is the caller's own choice, and may be anywhere.
     pub(crate) async fn dial(
         &self,
         destination: &Destination,
         permit: Option<&Permit>,
         purpose: Purpose,
+        refusals: &Mutex<Refusals>,
     ) -> Result<Dialed, Denial> {
         let failed =
             |error: io::Error| Denial::unreachable(format!("cannot reach {destination}: {error}"));
         let scheme = if purpose == Purpose::PlainHttp { "http" } else { "https" };
-        let proxy = self.dialer.proxies.for_destination(destination, scheme);
+        let proxy = self.proxies.for_destination(destination, scheme);
         // Behind a proxy, the names of the internet often do not resolve at all.
         let found = match self.resolve(&destination.host).await {
             Err(_)
@@ -109,7 +111,7 @@ impl Gate {
         // A proxy would choose among the addresses itself.
         if let Some(&address) = too_near.first().filter(|_| admitted.is_empty() || proxy.is_some())
         {
-            let rule = lock(&self.refusals).too_near(destination, address);
+            let rule = lock(refusals).too_near(destination, address);
             return Err(Denial::forbidden(format!(
                 "{destination} is at {address}, which is not a public address. To allow it, the user \
                  can run this in another terminal: pinfold allow {rule}"
@@ -135,11 +137,10 @@ impl Gate {
         stream: TcpStream,
         host: &Host,
     ) -> Result<TlsStream<TcpStream>, Denial> {
-        let connector = self.dialer.tls.get_or_init(|| {
+        let connector = self.tls.get_or_init(|| {
             let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(
-                CertificateDer::pem_slice_iter(&self.dialer.trusted).flatten(),
-            );
+            roots
+                .add_parsable_certificates(CertificateDer::pem_slice_iter(&self.trusted).flatten());
             let builder = ClientConfig::builder_with_provider(crate::authority::provider());
             let builder = builder.with_safe_default_protocol_versions()?;
             Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into())
@@ -152,26 +153,26 @@ impl Gate {
                 }
                 Host::Address(address) => ServerName::from(*address),
             };
-            tokio::time::timeout(PATIENCE, connector.connect(name, stream)).await?
+            tokio::time::timeout(STEP_TIMEOUT, connector.connect(name, stream)).await?
         };
         handshake.await.map_err(|error| Denial::unreachable(format!("no TLS with {host}: {error}")))
     }
 
     async fn resolve(&self, host: &Host) -> io::Result<Vec<IpAddr>> {
-        let spelt = host.addresses();
-        if !spelt.is_empty() {
-            return Ok(spelt);
+        let literal = host.addresses();
+        if !literal.is_empty() {
+            return Ok(literal);
         }
-        if let Some((when, found)) = lock(&self.dialer.resolved).get(host)
+        if let Some((when, found)) = lock(&self.resolved).get(host)
             && when.elapsed() < REMEMBER_FOR
         {
             return Ok(found.clone());
         }
         // The system's resolver knows of VPNs, `/etc/hosts` and changes of network.
         let name = host.to_string();
-        let found = self.block_on(move || (name, 0).to_socket_addrs()).await?;
+        let found = self.threads.run(move || (name, 0).to_socket_addrs()).await?;
         let found: Vec<IpAddr> = found.map(|address| address.ip()).collect();
-        let mut resolved = lock(&self.dialer.resolved);
+        let mut resolved = lock(&self.resolved);
         if resolved.len() >= MOST_REMEMBERED {
             resolved.clear();
         }
@@ -204,10 +205,10 @@ impl Gate {
             request.extend([b"Proxy-Authorization: ", login.as_bytes(), b"\r\n"].concat());
         }
         stream.write_all(&[&request[..], b"\r\n"].concat()).await?;
-        // Byte by byte, since what follows the head belongs to the tunnel.
+        // It is read byte by byte, since what follows the head belongs to the tunnel.
         let mut head = Vec::new();
         while !head.ends_with(b"\r\n\r\n") && head.len() < LARGEST_PROXY_ANSWER {
-            head.push(tokio::time::timeout(PATIENCE, stream.read_u8()).await??);
+            head.push(tokio::time::timeout(STEP_TIMEOUT, stream.read_u8()).await??);
         }
         match head.split(|&byte| byte == b' ').nth(1).and_then(|status| status.get(..3)) {
             Some([b'2', ..]) => Ok(Dialed { stream, proxy: None }),
@@ -219,7 +220,7 @@ impl Gate {
     }
 }
 
-/// A name that a proxy could only find on its own network.
+/// Whether it is a name that a proxy could only find on its own network.
 fn is_internal(host: &Host) -> bool {
     let name = host.to_string();
     name.rsplit_once('.').is_none_or(|(_, last)| {
@@ -227,21 +228,19 @@ fn is_internal(host: &Host) -> bool {
     })
 }
 
-/// The first of `addresses` to answer.
+/// Connects to the first of `addresses` to answer.
 async fn connect(addresses: Vec<IpAddr>, port: u16) -> io::Result<TcpStream> {
     let attempt = move |address: IpAddr| async move {
         let stream =
-            tokio::time::timeout(PATIENCE, TcpStream::connect(SocketAddr::new(address, port)))
+            tokio::time::timeout(STEP_TIMEOUT, TcpStream::connect(SocketAddr::new(address, port)))
                 .await??;
         // The session's own probes stop at loopback, so only ours can notice a change of network.
         rustix::net::sockopt::set_socket_keepalive(&stream, true)?;
         rustix::net::sockopt::set_tcp_keepidle(&stream, PROBE_AFTER)?;
         stream.set_nodelay(true).map(|()| stream)
     };
-    if let [only] = addresses[..] {
-        return attempt(only).await;
-    }
-    let (mut waiting, mut attempts) = (addresses.into_iter(), JoinSet::new());
+    let mut waiting = addresses.into_iter();
+    let mut attempts = JoinSet::new();
     let mut failure = io::Error::from(io::ErrorKind::HostUnreachable);
     loop {
         attempts.extend(waiting.next().map(attempt));

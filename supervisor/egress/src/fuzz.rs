@@ -1,6 +1,6 @@
 //! Fuzzes what a session sends to the resolver, the proxy, a tunnel and the broker.
 //!
-//! The gate has its network off and can make no socket, so nothing leaves the process.
+//! The session has its network off and can make no socket, so nothing leaves the process.
 
 use std::io::{self, ErrorKind};
 use std::pin::Pin;
@@ -17,10 +17,12 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, ReadBuf};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Semaphore;
 
-use crate::broker::Form;
-use crate::gate::Gate;
-use crate::http::{self, Forwarder};
-use crate::{Proxies, Route, Settings, proxy, resolver, tunnel};
+use crate::dial::Proxies;
+use crate::forwarder::Forwarder;
+use crate::route::{HeaderFormat, Route};
+use crate::session_network::SessionNetwork;
+use crate::settings::Settings;
+use crate::{http, proxy, resolver, tunnel};
 
 pub const DNS: Target = Target { name: "dns", seeds: queries, check: check_query };
 pub const EGRESS: Target = Target { name: "egress", seeds: openings, check: check_opening };
@@ -28,7 +30,7 @@ pub const EGRESS: Target = Target { name: "egress", seeds: openings, check: chec
 static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| Builder::new_current_thread().enable_time().build().expect("a runtime"));
 
-fn closed_gate() -> Arc<Gate> {
+fn offline_session() -> Arc<SessionNetwork> {
     let mode_origin = Origin::Option("--network");
     let settings = Settings {
         network: Network { mode: Mode::Off, mode_origin, rules: Vec::new() },
@@ -39,7 +41,7 @@ fn closed_gate() -> Arc<Gate> {
         quarantine: None,
         interceptor: None,
     };
-    Arc::new(Gate::new(
+    Arc::new(SessionNetwork::new(
         settings,
         Arc::new(|_| Err(ErrorKind::Unsupported.into())),
         Box::new(|_| ()),
@@ -57,7 +59,9 @@ fn queries() -> Vec<Vec<u8>> {
 }
 
 fn check_query(packet: &[u8]) {
-    let Some(answer) = RUNTIME.block_on(resolver::answer(&closed_gate(), packet)) else { return };
+    let Some(answer) = RUNTIME.block_on(resolver::answer(&offline_session(), packet)) else {
+        return;
+    };
     assert!(answer.len() <= 512, "too long for a client that offers no more");
     assert_eq!(answer[..2], packet[..2]);
     let answer = Message::from_vec(&answer).expect("a well-formed answer");
@@ -125,7 +129,8 @@ impl AsyncRead for Client<'_> {
 /// The TLS name that a tunnel finds, and whether it finds HTTP. No byte may be lost on the way.
 async fn sniff(pieces: Vec<&[u8]>) -> (Option<Option<String>>, bool) {
     let whole = pieces.concat();
-    let (mut client, mut seen) = (Client(pieces.into()), Vec::new());
+    let mut client = Client(pieces.into());
+    let mut seen = Vec::new();
     client.read_buf(&mut seen).await.expect("a first read");
     let found = match seen.first() {
         Some(0x16) => (tunnel::tls_name(&mut client, &mut seen).await.ok(), false),
@@ -139,7 +144,7 @@ async fn sniff(pieces: Vec<&[u8]>) -> (Option<Option<String>>, bool) {
 /// Every answer is a refusal, and the request cannot write a line of it.
 async fn check_proxy(input: &[u8]) {
     let slot = Arc::new(Semaphore::new(1)).try_acquire_owned().expect("a free slot");
-    let forwarder = Forwarder::new(closed_gate(), Arc::new(slot));
+    let forwarder = Forwarder::new(offline_session(), Arc::new(slot));
     let (mut client, server) = tokio::io::duplex(usize::MAX);
     client.write_all(input).await.and(client.shutdown().await).expect("room for the request");
     http::serve(server, move |request| proxy::handle(forwarder.clone(), request)).await;
@@ -154,12 +159,12 @@ async fn check_proxy(input: &[u8]) {
 
 /// Nothing that could be a credential of the session's own travels beside the real one.
 fn check_credential(value: &str) {
-    let Some(form) = Form::of(value, "stand-in") else { return };
-    let sent = form.with("real");
-    assert_eq!(Form::of(&sent, "real").as_ref(), Some(&form));
-    match form {
-        Form::Plain(scheme) => assert!(scheme.trim_end().chars().all(char::is_alphabetic)),
-        Form::Basic(..) => {
+    let Some(format) = HeaderFormat::of(value, "stand-in") else { return };
+    let sent = format.with("real");
+    assert_eq!(HeaderFormat::of(&sent, "real").as_ref(), Some(&format));
+    match format {
+        HeaderFormat::Plain(scheme) => assert!(scheme.trim_end().chars().all(char::is_alphabetic)),
+        HeaderFormat::Basic(..) => {
             let login = BASE64_STANDARD.decode(&sent["Basic ".len()..]).expect("Base64");
             assert!(login.len() < 32 + ":real".len());
         }

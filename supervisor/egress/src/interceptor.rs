@@ -2,12 +2,11 @@
 
 use http_body_util::BodyExt;
 use hyper::Request;
-
 use hyper::header::{self, HeaderMap};
-use tokio::sync::OwnedSemaphorePermit;
 
-use crate::gate::{Denial, Gate, PATIENCE};
+use crate::denial::Denial;
 use crate::http::{self, Body, Response};
+use crate::limits::STEP_TIMEOUT;
 
 /// The API itself takes no more.
 const LARGEST: usize = 32 << 20;
@@ -31,10 +30,8 @@ pub trait Interceptor: Send + Sync {
 }
 
 impl Hooks {
-    /// A session gets only so many bodies held for it, and this one's turn lasts until its response comes.
-    pub(crate) async fn turn(&mut self, gate: &Gate) -> Option<OwnedSemaphorePermit> {
-        self.request.as_ref().or(self.response.as_ref()).map(drop)?;
-        gate.amendments.clone().acquire_owned().await.ok()
+    pub(crate) fn holds_a_body(&self) -> bool {
+        self.request.is_some() || self.response.is_some()
     }
 
     pub(crate) async fn before(&mut self, request: Request<Body>) -> Result<Request<Body>, Denial> {
@@ -57,7 +54,9 @@ impl Hooks {
         }
         if let Some(mut meter) = self.meter {
             let metered = body.map_frame(move |frame| {
-                frame.data_ref().into_iter().for_each(|bytes| meter(bytes));
+                if let Some(bytes) = frame.data_ref() {
+                    meter(bytes);
+                }
                 frame
             });
             body = metered.boxed();
@@ -73,7 +72,7 @@ async fn amend(
 ) -> Result<Body, Denial> {
     let mut whole = Vec::new();
     while let Some(frame) =
-        tokio::time::timeout(PATIENCE, body.frame()).await.map_err(Denial::unreachable)?
+        tokio::time::timeout(STEP_TIMEOUT, body.frame()).await.map_err(Denial::unreachable)?
     {
         whole.extend_from_slice(
             &frame.map_err(Denial::unreachable)?.into_data().unwrap_or_default(),

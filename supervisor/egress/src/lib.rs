@@ -2,85 +2,54 @@
 //!
 //! The worker listens inside the session's network. A connection arrives in one of three ways: as a
 //! request to the `proxy`, as a CONNECT to it, or by `capture` on an address that the `resolver`
-//! gave out for a name. All three then pass the one `gate`.
+//! gave out for a name. `SessionNetwork::admit` then decides on all three.
 
 mod authority;
 mod broker;
 mod capture;
+mod captured_names;
+mod denial;
 mod dial;
+mod forwarder;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-mod gate;
 mod http;
 mod interceptor;
-mod linger;
+mod limits;
 mod proxy;
 mod publish;
 mod quarantine;
 mod refusals;
 mod relay;
 mod resolver;
+mod route;
+mod session_network;
+mod settings;
 mod tunnel;
 
-use std::collections::BTreeSet;
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-pub use authority::authority_certificate;
-pub use broker::{Route, Secret, Swap, Upstream};
-pub use capture::USUAL_PORTS;
-pub use dial::Proxies;
-pub use interceptor::{Amendment, Hooks, Interceptor, Meter};
-use pinfold_policy::network::{HostRule, Mode, Network};
-use pinfold_policy::{Listener, Origin};
+use pinfold_policy::network::{HostRule, Mode};
 use pinfold_sys::lock;
-pub use publish::Publication;
-pub use quarantine::Quarantine;
-pub use refusals::{Refused, Witness};
 use rustix::net::SocketType;
 
-use crate::gate::Gate;
-
-/// Just above the ports that the kernel picks by itself.
-pub const PROXY: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 61_080);
-
-/// Where the C library asks when it has no `resolv.conf` at all.
-pub const RESOLVER: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 53);
-
-const ADDED: Origin = Origin::Option("pinfold allow");
-
-#[derive(Clone)]
-pub struct Settings {
-    pub network: Network,
-    pub routes: Vec<Route>,
-    pub proxies: Proxies,
-    /// The authorities, in PEM, that the worker trusts when it speaks TLS for a route.
-    pub trusted: Vec<u8>,
-    /// For a session on the host's network: the `USER:PASSWORD` that keeps others from its proxy,
-    /// which is then all that it has.
-    pub login: Option<String>,
-    /// For a session that can be tainted.
-    pub quarantine: Option<Arc<Quarantine>>,
-    pub interceptor: Option<Arc<dyn Interceptor>>,
-}
-
-/// Makes a TCP socket in the session's network, IPv6 if asked. It may block.
-pub type SocketMaker = Arc<dyn Fn(bool) -> io::Result<OwnedFd> + Send + Sync>;
-
-impl Settings {
-    /// What must be listening before the command starts.
-    pub fn listeners(&self) -> Vec<Listener> {
-        let rules = self.network.rules.iter().filter(|_| self.network.mode != Mode::Off);
-        let literal = rules.flat_map(|(rule, _)| capture::literal_addresses(rule));
-        let tcp: BTreeSet<SocketAddr> = literal.chain([PROXY]).collect();
-        [Listener::Udp(RESOLVER)].into_iter().chain(tcp.into_iter().map(Listener::Tcp)).collect()
-    }
-}
+pub use crate::authority::authority_certificate;
+pub use crate::capture::USUAL_PORTS;
+pub use crate::dial::Proxies;
+pub use crate::interceptor::{Amendment, Hooks, Interceptor, Meter};
+pub use crate::publish::Publication;
+pub use crate::quarantine::Quarantine;
+pub use crate::refusals::{Refused, Witness};
+pub use crate::route::{Route, Secret, Swap, Upstream};
+use crate::session_network::SessionNetwork;
+use crate::settings::ADDED;
+pub use crate::settings::{PROXY, RESOLVER, Settings, SocketMaker};
 
 /// One session's egress. Dropping it closes every listener and connection.
-pub struct Egress(Arc<Gate>);
+pub struct Egress(Arc<SessionNetwork>);
 
 impl Egress {
     /// Serves the sockets that were made for [`Settings::listeners`]. Needs a Tokio runtime.
@@ -90,7 +59,7 @@ impl Egress {
         inside: SocketMaker,
         witness: Witness,
     ) -> io::Result<Self> {
-        let egress = Self(Arc::new(Gate::new(settings, inside, witness)));
+        let egress = Self(Arc::new(SessionNetwork::new(settings, inside, witness)));
         for socket in listeners {
             rustix::io::ioctl_fionbio(&socket, true)?;
             if rustix::net::sockopt::socket_type(&socket)? == SocketType::DGRAM {

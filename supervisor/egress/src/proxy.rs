@@ -8,14 +8,17 @@ use hyper_util::rt::TokioIo;
 use pinfold_policy::network::Destination;
 use tokio::net::{TcpListener, TcpStream};
 
+use crate::broker;
+use crate::denial::Denial;
 use crate::dial::Purpose;
-use crate::gate::{Denial, Gate, Way};
-use crate::http::{self, Body, Forwarder, Response, Target};
+use crate::forwarder::{Forwarder, Target};
+use crate::http::{self, Body, Response};
+use crate::session_network::{Admission, SessionNetwork};
 use crate::tunnel::Tunnel;
 
-pub(crate) fn serve(gate: &Arc<Gate>, listener: TcpListener) {
-    gate.accept(listener, |gate, client, slot| {
-        let forwarder = Forwarder::new(gate, slot);
+pub(crate) fn serve(session: &Arc<SessionNetwork>, listener: TcpListener) {
+    session.accept(listener, |session, client, slot| {
+        let forwarder = Forwarder::new(session, slot);
         http::serve(client, move |request| handle(forwarder.clone(), request))
     });
 }
@@ -26,7 +29,12 @@ pub(crate) async fn handle(
     request: Request<Body>,
 ) -> Result<Response, Denial> {
     let given = request.headers().get(PROXY_AUTHORIZATION);
-    if forwarder.gate.login.as_ref().is_some_and(|login| given.is_none_or(|given| given != login)) {
+    if forwarder
+        .session
+        .login
+        .as_ref()
+        .is_some_and(|login| given.is_none_or(|given| given != login))
+    {
         let text = "pinfold: this proxy is one session's own".into();
         let mut response =
             Response::from(Denial { status: StatusCode::PROXY_AUTHENTICATION_REQUIRED, text });
@@ -46,9 +54,9 @@ pub(crate) async fn handle(
     if request.method() == Method::CONNECT {
         return connect(forwarder, request, destination).await;
     }
-    match forwarder.gate.admit(&destination)? {
-        Way::Brokered(route) => route.forward(&forwarder, request).await,
-        Way::Direct(permit) => {
+    match forwarder.session.admit(&destination)? {
+        Admission::Brokered(route) => broker::forward(&route, &forwarder, request).await,
+        Admission::Direct(permit) => {
             let target = Target { destination, permit: Some(permit), tls, is_model: false };
             let path = http::path_of(&request);
             forwarder.send(request, &path, &target).await
@@ -61,12 +69,13 @@ async fn connect(
     request: Request<Body>,
     destination: Destination,
 ) -> Result<Response, Denial> {
-    let (gate, slot) = (forwarder.gate.clone(), forwarder.slot.clone());
-    let tunnel = Tunnel::open(&gate, destination, Purpose::Tunnel).await?;
-    forwarder.gate.spawn(async move {
+    let session = forwarder.session.clone();
+    let slot = forwarder.slot.clone();
+    let tunnel = Tunnel::open(&session, destination, Purpose::Tunnel).await?;
+    forwarder.session.spawn(async move {
         let upgraded = hyper::upgrade::on(request).await.ok()?;
         let client = upgraded.downcast::<TokioIo<TcpStream>>().ok()?;
-        tunnel.carry(gate, client.io.into_inner(), client.read_buf.into(), slot).await.ok()
+        tunnel.carry(session, client.io.into_inner(), client.read_buf.into(), slot).await.ok()
     });
     Ok(Response::new(http::whole("")))
 }

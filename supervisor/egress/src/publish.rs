@@ -6,11 +6,13 @@ use std::sync::Arc;
 
 use pinfold_policy::network::{Destination, Host};
 use pinfold_policy::{Refusal, printable};
+use pinfold_sys::lock;
 use tokio::net::TcpStream;
 
 use crate::capture::socket_inside;
-use crate::gate::Gate;
-use crate::{PROXY, lock, relay};
+use crate::relay;
+use crate::session_network::SessionNetwork;
+use crate::settings::PROXY;
 
 /// `[ADDRESS:]PORT`, checked.
 #[derive(Clone, Debug)]
@@ -62,25 +64,31 @@ impl Publication {
     }
 }
 
-pub(crate) fn serve(gate: &Arc<Gate>, listener: TcpListener) -> io::Result<()> {
+pub(crate) fn serve(session: &Arc<SessionNetwork>, listener: TcpListener) -> io::Result<()> {
     let port = listener.local_addr()?.port();
     listener.set_nonblocking(true)?;
-    gate.accept(tokio::net::TcpListener::from_std(listener)?, move |gate, visitor, _| async move {
-        // A rule for this port of the host's would lead straight back here.
-        if lock(&gate.network).decide(&Destination { host: Host::localhost(), port }).is_some() {
-            return Ok(());
-        }
-        let server = match connect(&gate, Ipv4Addr::LOCALHOST.into(), port).await {
-            Err(_) => connect(&gate, Ipv6Addr::LOCALHOST.into(), port).await?,
-            Ok(server) => server,
-        };
-        relay::both_ways(visitor, server, || Ok(())).await
-    });
+    session.accept(
+        tokio::net::TcpListener::from_std(listener)?,
+        move |session, client, _| async move {
+            // A rule for this port of the host's would lead straight back here.
+            if lock(&session.network)
+                .decide(&Destination { host: Host::localhost(), port })
+                .is_some()
+            {
+                return Ok(());
+            }
+            let server = match connect(&session, Ipv4Addr::LOCALHOST.into(), port).await {
+                Err(_) => connect(&session, Ipv6Addr::LOCALHOST.into(), port).await?,
+                Ok(server) => server,
+            };
+            relay::both_ways(client, server, || Ok(())).await
+        },
+    );
     Ok(())
 }
 
-async fn connect(gate: &Gate, address: IpAddr, port: u16) -> io::Result<TcpStream> {
+async fn connect(session: &SessionNetwork, address: IpAddr, port: u16) -> io::Result<TcpStream> {
     let stream =
-        socket_inside(gate, address.is_ipv6()).await?.connect((address, port).into()).await?;
+        socket_inside(session, address.is_ipv6()).await?.connect((address, port).into()).await?;
     stream.set_nodelay(true).map(|()| stream)
 }

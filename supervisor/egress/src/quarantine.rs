@@ -12,7 +12,7 @@ use rustix::net::Shutdown;
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 
-use crate::gate::Denial;
+use crate::denial::Denial;
 
 #[derive(Default)]
 pub struct Quarantine(watch::Sender<State>);
@@ -41,13 +41,14 @@ impl State {
     fn bar(&mut self, spared: Option<u64>) {
         self.barred.get_or_insert(TAINTED);
         for (_, socket) in self.open.extract_if(.., |number, _| Some(*number) != spared) {
+            // This fails only if the connection has already ended.
             let _ = rustix::net::shutdown(socket, Shutdown::Both);
         }
     }
 }
 
 impl Quarantine {
-    /// One that never lets anything out, for this reason.
+    /// Makes one that never lets anything out, for this reason.
     pub fn closed(why: &'static str) -> Self {
         Self(watch::Sender::new(State { barred: Some(why), ..State::default() }))
     }
@@ -69,6 +70,7 @@ impl Quarantine {
     }
 
     pub async fn until_tainted(&self) {
+        // This fails only once the sender is gone, and `self` holds it.
         let _ = self.0.subscribe().wait_for(|state| state.tainted_by.is_some()).await;
     }
 
@@ -86,11 +88,11 @@ impl Quarantine {
         self.0.borrow().check(destination)
     }
 
-    pub(crate) fn enlist(
+    pub(crate) fn track(
         self: &Arc<Self>,
         destination: &Destination,
         server: &TcpStream,
-    ) -> Result<Arc<Contact>, Denial> {
+    ) -> Result<Arc<TrackedConnection>, Denial> {
         let socket = server.as_fd().try_clone_to_owned().map_err(Denial::unreachable)?;
         let mut number = Ok(0);
         self.0.send_modify(|state| {
@@ -100,7 +102,7 @@ impl Quarantine {
                 state.made
             });
         });
-        Ok(Arc::new(Contact {
+        Ok(Arc::new(TrackedConnection {
             quarantine: self.clone(),
             destination: destination.clone(),
             number: number?,
@@ -109,15 +111,15 @@ impl Quarantine {
 }
 
 /// One open connection to a host that is not the model's.
-pub(crate) struct Contact {
+pub(crate) struct TrackedConnection {
     quarantine: Arc<Quarantine>,
     destination: Destination,
     number: u64,
 }
 
-impl Contact {
+impl TrackedConnection {
     /// Call it before the first of the host's bytes is passed on.
-    pub(crate) fn heard(&self) -> Result<(), Denial> {
+    pub(crate) fn on_reply(&self) -> Result<(), Denial> {
         let mut verdict = Ok(());
         self.quarantine.0.send_modify(|state| {
             if state.open.contains_key(&self.number) {
@@ -131,7 +133,7 @@ impl Contact {
     }
 }
 
-impl Drop for Contact {
+impl Drop for TrackedConnection {
     fn drop(&mut self) {
         self.quarantine.0.send_modify(|state| drop(state.open.remove(&self.number)));
     }

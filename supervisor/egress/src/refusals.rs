@@ -9,7 +9,7 @@ use pinfold_policy::network::{Class, Destination, Host, HostRule, Network};
 const MOST: usize = 64;
 
 /// Further refusals are only counted, so that a session cannot flood the audit log.
-const MOST_WITNESSED: usize = 256;
+const MOST_REPORTED: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refused {
@@ -24,7 +24,7 @@ pub type Witness = Box<dyn Fn(&str) + Send + Sync>;
 
 pub(crate) struct Refusals {
     witness: Witness,
-    witnessed: BTreeSet<String>,
+    reported: BTreeSet<String>,
     count: u64,
     connections: BTreeMap<Destination, HostRule>,
     /// Names that were looked up and refused, with no connection to a port that is listened on.
@@ -33,24 +33,29 @@ pub(crate) struct Refusals {
 
 impl Refusals {
     pub(crate) fn new(witness: Witness) -> Self {
-        let (witnessed, count, connections, looked_up) = Default::default();
-        Self { witness, witnessed, count, connections, looked_up }
+        Self {
+            witness,
+            reported: BTreeSet::new(),
+            count: 0,
+            connections: BTreeMap::new(),
+            looked_up: BTreeSet::new(),
+        }
     }
 
     pub(crate) fn count(&self) -> u64 {
         self.count
     }
 
-    pub(crate) fn witness(&mut self, what: String) {
+    pub(crate) fn report(&mut self, what: String) {
         self.count += 1;
-        if self.witnessed.len() < MOST_WITNESSED && !self.witnessed.contains(&what) {
+        if self.reported.len() < MOST_REPORTED && !self.reported.contains(&what) {
             (self.witness)(&what);
-            self.witnessed.insert(what);
+            self.reported.insert(what);
         }
     }
 
     pub(crate) fn looked_up(&mut self, host: &Host) {
-        self.witness(host.to_string());
+        self.report(host.to_string());
         if self.looked_up.len() < MOST && !self.connections.keys().any(|known| known.host == *host)
         {
             self.looked_up.insert(host.clone());
@@ -77,7 +82,7 @@ impl Refusals {
     }
 
     fn note(&mut self, destination: &Destination, rule: HostRule) {
-        self.witness(destination.to_string());
+        self.report(destination.to_string());
         if self.connections.len() < MOST {
             self.connections.insert(destination.clone(), rule);
         }

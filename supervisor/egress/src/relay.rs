@@ -7,15 +7,15 @@ use tokio::net::TcpStream;
 const BUFFER: usize = 32 << 10;
 
 /// Each direction ends by itself, so a client may finish sending and still read the answer.
-/// `heard` is called before the first of the server's bytes is passed on.
+/// `on_reply` is called before the first of the server's bytes is passed on.
 pub(crate) async fn both_ways(
     client: TcpStream,
     server: TcpStream,
-    heard: impl FnOnce() -> io::Result<()>,
+    on_reply: impl FnOnce() -> io::Result<()>,
 ) -> io::Result<()> {
     let back = async {
         if server.peek(&mut [0]).await? > 0 {
-            heard()?;
+            on_reply()?;
         }
         one_way(&server, &client).await
     };
@@ -67,6 +67,7 @@ mod bulk {
     pub(super) async fn splice(from: &TcpStream, to: &TcpStream) -> io::Result<()> {
         let Ok(_turn) = PIPES.try_acquire() else { return Ok(()) };
         let Ok((out, into)) = pipe::pipe_with(PipeFlags::CLOEXEC) else { return Ok(()) };
+        // A pipe of the default size works too, only more slowly.
         let _ = pipe::fcntl_setpipe_size(&into, PIPE_SIZE);
         let flags = SpliceFlags::MOVE | SpliceFlags::NONBLOCK;
         loop {

@@ -9,24 +9,25 @@ use pinfold_policy::network::Host;
 use tokio::net::UdpSocket;
 
 use crate::capture;
-use crate::gate::Gate;
+use crate::session_network::SessionNetwork;
 
 /// A name that has not been asked for lately loses its address.
 const TIME_TO_LIVE: u32 = 5;
 
-pub(crate) fn serve(gate: &Arc<Gate>, socket: UdpSocket) {
-    let owned = gate.clone();
-    gate.spawn(async move {
+pub(crate) fn serve(session: &Arc<SessionNetwork>, socket: UdpSocket) {
+    let owned = session.clone();
+    session.spawn(async move {
         let mut packet = [0; 1232];
         while let Ok((length, client)) = socket.recv_from(&mut packet).await {
             if let Some(answer) = answer(&owned, &packet[..length]).await {
+                // A client that gets no answer asks again.
                 let _ = socket.try_send_to(&answer, client);
             }
         }
     });
 }
 
-pub(crate) async fn answer(gate: &Arc<Gate>, packet: &[u8]) -> Option<Vec<u8>> {
+pub(crate) async fn answer(session: &Arc<SessionNetwork>, packet: &[u8]) -> Option<Vec<u8>> {
     let request = Message::from_vec(packet).ok()?;
     let query =
         request.queries.first().filter(|_| request.metadata.message_type == MessageType::Query)?;
@@ -39,7 +40,7 @@ pub(crate) async fn answer(gate: &Arc<Gate>, packet: &[u8]) -> Option<Vec<u8>> {
         Ok(Host::Name(name)) if query.query_type() == RecordType::A => {
             let address = match name.as_str().rsplit('.').next() {
                 Some("localhost") => Ipv4Addr::LOCALHOST,
-                _ => capture::address_of(gate, Host::Name(name)).await,
+                _ => capture::address_of(session, Host::Name(name)).await,
             };
             let record =
                 Record::from_rdata(query.name().clone(), TIME_TO_LIVE, RData::A(address.into()));

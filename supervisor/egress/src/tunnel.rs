@@ -12,11 +12,15 @@ use pinfold_policy::network::{Destination, Host, Permit};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
+use crate::denial::Denial;
 use crate::dial::Purpose;
-use crate::gate::{Denial, Gate, PATIENCE, Slot, Way};
-use crate::http::{self, Forwarder, Stream, Target};
-use crate::quarantine::Contact;
-use crate::{Route, relay};
+use crate::forwarder::{Forwarder, Target};
+use crate::http::{self, Stream};
+use crate::limits::STEP_TIMEOUT;
+use crate::quarantine::TrackedConnection;
+use crate::route::Route;
+use crate::session_network::{Admission, SessionNetwork, Slot};
+use crate::{broker, relay};
 
 const TLS_HANDSHAKE: u8 = 0x16;
 
@@ -32,24 +36,24 @@ pub(crate) enum Tunnel {
     Brokered(Arc<Route>),
     /// Port 80 of a name. Nothing is dialled until a request comes.
     Web(Destination, Permit),
-    Open(Destination, Permit, TcpStream, Option<Arc<Contact>>),
+    Open(Destination, Permit, TcpStream, Option<Arc<TrackedConnection>>),
 }
 
 impl Tunnel {
     pub(crate) async fn open(
-        gate: &Gate,
+        session: &SessionNetwork,
         destination: Destination,
         purpose: Purpose,
     ) -> Result<Self, Denial> {
-        Ok(match gate.admit(&destination)? {
-            Way::Brokered(route) => Self::Brokered(route),
-            Way::Direct(permit) if destination.port == 80 && is_named(&destination) => {
+        Ok(match session.admit(&destination)? {
+            Admission::Brokered(route) => Self::Brokered(route),
+            Admission::Direct(permit) if destination.port == 80 && is_named(&destination) => {
                 Self::Web(destination, permit)
             }
-            Way::Direct(permit) => {
-                let server = gate.dial(&destination, Some(&permit), purpose).await?.stream;
-                let contact = gate.enlist(&destination, &server)?;
-                Self::Open(destination, permit, server, contact)
+            Admission::Direct(permit) => {
+                let server = session.dial(&destination, Some(&permit), purpose).await?.stream;
+                let tracked = session.track(&destination, &server)?;
+                Self::Open(destination, permit, server, tracked)
             }
         })
     }
@@ -57,19 +61,21 @@ impl Tunnel {
     /// `early` is what has already been read from the client.
     pub(crate) async fn carry(
         self,
-        gate: Arc<Gate>,
+        session: Arc<SessionNetwork>,
         mut client: TcpStream,
         mut early: Vec<u8>,
         slot: Slot,
     ) -> io::Result<()> {
-        let forwarder = Forwarder::new(gate, slot);
-        let (destination, permit, mut server, contact) = match self {
-            Self::Brokered(route) => return route.serve(forwarder, rewound(early, client)).await,
+        let forwarder = Forwarder::new(session, slot);
+        let (destination, permit, mut server, tracked) = match self {
+            Self::Brokered(route) => {
+                return broker::serve(route, forwarder, rewound(early, client)).await;
+            }
             Self::Web(destination, permit) => {
                 return serve_web(forwarder, rewound(early, client), destination, permit).await;
             }
-            Self::Open(destination, permit, server, contact) => {
-                (destination, permit, server, contact)
+            Self::Open(destination, permit, server, tracked) => {
+                (destination, permit, server, tracked)
             }
         };
         if is_named(&destination) && early.is_empty() {
@@ -82,27 +88,28 @@ impl Tunnel {
             }
         }
         if is_named(&destination) && early.first() == Some(&TLS_HANDSHAKE) {
-            let name = tokio::time::timeout(PATIENCE, tls_name(&mut client, &mut early)).await?;
+            let name =
+                tokio::time::timeout(STEP_TIMEOUT, tls_name(&mut client, &mut early)).await?;
             if !name.is_ok_and(|name| name.is_none_or(|name| name.parse() == Ok(destination.host)))
             {
                 return client.write_all(&TLS_REFUSAL).await;
             }
         } else if is_named(&destination) && is_http(&mut client, &mut early).await {
-            forwarder.adopt(&plain(destination.clone(), permit.clone()), server, contact).await;
+            forwarder.adopt(&plain(destination.clone(), permit.clone()), server, tracked).await;
             return serve_web(forwarder, rewound(early, client), destination, permit).await;
         }
         server.write_all(&early).await?;
-        let heard = || {
-            contact
+        let on_reply = || {
+            tracked
                 .iter()
-                .try_for_each(|contact| contact.heard())
+                .try_for_each(|tracked| tracked.on_reply())
                 .map_err(|denial| io::Error::other(denial.text))
         };
-        relay::both_ways(client, server, heard).await
+        relay::both_ways(client, server, on_reply).await
     }
 }
 
-/// A rule that spells out an address allows whatever is served there.
+/// A rule that names an address allows whatever is served there.
 fn is_named(destination: &Destination) -> bool {
     destination.host.addresses().is_empty()
 }
@@ -161,7 +168,8 @@ async fn serve_web(
 ) -> io::Result<()> {
     let allowed = Arc::new(plain(destination, permit));
     http::serve(client, move |request| {
-        let (forwarder, allowed) = (forwarder.clone(), allowed.clone());
+        let forwarder = forwarder.clone();
+        let allowed = allowed.clone();
         async move {
             let destination = &allowed.destination;
             let header = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());

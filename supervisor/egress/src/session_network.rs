@@ -1,41 +1,32 @@
 //! What one session's connections share: its rules, its limits, and the decision on each.
 
-use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use hyper::StatusCode;
 use pinfold_policy::network::{Destination, Host, HostRule, Mode, Network, Permit};
+use pinfold_sys::lock;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::task::AbortHandle;
 
-use crate::capture::Captured;
-use crate::dial::Dialer;
-use crate::quarantine::Contact;
-use crate::refusals::Refusals;
-use crate::{Interceptor, Quarantine, Route, Settings, SocketMaker, Witness, lock};
+use crate::captured_names::CapturedNames;
+use crate::denial::Denial;
+use crate::dial::{Dialed, Dialer, Purpose};
+use crate::interceptor::Interceptor;
+use crate::limits::{BlockingPool, MOST_AMENDMENTS, MOST_CONNECTIONS};
+use crate::quarantine::{Quarantine, TrackedConnection};
+use crate::refusals::{Refusals, Witness};
+use crate::route::Route;
+use crate::settings::{Settings, SocketMaker};
 
-/// Further connections wait in the kernel's queue until one of these ends.
-const MOST_CONNECTIONS: usize = 512;
-
-/// How many of the worker's threads one session can keep waiting on a resolver, and on credentials.
-const MOST_THREADS: usize = 8;
-
-/// How many whole bodies the worker holds for one session.
-const MOST_AMENDMENTS: usize = 4;
-
-/// How long a client may take over the head of a request, or over its first TLS message.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
-
-/// Keeps a lack of descriptors from becoming a busy loop.
+/// This keeps a lack of descriptors from becoming a busy loop.
 const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(100);
 
-pub(crate) struct Gate {
+pub(crate) struct SessionNetwork {
     pub(crate) network: Mutex<Network>,
     pub(crate) refusals: Mutex<Refusals>,
-    pub(crate) captured: tokio::sync::Mutex<Captured>,
+    pub(crate) captured: tokio::sync::Mutex<CapturedNames>,
     pub(crate) dialer: Dialer,
     pub(crate) inside: SocketMaker,
     /// The value that `Proxy-Authorization` must have.
@@ -43,64 +34,46 @@ pub(crate) struct Gate {
     pub(crate) quarantine: Option<Arc<Quarantine>>,
     pub(crate) interceptor: Option<Arc<dyn Interceptor>>,
     routes: Vec<Arc<Route>>,
-    pub(crate) amendments: Arc<Semaphore>,
+    pub(crate) amendments: Semaphore,
     connections: Arc<Semaphore>,
-    threads: Arc<Semaphore>,
-    secret_threads: Arc<Semaphore>,
+    /// These resolve names, and make sockets in the session's network.
+    pub(crate) threads: BlockingPool,
+    /// Credentials have threads of their own, so that a slow renewal holds up no other host.
+    pub(crate) secret_threads: BlockingPool,
     closed: watch::Sender<bool>,
 }
 
 /// How an allowed connection goes on.
-pub(crate) enum Way {
+pub(crate) enum Admission {
     Direct(Permit),
     Brokered(Arc<Route>),
-}
-
-/// Why a connection does not go on, in words that the model can pass to its user.
-#[derive(Debug)]
-pub(crate) struct Denial {
-    pub(crate) status: StatusCode,
-    pub(crate) text: String,
-}
-
-impl Denial {
-    pub(crate) fn forbidden(text: impl std::fmt::Display) -> Self {
-        Self { status: StatusCode::FORBIDDEN, text: format!("pinfold: {text}") }
-    }
-
-    pub(crate) fn unreachable(text: impl std::fmt::Display) -> Self {
-        Self { status: StatusCode::BAD_GATEWAY, text: format!("pinfold: {text}") }
-    }
-
-    pub(crate) fn malformed(text: impl std::fmt::Display) -> Self {
-        Self { status: StatusCode::BAD_REQUEST, text: format!("pinfold: {text}") }
-    }
 }
 
 /// A connection's place within the limit. It goes with the connection from task to task.
 pub(crate) type Slot = Arc<OwnedSemaphorePermit>;
 
-impl Gate {
+impl SessionNetwork {
     pub(crate) fn new(settings: Settings, inside: SocketMaker, witness: Witness) -> Self {
+        let threads = BlockingPool::new();
         Self {
             network: Mutex::new(settings.network),
             refusals: Mutex::new(Refusals::new(witness)),
             captured: tokio::sync::Mutex::default(),
-            dialer: Dialer::new(settings.proxies, settings.trusted),
+            dialer: Dialer::new(settings.proxies, settings.trusted, threads.clone()),
             inside,
             login: settings.login.map(|login| format!("Basic {}", BASE64_STANDARD.encode(login))),
             quarantine: settings.quarantine,
             interceptor: settings.interceptor,
             routes: settings.routes.into_iter().map(Arc::new).collect(),
-            amendments: Arc::new(Semaphore::new(MOST_AMENDMENTS)),
+            amendments: Semaphore::new(MOST_AMENDMENTS),
             connections: Arc::new(Semaphore::new(MOST_CONNECTIONS)),
-            threads: Arc::new(Semaphore::new(MOST_THREADS)),
-            secret_threads: Arc::new(Semaphore::new(MOST_THREADS)),
+            threads,
+            secret_threads: BlockingPool::new(),
             closed: watch::Sender::new(false),
         }
     }
 
-    pub(crate) fn admit(&self, destination: &Destination) -> Result<Way, Denial> {
+    pub(crate) fn admit(&self, destination: &Destination) -> Result<Admission, Denial> {
         let is_route = |route: &&Arc<Route>| {
             destination.port == 443
                 && matches!(&destination.host, Host::Name(n) if *n == route.host)
@@ -124,25 +97,32 @@ impl Gate {
                 ),
             }));
         };
-        Ok(route.map_or(Way::Direct(permit), |route| Way::Brokered(route.clone())))
+        Ok(route.map_or(Admission::Direct(permit), |route| Admission::Brokered(route.clone())))
     }
 
-    /// For a destination that is not the model's.
+    /// With no `permit`, the destination is the caller's own choice, and may be anywhere.
+    pub(crate) async fn dial(
+        &self,
+        destination: &Destination,
+        permit: Option<&Permit>,
+        purpose: Purpose,
+    ) -> Result<Dialed, Denial> {
+        self.dialer.dial(destination, permit, purpose, &self.refusals).await
+    }
+
+    /// Call it only for a destination that is not the model's.
     pub(crate) fn check_quarantine(&self, destination: &Destination) -> Result<(), Denial> {
         let checked =
             self.quarantine.as_ref().map_or(Ok(()), |quarantine| quarantine.check(destination));
-        checked.inspect_err(|_| lock(&self.refusals).witness(destination.to_string()))
+        checked.inspect_err(|_| lock(&self.refusals).report(destination.to_string()))
     }
 
-    pub(crate) fn enlist(
+    pub(crate) fn track(
         &self,
         destination: &Destination,
         server: &TcpStream,
-    ) -> Result<Option<Arc<Contact>>, Denial> {
-        self.quarantine
-            .as_ref()
-            .map(|quarantine| quarantine.enlist(destination, server))
-            .transpose()
+    ) -> Result<Option<Arc<TrackedConnection>>, Denial> {
+        self.quarantine.as_ref().map(|quarantine| quarantine.track(destination, server)).transpose()
     }
 
     /// Runs `task` until it ends or the session does.
@@ -163,47 +143,24 @@ impl Gate {
         listener: TcpListener,
         serve: impl Fn(Arc<Self>, TcpStream, Slot) -> Served + Send + 'static,
     ) -> AbortHandle {
-        let gate = self.clone();
+        let session = self.clone();
         self.spawn(async move {
             loop {
                 let Ok((client, _)) = listener.accept().await else {
                     tokio::time::sleep(PAUSE_AFTER_FAULT).await;
                     continue;
                 };
-                let Ok(slot) = gate.connections.clone().acquire_owned().await else { return };
+                let Ok(slot) = session.connections.clone().acquire_owned().await else { return };
+                // Only speed depends on this.
                 let _ = client.set_nodelay(true);
                 let slot = Arc::new(slot);
-                let served = serve(gate.clone(), client, slot.clone());
-                gate.spawn(async move { (served.await, slot) });
+                let served = serve(session.clone(), client, slot.clone());
+                session.spawn(async move { (served.await, slot) });
             }
         })
-    }
-
-    /// Runs `work` on a thread, within the session's share of them.
-    pub(crate) async fn block_on<T: Send + 'static>(
-        &self,
-        work: impl FnOnce() -> io::Result<T> + Send + 'static,
-    ) -> io::Result<T> {
-        in_turn(&self.threads, work).await
-    }
-
-    /// The same with a share of its own, so that a slow renewal holds up no other host.
-    pub(crate) async fn await_secret(
-        &self,
-        work: impl FnOnce() -> io::Result<String> + Send + 'static,
-    ) -> io::Result<String> {
-        in_turn(&self.secret_threads, work).await
     }
 
     pub(crate) fn close(&self) {
         self.closed.send_replace(true);
     }
-}
-
-async fn in_turn<T: Send + 'static>(
-    turns: &Arc<Semaphore>,
-    work: impl FnOnce() -> io::Result<T> + Send + 'static,
-) -> io::Result<T> {
-    let turn = turns.clone().acquire_owned().await;
-    tokio::task::spawn_blocking(move || (work(), turn).0).await?
 }

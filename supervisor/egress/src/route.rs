@@ -1,0 +1,183 @@
+//! A route: a host whose requests get a real credential in place of the session's stand-in.
+
+use std::io;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hyper::header::HeaderMap;
+use pinfold_policy::network::{Destination, Host, HostName};
+
+/// A real credential.
+pub trait Secret: Send + Sync {
+    /// Returns its value, if that needs no waiting.
+    fn at_hand(&self) -> Option<String>;
+
+    /// Returns its value, renewed if it has expired or is the one that was `rejected`. It may block.
+    fn fetch(&self, rejected: Option<&str>) -> io::Result<String>;
+}
+
+impl Secret for String {
+    fn at_hand(&self) -> Option<String> {
+        Some(self.clone())
+    }
+
+    fn fetch(&self, _: Option<&str>) -> io::Result<String> {
+        Ok(self.clone())
+    }
+}
+
+#[derive(Clone)]
+pub struct Swap {
+    pub header: String,
+    pub stand_in: String,
+    pub secret: Arc<dyn Secret>,
+}
+
+#[derive(Clone)]
+pub struct Route {
+    pub host: HostName,
+    /// Each is a whole path, or the start of some followed by `*`.
+    pub paths: Vec<String>,
+    /// Where requests go, if not to `host` itself.
+    pub upstream: Option<Upstream>,
+    pub swaps: Vec<Swap>,
+    /// Whether it is the model's API, which taint does not close.
+    pub is_model: bool,
+}
+
+/// A base URL.
+#[derive(Clone, Debug)]
+pub struct Upstream {
+    pub(crate) destination: Destination,
+    pub(crate) tls: bool,
+    pub(crate) prefix: String,
+    /// The start of a path that `prefix` takes the place of.
+    pub(crate) replaced: String,
+}
+
+impl Upstream {
+    pub fn destination(&self) -> &Destination {
+        &self.destination
+    }
+
+    /// The error never repeats the URL, which may hold a password.
+    pub fn parse(text: &str, replaced: &str) -> Result<Self, &'static str> {
+        const EXPECTED: &str = "it is not an http:// or https:// URL";
+        let url = url::Url::parse(text.trim()).map_err(|_| EXPECTED)?;
+        if !url.username().is_empty() || url.query().is_some() {
+            return Err("it has a login or a query");
+        }
+        let host = url.host_str().and_then(|host| host.parse().ok());
+        let (host, port) = (host.zip(url.port_or_known_default()))
+            .filter(|_| matches!(url.scheme(), "http" | "https"))
+            .ok_or(EXPECTED)?;
+        let prefix = url.path().trim_end_matches('/').into();
+        let tls = url.scheme() == "https";
+        let replaced = replaced.trim_end_matches('/').into();
+        Ok(Self { destination: Destination { host, port }, tls, prefix, replaced })
+    }
+}
+
+impl Route {
+    pub(crate) fn upstream_or_host(&self) -> Upstream {
+        self.upstream.clone().unwrap_or_else(|| Upstream {
+            destination: Destination { host: Host::Name(self.host.clone()), port: 443 },
+            tls: true,
+            prefix: String::new(),
+            replaced: String::new(),
+        })
+    }
+
+    pub(crate) fn lists(&self, path: &str) -> bool {
+        // A server may resolve these, and so reach a path that is not listed.
+        let lower = path.to_ascii_lowercase();
+        let may_traverse = lower.split('/').any(|part| part.starts_with("..") || part == ".")
+            || ["%2e", "%2f", "%5c", "%25", "\\"].iter().any(|escape| lower.contains(escape));
+        self.paths.iter().any(|listed| match listed.strip_suffix('*') {
+            Some("/") => path.starts_with('/'),
+            Some(start) => path.starts_with(start) && !may_traverse,
+            None => listed == path,
+        })
+    }
+}
+
+/// How a header carries a credential.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum HeaderFormat {
+    /// After a prefix such as `Bearer `, which may be empty.
+    Plain(String),
+    /// In `Basic`, between these two parts of `USER:PASSWORD`.
+    Basic(String, String),
+}
+
+impl HeaderFormat {
+    pub(crate) fn with(&self, real: &str) -> String {
+        match self {
+            Self::Plain(prefix) => format!("{prefix}{real}"),
+            Self::Basic(before, after) => {
+                format!("Basic {}", BASE64_STANDARD.encode(format!("{before}{real}{after}")))
+            }
+        }
+    }
+
+    /// The stand-in must be the whole credential, so that no other can travel beside it.
+    pub(crate) fn of(value: &str, stand_in: &str) -> Option<Self> {
+        let (scheme, credential) = value.split_once(' ').unwrap_or(("", value));
+        if credential == stand_in && scheme.bytes().all(|byte| byte.is_ascii_alphabetic()) {
+            return Some(Self::Plain(value.strip_suffix(stand_in)?.into()));
+        }
+        let login = BASE64_STANDARD
+            .decode(credential)
+            .ok()
+            .filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+        match str::from_utf8(&login).ok()?.split_once(':')? {
+            (user, "" | "x-oauth-basic") if user == stand_in => {
+                Some(Self::Basic(String::new(), ":x-oauth-basic".into()))
+            }
+            // A name that is long enough to be a token may be taken for one.
+            (user, password) if password == stand_in && user.len() < 32 => {
+                Some(Self::Basic(format!("{user}:"), String::new()))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Swap {
+    pub(crate) fn found_in(&self, headers: &HeaderMap) -> Option<HeaderFormat> {
+        HeaderFormat::of(headers.get(&self.header)?.to_str().ok()?, &self.stand_in)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stand_in_is_swapped_only_where_it_is_the_whole_credential() {
+        let basic = |login: &str| format!("Basic {}", BASE64_STANDARD.encode(login));
+        let swapped =
+            |value: &str| HeaderFormat::of(value, "fake").map(|format| format.with("real"));
+        assert_eq!(swapped("fake").as_deref(), Some("real"));
+        assert_eq!(swapped("Bearer fake").as_deref(), Some("Bearer real"));
+        assert_eq!(swapped(&basic("git:fake")), Some(basic("git:real")));
+        for foreign in
+            ["other", "Bearer other", "Bearer other, fake", "other,x fake", &basic("fake:other")]
+        {
+            assert_eq!(swapped(foreign), None, "{foreign}");
+        }
+    }
+
+    #[test]
+    fn a_path_cannot_traverse_out_of_those_listed() {
+        let (host, paths) =
+            ("a.test".to_owned().try_into().unwrap(), vec!["/v1/m".into(), "/e/*".into()]);
+        let route = Route { host, paths, upstream: None, swaps: Vec::new(), is_model: false };
+        assert!(route.lists("/v1/m") && route.lists("/e/x/y.z"));
+        for path in
+            ["/v1/m/x", "/v1/mx", "/e/../v1/keys", "/e/%2E%2E/x", "/e/..;/x", "/e/a%2fb", "//v1/m"]
+        {
+            assert!(!route.lists(path), "{path}");
+        }
+    }
+}
