@@ -8,10 +8,10 @@ use std::process::ExitCode;
 use pinfold_protocol::REFUSED;
 use pinfold_protocol::desktop::{ADDRESS, PROGRAMS};
 
-use crate::say::say;
+use crate::output::say;
 use crate::stdout;
 
-/// `None` if the program was not started as one of them.
+/// Returns `None` if the program was not started as one of them.
 pub(crate) fn run_if_called() -> Option<ExitCode> {
     let mut words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
     let name = words
@@ -47,8 +47,9 @@ pub(crate) fn run_if_called() -> Option<ExitCode> {
 
 /// Returns what the real program printed.
 fn ask(request: &str) -> io::Result<Vec<u8>> {
-    let (mut worker, mut answer) = (TcpStream::connect(ADDRESS)?, Vec::new());
+    let mut worker = TcpStream::connect(ADDRESS)?;
     worker.write_all(format!("{request}\n").as_bytes())?;
+    let mut answer = Vec::new();
     worker.read_to_end(&mut answer)?;
     match answer.split_first() {
         Some((0, output)) => Ok(output.into()),

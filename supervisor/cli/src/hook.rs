@@ -11,9 +11,9 @@ use pinfold_protocol::gate::{ADDRESS, HEARTBEAT, LARGEST_CALL, PROGRAM};
 const BLOCK: u8 = 2;
 
 /// After this many missed heartbeats, the gate is dead.
-const PATIENCE: u32 = 10;
+const MOST_MISSED_HEARTBEATS: u32 = 10;
 
-/// `None` if the program was not started as the hook.
+/// Returns `None` if the program was not started as the hook.
 pub(crate) fn run_if_called() -> Option<ExitCode> {
     std::env::args_os().next().filter(|name| Path::new(name).ends_with(PROGRAM))?;
     let verdict = match ask() {
@@ -29,6 +29,7 @@ pub(crate) fn run_if_called() -> Option<ExitCode> {
 }
 
 fn deny(why: &str) -> ExitCode {
+    // The status blocks the call, even if the reason cannot be written.
     let _ = writeln!(io::stderr(), "pinfold denied this call: {why}");
     ExitCode::from(BLOCK)
 }
@@ -39,9 +40,9 @@ fn ask() -> io::Result<String> {
     io::stdin().take(LARGEST_CALL - 1).read_to_end(&mut call)?;
     call.retain(|&byte| byte != b'\n');
     call.push(b'\n');
-    let mut gate = TcpStream::connect_timeout(&ADDRESS, HEARTBEAT * PATIENCE)?;
-    gate.set_read_timeout(Some(HEARTBEAT * PATIENCE))?;
-    gate.set_write_timeout(Some(HEARTBEAT * PATIENCE))?;
+    let mut gate = TcpStream::connect_timeout(&ADDRESS, HEARTBEAT * MOST_MISSED_HEARTBEATS)?;
+    gate.set_read_timeout(Some(HEARTBEAT * MOST_MISSED_HEARTBEATS))?;
+    gate.set_write_timeout(Some(HEARTBEAT * MOST_MISSED_HEARTBEATS))?;
     gate.write_all(&call)?;
     let line = BufReader::new(gate).lines().find(|line| !line.as_ref().is_ok_and(String::is_empty));
     let line = line.ok_or(io::ErrorKind::UnexpectedEof)??;

@@ -45,6 +45,7 @@ pub(crate) fn write(socket: &Path) -> io::Result<()> {
     let hard =
         own_limits().into_iter().filter_map(|limit| Some((limit.name, limit.hard?))).collect();
     let note = Note { socket: identify(socket)?, hard, niceness: niceness() };
+    // There may be no old note. If one stays, making the link fails.
     let _ = fs::remove_file(path_of(socket));
     // The text of a link can be written even under `ulimit -f 0`.
     std::os::unix::fs::symlink(serde_json::to_string(&note)?, path_of(socket))

@@ -1,5 +1,9 @@
 //! The command line's grammar.
 
+mod approvals;
+mod held;
+mod manifest;
+mod review;
 mod run_options;
 mod sessions;
 
@@ -9,8 +13,13 @@ use std::path::PathBuf;
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
+pub(crate) use self::approvals::ApprovalAction;
+pub(crate) use self::held::{HeldAction, HeldOptions, HeldSelection};
+pub(crate) use self::manifest::ManifestAction;
+pub(crate) use self::review::{ReviewAction, ReviewSelection};
 pub(crate) use self::run_options::RunOptions;
 pub(crate) use self::sessions::{AuditAction, Logs, SessionAction, Which, Whose};
+use crate::output::Output;
 
 /// Runs Claude Code, or any command, so that it works freely in one project and touches nothing else
 #[derive(Parser)]
@@ -41,11 +50,11 @@ pub(crate) enum Action {
     #[command(flatten)]
     Session(SessionAction),
     #[command(flatten)]
-    Held(crate::held::HeldAction),
+    Held(HeldAction),
     #[command(flatten)]
-    Review(crate::review::ReviewAction),
+    Review(ReviewAction),
     #[command(flatten)]
-    Approval(crate::approvals::ApprovalAction),
+    Approval(ApprovalAction),
     /// Say whether a session could reach a path or a host, and by which rule
     Why {
         #[command(flatten)]
@@ -83,7 +92,7 @@ pub(crate) enum Action {
     Profile(ProfileAction),
     /// Check or preview a world manifest, or edit one in a browser
     #[command(subcommand)]
-    Manifest(crate::manifest::ManifestAction),
+    Manifest(ManifestAction),
     /// Verify, print or watch the audit log
     #[command(subcommand)]
     Audit(AuditAction),
@@ -118,18 +127,7 @@ pub(crate) enum Action {
     #[command(hide = true)]
     Manual { directory: PathBuf },
     #[command(hide = true)]
-    Worker {
-        #[arg(long)]
-        delegated: bool,
-        #[arg(long)]
-        handover: bool,
-        #[arg(long)]
-        namespace: Option<i32>,
-        #[arg(long)]
-        file_events: Option<i32>,
-        #[arg(long, default_value_t = 30)]
-        idle_seconds: u64,
-    },
+    Worker(WorkerOptions),
     /// `claude`. As an external subcommand, it keeps every word after it, `--` and `--help` too.
     #[command(external_subcommand)]
     Agent(Vec<OsString>),
@@ -200,10 +198,17 @@ pub(crate) enum ProfileQuery {
 }
 
 #[derive(Args)]
-pub(crate) struct Output {
-    /// Print JSON
+pub(crate) struct WorkerOptions {
     #[arg(long)]
-    pub(crate) json: bool,
+    pub(crate) delegated: bool,
+    #[arg(long)]
+    pub(crate) handover: bool,
+    #[arg(long)]
+    pub(crate) namespace: Option<i32>,
+    #[arg(long)]
+    pub(crate) file_events: Option<i32>,
+    #[arg(long, default_value_t = 30)]
+    pub(crate) idle_seconds: u64,
 }
 
 /// The grammar for completions and the manual, where `claude` is listed like any other command.

@@ -9,7 +9,7 @@ use pinfold_policy::os_text::OsText;
 use pinfold_policy::{Cpus, Size, Span};
 use pinfold_protocol::Options;
 
-use crate::run::DetachKey;
+use crate::detach_key::DetachKey;
 
 #[derive(Args, Default, PartialEq)]
 pub(crate) struct RunOptions {

@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use clap::{Args, Subcommand};
 use pinfold_policy::Span;
 
-use super::Output;
-use crate::run::DetachKey;
+use crate::detach_key::DetachKey;
+use crate::output::Output;
 
 #[derive(Args)]
 pub(crate) struct Which {

@@ -5,10 +5,10 @@
 #![no_main]
 
 // `pinfold` is a program and no library, so its part is compiled here.
-#[allow(dead_code, reason = "only the lookout is fuzzed")]
-#[path = "../../../../supervisor/cli/src/run/detach_key.rs"]
+#[allow(dead_code, reason = "only the detector is fuzzed")]
+#[path = "../../../../supervisor/cli/src/detach_key.rs"]
 mod detach_key;
-#[path = "../../../../supervisor/cli/src/run/fuzz.rs"]
+#[path = "../../../../supervisor/cli/src/fuzz.rs"]
 mod keys;
 
 use std::path::PathBuf;

@@ -1,0 +1,33 @@
+//! The subcommands of `pinfold manifest`.
+
+use std::path::PathBuf;
+
+use clap::Subcommand;
+
+use crate::output::Output;
+
+#[derive(Subcommand)]
+#[command(defer = true)]
+pub(crate) enum ManifestAction {
+    /// Compile manifests, and name each mistake with its line
+    Check {
+        #[arg(value_name = "FILE", required = true)]
+        files: Vec<PathBuf>,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Show a manifest's tools, its verdicts clean and tainted, and what the kernel will enforce
+    Preview {
+        file: PathBuf,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Serve a page on 127.0.0.1 that previews a manifest as you type
+    Serve {
+        /// Start with this manifest. The page never changes the file
+        file: Option<PathBuf>,
+        /// 0 takes any free port
+        #[arg(long, value_name = "N", default_value_t = 8787)]
+        port: u16,
+    },
+}

@@ -1,0 +1,84 @@
+//! `pinfold policy check` reads the administrator's policy, with no worker.
+
+use std::path::PathBuf;
+
+use nix::unistd::User;
+use pinfold_policy::{Account, Ceiling, FsCache, Refusal};
+use pinfold_workspace::HostFiles;
+use serde_json::json;
+
+use crate::arguments::PolicyAction;
+use crate::output::table;
+
+pub(super) fn run(
+    PolicyAction::Check { files, user, output }: PolicyAction,
+) -> Result<(), Refusal> {
+    let read = |path: &PathBuf| {
+        let unreadable = |error| {
+            Refusal::new(format!("cannot read {}: {error}", path.display()), "check its path")
+        };
+        Ok((path.display().to_string(), std::fs::read(path).map_err(unreadable)?))
+    };
+    let files = if files.is_empty() {
+        Ceiling::read(&FsCache::new(&HostFiles))?
+    } else {
+        files.iter().map(read).collect::<Result<_, Refusal>>()?
+    };
+    let (account, groups) = match user.as_deref().map(find_user).transpose()? {
+        Some(user) => {
+            let groups = pinfold_sys::groups_of(&user);
+            let account = Account {
+                uid: user.uid.as_raw(),
+                gid: user.gid.as_raw(),
+                name: Some(user.name),
+                group: None,
+                home: Some(user.dir),
+                shell: user.shell,
+            };
+            (account, groups)
+        }
+        None => (pinfold_workspace::account(), pinfold_sys::own_groups()),
+    };
+    let ceiling =
+        Ceiling::parse(files, &account, &|group| pinfold_sys::is_in_group(group, &groups))?;
+    let names: Vec<&String> = ceiling.files.iter().map(|(name, _)| name).collect();
+    let settings = ceiling.in_effect();
+    let sha256 = ceiling.sha256();
+
+    let mut words: Vec<String> = (names.iter())
+        .map(|name| {
+            format!(
+                "{name}: valid{}",
+                if ceiling.report_only.contains(name) { ", report-only" } else { "" }
+            )
+        })
+        .collect();
+    words.push(
+        sha256.as_ref().map_or("there is no policy".into(), |hash| format!("SHA-256 {hash}")),
+    );
+    words.extend((!ceiling.may_use_the_daemon()).then(|| "this user may not use pinfoldd".into()));
+    words.extend(
+        ceiling.state.iter().map(|state| format!("this user's state is in {}", state.display())),
+    );
+    words.push(table(
+        settings.iter().map(|(key, value, file)| [format!("{key} = {value}"), format!("# {file}")]),
+    ));
+    let settings = settings
+        .iter()
+        .map(|(key, value, file)| json!({ "id": key, "value": value, "file": file }));
+    let whole = json!({
+        "valid": true, "files": names, "report_only": ceiling.report_only, "sha256": sha256,
+        "may_use_the_daemon": ceiling.may_use_the_daemon(), "state": ceiling.state, "ceiling": settings.collect::<Vec<_>>(),
+    });
+    output.print(whole, words.join("\n").trim_end())?;
+    Ok(())
+}
+
+fn find_user(user: &str) -> Result<User, Refusal> {
+    let found = user
+        .parse::<u32>()
+        .map_or_else(|_| User::from_name(user), |uid| User::from_uid(uid.into()));
+    found.ok().flatten().ok_or_else(|| {
+        Refusal::new(format!("there is no user `{user}`"), "give an account's name or number")
+    })
+}

@@ -1,0 +1,228 @@
+//! The caller's terminal, which is lent to the session key by key and never by descriptor.
+//!
+//! While it is held, it is in raw mode, and the session's own terminal does all the editing and
+//! signalling. In a pipeline or in the background it is taken only when the command asks for it,
+//! so `pinfold run -- make | less` leaves the keyboard to `less`.
+
+use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
+
+use pinfold_policy::WindowSize;
+use pinfold_protocol::frame::Control;
+use pinfold_sys::{lock, wait_until};
+use rustix::event::{PollFd, PollFlags};
+use rustix::stdio::{stderr, stdin, stdout};
+use rustix::termios::{self, OptionalActions, QueueSelector, SpecialCodeIndex, Termios};
+
+use super::link::Link;
+use super::retry::retry_when_ready;
+use crate::detach_key::DetachDetector;
+
+/// For this long after a question interrupts a session, keys are dropped.
+const IGNORE_KEYS_FOR: Duration = Duration::from_millis(500);
+
+pub(crate) struct Terminal {
+    device: OwnedFd,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// While it is held, the modes to go back to.
+    saved: Option<Termios>,
+    finished: bool,
+}
+
+impl Terminal {
+    pub(crate) fn find() -> Option<Self> {
+        let device = match [stdin(), stdout(), stderr()]
+            .into_iter()
+            .find(|&stream| termios::isatty(stream))
+        {
+            Some(stream) => stream.try_clone_to_owned().ok()?,
+            None => std::fs::File::options().read(true).write(true).open("/dev/tty").ok()?.into(),
+        };
+        Some(Self { device, state: Mutex::default(), changed: Condvar::new() })
+    }
+
+    pub(super) fn is(&self, stream: BorrowedFd<'_>) -> bool {
+        let number =
+            |descriptor: BorrowedFd<'_>| rustix::fs::fstat(descriptor).ok().map(|s| s.st_rdev);
+        // `</dev/tty` has a number of its own, and the same session.
+        let session = |descriptor: BorrowedFd<'_>| termios::tcgetsid(descriptor).ok();
+        let own = self.device.as_fd();
+        termios::isatty(stream)
+            && (number(stream) == number(own)
+                || session(stream).is_some_and(|s| Some(s) == session(own)))
+    }
+
+    /// Standard input may have been opened for reading alone.
+    pub(super) fn screen(&self) -> BorrowedFd<'_> {
+        [stdout(), stderr()]
+            .into_iter()
+            .find(|&stream| termios::isatty(stream))
+            .unwrap_or(self.device.as_fd())
+    }
+
+    pub(super) fn describe(&self) -> pinfold_policy::Terminal {
+        let erase = termios::tcgetattr(&self.device)
+            .ok()
+            .map(|m| m.special_codes[SpecialCodeIndex::VERASE]);
+        pinfold_policy::Terminal { size: self.size(), erase, foreground: self.is_ours_alone() }
+    }
+
+    pub(super) fn size(&self) -> WindowSize {
+        let size =
+            termios::tcgetwinsize(&self.device).map_or((0, 0), |size| (size.ws_row, size.ws_col));
+        WindowSize { rows: size.0, columns: size.1 }
+    }
+
+    /// Whether no other program can be expecting the keyboard.
+    pub(super) fn is_ours_alone(&self) -> bool {
+        self.is(stdin()) && self.is(stdout()) && self.is_foreground()
+    }
+
+    /// A terminal that does not control us has no background.
+    fn is_foreground(&self) -> bool {
+        termios::tcgetpgrp(&self.device).map_or(true, |group| group == rustix::process::getpgrp())
+    }
+
+    pub(super) fn is_held(&self) -> bool {
+        lock(&self.state).saved.is_some()
+    }
+
+    /// `described` is what the worker was told.
+    pub(super) fn start(
+        self: &Arc<Self>,
+        link: &Arc<Link>,
+        described: Option<pinfold_policy::Terminal>,
+        detector: DetachDetector,
+    ) -> io::Result<()> {
+        if described.is_some_and(|described| described.foreground) {
+            self.take();
+        }
+        if described.is_some_and(|described| described.size != self.size()) {
+            link.control(&Control::Resize(self.size()));
+        }
+        let terminal = self.clone();
+        let link = link.clone();
+        std::thread::Builder::new().spawn(move || terminal.forward_keys(&link, detector)).map(drop)
+    }
+
+    /// In the background, this stops the process until it is brought to the foreground.
+    pub(super) fn take(&self) {
+        // Only the stop is wanted of this call.
+        let _ = termios::tcdrain(&self.device);
+        let mut state = lock(&self.state);
+        let saved = state.saved.clone().or_else(|| termios::tcgetattr(&self.device).ok());
+        let Some(saved) = saved.filter(|_| !state.finished) else { return };
+        let mut raw = saved.clone();
+        raw.make_raw();
+        if !self.is(stdout()) {
+            // The rest of the pipeline still prints here.
+            raw.output_modes = saved.output_modes;
+        }
+        if termios::tcsetattr(&self.device, OptionalActions::Drain, &raw).is_ok() {
+            state.saved = Some(saved);
+            self.changed.notify_all();
+        }
+    }
+
+    pub(super) fn release(&self) {
+        if let Some(saved) = lock(&self.state).saved.take().filter(|_| self.is_foreground()) {
+            // A terminal that has hung up has no modes to restore.
+            let _ = termios::tcsetattr(&self.device, OptionalActions::Drain, &saved);
+        }
+    }
+
+    /// Releases it for good.
+    pub(super) fn finish(&self) {
+        lock(&self.state).finished = true;
+        self.release();
+    }
+
+    fn forward_keys(&self, link: &Link, mut detector: DetachDetector) {
+        let mut keys = [0; 4096];
+        loop {
+            drop(self.changed.wait_while(lock(&self.state), |state| state.saved.is_none()));
+            wait_until(&self.device, PollFlags::IN);
+            let state = lock(&self.state);
+            if state.saved.is_none() {
+                continue;
+            }
+            // Someone else may have taken the keys, and a read must not block with the lock held.
+            let length = match rustix::io::ioctl_fionread(&self.device) {
+                Ok(0) => continue,
+                waiting => {
+                    waiting.and_then(|_| rustix::io::read(&self.device, &mut keys)).unwrap_or(0)
+                }
+            };
+            drop(state);
+            if length == 0 {
+                return;
+            }
+            let (keys, detaches) = detector.watch(&keys[..length]);
+            link.type_keys(&keys);
+            if detaches {
+                return link.control(&Control::Detach);
+            }
+        }
+    }
+
+    /// Only a plain yes is yes. `None` if nobody answers before `cancel` has something to read.
+    pub(super) fn ask(&self, question: &str, cancel: BorrowedFd<'_>) -> Option<bool> {
+        if !self.is_foreground() {
+            return None;
+        }
+        let was_held = self.is_held();
+        self.release();
+        let answer = self.prompt(question, cancel, was_held);
+        if was_held {
+            self.take();
+        }
+        answer
+    }
+
+    fn prompt(&self, question: &str, cancel: BorrowedFd<'_>, is_sudden: bool) -> Option<bool> {
+        // The session may have left the text invisible or in another alphabet.
+        let mut screen = io::stderr();
+        write!(
+            screen,
+            "\x1b\\\x1b]104\x07\x1b]110\x07\x1b]111\x07\x1b[0m\x1b(B\x0fpinfold: {}",
+            crate::output::lines(question)
+        )
+        .ok()?;
+        // It may also have made the terminal type, since a reply to a query arrives as input, or have
+        // drawn a question of its own for the user to be answering.
+        // These calls fail only if the terminal has gone, and then no answer can be read.
+        let _ = termios::tcdrain(&self.device);
+        std::thread::sleep(if is_sudden { IGNORE_KEYS_FOR } else { Duration::ZERO });
+        let _ = termios::tcflush(&self.device, QueueSelector::IFlush);
+        write!(screen, " [y/N] ").ok()?;
+        let mut answer = Vec::new();
+        while !answer.ends_with(b"\n") && !answer.ends_with(b"\r") {
+            let mut byte = [0];
+            let mut watched =
+                [self.device.as_fd(), cancel].map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN));
+            if rustix::event::poll(&mut watched, None).is_err() {
+                continue;
+            }
+            if !watched[1].revents().is_empty()
+                || retry_when_ready(&self.device, PollFlags::IN, || {
+                    rustix::io::read(&self.device, &mut byte)
+                })
+                .ok()?
+                    == 0
+            {
+                // Half an answer is dropped, if the terminal is still there.
+                let _ = termios::tcflush(&self.device, QueueSelector::IFlush);
+                return writeln!(screen).ok().and(None);
+            }
+            answer.extend(byte);
+        }
+        Some(matches!(answer.trim_ascii().to_ascii_lowercase().as_slice(), b"y" | b"yes"))
+    }
+}
