@@ -17,7 +17,7 @@ use zbus::names::OwnedUniqueName;
 use zbus::object_server::SignalEmitter;
 
 use crate::PATH;
-use crate::door::{Caller, Door, Replies};
+use crate::connector::{Caller, Connector, Replies};
 use crate::service::announce;
 use crate::values::Error;
 
@@ -35,7 +35,7 @@ struct Client {
 }
 
 pub(crate) struct Callers {
-    pub(crate) door: Door,
+    pub(crate) connector: Connector,
     clients: Mutex<HashMap<OwnedUniqueName, Client>>,
     shares: Mutex<HashMap<u32, Arc<Semaphore>>>,
 }
@@ -51,8 +51,8 @@ pub(crate) struct Turn<'a> {
 }
 
 impl Callers {
-    pub(crate) fn new(door: Door) -> Self {
-        Self { door, clients: Mutex::default(), shares: Mutex::default() }
+    pub(crate) fn new(connector: Connector) -> Self {
+        Self { connector, clients: Mutex::default(), shares: Mutex::default() }
     }
 
     pub(crate) async fn admit<'a>(
@@ -104,7 +104,7 @@ impl Callers {
             DBusProxy::new(bus).await?.get_connection_credentials(name.as_ref().into()).await;
         let credentials = credentials.map_err(zbus::Error::from)?;
         let uid = credentials.unix_user_id().ok_or(zbus::Error::MissingField)?;
-        if matches!(self.door, Door::Own { .. }) && uid != geteuid().as_raw() {
+        if matches!(self.connector, Connector::Own { .. }) && uid != geteuid().as_raw() {
             return Err(Failure::from(Refusal::new(
                 "this is another user's bus",
                 "use the system bus",
@@ -120,7 +120,7 @@ impl Callers {
     /// Forgets each client that leaves. On a session bus, it also sends every event to everyone.
     pub(crate) async fn follow(self: &Arc<Self>, bus: &Connection) -> zbus::Result<()> {
         let mut changes = DBusProxy::new(bus).await?.receive_name_owner_changed().await?;
-        if matches!(self.door, Door::Own { .. }) {
+        if matches!(self.connector, Connector::Own { .. }) {
             let own =
                 Caller { uid: geteuid().as_raw(), gid: getegid().as_raw(), groups: Vec::new() };
             tokio::spawn(self.clone().relay(
@@ -140,7 +140,7 @@ impl Callers {
     }
 
     async fn watch(&self, caller: &Caller) -> Result<Replies, Failure> {
-        let mut events = self.door.call(caller, &WatchEvents::default()).await?;
+        let mut events = self.connector.call(caller, &WatchEvents::default()).await?;
         events.next::<WatchEvents>().await.map(|_| events)
     }
 
@@ -193,12 +193,13 @@ impl Turn<'_> {
         &self,
         parameters: impl FnOnce(Option<Context>) -> M,
     ) -> Result<Replies, Error> {
-        Ok(self.callers.door.call(&self.caller, &parameters(self.callers.door.context())).await?)
+        let connector = &self.callers.connector;
+        Ok(connector.call(&self.caller, &parameters(connector.context())).await?)
     }
 
     /// From its return on, the client is sent its user's signals, addressed to it alone.
     pub(crate) async fn subscribe(self) -> Result<(), Error> {
-        if *self.listens.borrow() || matches!(self.callers.door, Door::Own { .. }) {
+        if *self.listens.borrow() || matches!(self.callers.connector, Connector::Own { .. }) {
             return Ok(());
         }
         let events = self.callers.watch(&self.caller).await?;
@@ -211,8 +212,9 @@ impl Turn<'_> {
         let to = SignalEmitter::new(self.bus, PATH)?
             .set_destination(self.name.into_inner().into())
             .into_owned();
-        let (relay, listens, place) =
-            (self.callers.clone().relay(self.caller, Some(events), to), self.listens, self.place);
+        let relay = self.callers.clone().relay(self.caller, Some(events), to);
+        let listens = self.listens;
+        let place = self.place;
         tokio::spawn(async move {
             tokio::select! {
                 () = relay => {}

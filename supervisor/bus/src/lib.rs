@@ -2,10 +2,10 @@
 //! notifications on a desktop.
 
 mod callers;
+mod connector;
 mod desktop;
-mod door;
+mod rate_limit;
 mod service;
-mod turnstile;
 mod values;
 
 use std::io;
@@ -19,7 +19,7 @@ use pinfold_protocol::Context;
 use zbus::connection::Builder;
 
 use crate::callers::Callers;
-use crate::door::Door;
+use crate::connector::Connector;
 use crate::service::Supervisor;
 
 const NAME: &str = "io.pinfold.Supervisor1";
@@ -28,10 +28,10 @@ const PATH: &str = "/io/pinfold/Supervisor1";
 /// Serves every user, on two connections that root made. The daemon is at the other end of `channel`.
 pub fn serve_system([calls, questions]: [UnixStream; 2], channel: OwnedFd) -> io::Result<()> {
     run(async move {
-        let door = Door::through_daemon(channel)?;
+        let connector = Connector::through_daemon(channel)?;
         let questions = Builder::unix_stream(questions).user_id(0).build().await;
-        let calls = turnstile::around(calls, questions.map_err(io::Error::other)?)?;
-        serve(Builder::socket(calls).user_id(0), door).await.map_err(io::Error::other)
+        let calls = rate_limit::wrap(calls, questions.map_err(io::Error::other)?)?;
+        serve(Builder::socket(calls).user_id(0), connector).await.map_err(io::Error::other)
     })
 }
 
@@ -41,7 +41,9 @@ pub fn serve_session(
     context: Context,
 ) -> io::Result<()> {
     run(async move {
-        serve(Builder::session(), Door::Own { connect, context }).await.map_err(io::Error::other)
+        serve(Builder::session(), Connector::Own { connect, context })
+            .await
+            .map_err(io::Error::other)
     })
 }
 
@@ -49,14 +51,14 @@ fn run(work: impl Future<Output = io::Result<()>>) -> io::Result<()> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }
 
-async fn serve(builder: Builder<'_>, door: Door) -> zbus::Result<()> {
-    let callers = Arc::new(Callers::new(door));
+async fn serve(builder: Builder<'_>, connector: Connector) -> zbus::Result<()> {
+    let callers = Arc::new(Callers::new(connector));
     // A daemon that was restarted may be here before its last bridge has gone.
     let builder = builder.allow_name_replacements(true).replace_existing_names(true);
     let bus = builder.serve_at(PATH, Supervisor(callers.clone())).name(NAME).build().await?;
     tokio::select! {
         () = bus.closed() => Ok(()),
-        () = callers.door.closed() => Ok(()),
+        () = callers.connector.closed() => Ok(()),
         followed = callers.follow(&bus) => followed,
     }
 }

@@ -102,7 +102,8 @@ impl Supervisor {
     ) -> Result<(String, Vec<(String, bool)>, u64, u64, bool, String, i32), Error> {
         let until = given(until).map(|until| serde_json::from_value(until.into())).transpose();
         let until = until.map_err(|error| Error::InvalidArgument(name(error)))?.unwrap_or_default();
-        let (cursor, wait_seconds) = (u64::try_from(cursor).ok(), span(wait_seconds)?);
+        let cursor = u64::try_from(cursor).ok();
+        let wait_seconds = span(wait_seconds)?;
         let turn = self.0.admit(bus, &header).await?;
         Ok(printed(
             turn.patiently(|context| GetOutput { context, session, cursor, wait_seconds, until })
@@ -127,7 +128,8 @@ impl Supervisor {
                 verbatim: false,
             })
             .await?;
-        let (mut tail, mut missed) = (String::new(), 0_u64);
+        let mut tail = String::new();
+        let mut missed = 0_u64;
         loop {
             let (excerpt, continues) = replies.next::<GetTranscript>().await?;
             tail.extend(
@@ -344,7 +346,8 @@ impl Supervisor {
         workspace: String,
         paths: Vec<String>,
     ) -> Result<Vec<HeldRow>, Error> {
-        let (workspace, paths) = (given(workspace).map(os), paths.into_iter().map(os).collect());
+        let workspace = given(workspace).map(os);
+        let paths = paths.into_iter().map(os).collect();
         let request = |context| ListHeld { context, workspace, paths, diff: true };
         Ok(values::held(self.0.admit(bus, &header).await?.call(request).await?.changes))
     }
@@ -359,7 +362,8 @@ impl Supervisor {
         all: bool,
         force: bool,
     ) -> Result<u64, Error> {
-        let (workspace, paths) = (given(workspace).map(os), paths.into_iter().map(os).collect());
+        let workspace = given(workspace).map(os);
+        let paths = paths.into_iter().map(os).collect();
         let request = |context| KeepHeld { context, workspace, paths, all, force };
         Ok(self.0.admit(bus, &header).await?.call(request).await?.changes.len() as u64)
     }
@@ -373,7 +377,8 @@ impl Supervisor {
         paths: Vec<String>,
         all: bool,
     ) -> Result<u64, Error> {
-        let (workspace, paths) = (given(workspace).map(os), paths.into_iter().map(os).collect());
+        let workspace = given(workspace).map(os);
+        let paths = paths.into_iter().map(os).collect();
         let request = |context| DropHeld { context, workspace, paths, all };
         Ok(self.0.admit(bus, &header).await?.call(request).await?.changes.len() as u64)
     }

@@ -21,14 +21,14 @@ const OVERHEAD: u32 = 256;
 
 pub(crate) struct Audit {
     logs: PathBuf,
-    shares: Arc<RateLimiter>,
+    rate_limiter: Arc<RateLimiter>,
     /// Each of a user's connections holds a reference.
     connections: HashMap<u32, Arc<()>>,
 }
 
 impl Audit {
     pub(crate) fn new(logs: PathBuf) -> Self {
-        Self { logs, shares: Arc::new(RateLimiter::new(BURST)), connections: HashMap::new() }
+        Self { logs, rate_limiter: Arc::new(RateLimiter::new(BURST)), connections: HashMap::new() }
     }
 
     pub(crate) fn admit(&mut self, worker: UnixStream) -> io::Result<()> {
@@ -38,10 +38,11 @@ impl Audit {
         if Arc::strong_count(&counted) > MOST_CONNECTIONS + 1 {
             return Ok(());
         }
-        let (logs, shares) = (self.logs.clone(), self.shares.clone());
+        let logs = self.logs.clone();
+        let rate_limiter = self.rate_limiter.clone();
         let serve = move || {
             let wait = |bytes: usize| {
-                std::thread::sleep(shares.charge(uid, FOR_A_BYTE * (bytes as u32 + OVERHEAD)))
+                std::thread::sleep(rate_limiter.charge(uid, FOR_A_BYTE * (bytes as u32 + OVERHEAD)))
             };
             (pinfold_audit::wire::serve(&worker, &logs, wait), counted)
         };

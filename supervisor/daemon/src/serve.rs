@@ -31,7 +31,8 @@ pub(crate) fn run(workers_are_units: bool) -> io::Result<Infallible> {
     if !nix::unistd::geteuid().is_root() {
         return Err(io::Error::other("only root can start it\n  `pinfold` also works without it"));
     }
-    let (program, socket) = (crate::program()?, setting("PINFOLD_SOCKET", SOCKET)?);
+    let program = crate::program()?;
+    let socket = setting("PINFOLD_SOCKET", SOCKET)?;
     let sockets = socket.with_file_name("workers");
     let mut given = platform::activated(&socket)?;
     // With sockets from a service manager, that is what keeps a second daemon away.
@@ -43,7 +44,8 @@ pub(crate) fn run(workers_are_units: bool) -> io::Result<Infallible> {
             io::Error::other(format!("cannot listen on {}: {error}", path.display()))
         })
     };
-    let (reports, clients) = (listen(&socket.with_file_name("audit"))?, listen(&socket)?);
+    let reports = listen(&socket.with_file_name("audit"))?;
+    let clients = listen(&socket)?;
     rustix::net::listen(&clients, LONGEST_QUEUE)?;
     rustix::process::umask(0o077.into());
 
@@ -102,7 +104,7 @@ fn accept(
         if let Some(between) = watchdog.map(|limit| limit / 3) {
             if told.elapsed() >= between {
                 #[cfg(target_os = "linux")]
-                platform::pat_watchdog();
+                platform::notify_watchdog();
                 told = Instant::now();
             }
             let waiting =

@@ -32,7 +32,7 @@ pub(crate) struct Call {
     pub(crate) uid: u32,
     #[cfg_attr(target_os = "macos", expect(dead_code, reason = "the account says"))]
     pub(crate) gid: u32,
-    /// For a call from the bus, whose word this is. Otherwise the connection itself says.
+    /// The bus reports these for its calls. For any other, the connection itself says.
     pub(crate) groups: Option<Vec<u32>>,
 }
 
@@ -49,7 +49,7 @@ pub(crate) struct Workers {
     sockets: PathBuf,
     /// Whether systemd starts them, each as a unit.
     are_units: bool,
-    shares: RateLimiter,
+    rate_limiter: RateLimiter,
     starting: Mutex<HashMap<u32, Vec<Call>>>,
 }
 
@@ -59,7 +59,7 @@ impl Workers {
             program,
             sockets,
             are_units,
-            shares: RateLimiter::new(BURST),
+            rate_limiter: RateLimiter::new(BURST),
             starting: Mutex::default(),
         })
     }
@@ -67,7 +67,7 @@ impl Workers {
     /// Never waits for a worker: a user can stop their own, and that must not stop the daemon.
     pub(crate) fn hand_over(self: &Arc<Self>, call: Call) -> io::Result<()> {
         let uid = call.uid;
-        if !self.shares.admits(uid, FOR_A_CONNECTION) {
+        if !self.rate_limiter.admits(uid, FOR_A_CONNECTION) {
             return Ok(());
         }
         let mut starting = lock(&self.starting);
@@ -80,8 +80,9 @@ impl Workers {
                 if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {}
             passed => return passed,
         }
-        self.shares.charge(uid, FOR_A_START);
-        let (workers, command) = (self.clone(), platform::worker_command(&self.program, &call)?);
+        self.rate_limiter.charge(uid, FOR_A_START);
+        let workers = self.clone();
+        let command = platform::worker_command(&self.program, &call)?;
         std::thread::Builder::new()
             .stack_size(128 << 10)
             .spawn(move || workers.start(uid, command))?;
@@ -97,7 +98,10 @@ impl Workers {
             _ => self.spawn(uid, command).map(Some),
         };
         let waiting = lock(&self.starting).remove(&uid);
-        waiting.into_iter().flatten().for_each(|call| drop(self.pass(&call)));
+        for call in waiting.unwrap_or_default() {
+            // A call that cannot be passed on is closed, and its client reports that.
+            let _ = self.pass(&call);
+        }
         match started {
             Ok(child) => drop(child.map(|mut child| child.wait())),
             Err(error) => log(format_args!("cannot start a worker for user {uid}: {error}")),

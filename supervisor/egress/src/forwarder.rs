@@ -119,7 +119,8 @@ impl Forwarder {
             let server = hyper::upgrade::on(&mut response);
             self.session.spawn(async move {
                 let (Ok(client), Ok(server)) = tokio::join!(client, server) else { return };
-                let (client, server) = (&mut TokioIo::new(client), &mut TokioIo::new(server));
+                let client = &mut TokioIo::new(client);
+                let server = &mut TokioIo::new(server);
                 drop((tokio::io::copy_bidirectional(client, server).await, held));
             });
         }

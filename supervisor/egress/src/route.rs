@@ -170,8 +170,8 @@ mod tests {
 
     #[test]
     fn a_path_cannot_traverse_out_of_those_listed() {
-        let (host, paths) =
-            ("a.test".to_owned().try_into().unwrap(), vec!["/v1/m".into(), "/e/*".into()]);
+        let host = "a.test".to_owned().try_into().unwrap();
+        let paths = vec!["/v1/m".into(), "/e/*".into()];
         let route = Route { host, paths, upstream: None, swaps: Vec::new(), is_model: false };
         assert!(route.lists("/v1/m") && route.lists("/e/x/y.z"));
         for path in

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::form::Shape;
-use crate::terms::{ActionType, SideEffect};
+use crate::enums::{ActionType, SideEffect};
+use crate::pattern::matches;
+use crate::schema::Shape;
 use crate::tools;
 
 /// A base action, or one scoped form of it.
@@ -49,7 +50,7 @@ impl Action {
     /// How closely it is aimed at `tool`, if it covers that: by name, by a pattern's length, by
     /// the tool's own type, or least by the other type that covers it.
     pub(crate) fn aim(&self, tool: &str) -> Option<usize> {
-        let patterns = self.tools.iter().filter(|pattern| crate::pattern::matches(pattern, tool));
+        let patterns = self.tools.iter().filter(|pattern| matches(pattern, tool));
         let aim = |pattern: &String| match (self.names_tools, pattern.ends_with('*')) {
             (true, false) => usize::MAX,
             (true, true) => pattern.len(),

@@ -5,10 +5,10 @@ use url::Url;
 
 use crate::action::Action;
 use crate::call::{Mapped, Situation};
-use crate::form::{Context, Shape};
+use crate::enums::Verdict;
 use crate::problem::quote;
 use crate::rules::Ruled;
-use crate::terms::Verdict;
+use crate::schema::{Context, Shape};
 use crate::{paths, shell, tools};
 
 /// What a value means, which decides how it is compared.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::terms::Taint;
+use crate::enums::Taint;
 use crate::{Decision, paths, tools};
 
 /// Above this many lines, a change is shown as all removed and all added. Finding the least
@@ -77,7 +77,7 @@ impl<'a> Mapped<'a> {
         Self { tool, cwd: call.cwd, input: call.input, arguments, path: None }
     }
 
-    /// Puts the arguments under the form's names, or says what is wrong with them.
+    /// Puts the arguments under the schema's names, or says what is wrong with them.
     pub(crate) fn map(&mut self, situation: &Situation) -> Result<(), String> {
         if !self.input.is_object() {
             return Err("its input is not an object".into());

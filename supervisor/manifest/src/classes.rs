@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::form::Classifier;
+use crate::schema::Classifier;
 use crate::shell;
 
 impl Classifier {
@@ -46,7 +46,8 @@ impl Classifier {
 
     /// Adds the classes found in `text`, and says whether one of them claims its beginning.
     fn scan(&self, text: &str, hit: &mut BTreeSet<usize>) -> bool {
-        let (mut claimed, mut before) = (false, ' ');
+        let mut claimed = false;
+        let mut before = ' ';
         for (at, character) in text.char_indices() {
             if !(in_a_word(before) && in_a_word(character)) {
                 claimed |= self.match_here(&text[at..], hit) && at == 0;

@@ -9,10 +9,10 @@ use serde_json::Value;
 
 use crate::action::{Absence, Action};
 use crate::call::{Arguments, Call, Mapped, Situation, Usage};
+use crate::enums::{Access, ActionType, SideEffect, Verdict};
 use crate::paths::Standing;
 use crate::problem::quote;
 use crate::rules::{Moment, Ruled};
-use crate::terms::{Access, ActionType, SideEffect, Verdict};
 use crate::world::World;
 
 /// The most that Linux passes to a shell as one argument.
@@ -146,7 +146,8 @@ impl World {
 
 /// The most specific of the `candidates` that admit the call; if none does, one that says why.
 fn choose<'a>(candidates: &[&'a Action], call: &Mapped, situation: &Situation) -> Vec<Reading<'a>> {
-    let (mut fitting, mut misfits) = (Vec::new(), Vec::new());
+    let mut fitting = Vec::new();
+    let mut misfits = Vec::new();
     for action in candidates {
         match action.admit(call, situation) {
             Ok(()) => fitting.push((action.specificity(call.tool), *action)),

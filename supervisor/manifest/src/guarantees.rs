@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use crate::action::Action;
-use crate::form::Budget;
+use crate::enums::{Access, SideEffect, Taint, Verdict};
 use crate::rules::Moment;
-use crate::terms::{Access, SideEffect, Taint, Verdict};
+use crate::schema::Budget;
 use crate::{Backing, World};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -84,9 +84,10 @@ impl World {
 pub(crate) fn kernel(backing: &Backing) -> Vec<Guarantee> {
     let workspace = (backing.read_only_workspace)
         .then(|| guarantee("workspace", "Read-only: no action writes or runs commands."));
-    let network = match backing.egress_closed {
-        true => "Closed but for the model API: no action uses the network.",
-        false => "Closed but for the model API once the session is tainted.",
+    let network = if backing.egress_closed {
+        "Closed but for the model API: no action uses the network."
+    } else {
+        "Closed but for the model API once the session is tainted."
     };
     let roots = backing.roots.iter().flat_map(|roots| &roots.rules).filter_map(|root| {
         let text = match root.access {

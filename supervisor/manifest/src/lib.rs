@@ -48,14 +48,14 @@
 
 mod action;
 mod admit;
-mod backing;
 mod call;
 mod classes;
 mod decide;
-mod form;
+mod enums;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod guarantees;
+mod kernel_rules;
 mod link;
 mod paths;
 mod pattern;
@@ -64,19 +64,19 @@ mod problem;
 mod redact;
 mod routes;
 mod rules;
+mod schema;
 mod shell;
-mod terms;
 mod tools;
 mod tree;
 mod world;
 
-pub use backing::Backing;
 pub use call::{Arguments, Call, Situation, Usage};
 pub use decide::Decision;
-pub use form::{Budget, Root, Roots};
+pub use enums::{Access, ActionType, DataClass, SideEffect, Taint, Verdict};
 pub use guarantees::Guarantee;
+pub use kernel_rules::Backing;
 pub use preview::{ActionRow, Outcome, Preview, ToolRow};
 pub use problem::{Problem, Problems};
-pub use terms::{Access, ActionType, DataClass, SideEffect, Taint, Verdict};
+pub use schema::{Budget, Root, Roots};
 pub use tree::{LARGEST, decode};
 pub use world::{Mcp, Surface, World, compile};

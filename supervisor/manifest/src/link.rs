@@ -4,9 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::action::{Absence, Action};
-use crate::form::{BaseAction, Manifest, Name, Scoped, Shape};
+use crate::enums::ActionType;
+use crate::pattern::matches;
 use crate::problem::{Findings, Problem, quote};
-use crate::terms::ActionType;
+use crate::schema::{BaseAction, Manifest, Name, Scoped, Shape};
 use crate::tools::{self, ANY_MCP, MAPPED, Tool};
 
 /// Preview weighs every action against every tool. Scoped forms count those they inherit.
@@ -90,7 +91,7 @@ impl Linker<'_> {
     fn scoped(&mut self, scoped: &Scoped, base: &Action) -> Action {
         let named = scoped.tools.as_ref().map(|names| self.named(names, base.kind));
         for tool in named.iter().flat_map(|tools| tools.iter()) {
-            if !base.tools.iter().any(|pattern| crate::pattern::matches(pattern, tool)) {
+            if !base.tools.iter().any(|pattern| matches(pattern, tool)) {
                 let message = format!("{} does not cover {}", quote(&base.name), quote(tool));
                 self.found.add(scoped.name.line, message, "add the tool to the base action");
             }
@@ -188,7 +189,8 @@ impl Linker<'_> {
             classifiers.iter().map(|it| &*it.action).zip(0..).collect();
         let names: Vec<&str> = actions.iter().map(|action| action.name.as_str()).collect();
         let by_name: HashMap<&str, &Action> = names.iter().copied().zip(&*actions).collect();
-        let (mut targets, mut patterns) = (HashSet::new(), 0);
+        let mut targets = HashSet::new();
+        let mut patterns = 0;
         for classifier in classifiers {
             let source = &classifier.action;
             let classes = classifier.classes.iter().map(|class| &class.to);
@@ -214,7 +216,8 @@ impl Linker<'_> {
             }
         }
         for action in actions {
-            let (name, base) = (action.name.as_str(), action.base.as_deref());
+            let name = action.name.as_str();
+            let base = action.base.as_deref();
             action.is_class = targets.contains(name) || base.is_some_and(|it| targets.contains(it));
             // A scope is no way round its base's classes, unless the author chose each command.
             let inherited =

@@ -3,9 +3,9 @@
 use std::path::{Component, Path, PathBuf};
 
 use crate::call::Situation;
-use crate::form::{Root, Roots};
+use crate::enums::Access;
 use crate::problem::quote;
-use crate::terms::Access;
+use crate::schema::{Root, Roots};
 
 /// Linux's PATH_MAX.
 const LONGEST: usize = 4096;
@@ -59,7 +59,8 @@ pub(crate) fn locate(text: &str, cwd: &Path, situation: &Situation) -> Result<Pa
         return refuse("begins or ends with a space");
     }
     // Claude drops `link/..` unread, where the programs that it starts follow the link first.
-    let (written, reached) = (tidy(&path), follow(&path, situation));
+    let written = tidy(&path);
+    let reached = follow(&path, situation);
     if path.components().any(|it| it == Component::ParentDir)
         && follow(&written, situation) != reached
     {

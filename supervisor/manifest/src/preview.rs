@@ -5,11 +5,11 @@ use std::collections::{BTreeSet, HashSet};
 use serde::Serialize;
 
 use crate::action::Action;
-use crate::form::Budget;
+use crate::enums::{ActionType, SideEffect, Taint, Verdict};
 use crate::guarantees::{Guarantee, kernel};
 use crate::problem::quote;
 use crate::rules::{Moment, Ruled};
-use crate::terms::{ActionType, SideEffect, Taint, Verdict};
+use crate::schema::Budget;
 use crate::{Backing, Surface, World, tools};
 
 /// Its verdicts are for a call whose arguments fit and whose path the roots allow, while the

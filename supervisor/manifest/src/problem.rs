@@ -19,7 +19,8 @@ pub struct Problem {
 
 impl Problem {
     pub(crate) fn new(line: usize, message: impl AsRef<str>, suggestion: impl AsRef<str>) -> Self {
-        let (message, suggestion) = (printable(message.as_ref()), printable(suggestion.as_ref()));
+        let message = printable(message.as_ref());
+        let suggestion = printable(suggestion.as_ref());
         Self { line: line.max(1), message, suggestion }
     }
 }

@@ -38,7 +38,8 @@ impl World {
         let mut routes = Routes { general: Vec::new(), general_alone: true, special: Vec::new() };
         let mut classifiers = HashSet::new();
         for action in self.entrances(tool).filter(|action| rank(action) >= floor) {
-            let (takes_all, joins) = (action.takes_all(tool), rank(action) == floor);
+            let takes_all = action.takes_all(tool);
+            let joins = rank(action) == floor;
             match action.classifier {
                 None if takes_all => routes.general.push(action),
                 None => routes.special.push((action, joins)),

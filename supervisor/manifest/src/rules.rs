@@ -4,9 +4,9 @@
 
 use crate::action::{Absence, Action};
 use crate::call::Usage;
-use crate::form::{Policy, Source};
+use crate::enums::{ActionType, Ruling, SideEffect, Taint, Verdict};
 use crate::problem::quote;
-use crate::terms::{ActionType, Ruling, SideEffect, Taint, Verdict};
+use crate::schema::{Policy, Source};
 use crate::{World, tools};
 
 /// A verdict, the rule that gave it, and why, as a clause.

@@ -97,7 +97,8 @@ fn harmless_target(text: &str) -> Option<&str> {
 
 impl Splitter {
     fn end_word(&mut self) {
-        let (word, expands) = (std::mem::take(&mut self.word), std::mem::take(&mut self.expands));
+        let word = std::mem::take(&mut self.word);
+        let expands = std::mem::take(&mut self.expands);
         if word.is_empty() {
             return;
         }

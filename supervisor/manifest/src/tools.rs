@@ -1,6 +1,6 @@
 //! Claude Code's tools: their names, the type of action that each is, and their arguments.
 
-use crate::terms::ActionType::{self, *};
+use crate::enums::ActionType::{self, *};
 
 /// A tool whose arguments pinfold understands.
 pub(crate) struct Tool {

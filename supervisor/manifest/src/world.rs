@@ -6,9 +6,9 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use crate::action::Action;
-use crate::form::Manifest;
 use crate::link::link;
 use crate::problem::{Problem, Problems};
+use crate::schema::Manifest;
 use crate::tools::{self, ANY_MCP};
 use crate::tree;
 

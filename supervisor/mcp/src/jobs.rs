@@ -28,8 +28,8 @@ impl Jobs {
     pub(crate) fn run(&self, run: Run) -> Result<Report, Failure> {
         let Run { tier, prompt, workspace, model, effort, max_turns, max_budget_usd, wait_seconds } =
             run;
-        let (workspace, profile) =
-            (Some(self.workspace(&workspace)?.as_path().into()), Some(tier.profile().into()));
+        let workspace = Some(self.workspace(&workspace)?.as_path().into());
+        let profile = Some(tier.profile().into());
         self.start(
             CreateSession {
                 workspace,
@@ -110,9 +110,10 @@ impl Jobs {
             niceness: limits::own_niceness(),
             ..request
         })?;
-        let report = match waits {
-            true => self.status(Status { job_id: running.id, cursor: None, wait_seconds })?,
-            false => Report::started(running.id, running.conversation),
+        let report = if waits {
+            self.status(Status { job_id: running.id, cursor: None, wait_seconds })?
+        } else {
+            Report::started(running.id, running.conversation)
         };
         Ok(Report { notices: running.notices, ..report })
     }

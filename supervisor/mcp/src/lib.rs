@@ -75,7 +75,8 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         _: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let (jobs, name) = (self.0.clone(), request.name.clone());
+        let jobs = self.0.clone();
+        let name = request.name.clone();
         let call =
             move || tools::call(&jobs, &request.name, request.arguments.unwrap_or_default().into());
         let outcome = tokio::task::spawn_blocking(call)

@@ -95,7 +95,8 @@ impl Report {
     }
 
     pub(crate) fn new(job: Inspected, story: Story, cursor: Option<u64>) -> Result<Self, Refusal> {
-        let (cursor, first) = (cursor.unwrap_or(0), story.count - story.latest.len() as u64);
+        let cursor = cursor.unwrap_or(0);
+        let first = story.count - story.latest.len() as u64;
         if cursor > story.count {
             let cause = format!("the cursor {cursor} is past the job's {} events", story.count);
             return Err(Refusal::new(cause, "use the one that the last answer gave, or none"));

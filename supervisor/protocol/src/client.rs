@@ -86,6 +86,7 @@ impl Client {
 
     /// A large request does not fit in the socket, so a stopped worker blocks the sending too.
     fn send(&mut self, mut request: &[u8]) -> Result<(), Refusal> {
+        // As in `new`, setting a timeout fails only if the worker has hung up.
         let _ = self.connection.get_ref().set_write_timeout(Some(SILENCE));
         while !request.is_empty() {
             match self.connection.get_mut().write(request) {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::LaunchError;
 
-/// From an init or a deputy, in a `Result`, when only the command is left to start. With it come a
+/// From an init or an exec helper, in a `Result`, when only the command is left to start. With it come a
 /// handle on the process, the program if it is readable, and the ends of the streams; then, from an init, a channel
 /// for [`Question`]s and the listeners.
 #[derive(Serialize, Deserialize)]
@@ -38,8 +38,8 @@ pub(crate) enum Question {
     FallenCovers,
     /// The answer is a new TCP socket in the session's network.
     Socket { ipv6: bool },
-    /// Start a deputy for this command, on the channel that is sent along.
-    Deputy(Command, Streams),
+    /// Start an exec helper for this command, on the channel that is sent along.
+    ExecHelper(Command, Streams),
 }
 
 /// A socket that carries JSON messages, each after its length, and descriptors.

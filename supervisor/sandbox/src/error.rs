@@ -22,10 +22,10 @@ pub enum Step {
     Seccomp,
     Paths,
     Seatbelt,
-    Warden,
+    Reaper,
     Directory,
     Limits,
-    Deputy,
+    ExecHelper,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
@@ -99,7 +99,7 @@ impl Step {
                 "run pinfold outside any other sandbox; `pinfold profile show NAME --seatbelt` \
                  prints what it tried",
             ),
-            Self::Warden => (
+            Self::Reaper => (
                 "cannot keep track of the session's processes",
                 "report this, with your version of macOS",
             ),
@@ -116,7 +116,7 @@ impl Step {
                 "limits need cgroup v2, and either pinfoldd or a systemd user session; \
                  or go without the limit",
             ),
-            Self::Deputy => (
+            Self::ExecHelper => (
                 "cannot start another command in the session",
                 "check that it is still running, and is not at its limit of processes",
             ),

@@ -16,7 +16,7 @@ use crate::platform::Process;
 use crate::{Event, LaunchError, Order, Program, Ready, Step, streams};
 
 /// A session shares its init's user, and can starve it. The worker does not wait for that.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(5);
+pub(crate) const INIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A session that is being confined. If this is dropped, its command never runs.
 #[derive(Debug)]
@@ -33,8 +33,8 @@ impl Preparing<'_> {
             return Err(Step::Streams.failed(NO_ROOM));
         }
         let questions = Channel::from(ready.listeners.remove(0));
-        questions.0.set_read_timeout(Some(PATIENCE)).during(Step::Launcher)?;
-        questions.0.set_write_timeout(Some(PATIENCE)).during(Step::Launcher)?;
+        questions.0.set_read_timeout(Some(INIT_TIMEOUT)).during(Step::Launcher)?;
+        questions.0.set_write_timeout(Some(INIT_TIMEOUT)).during(Step::Launcher)?;
         ready.init.is_isolated = self.plan.reduced.is_none();
         ready.init.questions = Mutex::new(Some(questions));
         Ok(ready)
@@ -43,7 +43,7 @@ impl Preparing<'_> {
 
 const NO_ROOM: &str = "the worker has too many open files";
 
-/// A session's first process, or a deputy of it. Readable when it has an [`Event`]. Dropping it
+/// A session's first process, or an exec helper of it. Readable when it has an [`Event`]. Dropping it
 /// kills it.
 #[derive(Debug)]
 pub struct Init {
@@ -76,17 +76,18 @@ impl Init {
     /// Blocks until the command is running, or has failed to start. The init writes a byte to `end_note`
     /// once the session's last process is gone, even if the worker has died.
     pub fn go(&self, end_note: Option<BorrowedFd<'_>>) -> Result<(), LaunchError> {
+        // If the init has gone, the read below says so.
         let _ = self.channel.send(&Go, end_note.as_slice());
         self.channel.receive::<Started>().during(Step::Launcher)?.0
     }
 
-    /// Readies a further command in the session, under a deputy. Blocks.
+    /// Readies a further command in the session, under an exec helper. Blocks.
     pub fn deputy(&self, command: Command, streams: Streams) -> Result<Ready, LaunchError> {
-        let (ours, theirs) = Channel::pair().during(Step::Deputy)?;
-        // Unlike the init, a deputy can be stopped from inside.
-        ours.0.set_read_timeout(Some(PATIENCE)).during(Step::Deputy)?;
-        self.ask::<()>(&Question::Deputy(command, streams), &[theirs.as_fd()])
-            .during(Step::Deputy)?;
+        let (ours, theirs) = Channel::pair().during(Step::ExecHelper)?;
+        // Unlike the init, an exec helper can be stopped from inside.
+        ours.0.set_read_timeout(Some(INIT_TIMEOUT)).during(Step::ExecHelper)?;
+        self.ask::<()>(&Question::ExecHelper(command, streams), &[theirs.as_fd()])
+            .during(Step::ExecHelper)?;
         drop(theirs);
         Self::await_readiness(ours, &streams)
     }
@@ -109,13 +110,13 @@ impl Init {
     pub fn dismiss(&self) {
         // Without a namespace it must end the others itself, as it does when the worker hangs up.
         let _ = self.channel.0.shutdown(std::net::Shutdown::Write);
-        if self.is_isolated { self.process.kill() } else { self.process.remind() }
+        if self.is_isolated { self.process.kill() } else { self.process.wake_to_exit() }
     }
 
     /// Blocks until it is gone, and with an init every process of its session.
     pub fn kill(&self) {
         self.dismiss();
-        if !is_readable(&self.process.0, Some(PATIENCE)) {
+        if !is_readable(&self.process.0, Some(INIT_TIMEOUT)) {
             self.process.kill();
             is_readable(&self.process.0, None);
         }

@@ -1,6 +1,6 @@
 //! A session's first process. It confines itself, starts the command, and watches over it.
 //!
-//! A further command gets a deputy: a fork of the init, and so confined in the very same way.
+//! A further command gets an exec helper: a fork of the init, and so confined in the very same way.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -13,7 +13,7 @@ use rustix::net::{AddressFamily, SocketType};
 use crate::channel::{Channel, Question, Started};
 use crate::error::During;
 use crate::job::{Job, Setting};
-use crate::platform::{self, Family};
+use crate::platform::{self, ProcessTree};
 use crate::streams::{self, Connected};
 use crate::{Event, LaunchError, Order, Step};
 
@@ -22,7 +22,7 @@ pub(crate) struct Confined {
     pub(crate) enforced: Enforced,
     pub(crate) streams: Connected,
     pub(crate) listeners: Vec<OwnedFd>,
-    pub(crate) family: Family,
+    pub(crate) process_tree: ProcessTree,
     /// Its process id on the host.
     pub(crate) pid: Option<u32>,
 }
@@ -32,10 +32,10 @@ pub(crate) fn run(
     worker: &Channel,
     confine: impl FnOnce() -> Result<(Plan, Confined), LaunchError>,
 ) -> i32 {
-    conclude(worker, Session::start(worker, confine).map(Session::live))
+    report_outcome(worker, Session::start(worker, confine).map(Session::run_to_end))
 }
 
-fn conclude(worker: &Channel, outcome: Result<io::Result<u8>, LaunchError>) -> i32 {
+fn report_outcome(worker: &Channel, outcome: Result<io::Result<u8>, LaunchError>) -> i32 {
     let told = match outcome {
         Ok(status) => status.and_then(|status| worker.send(&Event::Exited(status), &[])),
         // It does not stay, since it may still have a copy of the host's mounts.
@@ -61,16 +61,17 @@ impl<'a> Session<'a> {
     ) -> Result<Self, LaunchError> {
         pinfold_sys::process::reap_automatically(false);
         let (questions, asker) = Channel::pair().during(Step::Streams)?;
-        let (plan, Confined { enforced, streams, mut listeners, family, pid }) = confine()?;
+        let (plan, Confined { enforced, streams, mut listeners, process_tree, pid }) = confine()?;
         listeners.insert(0, asker.0.into());
-        let setting = Setting { enforced: enforced.clone(), pid, family, descriptors: listeners };
+        let setting =
+            Setting { enforced: enforced.clone(), pid, process_tree, descriptors: listeners };
         let job = Job::start(worker, &plan.command, streams, setting)?;
         Ok(Self { job, questions, plan, enforced })
     }
 
-    fn live(self) -> io::Result<u8> {
+    fn run_to_end(self) -> io::Result<u8> {
         let status = self.watch();
-        self.job.family.end()?;
+        self.job.process_tree.end()?;
         if let Some(note) = &self.job.end_note {
             // Without it, the guard goes by the last time that the worker noted.
             let _ = note.write_all_at(b"\n", 0);
@@ -84,7 +85,7 @@ impl<'a> Session<'a> {
             let ready = wait_for(&sources)?;
             // The worker comes first, so that no stream of dying children can hide that it is gone.
             if ready[0] {
-                self.job.obey()?;
+                self.job.take_order()?;
             }
             if ready.get(2) == Some(&true) && self.answer().is_err() {
                 sources.pop();
@@ -102,8 +103,8 @@ impl<'a> Session<'a> {
         match question {
             Question::Socket { ipv6 } => {
                 // A socket stays in the network in which it was made, whoever binds or connects it.
-                let family = if ipv6 { AddressFamily::INET6 } else { AddressFamily::INET };
-                let socket = rustix::net::socket(family, SocketType::STREAM, None).ok();
+                let domain = if ipv6 { AddressFamily::INET6 } else { AddressFamily::INET };
+                let socket = rustix::net::socket(domain, SocketType::STREAM, None).ok();
                 self.questions.send(&(), socket.as_ref().map(AsFd::as_fd).as_slice())
             }
             #[cfg(target_os = "linux")]
@@ -111,11 +112,17 @@ impl<'a> Session<'a> {
                 let (fallen, mounts) = platform::fallen_covers(&self.plan);
                 self.questions.send(&fallen, mounts.as_ref().map(AsFd::as_fd).as_slice())
             }
-            Question::Deputy(command, streams) => {
+            Question::ExecHelper(command, streams) => {
                 for worker in descriptors.into_iter().map(Channel::from) {
-                    let deputy = || conclude(&worker, self.deputise(&worker, &command, &streams));
-                    match platform::fork_deputy(worker.as_fd(), deputy).during(Step::Deputy) {
-                        Ok(deputy) => drop(self.job.deputies.borrow_mut().insert(deputy.as_raw())),
+                    let exec_helper = || {
+                        report_outcome(&worker, self.run_exec_helper(&worker, &command, &streams))
+                    };
+                    match platform::fork_exec_helper(worker.as_fd(), exec_helper)
+                        .during(Step::ExecHelper)
+                    {
+                        Ok(exec_helper) => {
+                            self.job.exec_helpers.borrow_mut().insert(exec_helper.as_raw());
+                        }
                         Err(error) => drop(worker.send(&Started::Err(error), &[])),
                     }
                 }
@@ -124,8 +131,8 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// The life of a deputy. What its command leaves running stays in the session.
-    fn deputise(
+    /// This is all that an exec helper does. What its command leaves running stays in the session.
+    fn run_exec_helper(
         &self,
         worker: &Channel,
         command: &Command,
@@ -135,14 +142,14 @@ impl<'a> Session<'a> {
         let setting = Setting {
             enforced: self.enforced.clone(),
             pid: None,
-            family: self.job.family.of_deputy(),
+            process_tree: self.job.process_tree.of_exec_helper(),
             descriptors: Vec::new(),
         };
         let job = Job::start(worker, command, streams, setting)?;
         let watch = || loop {
             let ready = wait_for(&job.sources())?;
             if ready[0] {
-                job.obey()?;
+                job.take_order()?;
             }
             if ready[1]
                 && let Some(status) = job.reap()?

@@ -18,7 +18,7 @@ use rustix::process::{Resource, Rlimit, WaitOptions};
 
 use crate::channel::{Channel, Go, Readiness, Started};
 use crate::error::During;
-use crate::platform::{self, Children, Family};
+use crate::platform::{self, Children, ProcessTree};
 use crate::streams::Connected;
 use crate::{Event, LaunchError, Order, Step};
 
@@ -27,7 +27,7 @@ pub(crate) struct Setting {
     pub(crate) enforced: Enforced,
     /// Its process id on the host.
     pub(crate) pid: Option<u32>,
-    pub(crate) family: Family,
+    pub(crate) process_tree: ProcessTree,
     /// For the worker, after the ends of the streams.
     pub(crate) descriptors: Vec<OwnedFd>,
 }
@@ -39,8 +39,8 @@ pub(crate) struct Job<'a> {
     /// The session's side of its terminal.
     terminal: Option<OwnedFd>,
     /// Children that are continued whenever the session stops them.
-    pub(crate) deputies: RefCell<BTreeSet<i32>>,
-    pub(crate) family: Family,
+    pub(crate) exec_helpers: RefCell<BTreeSet<i32>>,
+    pub(crate) process_tree: ProcessTree,
     is_terminating: Cell<bool>,
     /// The command's, once it has ended.
     status: Cell<Option<u8>>,
@@ -54,13 +54,13 @@ impl<'a> Job<'a> {
         worker: &'a Channel,
         command: &Command,
         streams: Connected,
-        Setting { enforced, pid, mut family, descriptors }: Setting,
+        Setting { enforced, pid, mut process_tree, descriptors }: Setting,
     ) -> Result<Self, LaunchError> {
         // `stop` sends SIGTERM to every process, and the job's own status is still wanted.
         let blocked = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTTOU, Signal::SIGTERM]);
         blocked.thread_block().during(Step::Streams)?;
         let children = Children::watch().during(Step::Streams)?;
-        let process = family.handle()?;
+        let process = process_tree.handle()?;
         std::env::set_current_dir(&command.directory).during(Step::Directory)?;
         platform::seal_descriptors().during(Step::Privileges)?;
 
@@ -70,7 +70,8 @@ impl<'a> Job<'a> {
         let mut handed: Vec<BorrowedFd<'_>> = vec![process.as_fd()];
         handed.extend(file.iter().map(AsFd::as_fd));
         handed.extend(for_worker.iter().chain(&descriptors).map(AsFd::as_fd));
-        let (is_readable, named) = (file.is_some(), program.as_ref().map(OsText::from));
+        let is_readable = file.is_some();
+        let named = program.as_ref().map(OsText::from);
         let readiness = Readiness { enforced, pid, program: named, is_readable };
         worker.send(&Ok::<_, LaunchError>(readiness), &handed).during(Step::Launcher)?;
 
@@ -79,16 +80,15 @@ impl<'a> Job<'a> {
             LaunchError::Exec(error.raw_os_error().unwrap_or(nix::libc::EINVAL))
         })?;
         worker.send(&Started::Ok(()), &[]).during(Step::Launcher)?;
-        let (deputies, is_terminating, status) = Default::default();
         Ok(Self {
             worker,
             children,
             command,
             terminal,
-            deputies,
-            family,
-            is_terminating,
-            status,
+            exec_helpers: RefCell::default(),
+            process_tree,
+            is_terminating: Cell::new(false),
+            status: Cell::new(None),
             end_note,
         })
     }
@@ -109,7 +109,7 @@ impl<'a> Job<'a> {
                     Ok(None) => return Ok(None),
                     Err(error) => {
                         let status = self.status.get().ok_or(error)?;
-                        self.family.await_orphans(self.worker);
+                        self.process_tree.await_orphans(self.worker);
                         return Ok(Some(status));
                     }
                 };
@@ -124,11 +124,11 @@ impl<'a> Job<'a> {
                     self.status.set(Some(status));
                     self.worker.send(&Event::Leaving(status), &[])?;
                 }
-                (Some(_), _) => drop(self.deputies.borrow_mut().remove(&child.as_raw())),
+                (Some(_), _) => drop(self.exec_helpers.borrow_mut().remove(&child.as_raw())),
                 (_, Some(signal)) if is_command => {
                     self.worker.send(&Event::Stopped(signal), &[])?
                 }
-                _ if self.deputies.borrow().contains(&child.as_raw()) => {
+                _ if self.exec_helpers.borrow().contains(&child.as_raw()) => {
                     kill(child, Signal::SIGCONT).unwrap_or(())
                 }
                 _ => {}
@@ -137,7 +137,8 @@ impl<'a> Job<'a> {
     }
 
     /// Takes one order. It is an error if the worker has gone.
-    pub(crate) fn obey(&self) -> io::Result<()> {
+    pub(crate) fn take_order(&self) -> io::Result<()> {
+        // A signal fails only if it is unknown or its target has exited, and neither ends the job.
         let _ = match self.worker.receive()?.0 {
             // A terminal sends these to the whole job. Others are meant for one process.
             Order::Signal(number) => Signal::try_from(number).and_then(|signal| match signal {
@@ -149,14 +150,15 @@ impl<'a> Job<'a> {
             }),
             Order::Resume { foreground } => {
                 if let Some(terminal) = &self.terminal {
+                    // The command is continued even if its terminal has hung up.
                     let _ = tcsetpgrp(terminal, if foreground { self.command } else { getpgrp() });
                 }
                 self.signal(Signal::SIGCONT)
             }
             Order::Terminate => {
                 self.is_terminating.set(true);
-                (self.family.signal(Signal::SIGTERM))
-                    .and_then(|()| self.family.signal(Signal::SIGCONT))
+                (self.process_tree.signal(Signal::SIGTERM))
+                    .and_then(|()| self.process_tree.signal(Signal::SIGCONT))
             }
         };
         Ok(())
@@ -183,9 +185,12 @@ fn candidates(command: &Command) -> Vec<PathBuf> {
     }
     let path = command.environment.get(OsStr::new("PATH")).filter(|_| !typed.is_empty());
     let directories = path.into_iter().flat_map(|path| std::env::split_paths(&path.0));
-    let named = |directory: PathBuf| match directory.as_os_str().is_empty() {
-        true => Path::new(".").join(typed),
-        false => directory.join(typed),
+    let named = |directory: PathBuf| {
+        if directory.as_os_str().is_empty() {
+            Path::new(".").join(typed)
+        } else {
+            directory.join(typed)
+        }
     };
     directories.map(named).collect()
 }

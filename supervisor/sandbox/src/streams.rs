@@ -25,14 +25,16 @@ pub(crate) fn connect(streams: &Streams) -> io::Result<Connected> {
         (Some(terminal), Stream::Terminal) => terminal.try_clone(),
         _ => {
             let (read, write) = io::pipe()?;
-            let (read, write) = (OwnedFd::from(read), OwnedFd::from(write));
+            let read = OwnedFd::from(read);
+            let write = OwnedFd::from(write);
             let (ours, theirs) = if is_input { (read, write) } else { (write, read) };
             for_worker.push(theirs);
             for_worker.extend(is_input.then(|| ours.try_clone()).transpose()?);
             Ok(ours)
         }
     };
-    let (stdin, stdout) = (open(streams.stdin, true)?, open(streams.stdout, false)?);
+    let stdin = open(streams.stdin, true)?;
+    let stdout = open(streams.stdout, false)?;
     let stderr = if streams.merged { stdout.try_clone()? } else { open(streams.stderr, false)? };
     let foreground = terminal.as_ref().filter(|_| streams.terminal.is_some_and(|t| t.foreground));
     let foreground = foreground.map(OwnedFd::try_clone).transpose()?;
@@ -64,7 +66,8 @@ fn open_terminal(wanted: Terminal) -> io::Result<(OwnedFd, OwnedFd)> {
         modes.special_codes[SpecialCodeIndex::VERASE] = erase;
     }
     termios::tcsetattr(&terminal, OptionalActions::Now, &modes)?;
-    let (ws_row, ws_col) = (wanted.size.rows, wanted.size.columns);
+    let ws_row = wanted.size.rows;
+    let ws_col = wanted.size.columns;
     termios::tcsetwinsize(&terminal, Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 })?;
     rustix::process::ioctl_tiocsctty(&terminal)?;
     Ok((master, terminal))

@@ -228,6 +228,7 @@ impl Directory {
             #[cfg(target_os = "macos")]
             Err(Errno::PERM) => {
                 for name in entries.iter().chain([&OsStr::new(".")]) {
+                    // If an entry stays locked, the second try reports it.
                     let _ = crate::macos::unlock(self.as_fd(), name);
                 }
                 change()

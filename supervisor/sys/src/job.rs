@@ -112,6 +112,7 @@ mod sharing_memory {
             let pid = unsafe { libc::clone(enter, top.cast(), flags, (&raw mut child).cast()) };
             let pid = Pid::from_raw(Errno::result(pid)?);
             let Some(failure) = child.failure else { return Ok(pid) };
+            // This only reaps the child, whose failure is already known.
             let _ = nix::sys::wait::waitpid(pid, None);
             Err(failure)
         }

@@ -8,6 +8,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 /// Returns once `on` is `ready` to be read or written, or on a signal.
 pub fn wait_until(on: impl AsFd, ready: PollFlags) {
     let mut watched = [PollFd::new(&on, ready)];
+    // The caller tries its read or write again, and that reports any lasting error.
     let _ = poll(&mut watched, None);
     // There, `poll` cannot watch `/dev/tty`.
     #[cfg(target_os = "macos")]
@@ -16,9 +17,10 @@ pub fn wait_until(on: impl AsFd, ready: PollFlags) {
 
         let mut set = FdSet::new();
         set.insert(on.as_fd());
-        let _ = match ready.contains(PollFlags::IN) {
-            true => select(None, &mut set, None, None, None),
-            false => select(None, None, &mut set, None, None),
+        let _ = if ready.contains(PollFlags::IN) {
+            select(None, &mut set, None, None, None)
+        } else {
+            select(None, None, &mut set, None, None)
         };
     }
 }

@@ -55,11 +55,14 @@ fn become_worker(
     if let Some(ceiling) = &admitted {
         // If either fails, the worker says so to a session that needs it.
         let _ = give_cgroup(uid, gid);
-        let _ = ceiling.state.as_deref().map(|state| admission::make_state(state, uid, gid));
+        if let Some(state) = &ceiling.state {
+            let _ = admission::make_state(state, uid, gid);
+        }
     }
 
     unistd::setgroups(&groups.iter().copied().map(Gid::from_raw).collect::<Vec<_>>())?;
-    let (user, group) = (Uid::from_raw(uid), Gid::from_raw(gid));
+    let user = Uid::from_raw(uid);
+    let group = Gid::from_raw(gid);
     unistd::setresgid(group, group, group)?;
     let mut words = vec!["pinfold".into(), "worker".into(), "--handover".into()];
     if !user.is_root() {

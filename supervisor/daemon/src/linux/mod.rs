@@ -44,7 +44,8 @@ pub(crate) fn begin(program: PathBuf, workers: &Arc<Workers>) -> io::Result<Opti
     Ok(sd_notify::watchdog_enabled())
 }
 
-pub(crate) fn pat_watchdog() {
+pub(crate) fn notify_watchdog() {
+    // If systemd does not hear this, it restarts us, which is the remedy.
     let _ = sd_notify::notify(&[NotifyState::Watchdog]);
 }
 

@@ -45,7 +45,8 @@ pub(crate) fn begin(_program: PathBuf, _workers: &Arc<Workers>) -> io::Result<Op
 
 /// What starts the worker of this caller. Only in the user's own login can it open their keychain.
 pub(crate) fn worker_command(program: &Path, call: &Call) -> io::Result<Command> {
-    let (uid, mut command) = (call.uid.to_string(), Command::new("/bin/launchctl"));
+    let uid = call.uid.to_string();
+    let mut command = Command::new("/bin/launchctl");
     command.args(["asuser", &uid]).arg(std::env::current_exe()?);
     command.arg(become_worker::FLAG).arg(program).arg(uid);
     Ok(command)
@@ -53,7 +54,8 @@ pub(crate) fn worker_command(program: &Path, call: &Call) -> io::Result<Command>
 
 /// Never waits: a socket whose queue is full refuses.
 pub(crate) fn pass(worker: &Path, call: &Call) -> io::Result<()> {
-    let (socket, connection) = (UnixStream::connect(worker)?, call.connection.try_clone()?);
+    let socket = UnixStream::connect(worker)?;
+    let connection = call.connection.try_clone()?;
     socket.set_read_timeout(Some(TO_TAKE))?;
     call.send(&socket)?;
     // The kernel may collect a socket that is on its way and that no process has open. The worker
@@ -61,6 +63,7 @@ pub(crate) fn pass(worker: &Path, call: &Call) -> io::Result<()> {
     if KEPT.load(Ordering::Relaxed) < MOST_KEPT {
         std::thread::Builder::new().stack_size(128 << 10).spawn(move || {
             KEPT.fetch_add(1, Ordering::Relaxed);
+            // However the read ends, the connection need be kept no longer.
             let _ = (&socket).read(&mut [0]);
             drop(connection);
             KEPT.fetch_sub(1, Ordering::Relaxed);

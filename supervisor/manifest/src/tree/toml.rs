@@ -34,7 +34,8 @@ impl Lines {
 
     fn table(&self, table: &DeTable, depth: usize) -> Result<Content, Problem> {
         let entries = table.iter().map(|(key, value)| {
-            let (line, value) = (self.at(key.span().start), self.node(value, depth + 1)?);
+            let line = self.at(key.span().start);
+            let value = self.node(value, depth + 1)?;
             Ok(Entry { key: key.get_ref().to_string(), line, value })
         });
         entries.collect::<Result<_, _>>().map(Content::Map)

@@ -66,7 +66,8 @@ impl<'a> Loader<'a> {
         if depth > DEEPEST {
             return Err(too_deep(line));
         }
-        let (mut weight, mut height) = (NODE_WEIGHT, 1);
+        let mut weight = NODE_WEIGHT;
+        let mut height = 1;
         let mut child = |loader: &mut Self, event, line| {
             let child = loader.node(event, line, depth + 1)?;
             (weight, height) = (weight + child.weight, height.max(child.height + 1));
@@ -92,7 +93,8 @@ impl<'a> Loader<'a> {
                 (Content::List(items.into()), anchor_id, tag)
             }
             Event::MappingStart { anchor_id, tag, .. } => {
-                let (mut entries, mut seen) = (Vec::new(), HashSet::new());
+                let mut entries = Vec::new();
+                let mut seen = HashSet::new();
                 loop {
                     let (key, line) = match self.next()? {
                         (Event::MappingEnd { .. }, _) => break,

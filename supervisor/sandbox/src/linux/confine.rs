@@ -8,9 +8,9 @@ use nix::sys::signal::Signal;
 use pinfold_policy::{Enforced, Plan};
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::launcher::{MOUNTS, Prepared, Rouse};
-use super::view::{Standing, View};
-use super::{Family, landlock, network, privileges, reduced};
+use super::launcher::{MOUNTS, Prepared, Wake};
+use super::view::{Premounted, View};
+use super::{ProcessTree, landlock, network, privileges, reduced};
 use crate::channel::Channel;
 use crate::error::During;
 use crate::init::Confined;
@@ -20,10 +20,10 @@ use crate::{LaunchError, Step, streams};
 pub(super) fn isolated(
     worker: &Channel,
     prepared: &Prepared,
-    standing: &Standing,
+    premounted: &Premounted,
     is_spare: bool,
 ) -> Result<(Plan, Confined), LaunchError> {
-    let pid = introduce();
+    let pid = name_process();
     prctl::set_pdeathsig(Signal::SIGKILL).during(Step::Namespaces)?;
     let namespaces = CloneFlags::CLONE_NEWNET
         | CloneFlags::CLONE_NEWIPC
@@ -32,11 +32,13 @@ pub(super) fn isolated(
     unshare(namespaces).during(Step::Namespaces)?;
     network::raise().during(Step::Network)?;
     let hosts_mounts = is_spare.then(|| File::open(MOUNTS)).transpose().during(Step::Mounts)?;
-    let view = View::frame(standing, &prepared.identity)?;
-    hosts_mounts.map(|mounts| stand_by(worker, mounts)).transpose()?;
+    let view = View::frame(premounted, &prepared.identity)?;
+    if let Some(mounts) = hosts_mounts {
+        stand_by(worker, mounts)?;
+    }
 
     let (plan, _) = worker.receive::<Plan>().during(Step::Launcher)?;
-    let confined = confine(view, standing, &plan, prepared)?;
+    let confined = confine(view, premounted, &plan, prepared)?;
     finish(worker, plan, Confined { pid, ..confined })
 }
 
@@ -44,29 +46,31 @@ pub(super) fn reduced(
     worker: &Channel,
     prepared: &Prepared,
 ) -> Result<(Plan, Confined), LaunchError> {
-    let (pid, (plan, _)) = (introduce(), worker.receive::<Plan>().during(Step::Launcher)?);
-    let layout = plan.reduced.ok_or_else(for_another)?;
+    let pid = name_process();
+    let (plan, _) = worker.receive::<Plan>().during(Step::Launcher)?;
+    let layout = plan.reduced.ok_or_else(wrong_kind_of_plan)?;
     let confined = reduced::confine(&plan, layout, prepared)?;
     finish(worker, plan, Confined { pid, ..confined })
 }
 
 /// Names this process, and returns its id on the host, whose `/proc` this still is.
-fn introduce() -> Option<u32> {
+fn name_process() -> Option<u32> {
+    // The name is only for `ps`.
     let _ = prctl::set_name(c"pinfold-init");
     std::fs::read_link("/proc/self").ok()?.to_str()?.parse().ok()
 }
 
-/// Waits to be roused. Once the host's mounts change, a spare is of no use, and may be in the way.
+/// Waits to be woken. Once the host's mounts change, a spare is of no use, and may be in the way.
 fn stand_by(worker: &Channel, mounts: File) -> Result<(), LaunchError> {
     let mut news = [PollFd::new(worker, PollFlags::IN), PollFd::new(&mounts, PollFlags::PRI)];
     rustix::io::retry_on_intr(|| poll(&mut news, None)).during(Step::Launcher)?;
     if news[0].revents().is_empty() {
         return Err(Step::Mounts.failed("the host's mounts have changed"));
     }
-    worker.receive::<Rouse>().map(drop).during(Step::Launcher)
+    worker.receive::<Wake>().map(drop).during(Step::Launcher)
 }
 
-fn for_another() -> LaunchError {
+fn wrong_kind_of_plan() -> LaunchError {
     Step::Launcher.failed("the plan is for another kind of init")
 }
 
@@ -75,18 +79,20 @@ fn finish(
     plan: Plan,
     confined: Confined,
 ) -> Result<(Plan, Confined), LaunchError> {
-    plan.is_watched.then(|| super::watch::begin(worker)).transpose()?;
+    if plan.is_watched {
+        super::watch::begin(worker)?;
+    }
     Ok((plan, confined))
 }
 
 fn confine<'a>(
     mut view: View<'a>,
-    standing: &Standing,
+    premounted: &Premounted,
     plan: &'a Plan,
     prepared: &Prepared,
 ) -> Result<Confined, LaunchError> {
-    let rest = standing.rest_of(&plan.view).filter(|_| plan.reduced.is_none());
-    view.add_all(&rest.ok_or_else(for_another)?, &prepared.identity)?;
+    let rest = premounted.rest_of(&plan.view).filter(|_| plan.reduced.is_none());
+    view.add_all(&rest.ok_or_else(wrong_kind_of_plan)?, &prepared.identity)?;
     view.enter()?;
     let listeners = network::listen(&plan.listeners).during(Step::Network)?;
     prepared.identity.become_session().during(Step::Privileges)?;
@@ -105,7 +111,7 @@ fn confine<'a>(
         enforced: Enforced { layers, landlock_abi, lost: Vec::new() },
         streams,
         listeners,
-        family: Family::Namespace,
+        process_tree: ProcessTree::Namespace,
         pid: None,
     })
 }

@@ -11,21 +11,21 @@ use pinfold_sys::linux::fanotify;
 use pinfold_sys::lock;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::launcher::{self, Launched, MOUNTS, Request, Rouse};
-use super::view::Standing;
+use super::launcher::{self, Launched, MOUNTS, Request, Wake};
+use super::view::Premounted;
 use super::{limits, privileges};
 use crate::channel::{Channel, Question};
 use crate::error::During;
-use crate::handle::PATIENCE;
+use crate::handle::INIT_TIMEOUT;
 use crate::{Init, LaunchError, Preparing, Step};
 
 /// Readable once the launcher has died, which ends every session.
 #[derive(Debug)]
 pub struct Launcher {
     channel: Channel,
-    /// An init that is waiting to be roused. The lock also orders requests.
-    spare: Mutex<Option<Ahead>>,
-    habit: Mutex<Habit>,
+    /// An init that is waiting to be woken. The lock also orders requests.
+    spare: Mutex<Option<WaitingInit>>,
+    recent_views: Mutex<RecentViews>,
     /// Why it has no user namespace, if it has none. It can then start only reduced sessions.
     lack: Option<LaunchError>,
     file_events: Option<OwnedFd>,
@@ -33,25 +33,25 @@ pub struct Launcher {
 
 /// What the latest views had that can be mounted ahead.
 #[derive(Debug, Default)]
-struct Habit {
-    last: Option<Standing>,
+struct RecentViews {
+    last: Option<Premounted>,
     /// What the last two shared, so that taking turns between two profiles wastes no init.
-    usual: Standing,
+    usual: Premounted,
 }
 
-/// An init that is started before its plan is drawn. Dropping it ends that init.
+/// An init that is started before its plan is made. Dropping it ends that init.
 #[derive(Debug, Default)]
-pub struct HeadStart(Option<Ahead>);
+pub struct HeadStart(Option<WaitingInit>);
 
 #[derive(Debug)]
-struct Ahead {
+struct WaitingInit {
     init: Channel,
     /// Opened before the init copied them.
     mounts: File,
-    standing: Standing,
+    premounted: Premounted,
 }
 
-impl Ahead {
+impl WaitingInit {
     /// `None` if the init has failed, or if the host's mounts have changed since it copied them, as
     /// when planning has set off an automount.
     fn if_still_good(self) -> Option<Self> {
@@ -70,8 +70,8 @@ impl Launcher {
     ) -> Result<Self, LaunchError> {
         limits::prepare();
         let (channel, theirs) = Channel::pair().during(Step::Launcher)?;
-        let (namespace, group) =
-            (namespace.as_ref().map(AsFd::as_fd), file_events.as_ref().map(AsFd::as_fd));
+        let namespace = namespace.as_ref().map(AsFd::as_fd);
+        let group = file_events.as_ref().map(AsFd::as_fd);
         let keep: Vec<BorrowedFd<'_>> =
             namespace.into_iter().chain(group).chain([theirs.as_fd()]).collect();
         let forked = pinfold_sys::linux::fork(CloneFlags::empty(), &keep, || {
@@ -86,7 +86,13 @@ impl Launcher {
         }
         privileges::keep_only(&[]).during(Step::Privileges)?;
         let file_events = file_events.filter(|_| encloses_sessions);
-        Ok(Self { channel, spare: Mutex::new(None), habit: Mutex::default(), lack, file_events })
+        Ok(Self {
+            channel,
+            spare: Mutex::new(None),
+            recent_views: Mutex::default(),
+            lack,
+            file_events,
+        })
     }
 
     /// The fanotify group whose events [`Self::read_file_events`] gives, if there is one.
@@ -97,7 +103,7 @@ impl Launcher {
     /// Some of the events that are waiting. Each says whether its process was in a session. Blocks.
     pub fn read_file_events(&self) -> io::Result<Vec<fanotify::Event>> {
         let answer = self.request(&Request::FileEvents, None)?;
-        answer.0.set_read_timeout(Some(PATIENCE))?;
+        answer.0.set_read_timeout(Some(INIT_TIMEOUT))?;
         let mut bytes = Vec::new();
         (&answer.0).read_to_end(&mut bytes)?;
         Ok(fanotify::parse(&bytes))
@@ -124,11 +130,11 @@ impl Launcher {
             .filter(|error| matches!(error, LaunchError::Step { step, .. } if is_for_want(*step)))
     }
 
-    /// For a caller that is about to draw a plan.
+    /// For a caller that is about to make a plan.
     pub fn head_start(&self) -> HeadStart {
-        let spare = lock(&self.spare).take().and_then(Ahead::if_still_good);
+        let spare = lock(&self.spare).take().and_then(WaitingInit::if_still_good);
         // If this fails the mounts have changed, or the init has said why. `prepare` sees either.
-        let spare = spare.inspect(|spare| drop(spare.init.send(&Rouse, &[])));
+        let spare = spare.inspect(|spare| drop(spare.init.send(&Wake, &[])));
         HeadStart(spare.or_else(|| self.start_ahead(false)))
     }
 
@@ -142,9 +148,9 @@ impl Launcher {
             (Some(_), _) => self.request(&Request::ReducedSession, None),
             (None, Some(lack)) => return Err(lack.clone()),
             (None, None) => {
-                let ahead = ahead.0.filter(|ahead| ahead.standing.rest_of(&plan.view).is_some());
-                let plain = Request::Session { standing: Standing::default(), is_spare: false };
-                let init = ahead.and_then(Ahead::if_still_good).map(|ahead| ahead.init);
+                let ahead = ahead.0.filter(|ahead| ahead.premounted.rest_of(&plan.view).is_some());
+                let plain = Request::Session { premounted: Premounted::default(), is_spare: false };
+                let init = ahead.and_then(WaitingInit::if_still_good).map(|ahead| ahead.init);
                 init.map_or_else(|| self.request(&plain, None), Ok)
             }
         };
@@ -157,11 +163,12 @@ impl Launcher {
     /// Starts an init for a session like that of `last`, unless one is waiting. Call it when nothing
     /// else is urgent: it takes a core for some milliseconds.
     pub fn make_spare(&self, last: &Plan) {
-        let (latest, mut habit) = (Standing::of(&last.view), lock(&self.habit));
-        habit.usual = latest.shared_with(habit.last.as_ref().unwrap_or(&latest));
-        habit.last = Some(latest);
-        drop(habit);
-        let waiting = lock(&self.spare).take().and_then(Ahead::if_still_good);
+        let latest = Premounted::of(&last.view);
+        let mut recent_views = lock(&self.recent_views);
+        recent_views.usual = latest.shared_with(recent_views.last.as_ref().unwrap_or(&latest));
+        recent_views.last = Some(latest);
+        drop(recent_views);
+        let waiting = lock(&self.spare).take().and_then(WaitingInit::if_still_good);
         let spare = waiting.or_else(|| self.start_ahead(true));
         *lock(&self.spare) = spare;
     }
@@ -194,11 +201,12 @@ impl Launcher {
         answer.receive::<bool>().map(|(is_mounted, _)| is_mounted)
     }
 
-    fn start_ahead(&self, is_spare: bool) -> Option<Ahead> {
+    fn start_ahead(&self, is_spare: bool) -> Option<WaitingInit> {
         let mounts = File::open(MOUNTS).ok().filter(|_| self.lack.is_none())?;
-        let standing = lock(&self.habit).usual.clone();
-        let init = self.request(&Request::Session { standing: standing.clone(), is_spare }, None);
-        Some(Ahead { init: init.ok()?, mounts, standing })
+        let premounted = lock(&self.recent_views).usual.clone();
+        let init =
+            self.request(&Request::Session { premounted: premounted.clone(), is_spare }, None);
+        Some(WaitingInit { init: init.ok()?, mounts, premounted })
     }
 
     /// Returns the channel on which the answer will come.

@@ -39,7 +39,8 @@ pub(super) enum Identity {
 impl Identity {
     /// Gives the launcher what it needs to make namespaces.
     pub(super) fn assume(given: Option<BorrowedFd<'_>>) -> io::Result<Self> {
-        let (user, group) = (unistd::geteuid().as_raw(), unistd::getegid().as_raw());
+        let user = unistd::geteuid().as_raw();
+        let group = unistd::getegid().as_raw();
         if user == 0 && owns_the_system()? {
             let map = |inside: u32| IdMap { inside, outside: NOBODY_ELSE };
             let namespace = user_namespace(map(user), map(group))?;
@@ -88,7 +89,8 @@ impl Identity {
     /// Becomes the session's user, for good.
     pub(super) fn become_session(&self) -> io::Result<()> {
         if let Self::Root(namespace) = self {
-            let (user, group) = (unistd::geteuid(), unistd::getegid());
+            let user = unistd::geteuid();
+            let group = unistd::getegid();
             setns(namespace, CloneFlags::CLONE_NEWUSER)?;
             unistd::setresgid(group, group, group)?;
             unistd::setresuid(user, user, user)?;

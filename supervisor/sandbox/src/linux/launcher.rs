@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use super::identity::Identity;
 use super::seccomp::Filters;
-use super::view::Standing;
+use super::view::Premounted;
 use super::{confine, view};
 use crate::channel::{Channel, Started};
 use crate::error::During;
@@ -33,8 +33,8 @@ pub(super) const MOUNTS: &str = "/proc/self/mountinfo";
 /// From the worker to the launcher. Each comes with a channel for the answer.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
-    /// Start an init, which mounts `standing` and waits for its plan. A spare first waits for [`Rouse`].
-    Session { standing: Standing, is_spare: bool },
+    /// Start an init, which mounts `premounted` and waits for its plan. A spare first waits for [`Wake`].
+    Session { premounted: Premounted, is_spare: bool },
     /// Start one with no namespaces.
     ReducedSession,
     /// Mount this entry again, in the mount namespace that is sent along.
@@ -60,7 +60,7 @@ const EVENT_BYTES: usize = 64 << 10;
 
 /// From the worker to a spare: a plan is on its way.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Rouse;
+pub(super) struct Wake;
 
 /// What the launcher prepares once, for every session.
 pub(super) struct Prepared {
@@ -116,13 +116,14 @@ fn serve(
             |flags: CloneFlags, confine: &dyn Fn() -> Result<(Plan, Confined), LaunchError>| {
                 let forked = fork(flags, &keep, || init::run(&answer, confine));
                 if let Err(error) = forked.during(Step::Namespaces) {
+                    // If the worker has gone, there is nobody to tell.
                     let _ = answer.send(&Started::Err(error), &[]);
                 }
             };
         match (request, descriptors.next()) {
-            (Request::Session { standing, is_spare }, _) => {
+            (Request::Session { premounted, is_spare }, _) => {
                 start(CloneFlags::CLONE_NEWPID, &|| {
-                    confine::isolated(&answer, prepared, &standing, is_spare)
+                    confine::isolated(&answer, prepared, &premounted, is_spare)
                 })
             }
             (Request::ReducedSession, _) => {
@@ -130,6 +131,7 @@ fn serve(
             }
             (Request::Cover(entry), Some(mounts)) => {
                 let keep = [keep.as_slice(), &[mounts.as_fd()]].concat();
+                // If this fails, the channel closes unanswered, which the worker takes for a failure.
                 let _ = fork(CloneFlags::empty(), &keep, || {
                     let restored = view::cover_again(&entry, mounts.as_fd(), &prepared.identity);
                     i32::from(answer.send(&restored.is_ok(), &[]).is_err())
@@ -161,9 +163,11 @@ fn await_inits() {
 fn prepare(
     namespace: Option<BorrowedFd<'_>>,
 ) -> Result<(Prepared, Option<LaunchError>), LaunchError> {
+    // The name is only for `ps`.
     let _ = prctl::set_name(c"pinfold-launch");
     let identity = Identity::assume(namespace).during(Step::UserNamespace);
-    let (lack, identity) = (identity.as_ref().err().cloned(), identity.unwrap_or(Identity::User));
+    let lack = identity.as_ref().err().cloned();
+    let identity = identity.unwrap_or(Identity::User);
     // An init has its session's user and Landlock domain. Only this keeps it from being traced.
     prctl::set_dumpable(false).during(Step::Privileges)?;
     let filters = Filters::compile(

@@ -24,7 +24,7 @@ const PERIOD: u32 = 100_000;
 const MOST_PIDS: u32 = 4 << 20;
 
 /// How long systemd may take to make a scope, and how often we look.
-const PATIENCE: (Duration, Duration) = (Duration::from_secs(25), Duration::from_millis(2));
+const INIT_TIMEOUT: (Duration, Duration) = (Duration::from_secs(25), Duration::from_millis(2));
 
 /// A session's limits, in force. Drop it once its processes are gone.
 #[derive(Debug)]
@@ -96,6 +96,7 @@ impl Limiter {
 
 impl Drop for Limiter {
     fn drop(&mut self) {
+        // If it still has processes, the next worker removes it.
         let _ = fs::remove_dir(&self.cgroup);
     }
 }
@@ -104,6 +105,7 @@ impl Drop for Limiter {
 pub(super) fn prepare() {
     let is_root = rustix::process::geteuid().is_root();
     if is_root && cgroup::delegated().is_none() && !Path::new("/run/systemd/system").exists() {
+        // If this fails, a session that asks for a limit is told.
         let _ = cgroup::delegate(0, 0);
     }
     // A worker that was killed left its sessions' cgroups. One that has processes cannot be removed.
@@ -130,9 +132,11 @@ fn scope(session: &str, pid: u32) -> io::Result<PathBuf> {
     ];
     let others: Vec<(&str, Vec<(&str, Variant<'_>)>)> = Vec::new();
     let call = async {
-        let bus = zbus::connection::Builder::address(&*bus).method_timeout(PATIENCE.0);
-        let (name, path) = ("org.freedesktop.systemd1", "/org/freedesktop/systemd1");
-        let (manager, body) = (format!("{name}.Manager"), (&unit, "fail", properties, others));
+        let bus = zbus::connection::Builder::address(&*bus).method_timeout(INIT_TIMEOUT.0);
+        let name = "org.freedesktop.systemd1";
+        let path = "/org/freedesktop/systemd1";
+        let manager = format!("{name}.Manager");
+        let body = (&unit, "fail", properties, others);
         let bus = bus.build().await?;
         bus.call_method(Some(name), path, Some(&*manager), "StartTransientUnit", &body).await
     };
@@ -141,10 +145,10 @@ fn scope(session: &str, pid: u32) -> io::Result<PathBuf> {
         .map_err(|error| io::Error::other(format!("systemd gave no cgroup: {error}")))?;
 
     let began = Instant::now();
-    while began.elapsed() < PATIENCE.0 {
+    while began.elapsed() < INIT_TIMEOUT.0 {
         match cgroup::of(&pid.to_string())? {
             scope if scope.ends_with(&unit) => return Ok(scope),
-            _ => std::thread::sleep(PATIENCE.1),
+            _ => std::thread::sleep(INIT_TIMEOUT.1),
         }
     }
     Err(io::Error::other(format!("systemd did not start {unit}")))

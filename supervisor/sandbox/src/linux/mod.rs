@@ -5,7 +5,6 @@
 //! the launcher, and `confine` is the whole of what it does before the command starts.
 
 mod confine;
-mod family;
 mod handle;
 mod identity;
 mod landlock;
@@ -13,15 +12,16 @@ mod launcher;
 mod limits;
 mod network;
 mod privileges;
+mod process_tree;
 mod reduced;
 mod seccomp;
 mod view;
 mod watch;
 
-pub(crate) use family::{Children, Family, Process, fork_deputy};
 pub use handle::{HeadStart, Launcher};
 pub use limits::Limiter;
 pub(crate) use pinfold_sys::linux::seal_descriptors;
+pub(crate) use process_tree::{Children, Process, ProcessTree, fork_exec_helper};
 
 /// The indices of the plan's covers that have fallen off and, if any has, the mount namespace.
 pub(crate) fn fallen_covers(plan: &pinfold_policy::Plan) -> (Vec<usize>, Option<std::fs::File>) {

@@ -27,6 +27,7 @@ pub(super) fn tune(proc: &OwnedFd) -> io::Result<()> {
         )?;
         rustix::io::write(setting, value.as_bytes())
     };
+    // Only speed depends on the next three settings.
     // Loopback has no congestion, and where the default is BBR, its pacing only slows the relay.
     let _ = set("tcp_congestion_control", "reno");
     // With room for megabytes from the start, the relay and its reader wake each other less often.

@@ -12,7 +12,7 @@ use rustix::fs::OFlags;
 use super::landlock::{self, Grant, Rights};
 use super::launcher::Prepared;
 use super::view::DEVICES;
-use super::{Family, privileges};
+use super::{ProcessTree, privileges};
 use crate::error::During;
 use crate::init::Confined;
 use crate::{LaunchError, Step, streams};
@@ -60,15 +60,13 @@ pub(super) fn confine(
         "P3: git's hooks can be written, and a change to them is only held afterwards",
         "P7: it can kill its init, and then its processes outlive it, still confined",
     ];
-    lost.insert(3, match abi >= PORTS {
-        true => "P5: it can reach any host on one port, that of its proxy; what ignores the proxy has no network",
-        false => "P5 holds, but only because it has no network at all",
-    });
+    lost.insert(3, if abi >= PORTS { "P5: it can reach any host on one port, that of its proxy; what ignores the proxy has no network" } else { "P5 holds, but only because it has no network at all" });
     lost.insert(
         3,
-        match abi >= SIGNALS {
-            true => "P4: it can change the priority and the limits of your other processes",
-            false => "P4: it can signal your other processes",
+        if abi >= SIGNALS {
+            "P4: it can change the priority and the limits of your other processes"
+        } else {
+            "P4: it can signal your other processes"
         },
     );
     if abi < 3 {
@@ -80,7 +78,7 @@ pub(super) fn confine(
         enforced: Enforced { layers, landlock_abi: Some(abi), lost },
         streams,
         listeners: Vec::new(),
-        family: Family::Descendants,
+        process_tree: ProcessTree::Descendants,
         pid: None,
     })
 }

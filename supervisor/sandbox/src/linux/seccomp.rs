@@ -71,8 +71,8 @@ impl Filters {
                 |rule: &&Denial| rule.stage == stage || (for_root && rule.stage == root_stage);
             rules.deny.iter().filter(applies).collect()
         };
-        let (mut shared, own) =
-            (at(Stage::Launcher, Stage::Root), at(Stage::Session, Stage::RootSession));
+        let mut shared = at(Stage::Launcher, Stage::Root);
+        let own = at(Stage::Session, Stage::RootSession);
 
         // The first filter gives ENOSYS to all that it does not list, so it serves for these too.
         let absent: Vec<&Denial> = shared.extract_if(.., |rule| rule.absent).collect();

@@ -11,7 +11,8 @@ const NATIVE: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc00
 const I386: u32 = 0x4000_0003;
 
 fn run(program: &BpfProgram, data: &[u32]) -> u32 {
-    let (mut at, mut value) = (0, 0);
+    let mut at = 0;
+    let mut value = 0;
     loop {
         let op = &program[at];
         let branch = |taken: bool| usize::from(if taken { op.jt } else { op.jf });
@@ -76,7 +77,8 @@ fn the_compiled_filters_give_these_answers() {
 
 #[test]
 fn root_cannot_ask_for_a_set_id_bit() {
-    let (create, temporary) = (libc::O_CREAT as u64, libc::O_TMPFILE as u64);
+    let create = libc::O_CREAT as u64;
+    let temporary = libc::O_TMPFILE as u64;
     let table: &[(i64, &[u64], u32)] = &[
         (libc::SYS_fchmod, &[3, 0o1755], ALLOW),
         (libc::SYS_fchmod, &[3, 0o4755], EPERM),

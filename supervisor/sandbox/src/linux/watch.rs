@@ -97,8 +97,8 @@ impl Preparing<'_> {
 fn path_in(thread: u32, start: i32, address: u64) -> Option<PathBuf> {
     let mut bytes = [0; libc::PATH_MAX as usize];
     // It may end just before a page that is not there.
-    let (base, first) =
-        (usize::try_from(address).ok()?, bytes.len() - address as usize % bytes.len());
+    let base = usize::try_from(address).ok()?;
+    let first = bytes.len() - address as usize % bytes.len();
     let parts = [
         RemoteIoVec { base, len: first },
         RemoteIoVec { base: base.checked_add(first)?, len: bytes.len() - first },

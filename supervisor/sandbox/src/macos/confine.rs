@@ -9,18 +9,18 @@ use nix::unistd::getppid;
 use pinfold_policy::seatbelt::{LAYER, LOST};
 use pinfold_policy::{Access, Content, Enforced, Entry, Identity, Plan, Role};
 
-use super::family::Family;
-use super::warden::Errand;
+use super::process_tree::ProcessTree;
+use super::reaper::ReaperRequest;
 use crate::channel::Channel;
 use crate::error::During;
 use crate::init::Confined;
 use crate::{LaunchError, Step, streams};
 
-/// `mark` is the Mach name by which the warden knows the session's processes.
+/// `mark` is the Mach name by which the reaper knows the session's processes.
 pub(super) fn as_told(
     worker: &Channel,
     mark: &str,
-    family: Family,
+    process_tree: ProcessTree,
 ) -> Result<(Plan, Confined), LaunchError> {
     let (plan, _) = worker.receive::<Plan>().during(Step::Launcher)?;
     let seatbelt =
@@ -31,17 +31,18 @@ pub(super) fn as_told(
         .during(Step::Seatbelt)?;
     // It would ignore this one.
     if kill(getppid(), Signal::SIGURG) != Err(Errno::EPERM) {
-        return Err(Step::Seatbelt.failed("the session could signal its warden"));
+        return Err(Step::Seatbelt.failed("the session could signal its reaper"));
     }
-    if !family.ask(&Errand::Recognise) {
-        return Err(Step::Warden.failed("the kernel does not say which are in its sandbox"));
+    if !process_tree.ask(&ReaperRequest::Recognise) {
+        return Err(Step::Reaper.failed("the kernel does not say which are in its sandbox"));
     }
     // Seatbelt lets a process open only those terminals that were made in its sandbox.
     let streams = streams::connect(&plan.streams).during(Step::Streams)?;
 
-    let (layers, lost) = (vec![LAYER.into()], LOST.map(String::from).into());
+    let layers = vec![LAYER.into()];
+    let lost = LOST.map(String::from).into();
     let enforced = Enforced { layers, landlock_abi: None, lost };
-    Ok((plan, Confined { enforced, streams, listeners: Vec::new(), family, pid: None }))
+    Ok((plan, Confined { enforced, streams, listeners: Vec::new(), process_tree, pid: None }))
 }
 
 /// A path must still lead to the file that the plan checked. It must also be spelt as on the disk,

@@ -9,10 +9,10 @@ use pinfold_sys::lock;
 use pinfold_sys::macos::fork;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::warden;
+use super::reaper;
 use crate::channel::{Channel, Started};
 use crate::error::During;
-use crate::handle::PATIENCE;
+use crate::handle::INIT_TIMEOUT;
 use crate::{Init, LaunchError, Preparing, Step};
 
 /// `OPEN_MAX`, which every release takes as a soft limit. A process starts with 256.
@@ -37,6 +37,7 @@ impl Launcher {
     ) -> Result<Self, LaunchError> {
         let files = getrlimit(Resource::Nofile);
         if files.current.is_some_and(|current| current < OPEN_FILES) {
+            // If this fails, the worker still runs, with room for fewer sessions.
             let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(OPEN_FILES), ..files });
         }
         let (channel, theirs) = Channel::pair().during(Step::Launcher)?;
@@ -95,7 +96,7 @@ impl Launcher {
     /// Returns a channel to a new init.
     fn request(&self) -> io::Result<Channel> {
         let (ours, theirs) = Channel::pair()?;
-        ours.0.set_read_timeout(Some(PATIENCE))?;
+        ours.0.set_read_timeout(Some(INIT_TIMEOUT))?;
         let _in_order = lock(&self.in_order);
         self.channel.send(&(), &[theirs.as_fd()])?;
         // The kernel may collect a socket that is on its way and that no process has open.
@@ -113,7 +114,7 @@ impl AsFd for Launcher {
 /// Serves the worker until it goes away.
 fn run(worker: &Channel) -> io::Result<()> {
     pinfold_sys::process::reap_automatically(true);
-    // Only we hold the other end, so each warden sees this one close when we die.
+    // Only we hold the other end, so each reaper sees this one close when we die.
     let (tether, _held) = Channel::pair()?;
     loop {
         let ((), descriptors) = worker.receive()?;
@@ -122,8 +123,9 @@ fn run(worker: &Channel) -> io::Result<()> {
                 continue;
             };
             let keep = [own.as_raw_fd(), tether.0.as_raw_fd()];
-            let forked = fork(&keep, || warden::run(Channel(own), &tether));
+            let forked = fork(&keep, || reaper::run(Channel(own), &tether));
             if let Err(error) = forked.during(Step::Launcher) {
+                // If the worker has gone, there is nobody to tell.
                 let _ = answer.send(&Started::Err(error), &[]);
             }
         }

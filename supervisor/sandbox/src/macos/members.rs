@@ -42,7 +42,10 @@ impl Members {
     pub(super) fn signal(&self, signal: Option<Signal>, init: Pid) -> io::Result<bool> {
         let listed = own_processes()?.into_iter().map(Pid::from_raw);
         let members: Vec<Pid> = listed.filter(|&pid| pid != init && self.include(pid)).collect();
-        members.iter().for_each(|&pid| kill(pid, signal).unwrap_or(()));
+        for &pid in &members {
+            // It may have exited since it was listed.
+            let _ = kill(pid, signal);
+        }
         Ok(!members.is_empty())
     }
 
@@ -63,6 +66,7 @@ impl Members {
             strangers = listed.into_iter().collect();
             let mut has_killed = false;
             for pid in unknown.into_iter().map(Pid::from_raw).filter(|&pid| self.include(pid)) {
+                // If it survives, the next pass finds it again.
                 let _ = kill(pid, Signal::SIGKILL);
                 strangers.remove(&pid.as_raw());
                 has_killed = true;

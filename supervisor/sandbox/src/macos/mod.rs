@@ -1,19 +1,19 @@
 //! The macOS back end: Seatbelt.
 //!
 //! The `launcher` is forked from the worker before that has a thread or a credential. For each
-//! session it forks a `warden`, which forks the init and stays outside. `confine` is the whole of
+//! session it forks a `reaper`, which forks the init and stays outside. `confine` is the whole of
 //! what the init does before the command starts.
 
 mod confine;
-mod family;
 mod launcher;
 mod members;
-mod warden;
+mod process_tree;
+mod reaper;
 
-pub(crate) use family::{Family, Process, fork_deputy};
 pub use launcher::{HeadStart, Launcher};
 use pinfold_policy::Limits;
 pub(crate) use pinfold_sys::macos::{Children, seal_descriptors};
+pub(crate) use process_tree::{Process, ProcessTree, fork_exec_helper};
 
 use crate::{Init, LaunchError, Limit, Step};
 

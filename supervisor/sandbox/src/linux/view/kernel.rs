@@ -53,7 +53,8 @@ impl View<'_> {
     /// Writable, since a debugger writes to its child's memory here.
     pub(super) fn add_proc(&mut self) -> io::Result<()> {
         let flags = MountAttrFlags::MOUNT_ATTR_NODEV | MountAttrFlags::MOUNT_ATTR_NOEXEC;
-        let (proc, empty) = (mount::new("proc", &[], flags)?, self.texts.file(b"")?);
+        let proc = mount::new("proc", &[], flags)?;
+        let empty = self.texts.file(b"")?;
         network::tune(&proc)?;
         mount::attach(&proc, self.texts.directory())?;
 

@@ -3,7 +3,7 @@
 mod kernel;
 mod mount;
 mod point;
-mod standing;
+mod premounted;
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -20,7 +20,7 @@ use rustix::mount::{UnmountFlags, unmount};
 pub(super) use self::kernel::DEVICES;
 use self::mount::{HostTree, Texts};
 use self::point::Shape;
-pub(crate) use self::standing::Standing;
+pub(crate) use self::premounted::Premounted;
 use super::identity::Identity;
 use super::landlock::{Grant, Rights};
 use crate::error::During;
@@ -46,15 +46,18 @@ pub(super) struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    /// What needs no plan: the root, `/dev`, `/proc` and the standing entries.
-    pub(super) fn frame(standing: &'a Standing, identity: &Identity) -> Result<Self, LaunchError> {
+    /// What needs no plan: the root, `/dev`, `/proc` and the premounted entries.
+    pub(super) fn frame(
+        premounted: &'a Premounted,
+        identity: &Identity,
+    ) -> Result<Self, LaunchError> {
         mount::own_namespace().during(Step::Namespaces)?;
         let devices = kernel::open_devices().during(Step::Mounts)?;
         identity.act_as_session();
         let mut view = Self::empty().during(Step::Mounts)?;
         view.add_dev(devices).during(Step::Mounts)?;
         view.add_proc().during(Step::Proc)?;
-        view.add_all(&Vec::from_iter(&standing.0), identity).map(|()| view)
+        view.add_all(&Vec::from_iter(&premounted.0), identity).map(|()| view)
     }
 
     pub(super) fn add_all(

@@ -1,4 +1,4 @@
-//! The parts of the form that declare actions: base actions, scoped forms and command classes.
+//! The parts of the schema that declare actions: base actions, scoped forms and command classes.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,8 +7,8 @@ use serde::{Serialize, Serializer};
 
 use super::reader::{Keys, Name, Reader};
 use super::shape::{self, Context, Shape};
+use crate::enums::{ActionType, Role, SideEffect};
 use crate::problem::quote;
-use crate::terms::{ActionType, Role, SideEffect};
 use crate::tree::Node;
 
 #[derive(Debug, Serialize)]
@@ -96,8 +96,8 @@ const BASE_ACTION: Keys = Keys {
 pub(super) fn base_action(reader: &mut Reader, node: &Node) -> Option<BaseAction> {
     let fields = reader.fields(node, &BASE_ACTION)?;
     let name = fields.required(reader, "name", Reader::name);
-    let action_type = fields.required(reader, "action_type", Reader::term);
-    let side_effect = fields.required(reader, "side_effect", Reader::term);
+    let action_type = fields.required(reader, "action_type", Reader::keyword);
+    let side_effect = fields.required(reader, "side_effect", Reader::keyword);
     let mut schema = fields.optional(reader, "schema", shape::schema).unwrap_or_default();
     let properties = fields.optional(reader, "arg_constraints", shape::properties);
     let properties = properties.unwrap_or_default();
@@ -111,7 +111,9 @@ pub(super) fn base_action(reader: &mut Reader, node: &Node) -> Option<BaseAction
     let constraints = Shape { properties, open: Some(true), ..Shape::default() };
     let roles = fields.optional(reader, "arg_roles", Reader::entries).unwrap_or_default().iter();
     Some(BaseAction {
-        arg_roles: roles.filter_map(|it| Some((it.key.clone(), reader.term(&it.value)?))).collect(),
+        arg_roles: roles
+            .filter_map(|it| Some((it.key.clone(), reader.keyword(&it.value)?)))
+            .collect(),
         shapes: [schema.into(), constraints.into()],
         backing: fields.optional(reader, "backing", backer),
         approval_required: fields.optional(reader, "approval_required", Reader::flag) == Some(true),

@@ -1,23 +1,23 @@
-//! The closed vocabularies of the form.
+//! The closed vocabularies of the schema.
 
 use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
 /// An enumeration that a manifest spells by name.
-pub(crate) trait Term: Copy + 'static {
+pub(crate) trait Keyword: Copy + 'static {
     const WHAT: &str;
     const NAMES: &[&str];
     const ALL: &[Self];
 }
 
-macro_rules! terms {
+macro_rules! enums {
     ($($(#[$about:meta])* $seen:vis $name:ident, $what:literal: $($word:ident)+;)+) => {$(
         $(#[$about])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
         $seen enum $name { $($word),+ }
 
-        impl Term for $name {
+        impl Keyword for $name {
             const WHAT: &str = $what;
             const NAMES: &[&str] = &[$(stringify!($word)),+];
             const ALL: &[Self] = &[$(Self::$word),+];
@@ -31,7 +31,7 @@ macro_rules! terms {
     )+};
 }
 
-terms! {
+enums! {
     pub ActionType, "action type": Read Write Patch Command Pty Mcp Web Memory;
     pub SideEffect, "side effect":
         None Read FilesystemWrite PersistentWrite Process Network Credential Memory External;

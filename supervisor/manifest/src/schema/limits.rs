@@ -1,12 +1,12 @@
-//! The parts of the form that bound every action: roots, transition policies and the budget.
+//! The parts of the schema that bound every action: roots, transition policies and the budget.
 
 use std::path::{Component, Path, PathBuf};
 
 use serde::Serialize;
 
 use super::reader::{Keys, Name, Reader};
+use crate::enums::{Access, DataClass, Ruling, SideEffect, Taint};
 use crate::problem::quote;
-use crate::terms::{Access, DataClass, Ruling, SideEffect, Taint};
 use crate::tree::Node;
 
 /// Each root is resolved at every call, and may become a mount.
@@ -58,7 +58,7 @@ pub(crate) struct Policy {
 
 pub(super) fn roots(reader: &mut Reader, node: &Node) -> Option<Roots> {
     let fields = reader.fields(node, &Keys::new("`roots`", &["default", "rules"]))?;
-    let default = fields.optional(reader, "default", Reader::term).unwrap_or(Access::Ask);
+    let default = fields.optional(reader, "default", Reader::keyword).unwrap_or(Access::Ask);
     let (paths, rules): (Vec<_>, _) = fields.list(reader, "rules", root).into_iter().unzip();
     reader.distinct("root", paths.iter());
     if let Some(path) = paths.get(MOST_ROOTS) {
@@ -73,8 +73,8 @@ fn root(reader: &mut Reader, node: &Node) -> Option<(Name, Root)> {
     let keys = Keys::new("a root", &["path", "access", "class", "taint_source"]);
     let fields = reader.fields(node, &keys)?;
     let path = fields.required(reader, "path", root_path);
-    let access = fields.required(reader, "access", Reader::term);
-    let class = fields.optional(reader, "class", Reader::term);
+    let access = fields.required(reader, "access", Reader::keyword);
+    let class = fields.optional(reader, "class", Reader::keyword);
     let taint_source = fields.optional(reader, "taint_source", Reader::flag).unwrap_or(false);
     let root = Root { path: path?, access: access?, class, taint_source };
     let parts = Path::new(&root.path).components().filter(|part| *part != Component::CurDir);
@@ -106,8 +106,8 @@ fn root_path(reader: &mut Reader, node: &Node) -> Option<String> {
 pub(super) fn policy(reader: &mut Reader, node: &Node) -> Option<Policy> {
     let keys = Keys::new("a transition policy", &["from_taint", "side_effect", "decision", "rule"]);
     let fields = reader.fields(node, &keys)?;
-    let from_taint = fields.required(reader, "from_taint", Reader::term);
-    let side_effect = fields.required(reader, "side_effect", Reader::term);
+    let from_taint = fields.required(reader, "from_taint", Reader::keyword);
+    let side_effect = fields.required(reader, "side_effect", Reader::keyword);
     let decision = fields.required(reader, "decision", ruling);
     let named = fields.get("rule").filter(|rule| rule.scalar().is_none_or(|text| text != ""));
     let rule = named.and_then(|rule| reader.name(rule));
@@ -116,7 +116,7 @@ pub(super) fn policy(reader: &mut Reader, node: &Node) -> Option<Policy> {
 
 fn ruling(reader: &mut Reader, node: &Node) -> Option<Ruling> {
     let Some(word @ ("Absent" | "Replan")) = node.scalar().and_then(|word| word.as_str()) else {
-        return reader.term(node);
+        return reader.keyword(node);
     };
     let message = format!(
         "pinfold cannot enforce `decision: {word}`: a running session keeps its tools and its plan"

@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use crate::World;
 use crate::action::Action;
-use crate::form::Roots;
+use crate::enums::{ActionType, SideEffect, Taint, Verdict};
 use crate::rules::Moment;
-use crate::terms::{ActionType, SideEffect, Taint, Verdict};
+use crate::schema::Roots;
 
 /// What the supervisor must enforce for a world. If it cannot, the session must not start.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

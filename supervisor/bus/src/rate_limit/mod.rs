@@ -36,33 +36,34 @@ const BURST: Duration = Duration::from_millis(250);
 const LARGEST_CALL: usize = 4 * varlink::LARGEST_REQUEST;
 
 #[derive(Debug)]
-struct Turnstile {
+struct Limits {
     accounts: Accounts,
-    shares: RateLimiter,
+    rate_limiter: RateLimiter,
     writer: Mutex<Writer>,
 }
 
 #[derive(Debug)]
-struct Entrance(Arc<Turnstile>, Reader);
+struct LimitedReader(Arc<Limits>, Reader);
 
 #[derive(Debug)]
-struct Exit(Arc<Turnstile>);
+struct LimitedWriter(Arc<Limits>);
 
 /// `questions` is another connection to the same bus.
-pub(crate) fn around(socket: UnixStream, questions: Connection) -> io::Result<BoxedSplit> {
+pub(crate) fn wrap(socket: UnixStream, questions: Connection) -> io::Result<BoxedSplit> {
     let (reader, writer) = wire::split(socket)?;
-    let turnstile = Arc::new(Turnstile {
+    let limits = Arc::new(Limits {
         accounts: Accounts::new(questions),
-        shares: RateLimiter::new(BURST),
+        rate_limiter: RateLimiter::new(BURST),
         writer: Mutex::new(writer),
     });
-    Ok(Split::new(Box::new(Entrance(turnstile.clone(), reader)), Box::new(Exit(turnstile))))
+    Ok(Split::new(Box::new(LimitedReader(limits.clone(), reader)), Box::new(LimitedWriter(limits))))
 }
 
-impl Turnstile {
-    /// A call that is not let in is answered here.
-    async fn lets_in(&self, message: &Message) -> zbus::Result<bool> {
-        let (header, size) = (message.header(), message.data().len());
+impl Limits {
+    /// A call that is not admitted is answered here.
+    async fn admits(&self, message: &Message) -> zbus::Result<bool> {
+        let header = message.header();
+        let size = message.data().len();
         let Some(sender) = header.sender().filter(|sender| *sender != THE_BUS) else {
             self.close_account_if_gone(message);
             return Ok(true);
@@ -71,7 +72,7 @@ impl Turnstile {
             return Ok(false);
         }
         let Some(uid) = self.accounts.user_of(sender).await else { return Ok(false) };
-        let refusal = if !self.shares.admits(uid, FOR_A_CALL + FOR_A_BYTE * size as u32) {
+        let refusal = if !self.rate_limiter.admits(uid, FOR_A_CALL + FOR_A_BYTE * size as u32) {
             Error::Busy("you call too often; wait a moment".into())
         } else if size > LARGEST_CALL {
             Error::from(Failure::from(varlink::too_large()))
@@ -94,13 +95,14 @@ impl Turnstile {
     }
 
     async fn send(&self, message: &Message) -> zbus::Result<()> {
-        let (mut writer, header) = (self.writer.lock().await, message.header());
+        let mut writer = self.writer.lock().await;
+        let header = message.header();
         let to = match header.destination() {
             Some(BusName::Unique(to)) if to != THE_BUS => to,
             _ => return writer.send_message(message).await,
         };
         if !self.accounts.charge(to, message.data().len()).await {
-            return self.turn_back(message, &header, to, &mut writer).await;
+            return self.drop_outgoing(message, &header, to, &mut writer).await;
         }
         if let missed @ 1.. = self.accounts.take_missed(to) {
             let notice = Message::signal(PATH, NAME, "Missed").destination(to).build(&missed)?;
@@ -110,7 +112,7 @@ impl Turnstile {
     }
 
     /// A reply that there is no room for becomes a short error, and an event is counted as missed.
-    async fn turn_back(
+    async fn drop_outgoing(
         &self,
         message: &Message,
         header: &Header<'_>,
@@ -137,7 +139,7 @@ impl Turnstile {
 }
 
 #[async_trait]
-impl ReadHalf for Entrance {
+impl ReadHalf for LimitedReader {
     async fn receive_message(
         &mut self,
         sequence: u64,
@@ -146,7 +148,7 @@ impl ReadHalf for Entrance {
     ) -> zbus::Result<Message> {
         loop {
             let message = self.1.receive_message(sequence, bytes, descriptors).await?;
-            if self.0.lets_in(&message).await? {
+            if self.0.admits(&message).await? {
                 return Ok(message);
             }
         }
@@ -158,7 +160,7 @@ impl ReadHalf for Entrance {
 }
 
 #[async_trait]
-impl WriteHalf for Exit {
+impl WriteHalf for LimitedWriter {
     async fn send_message(&mut self, message: &Message) -> zbus::Result<()> {
         self.0.send(message).await
     }

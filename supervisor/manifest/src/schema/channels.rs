@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::reader::{Keys, Name, Reader};
+use crate::enums::Trust;
 use crate::problem::quote;
-use crate::terms::Trust;
 use crate::tree::Node;
 
 #[derive(Debug, Serialize)]
@@ -39,7 +39,7 @@ impl Channel {
 pub(super) fn channel(reader: &mut Reader, node: &Node) -> Option<Channel> {
     let fields = reader.fields(node, &Keys::new("a channel", &["name", "trust", "taint"]))?;
     let name = fields.required(reader, "name", Reader::name);
-    let trust = fields.required(reader, "trust", Reader::term);
+    let trust = fields.required(reader, "trust", Reader::keyword);
     let taint = fields.optional(reader, "taint", Reader::flag);
     let channel = Channel { name: name?, trust: trust?, taint: taint.unwrap_or(false) };
     let (key, why) = match (channel.source(), taint) {

@@ -8,24 +8,29 @@ use serde::{Deserialize, Serialize};
 
 /// Entries in the order of a view.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Standing(pub(super) Vec<Entry>);
+pub(crate) struct Premounted(pub(super) Vec<Entry>);
 
-impl Standing {
-    /// Those of `view` that could be mounted ahead. Each is in a directory of pinfold's, so the host
+impl Premounted {
+    /// Takes the entries of `view` that could be mounted ahead. Each is in a directory of pinfold's, so the host
     /// cannot make it fall off meanwhile.
     pub(in crate::linux) fn of(view: &[Entry]) -> Self {
-        let (mut standing, mut closed) = (Vec::new(), Vec::new());
+        let mut premounted = Vec::new();
+        let mut closed = Vec::new();
         for entry in view {
             let is_plain = match &entry.content {
                 Content::Host(bind) => bind.role == Role::System && bind.access == Access::Read,
                 Content::Scratch | Content::Link(_) => true,
                 Content::Text(_) | Content::EditableText(_) | Content::Hidden(_) => false,
             };
-            let stands = is_plain && !closed.iter().any(|outer| entry.at.is_within(outer));
-            standing.extend(stands.then(|| entry.clone()));
-            closed.extend((!stands || entry.content != Content::Scratch).then_some(&entry.at));
+            let can_premount = is_plain && !closed.iter().any(|outer| entry.at.is_within(outer));
+            if can_premount {
+                premounted.push(entry.clone());
+            }
+            if !can_premount || entry.content != Content::Scratch {
+                closed.push(&entry.at);
+            }
         }
-        Self(standing)
+        Self(premounted)
     }
 
     pub(in crate::linux) fn shared_with(&self, other: &Self) -> Self {
@@ -62,8 +67,11 @@ mod tests {
     }
 
     fn host(at: &str, role: Role, inode: u64) -> Entry {
-        let (source, identity) = (at.into(), Identity { device: 1, inode });
-        let (kind, access, pins) = (Kind::Directory, Access::Read, Vec::new());
+        let source = at.into();
+        let identity = Identity { device: 1, inode };
+        let kind = Kind::Directory;
+        let access = Access::Read;
+        let pins = Vec::new();
         entry(at, Content::Host(Bind { source, identity, kind, access, role, pins, layer: None }))
     }
 
@@ -85,9 +93,13 @@ mod tests {
 
     #[test]
     fn nothing_of_the_users_is_mounted_ahead() {
-        let (view, standing) = (usual(), Standing::of(&usual()));
-        assert_eq!(places(&standing.0), "/etc /run /run/user/1 /var/lib/dpkg");
-        assert_eq!(places(standing.rest_of(&view).unwrap()), "/etc/hosts /home/me /home/me/cache");
+        let view = usual();
+        let premounted = Premounted::of(&usual());
+        assert_eq!(places(&premounted.0), "/etc /run /run/user/1 /var/lib/dpkg");
+        assert_eq!(
+            places(premounted.rest_of(&view).unwrap()),
+            "/etc/hosts /home/me /home/me/cache"
+        );
     }
 
     #[test]
@@ -95,7 +107,7 @@ mod tests {
         let serves = |change: fn(&mut Vec<Entry>)| {
             let mut view = usual();
             change(&mut view);
-            Standing::of(&usual()).rest_of(&view).is_some()
+            Premounted::of(&usual()).rest_of(&view).is_some()
         };
         assert!(serves(|view| view.push(host("/var/lib/dpkg/info", Role::Granted, 5))));
         assert!(!serves(|view| drop(view.pop())));

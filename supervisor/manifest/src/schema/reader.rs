@@ -7,8 +7,8 @@ use std::ops::Deref;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::enums::Keyword;
 use crate::problem::{Findings, nearest, quote};
-use crate::terms::Term;
 use crate::tree::{Content, Entry, Node};
 
 /// A decision's work is a product of such sizes, so 1 MiB alone would not bound it.
@@ -43,7 +43,7 @@ pub(super) struct Reader {
 pub(super) struct Keys {
     pub(super) of: &'static str,
     pub(super) known: &'static [&'static str],
-    /// Keys of the form that pinfold cannot enforce, each with the reason.
+    /// Keys of the schema that pinfold cannot enforce, each with the reason.
     pub(super) refused: &'static [(&'static str, &'static str)],
 }
 
@@ -184,7 +184,7 @@ impl Reader {
         number.or_else(|| self.mismatch(node, "a number", "write it in digits, without quotes"))
     }
 
-    pub(super) fn term<T: Term>(&mut self, node: &Node) -> Option<T> {
+    pub(super) fn keyword<T: Keyword>(&mut self, node: &Node) -> Option<T> {
         self.choice(node, T::WHAT, T::NAMES).map(|index| T::ALL[index])
     }
 

@@ -1,4 +1,4 @@
-//! The form of a manifest, read from a tree. Its serialisation is what is hashed.
+//! The schema of a manifest, and reading one from a tree. Its serialisation is what is hashed.
 
 mod actions;
 mod channels;
@@ -15,8 +15,8 @@ pub use self::limits::{Budget, Root, Roots};
 pub(crate) use self::reader::Name;
 use self::reader::{Keys, Reader};
 pub(crate) use self::shape::{Context, Shape};
+use crate::enums::{ActionType, ActorKind, DataClass, Trust};
 use crate::problem::Problem;
-use crate::terms::{ActionType, ActorKind, DataClass, Trust};
 use crate::tree::Node;
 
 #[derive(Debug, Serialize)]
@@ -87,7 +87,7 @@ fn manifest(reader: &mut Reader, node: &Node) -> Option<Manifest> {
     let world_id = fields.required(reader, "world_id", Reader::name);
     let actors = fields.list(reader, "actors", actor);
     let channels = fields.list(reader, "channels", channels::channel);
-    let data_classes = fields.list(reader, "data_classes", Reader::term);
+    let data_classes = fields.list(reader, "data_classes", Reader::keyword);
     let capabilities = fields.list(reader, "capabilities", capability);
     let base_actions = fields.list(reader, "base_actions", actions::base_action);
     let scoped_capabilities = fields.list(reader, "scoped_capabilities", actions::scoped);
@@ -122,13 +122,17 @@ fn manifest(reader: &mut Reader, node: &Node) -> Option<Manifest> {
 
 fn actor(reader: &mut Reader, node: &Node) -> Option<(Name, ActorKind)> {
     let fields = reader.fields(node, &Keys::new("an actor", &["name", "kind"]))?;
-    fields.required(reader, "name", Reader::name).zip(fields.required(reader, "kind", Reader::term))
+    fields.required(reader, "name", Reader::name).zip(fields.required(
+        reader,
+        "kind",
+        Reader::keyword,
+    ))
 }
 
 fn capability(reader: &mut Reader, node: &Node) -> Option<Capability> {
     let fields = reader.fields(node, &Keys::new("a capability", &["trust", "actions"]))?;
-    let actions = fields.list(reader, "actions", Reader::term);
-    let trust = fields.required(reader, "trust", Reader::term)?;
+    let actions = fields.list(reader, "actions", Reader::keyword);
+    let trust = fields.required(reader, "trust", Reader::keyword)?;
     Some(Capability { trust, actions, line: node.line })
 }
 

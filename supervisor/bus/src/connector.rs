@@ -20,7 +20,7 @@ const LONGEST_GREETING: Duration = Duration::from_secs(10);
 /// As many as the daemon reads.
 const MOST_GROUPS: usize = 1022;
 
-/// Who calls, by the bus's word.
+/// The caller, as the bus reports it.
 #[derive(Clone, Debug)]
 pub(crate) struct Caller {
     pub(crate) uid: u32,
@@ -28,7 +28,7 @@ pub(crate) struct Caller {
     pub(crate) groups: Vec<u32>,
 }
 
-pub(crate) enum Door {
+pub(crate) enum Connector {
     /// The daemon hands a connection to the worker of whoever we name.
     Daemon(Pollable),
     Own {
@@ -40,7 +40,7 @@ pub(crate) enum Door {
 /// A call that awaits its replies.
 pub(crate) struct Replies(BufReader<UnixStream>);
 
-impl Door {
+impl Connector {
     pub(crate) fn through_daemon(channel: OwnedFd) -> io::Result<Self> {
         let channel = std::os::unix::net::UnixStream::from(channel);
         channel.set_nonblocking(true)?;
@@ -74,6 +74,7 @@ impl Door {
         for _ in 0..3 {
             let mut replies = Replies(BufReader::new(self.open(caller).await?));
             let greeted = async {
+                // If the worker has hung up, no greeting comes.
                 let _ = replies.0.write_all(&[&hello[..], &call].concat()).await;
                 replies.next::<pinfold_protocol::Hello>().await.is_ok()
             };
@@ -111,6 +112,7 @@ impl Replies {
     /// Returns the next, and whether another follows.
     pub(crate) async fn next<M: Method>(&mut self) -> Result<(M::Reply, bool), Failure> {
         let mut message = Vec::new();
+        // A failed read leaves the message unfinished, which counts as no answer.
         let _ = (&mut self.0).take(LONGEST_REPLY).read_until(0, &mut message).await;
         varlink::read_reply(&message)
             .ok_or(Failure::Unanswered)?

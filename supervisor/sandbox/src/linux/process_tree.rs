@@ -16,13 +16,13 @@ use crate::{LaunchError, Step};
 
 /// The other processes of the session.
 #[derive(Clone, Copy)]
-pub(crate) enum Family {
+pub(crate) enum ProcessTree {
     Namespace,
     Descendants,
 }
 
-impl Family {
-    pub(crate) fn of_deputy(&self) -> Self {
+impl ProcessTree {
+    pub(crate) fn of_exec_helper(&self) -> Self {
         *self
     }
 
@@ -66,13 +66,17 @@ fn signal_descendants(signal: Signal) -> nix::Result<()> {
     };
     let all: Vec<(i32, i32)> =
         std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(parent_of).collect();
-    let (mut family, mut next) = (vec![Pid::this().as_raw()], 0);
-    while let Some(&parent) = family.get(next).filter(|_| next <= all.len()) {
-        family.extend(all.iter().filter(|(_, of)| *of == parent).map(|(pid, _)| *pid));
+    let mut found = vec![Pid::this().as_raw()];
+    let mut next = 0;
+    while let Some(&parent) = found.get(next).filter(|_| next <= all.len()) {
+        found.extend(all.iter().filter(|(_, of)| *of == parent).map(|(pid, _)| *pid));
         next += 1;
     }
-    family[1..].iter().for_each(|&pid| kill(Pid::from_raw(pid), signal).unwrap_or(()));
-    if family.len() > 1 { Ok(()) } else { Err(nix::errno::Errno::ESRCH) }
+    for &pid in &found[1..] {
+        // It may have exited since it was listed.
+        let _ = kill(Pid::from_raw(pid), signal);
+    }
+    if found.len() > 1 { Ok(()) } else { Err(nix::errno::Errno::ESRCH) }
 }
 
 /// A pidfd. When PID 1 dies the kernel kills the rest, and only then is it readable.
@@ -81,11 +85,13 @@ pub(crate) struct Process(pub(crate) OwnedFd);
 
 impl Process {
     pub(crate) fn kill(&self) {
+        // This fails only if it has already exited.
         let _ = process::pidfd_send_signal(&self.0, process::Signal::KILL);
     }
 
     /// Sees to it that one that has been hung up on ends its session, though it was stopped.
-    pub(crate) fn remind(&self) {
+    pub(crate) fn wake_to_exit(&self) {
+        // This fails only if it has already exited.
         let _ = process::pidfd_send_signal(&self.0, process::Signal::CONT);
     }
 }
@@ -109,6 +115,9 @@ impl AsFd for Children {
     }
 }
 
-pub(crate) fn fork_deputy(worker: BorrowedFd<'_>, life: impl FnOnce() -> i32) -> io::Result<Pid> {
+pub(crate) fn fork_exec_helper(
+    worker: BorrowedFd<'_>,
+    life: impl FnOnce() -> i32,
+) -> io::Result<Pid> {
     pinfold_sys::linux::fork(CloneFlags::empty(), &[worker], life)
 }
