@@ -89,6 +89,26 @@ fn check_names_every_mistake_of_every_file() {
 }
 
 #[test]
+fn the_checkers_refuse_a_huge_or_endless_file_under_a_memory_cap() {
+    world(|world| {
+        let user = world.user();
+        let capped = |line: &str| format!("ulimit -v 300000; pinfold {line}");
+        user.write("policy.toml", "report_only = true\n");
+        user.write("mine.toml", MINE_IN_TOML);
+        user.ok(&capped("policy check policy.toml"));
+        user.ok("cat policy.toml | pinfold policy check /dev/stdin");
+        user.ok(&capped("manifest check mine.toml"));
+
+        user.write("huge.toml", format!("a = [{}]", "1,".repeat(10 << 20)));
+        for command in ["policy check", "manifest check"] {
+            for file in ["huge.toml", "/dev/zero"] {
+                user.refused(&capped(&format!("{command} {file}")), &[file, "larger than 1 MiB"]);
+            }
+        }
+    });
+}
+
+#[test]
 fn preview_shows_the_matrix_and_what_backs_it() {
     world(|world| {
         let user = world.user();

@@ -9,7 +9,10 @@ use std::path::{Path, PathBuf};
 
 use pinfold_policy::{Account, Ceiling, POLICY};
 
-/// `None` if the policy is broken, or does not let this user use the daemon.
+/// The worker reads no larger file either, so the two agree on whether the policy is broken.
+const LARGEST_FILE: u64 = 16 << 20;
+
+/// Returns `None` if the policy is broken, or does not let this user use the daemon.
 pub(crate) fn admit(uid: u32, gid: u32, groups: &[u32]) -> Option<Ceiling> {
     let name = nix::unistd::User::from_uid(uid.into()).ok().flatten().map(|user| user.name);
     let account = Account { uid, gid, name, group: None, home: None, shell: PathBuf::new() };
@@ -17,6 +20,8 @@ pub(crate) fn admit(uid: u32, gid: u32, groups: &[u32]) -> Option<Ceiling> {
     Ceiling::parse(read().ok()?, &account, &is_in).ok().filter(Ceiling::may_use_the_daemon)
 }
 
+/// This finds the files that `Ceiling::read` finds. That needs `HostFiles`, whose crate would bring
+/// parsers that root has no use for.
 fn read() -> io::Result<Vec<(String, Vec<u8>)>> {
     let mut paths = match fs::read_dir(POLICY[1]) {
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
@@ -25,7 +30,8 @@ fn read() -> io::Result<Vec<(String, Vec<u8>)>> {
     paths.sort();
     paths.splice(..0, Path::new(POLICY[0]).symlink_metadata().is_ok().then(|| POLICY[0].into()));
     paths.retain(|path| Ceiling::is_policy(path));
-    paths.iter().map(|path| Ok((path.display().to_string(), fs::read(path)?))).collect()
+    let read = |path: &Path| pinfold_sys::read_real(&path.canonicalize()?, LARGEST_FILE);
+    paths.iter().map(|path| Ok((path.display().to_string(), read(path)?))).collect()
 }
 
 /// Makes the state directory that the policy gives a user, unless anyone but root could steer that.

@@ -21,7 +21,7 @@ pub fn open_real_file(path: &Path) -> io::Result<File> {
 
 /// The content of a regular file of at most `limit` bytes, by a path that holds no link.
 pub fn read_real(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    read_whole(open_real_file(path)?, limit)
+    read_limited(open_real_file(path)?, limit)
 }
 
 fn regular(opened: OwnedFd) -> io::Result<File> {
@@ -31,7 +31,8 @@ fn regular(opened: OwnedFd) -> io::Result<File> {
     }
 }
 
-fn read_whole(file: File, limit: u64) -> io::Result<Vec<u8>> {
+/// Reads to the end, or fails with `FileTooLarge` as soon as it has seen more than `limit` bytes.
+pub fn read_limited(file: File, limit: u64) -> io::Result<Vec<u8>> {
     let mut content = Vec::with_capacity(4096);
     file.take(limit + 1).read_to_end(&mut content)?;
     if content.len() as u64 > limit {
@@ -129,7 +130,7 @@ impl Directory {
 
     /// The content of a regular file of at most `limit` bytes.
     pub fn read(&self, name: &OsStr, limit: u64) -> io::Result<Vec<u8>> {
-        read_whole(self.open_file(name)?, limit)
+        read_limited(self.open_file(name)?, limit)
     }
 
     /// Opens a regular file to read.

@@ -20,7 +20,7 @@ mod rate_limit;
 mod waiting;
 
 pub use account::{groups_of, is_in_group, own_groups};
-pub use directory::{Directory, open_real, open_real_file, read_real};
+pub use directory::{Directory, open_real, open_real_file, read_limited, read_real};
 pub use job::Job;
 pub use lock::lock;
 #[cfg(feature = "tokio")]

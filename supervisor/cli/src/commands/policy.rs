@@ -1,6 +1,8 @@
 //! `pinfold policy check` reads the administrator's policy, with no worker.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::ErrorKind;
+use std::path::Path;
 
 use nix::unistd::User;
 use pinfold_policy::{Account, Ceiling, FsCache, Refusal};
@@ -10,20 +12,20 @@ use serde_json::json;
 use crate::arguments::PolicyAction;
 use crate::output::table;
 
+/// Parsing TOML takes many times its size in memory, and a policy is a few kilobytes.
+const LARGEST_FILE: u64 = 1 << 20;
+
 pub(super) fn run(
     PolicyAction::Check { files, user, output }: PolicyAction,
 ) -> Result<(), Refusal> {
-    let read = |path: &PathBuf| {
-        let unreadable = |error| {
-            Refusal::new(format!("cannot read {}: {error}", path.display()), "check its path")
-        };
-        Ok((path.display().to_string(), std::fs::read(path).map_err(unreadable)?))
-    };
     let files = if files.is_empty() {
         Ceiling::read(&FsCache::new(&HostFiles))?
     } else {
-        files.iter().map(read).collect::<Result<_, Refusal>>()?
+        files.iter().map(|path| read(path)).collect::<Result<_, Refusal>>()?
     };
+    if let Some((name, _)) = files.iter().find(|(_, bytes)| bytes.len() as u64 > LARGEST_FILE) {
+        return Err(too_large(name));
+    }
     let (account, groups) = match user.as_deref().map(find_user).transpose()? {
         Some(user) => {
             let groups = pinfold_sys::groups_of(&user);
@@ -72,6 +74,21 @@ pub(super) fn run(
     });
     output.print(whole, words.join("\n").trim_end())?;
     Ok(())
+}
+
+/// Returns the file's name and content. It may be a pipe.
+fn read(path: &Path) -> Result<(String, Vec<u8>), Refusal> {
+    let name = path.display().to_string();
+    match File::open(path).and_then(|file| pinfold_sys::read_limited(file, LARGEST_FILE)) {
+        Ok(bytes) => Ok((name, bytes)),
+        Err(error) if error.kind() == ErrorKind::FileTooLarge => Err(too_large(&name)),
+        Err(error) => Err(Refusal::new(format!("cannot read {name}: {error}"), "check its path")),
+    }
+}
+
+fn too_large(name: &str) -> Refusal {
+    let fix = "check that this is the right file; a policy is usually a few kilobytes";
+    Refusal::new(format!("{name} is larger than 1 MiB"), fix)
 }
 
 fn find_user(user: &str) -> Result<User, Refusal> {
