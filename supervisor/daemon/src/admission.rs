@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 use pinfold_policy::{Account, Ceiling, POLICY};
 
-/// The worker reads no larger file either, so the two agree on whether the policy is broken.
-const LARGEST_FILE: u64 = 16 << 20;
+/// The worker accepts no larger file either, so the two agree on whether the policy is broken.
+const LARGEST_FILE: u64 = 1 << 20;
 
 /// Returns `None` if the policy is broken, or does not let this user use the daemon.
 pub(crate) fn admit(uid: u32, gid: u32, groups: &[u32]) -> Option<Ceiling> {

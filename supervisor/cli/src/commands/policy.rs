@@ -23,9 +23,6 @@ pub(super) fn run(
     } else {
         files.iter().map(|path| read(path)).collect::<Result<_, Refusal>>()?
     };
-    if let Some((name, _)) = files.iter().find(|(_, bytes)| bytes.len() as u64 > LARGEST_FILE) {
-        return Err(too_large(name));
-    }
     let (account, groups) = match user.as_deref().map(find_user).transpose()? {
         Some(user) => {
             let groups = pinfold_sys::groups_of(&user);
@@ -58,7 +55,9 @@ pub(super) fn run(
     words.push(
         sha256.as_ref().map_or("there is no policy".into(), |hash| format!("SHA-256 {hash}")),
     );
-    words.extend((!ceiling.may_use_the_daemon()).then(|| "this user may not use pinfoldd".into()));
+    if !ceiling.may_use_the_daemon() {
+        words.push("this user may not use pinfoldd".into());
+    }
     words.extend(
         ceiling.state.iter().map(|state| format!("this user's state is in {}", state.display())),
     );
