@@ -12,7 +12,7 @@ const SERVICE: &str = "org.freedesktop.Notifications";
 const PATH: &str = "/org/freedesktop/Notifications";
 
 /// Enough for the bus to start a notification server.
-const PATIENCE: Duration = Duration::from_secs(10);
+const BUS_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Desktop(Connection);
@@ -22,8 +22,8 @@ impl Desktop {
     pub async fn connect(address: &str) -> Option<Self> {
         let local = address.split(';').find(|one| one.starts_with("unix:"))?;
         let connected = tokio::time::timeout(
-            PATIENCE,
-            Builder::address(local).method_timeout(PATIENCE).build(),
+            BUS_TIMEOUT,
+            Builder::address(local).method_timeout(BUS_TIMEOUT).build(),
         );
         connected.await.ok()?.ok().map(Self)
     }

@@ -72,7 +72,9 @@ impl Workers {
         }
         let mut starting = lock(&self.starting);
         if let Some(waiting) = starting.get_mut(&uid) {
-            waiting.extend((waiting.len() < MOST_WAITING).then_some(call));
+            if waiting.len() < MOST_WAITING {
+                waiting.push(call);
+            }
             return Ok(());
         }
         match self.pass(&call) {

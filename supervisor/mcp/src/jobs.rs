@@ -7,7 +7,7 @@ use std::time::Duration;
 use pinfold_policy::{Refusal, Span, printable};
 use pinfold_protocol::*;
 
-use crate::report::{Report, Story};
+use crate::report::{History, Report};
 use crate::tools::{Cancel, Reply, Run, Status, Tier};
 
 /// Clients commonly give up on a call after a minute.
@@ -70,7 +70,7 @@ impl Jobs {
     ) -> Result<Report, Failure> {
         let mut job = self.find(&job_id)?;
         if let Some(wait_seconds) =
-            patience(wait_seconds)?.filter(|_| job.session.state == State::Running)
+            wait_time(wait_seconds)?.filter(|_| job.session.state == State::Running)
         {
             match self.call(|context| Wait {
                 context,
@@ -82,8 +82,8 @@ impl Jobs {
                 Err(failure) => return Err(failure),
             }
         }
-        // After its state, so that a job that has ended has all of its story.
-        Ok(Report::new(job, self.story(&job_id)?, cursor)?)
+        // After its state, so that a job that has ended has all of its history.
+        Ok(Report::new(job, self.history(&job_id)?, cursor)?)
     }
 
     fn start(
@@ -99,7 +99,7 @@ impl Jobs {
             )
             .into());
         }
-        let waits = patience(wait_seconds)?.is_some();
+        let waits = wait_time(wait_seconds)?.is_some();
         let options = Options { unattended: true, ..Options::default() };
         let running = self.call(|context| CreateSession {
             context,
@@ -140,8 +140,8 @@ impl Jobs {
         }
     }
 
-    fn story(&self, id: &str) -> Result<Story, Failure> {
-        let mut story = Story::default();
+    fn history(&self, id: &str) -> Result<History, Failure> {
+        let mut history = History::default();
         let output = self.call(|context| GetOutput {
             context,
             session: id.into(),
@@ -150,8 +150,8 @@ impl Jobs {
             until: Until::Output,
         })?;
         if output.missed == 0 {
-            story.read(output.output);
-            return Ok(story);
+            history.read(output.output);
+            return Ok(history);
         }
         // Events are counted from the first, which only the transcript still has.
         let request = GetTranscript {
@@ -162,12 +162,12 @@ impl Jobs {
             verbatim: false,
         };
         let (first, mut client) = Client::call(self.connect, &request)?;
-        story.read(first.output);
+        history.read(first.output);
         while let Some(excerpt) = client.more::<GetTranscript>()? {
-            story.read(excerpt.output);
+            history.read(excerpt.output);
         }
-        story.exact = output.answers.into_iter().next_back();
-        Ok(story)
+        history.exact = output.answers.into_iter().next_back();
+        Ok(history)
     }
 
     fn workspace(&self, named: &str) -> Result<PathBuf, Refusal> {
@@ -200,7 +200,7 @@ impl Jobs {
 }
 
 /// `None` for no wait.
-fn patience(seconds: Option<f64>) -> Result<Option<Span>, Refusal> {
+fn wait_time(seconds: Option<f64>) -> Result<Option<Span>, Refusal> {
     let wait = Duration::try_from_secs_f64(seconds.unwrap_or(0.0).min(LONGEST_WAIT));
     let wait =
         wait.map_err(|_| Refusal::new("waitSeconds is negative", "give a number from 0 to 45"))?;

@@ -40,7 +40,7 @@ pub(crate) struct Report {
 
 /// What Claude has printed so far.
 #[derive(Default)]
-pub(crate) struct Story {
+pub(crate) struct History {
     lines: Lines,
     latest: VecDeque<Event>,
     count: u64,
@@ -51,7 +51,7 @@ pub(crate) struct Story {
     pub(crate) exact: Option<Answer>,
 }
 
-impl Story {
+impl History {
     pub(crate) fn read(&mut self, pieces: Vec<Piece>) {
         for piece in pieces {
             match piece.stream {
@@ -94,37 +94,46 @@ impl Report {
         Self { job_id, session_id, status: "running", ..Self::default() }
     }
 
-    pub(crate) fn new(job: Inspected, story: Story, cursor: Option<u64>) -> Result<Self, Refusal> {
+    pub(crate) fn new(
+        job: Inspected,
+        history: History,
+        cursor: Option<u64>,
+    ) -> Result<Self, Refusal> {
         let cursor = cursor.unwrap_or(0);
-        let first = story.count - story.latest.len() as u64;
-        if cursor > story.count {
-            let cause = format!("the cursor {cursor} is past the job's {} events", story.count);
+        let first = history.count - history.latest.len() as u64;
+        if cursor > history.count {
+            let cause = format!("the cursor {cursor} is past the job's {} events", history.count);
             return Err(Refusal::new(cause, "use the one that the last answer gave, or none"));
         }
-        let (status, error) = verdict(&job.session, &story);
+        let (status, error) = verdict(&job.session, &history);
         let hosts = job.refused.iter().map(|host| json!({ "by": "pinfold", "host": host }));
         let held = job.held.iter().map(|path| json!({ "by": "pinfold", "held": path }));
-        let outcome = story.outcome.filter(|_| status != "running");
+        let outcome = history.outcome.filter(|_| status != "running");
         Ok(Self {
             status,
             error,
-            events: story.latest.into_iter().skip(cursor.saturating_sub(first) as usize).collect(),
-            cursor: story.count,
+            events: history
+                .latest
+                .into_iter()
+                .skip(cursor.saturating_sub(first) as usize)
+                .collect(),
+            cursor: history.count,
             cursor_reset_to: (first > cursor).then_some(first),
             cost_usd: outcome.as_ref().and_then(|outcome| outcome.cost_usd),
-            result: outcome.map(|outcome| story.exact.map_or(outcome.text, |answer| answer.text)),
-            permission_denials: story.denials.into_iter().chain(hosts).chain(held).collect(),
+            result: outcome.map(|outcome| history.exact.map_or(outcome.text, |answer| answer.text)),
+            permission_denials: history.denials.into_iter().chain(hosts).chain(held).collect(),
             ..Self::started(job.session.id, job.session.conversation)
         })
     }
 }
 
 /// The status, and why if it is no good one.
-fn verdict(session: &Session, story: &Story) -> (&'static str, Option<String>) {
-    let told =
-        || [session.notices.join("\n"), story.complaint.trim().into()].join("\n").trim().to_owned();
+fn verdict(session: &Session, history: &History) -> (&'static str, Option<String>) {
+    let told = || {
+        [session.notices.join("\n"), history.complaint.trim().into()].join("\n").trim().to_owned()
+    };
     let code = session.exit_code.unwrap_or_default();
-    match (session.state, session.reason.as_deref(), &story.outcome) {
+    match (session.state, session.reason.as_deref(), &history.outcome) {
         (State::Running, ..) => ("running", None),
         (State::Lost, ..) => (
             "interrupted",

@@ -100,7 +100,8 @@ mod sharing_memory {
             let environment = terminated(
                 variables.map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat()),
             )?;
-            let (pointed, environment) = (pointers(&words), pointers(&environment));
+            let pointed = pointers(&words);
+            let environment = pointers(&environment);
             let slots = (STACK + size_of_val(pointed.as_slice())).div_ceil(size_of::<u128>());
             let mut stack: Vec<u128> = Vec::with_capacity(slots);
             let top = stack.spare_capacity_mut().as_mut_ptr_range().end;

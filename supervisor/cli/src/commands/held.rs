@@ -35,8 +35,12 @@ pub(super) fn run(
 fn summary(changes: &[Held]) -> String {
     let row = |held: &Held| {
         let mut notes = held.settings.clone();
-        notes.extend((held.by == "unknown").then(|| "by a session or by you".into()));
-        notes.extend(held.in_effect.then(|| "in effect inside".into()));
+        if held.by == "unknown" {
+            notes.push("by a session or by you".into());
+        }
+        if held.in_effect {
+            notes.push("in effect inside".into());
+        }
         [format!(" {}", held.status), held.id.0.display().to_string(), notes.join("; ")]
     };
     table(changes.iter().map(row)).lines().map(|row| format!("{}\n", row.trim_end())).collect()

@@ -118,16 +118,16 @@ impl Launcher {
     pub fn lacks_namespaces(&self) -> Option<LaunchError> {
         let command = Command { directory: "/".into(), ..Command::default() };
         let plan = Plan { command, allow_reduced: true, ..Plan::default() };
-        let is_for_want = |step: Step| {
+        let needs_namespaces = |step: Step| {
             matches!(
                 step,
                 Step::UserNamespace | Step::Namespaces | Step::Network | Step::Mounts | Step::Proc
             )
         };
         let tried = self.prepare(&plan, HeadStart::default()).and_then(Preparing::ready);
-        tried
-            .err()
-            .filter(|error| matches!(error, LaunchError::Step { step, .. } if is_for_want(*step)))
+        tried.err().filter(
+            |error| matches!(error, LaunchError::Step { step, .. } if needs_namespaces(*step)),
+        )
     }
 
     /// For a caller that is about to make a plan.

@@ -60,7 +60,8 @@ fn close_all_but(keep: &[BorrowedFd<'_>]) -> io::Result<()> {
 
 /// Marks every descriptor but the standard three close-on-exec.
 pub fn seal_descriptors() -> io::Result<()> {
-    let (first, flags) = (libc::STDERR_FILENO + 1, libc::CLOSE_RANGE_CLOEXEC);
+    let first = libc::STDERR_FILENO + 1;
+    let flags = libc::CLOSE_RANGE_CLOEXEC;
     // SAFETY: with this flag nothing is closed.
     Errno::result(unsafe { libc::syscall(libc::SYS_close_range, first, RawFd::MAX, flags) })?;
     Ok(())

@@ -32,7 +32,8 @@ impl Children {
 
     /// Makes it unreadable until the next signal. Never blocks.
     pub fn clear(&self) -> io::Result<()> {
-        let (mut event, now) = (CHILD, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+        let mut event = CHILD;
+        let now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
         // SAFETY: it writes at most the one event for which there is room.
         Errno::result(unsafe {
             libc::kevent(self.0.as_raw_fd(), ptr::null(), 0, &mut event, 1, &now)

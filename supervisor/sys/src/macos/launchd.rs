@@ -14,7 +14,8 @@ unsafe extern "C" {
 
 /// The socket under this key of the job's `Sockets`. `None` if there is none, or no job.
 pub fn activated(name: &CStr) -> io::Result<Option<OwnedFd>> {
-    let (mut numbers, mut count) = (std::ptr::null_mut(), 0);
+    let mut numbers = std::ptr::null_mut();
+    let mut count = 0;
     // SAFETY: the name is terminated, and the other two point to places for the answer.
     match unsafe { launch_activate_socket(name.as_ptr(), &mut numbers, &mut count) } {
         0 => {}

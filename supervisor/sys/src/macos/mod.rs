@@ -21,7 +21,8 @@ pub use launchd::activated;
 pub fn own_processes() -> io::Result<Vec<i32>> {
     const PROC_UID_ONLY: u32 = 4;
 
-    let (uid, mut room) = (rustix::process::geteuid().as_raw(), 4096);
+    let uid = rustix::process::geteuid().as_raw();
+    let mut room = 4096;
     loop {
         let mut pids = vec![0_i32; room];
         let size = i32::try_from(size_of_val(pids.as_slice())).map_err(io::Error::other)?;
