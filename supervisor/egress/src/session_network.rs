@@ -1,0 +1,166 @@
+//! What one session's connections share: its rules, its limits, and the decision on each.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use pinfold_policy::network::{Destination, Host, HostRule, Mode, Network, Permit};
+use pinfold_sys::lock;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::task::AbortHandle;
+
+use crate::captured_names::CapturedNames;
+use crate::denial::Denial;
+use crate::dial::{Dialed, Dialer, Purpose};
+use crate::interceptor::Interceptor;
+use crate::limits::{BlockingPool, MOST_AMENDMENTS, MOST_CONNECTIONS};
+use crate::quarantine::{Quarantine, TrackedConnection};
+use crate::refusals::{Refusals, Witness};
+use crate::route::Route;
+use crate::settings::{Settings, SocketMaker};
+
+/// This keeps a lack of descriptors from becoming a busy loop.
+const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(100);
+
+pub(crate) struct SessionNetwork {
+    pub(crate) network: Mutex<Network>,
+    pub(crate) refusals: Mutex<Refusals>,
+    pub(crate) captured: tokio::sync::Mutex<CapturedNames>,
+    pub(crate) dialer: Dialer,
+    pub(crate) inside: SocketMaker,
+    /// The value that `Proxy-Authorization` must have.
+    pub(crate) login: Option<String>,
+    pub(crate) quarantine: Option<Arc<Quarantine>>,
+    pub(crate) interceptor: Option<Arc<dyn Interceptor>>,
+    routes: Vec<Arc<Route>>,
+    pub(crate) amendments: Semaphore,
+    connections: Arc<Semaphore>,
+    /// These resolve names, and make sockets in the session's network.
+    pub(crate) threads: BlockingPool,
+    /// Credentials have threads of their own, so that a slow renewal holds up no other host.
+    pub(crate) secret_threads: BlockingPool,
+    closed: watch::Sender<bool>,
+}
+
+/// How an allowed connection goes on.
+pub(crate) enum Admission {
+    Direct(Permit),
+    Brokered(Arc<Route>),
+}
+
+/// A connection's place within the limit. It goes with the connection from task to task.
+pub(crate) type Slot = Arc<OwnedSemaphorePermit>;
+
+impl SessionNetwork {
+    pub(crate) fn new(settings: Settings, inside: SocketMaker, witness: Witness) -> Self {
+        let threads = BlockingPool::new();
+        Self {
+            network: Mutex::new(settings.network),
+            refusals: Mutex::new(Refusals::new(witness)),
+            captured: tokio::sync::Mutex::default(),
+            dialer: Dialer::new(settings.proxies, settings.trusted, threads.clone()),
+            inside,
+            login: settings.login.map(|login| format!("Basic {}", BASE64_STANDARD.encode(login))),
+            quarantine: settings.quarantine,
+            interceptor: settings.interceptor,
+            routes: settings.routes.into_iter().map(Arc::new).collect(),
+            amendments: Semaphore::new(MOST_AMENDMENTS),
+            connections: Arc::new(Semaphore::new(MOST_CONNECTIONS)),
+            threads,
+            secret_threads: BlockingPool::new(),
+            closed: watch::Sender::new(false),
+        }
+    }
+
+    pub(crate) fn admit(&self, destination: &Destination) -> Result<Admission, Denial> {
+        let is_route = |route: &&Arc<Route>| {
+            destination.port == 443
+                && matches!(&destination.host, Host::Name(n) if *n == route.host)
+        };
+        let route = self.routes.iter().find(is_route);
+        if route.is_none_or(|route| !route.is_model) {
+            self.check_quarantine(destination)?;
+        }
+        let (permit, mode) = {
+            let network = lock(&self.network);
+            (network.decide(destination), network.mode)
+        };
+        lock(&self.refusals).attempted(destination, permit.is_some());
+        let Some(permit) = permit else {
+            return Err(Denial::forbidden(match mode {
+                Mode::Off => format!("{destination} was refused: this session has --network off"),
+                _ => format!(
+                    "{destination} is not allowed in this session. To allow it, the user can run \
+                     this in another terminal: pinfold allow {}",
+                    HostRule::from(destination)
+                ),
+            }));
+        };
+        Ok(route.map_or(Admission::Direct(permit), |route| Admission::Brokered(route.clone())))
+    }
+
+    /// With no `permit`, the destination is the caller's own choice, and may be anywhere.
+    pub(crate) async fn dial(
+        &self,
+        destination: &Destination,
+        permit: Option<&Permit>,
+        purpose: Purpose,
+    ) -> Result<Dialed, Denial> {
+        self.dialer.dial(destination, permit, purpose, &self.refusals).await
+    }
+
+    /// Call it only for a destination that is not the model's.
+    pub(crate) fn check_quarantine(&self, destination: &Destination) -> Result<(), Denial> {
+        let checked =
+            self.quarantine.as_ref().map_or(Ok(()), |quarantine| quarantine.check(destination));
+        checked.inspect_err(|_| lock(&self.refusals).report(destination.to_string()))
+    }
+
+    pub(crate) fn track(
+        &self,
+        destination: &Destination,
+        server: &TcpStream,
+    ) -> Result<Option<Arc<TrackedConnection>>, Denial> {
+        self.quarantine.as_ref().map(|quarantine| quarantine.track(destination, server)).transpose()
+    }
+
+    /// Runs `task` until it ends or the session does.
+    pub(crate) fn spawn(&self, task: impl Future<Output: Send> + Send + 'static) -> AbortHandle {
+        let mut closed = self.closed.subscribe();
+        let task = async move {
+            tokio::select! {
+                _ = task => {}
+                _ = closed.wait_for(|closed| *closed) => {}
+            }
+        };
+        tokio::spawn(task).abort_handle()
+    }
+
+    /// Gives each connection on `listener` to `serve`.
+    pub(crate) fn accept<Served: Future<Output: Send> + Send + 'static>(
+        self: &Arc<Self>,
+        listener: TcpListener,
+        serve: impl Fn(Arc<Self>, TcpStream, Slot) -> Served + Send + 'static,
+    ) -> AbortHandle {
+        let session = self.clone();
+        self.spawn(async move {
+            loop {
+                let Ok((client, _)) = listener.accept().await else {
+                    tokio::time::sleep(PAUSE_AFTER_FAULT).await;
+                    continue;
+                };
+                let Ok(slot) = session.connections.clone().acquire_owned().await else { return };
+                // Only speed depends on this.
+                let _ = client.set_nodelay(true);
+                let slot = Arc::new(slot);
+                let served = serve(session.clone(), client, slot.clone());
+                session.spawn(async move { (served.await, slot) });
+            }
+        })
+    }
+
+    pub(crate) fn close(&self) {
+        self.closed.send_replace(true);
+    }
+}
