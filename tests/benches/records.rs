@@ -18,7 +18,7 @@ fn main() {
 fn relay(user: &User) {
     user.write(
         "source",
-        include_str!("../../supervisor/worker/src/session/realise.rs").repeat(1000),
+        include_str!("../../supervisor/worker/src/job/client_relay.rs").repeat(1000),
     );
     user.ok("truncate -s 10MB source; head -c 10MB /dev/urandom >random");
     println!("{MEGABYTES} MB of output into a pipe, median of {ROUNDS}");

@@ -15,6 +15,22 @@ fn failing(diagnosis: &Value) -> Vec<&str> {
 }
 
 #[test]
+fn a_fault_that_stops_nothing_is_in_the_log_that_doctor_names() {
+    world(|world| {
+        let user = world.user();
+        let log = "~/.local/state/pinfold/worker.log";
+        assert_has(&user.ok("pinfold doctor"), &[log]);
+        user.refused("pinfold run --read ~/.ssh/../missing -- true", &["missing"]);
+        user.ok(&format!("test ! -e {log}"));
+
+        // The refusal is the user's to act on. That it cannot be audited is a fault.
+        user.ok("chmod -R a-w ~/.local/state/pinfold/audit");
+        user.refused("pinfold run --read ~/.ssh/../missing -- true", &["missing"]);
+        assert_has(&user.ok(&format!("cat {log}")), &["cannot audit a refusal"]);
+    });
+}
+
+#[test]
 fn each_gap_is_found_by_trying_and_has_its_fix() {
     world(|world| {
         let user = world.user();

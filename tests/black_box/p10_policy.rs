@@ -7,16 +7,16 @@ use crate::claude::with_key;
 
 const FILE: &str = "/etc/pinfold/policy.toml";
 
-fn set(world: &World, name: &str, text: &str) {
+fn set(world: &TestHost, name: &str, text: &str) {
     world.administer("mkdir -p /etc/pinfold/policy.d");
     std::fs::write(format!("/etc/pinfold/{name}"), text).unwrap();
 }
 
-pub fn ceiling(world: &World, keys: &str) {
+pub fn ceiling(world: &TestHost, keys: &str) {
     set(world, "policy.toml", &format!("[ceiling]\n{keys}"));
 }
 
-fn each_key_binds(world: &World) {
+fn each_key_binds(world: &TestHost) {
     let user = world.user().with("GH_TOKEN", "made-up");
     user.ok("mkdir -p ~/src/a ~/data/{secret,open}; ln -s ~/project ~/src/escape; ln -s ~/data/secret ~/link");
     user.write("../wide.toml", "[system]\nread = ['~/data']");
@@ -167,6 +167,40 @@ fn claudes_program_version_and_upstream_are_bound() {
         );
         assert_has(&user.ok("pinfold claude --version"), &["2.1.358"]);
         user.refused("pinfold --profile base claude --version", &[FILE, "another's profile"]);
+    });
+}
+
+#[test]
+fn no_credential_is_fetched_for_a_request_that_is_refused() {
+    world(|world| {
+        let user = world.user();
+        let route = "[[routes]]\nhost = 'api.example.com'\n[[routes.credentials]]\nheader = 'authorization'\n\
+            variable = 'TOKEN'\nsource = [{ command = ['sh', '-c', 'touch ~/fetched; echo made-up'] }]";
+        user.write("../api.toml", route);
+        ceiling(world, "hosts = ['other.example.com']");
+        user.refused("pinfold run --profile ~/api.toml -- true", &[FILE, "api.example.com"]);
+        user.ok(
+            "test ! -e ~/fetched; pinfold why --profile ~/api.toml /usr || :; test ! -e ~/fetched",
+        );
+        ceiling(world, "hosts = ['api.example.com']");
+        user.ok("pinfold run --profile ~/api.toml -- true && test -e ~/fetched");
+    });
+}
+
+#[test]
+fn a_base_url_is_judged_by_the_port_that_its_scheme_implies() {
+    world(|world| {
+        ceiling(world, "hosts = ['gw.example.com:443']");
+        let user = with_key(world.user());
+        let run = "pinfold claude --version";
+        for url in
+            ["https://gw.example.com", "https://gw.example.com:443/v1", "https://GW.example.com/"]
+        {
+            user.ok(&format!("ANTHROPIC_BASE_URL={url} {run}"));
+        }
+        for url in ["https://gw.example.com:8443", "http://gw.example.com"] {
+            user.refused(&format!("ANTHROPIC_BASE_URL={url} {run}"), &["gw.example.com"]);
+        }
     });
 }
 

@@ -17,9 +17,6 @@ pub use server::{Authority, Reply, Request, Server};
 pub use test_host::{Daemon, FAR, NEAR, TestHost, world};
 pub use user::{GUARD_LOOKS, User};
 
-/// This is the former name of [`TestHost`]. Only `p10_policy.rs` still uses it.
-pub type World = TestHost;
-
 /// A Python program that floods what its argument names.
 pub const FLOOD: &str = include_str!("flood.py");
 

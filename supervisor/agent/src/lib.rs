@@ -39,6 +39,9 @@ pub trait Agent: Sync {
     /// Something that the profile asks of it, and that needs a mount.
     fn needs_mounts(&self, profile: &Profile) -> Option<&'static str>;
 
+    /// The variables that it reads in the place of `TMPDIR`.
+    fn temporary_directory_variables(&self) -> &'static [&'static str];
+
     /// Whether this command line starts it on a screen.
     fn is_interactive(&self, command: &[OsString]) -> bool;
     /// Text that is on its screen while it asks whether to trust the folder.

@@ -31,10 +31,7 @@ pub fn now() -> String {
     humantime::format_rfc3339_micros(now).to_string()
 }
 
-pub fn hex(bytes: &[u8]) -> String {
-    hex::encode(bytes)
-}
-
+/// Returns the digest in hexadecimal.
 pub fn sha256(bytes: &[u8]) -> String {
     use sha2::Digest;
     hex::encode(sha2::Sha256::digest(bytes))

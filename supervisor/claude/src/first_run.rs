@@ -169,6 +169,7 @@ impl<'a> Lock<'a> {
 
 impl Drop for Lock<'_> {
     fn drop(&mut self) {
+        // Claude takes over a lock that has gone stale.
         let _ = rustix::fs::unlinkat(self.0, LOCK, rustix::fs::AtFlags::REMOVEDIR);
     }
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::{Object, scripts};
 
 /// The servers that can come along. What cannot is added to `left`, with the way to bring it.
-pub(crate) fn carry(servers: &Value, view: &mut View<'_>, left: &mut Vec<String>) -> Object {
+pub(crate) fn copy(servers: &Value, view: &mut View<'_>, left: &mut Vec<String>) -> Object {
     let mut carried = Object::new();
     for (name, server) in servers.as_object().into_iter().flatten() {
         let Value::Object(mut server) = server.clone() else { continue };

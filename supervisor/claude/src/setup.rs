@@ -144,7 +144,7 @@ impl Setup {
             left.push("your logins to MCP servers".into());
         }
         let project = &self.state["projects"][&*workspace.to_string_lossy()];
-        let servers = [&self.state, project].map(|of| mcp::carry(&of["mcpServers"], view, left));
+        let servers = [&self.state, project].map(|of| mcp::copy(&of["mcpServers"], view, left));
         FirstRun(Some(Own::new(&self.state, workspace, servers)))
     }
 

@@ -7,10 +7,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use pinfold_policy::{Account, Ceiling, POLICY};
-
-/// The worker accepts no larger file either, so the two agree on whether the policy is broken.
-const LARGEST_FILE: u64 = 1 << 20;
+use pinfold_policy::{Account, Ceiling, LARGEST_DOCUMENT, POLICY};
 
 /// Returns `None` if the policy is broken, or does not let this user use the daemon.
 pub(crate) fn admit(uid: u32, gid: u32, groups: &[u32]) -> Option<Ceiling> {
@@ -30,7 +27,7 @@ fn read() -> io::Result<Vec<(String, Vec<u8>)>> {
     paths.sort();
     paths.splice(..0, Path::new(POLICY[0]).symlink_metadata().is_ok().then(|| POLICY[0].into()));
     paths.retain(|path| Ceiling::is_policy(path));
-    let read = |path: &Path| pinfold_sys::read_real(&path.canonicalize()?, LARGEST_FILE);
+    let read = |path: &Path| pinfold_sys::read_real(&path.canonicalize()?, LARGEST_DOCUMENT as u64);
     paths.iter().map(|path| Ok((path.display().to_string(), read(path)?))).collect()
 }
 

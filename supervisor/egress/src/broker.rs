@@ -50,9 +50,8 @@ pub(crate) async fn forward(
     let rest = path.strip_prefix(&replaced).filter(|rest| rest.starts_with('/'));
     let path = format!("{prefix}{}", rest.unwrap_or(&path));
     let interceptor = session.interceptor.as_ref().filter(|_| route.is_model);
-    let mut hooks = interceptor
-        .map(|interceptor| interceptor.treatment(request.uri().path()))
-        .unwrap_or_default();
+    let mut hooks =
+        interceptor.map(|interceptor| interceptor.hooks(request.uri().path())).unwrap_or_default();
     // The other requests are for settings and telemetry, and come at any time.
     if route.is_model
         && request.method() == Method::POST

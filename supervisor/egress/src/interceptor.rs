@@ -26,7 +26,7 @@ pub struct Hooks {
 pub type Meter = Box<dyn FnMut(&[u8]) + Send + Sync>;
 
 pub trait Interceptor: Send + Sync {
-    fn treatment(&self, path: &str) -> Hooks;
+    fn hooks(&self, path: &str) -> Hooks;
 }
 
 impl Hooks {

@@ -42,7 +42,7 @@ pub struct Usage {
     pub commands: u64,
     pub network_calls: u64,
     pub file_writes: u64,
-    /// No call costs tokens: the caller counts them. See [`crate::Backing::max_tokens`].
+    /// No call costs tokens: the caller counts them. See [`crate::KernelRules::max_tokens`].
     pub tokens: u64,
 }
 

@@ -6,7 +6,7 @@ use crate::action::Action;
 use crate::enums::{Access, SideEffect, Taint, Verdict};
 use crate::rules::Moment;
 use crate::schema::Budget;
-use crate::{Backing, World};
+use crate::{KernelRules, World};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Guarantee {
@@ -15,7 +15,7 @@ pub struct Guarantee {
 }
 
 impl World {
-    pub(crate) fn hook_only(&self, backing: &Backing) -> Vec<Guarantee> {
+    pub(crate) fn hook_only(&self, backing: &KernelRules) -> Vec<Guarantee> {
         let live = self.live();
         let any = |test: &dyn Fn(&Action) -> bool| live.iter().any(|action| test(action));
         let both = |action: &Action| {
@@ -81,7 +81,7 @@ impl World {
     }
 }
 
-pub(crate) fn kernel(backing: &Backing) -> Vec<Guarantee> {
+pub(crate) fn kernel(backing: &KernelRules) -> Vec<Guarantee> {
     let workspace = (backing.read_only_workspace)
         .then(|| guarantee("workspace", "Read-only: no action writes or runs commands."));
     let network = if backing.egress_closed {

@@ -12,7 +12,7 @@ use crate::schema::Roots;
 
 /// What the supervisor must enforce for a world. If it cannot, the session must not start.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Backing {
+pub struct KernelRules {
     /// No action that writes or runs commands can ever be allowed.
     pub read_only_workspace: bool,
     /// No action that uses the network can ever be allowed, so only the model API is reached.
@@ -29,7 +29,7 @@ pub struct Backing {
 }
 
 impl World {
-    pub fn backing(&self) -> Backing {
+    pub fn kernel_rules(&self) -> KernelRules {
         let live = self.live();
         let changes =
             |it: &&Action| it.writes() || it.runs_commands() || it.effect == SideEffect::Process;
@@ -38,7 +38,7 @@ impl World {
                 || matches!(it.effect, SideEffect::Network | SideEffect::External)
         };
         let budget = self.manifest.budget;
-        Backing {
+        KernelRules {
             read_only_workspace: !live.iter().any(changes),
             egress_closed: !live.iter().any(connects),
             roots: self.manifest.roots.clone(),

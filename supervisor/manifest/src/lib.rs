@@ -74,7 +74,7 @@ pub use call::{Arguments, Call, Situation, Usage};
 pub use decide::Decision;
 pub use enums::{Access, ActionType, DataClass, SideEffect, Taint, Verdict};
 pub use guarantees::Guarantee;
-pub use kernel_rules::Backing;
+pub use kernel_rules::KernelRules;
 pub use preview::{ActionRow, Outcome, Preview, ToolRow};
 pub use problem::{Problem, Problems};
 pub use schema::{Budget, Root, Roots};

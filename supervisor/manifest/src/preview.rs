@@ -10,7 +10,7 @@ use crate::guarantees::{Guarantee, kernel};
 use crate::problem::quote;
 use crate::rules::{Moment, Ruled};
 use crate::schema::Budget;
-use crate::{Backing, Surface, World, tools};
+use crate::{KernelRules, Surface, World, tools};
 
 /// Its verdicts are for a call whose arguments fit and whose path the roots allow, while the
 /// budget is whole and someone can be asked. All of its text is printable.
@@ -21,7 +21,7 @@ pub struct Preview {
     pub surface: Surface,
     pub actions: Vec<ActionRow>,
     pub tools: Vec<ToolRow>,
-    pub backing: Backing,
+    pub backing: KernelRules,
     pub budget: Budget,
     /// What holds even if a process inside lies to the gate or goes round it.
     pub kernel: Vec<Guarantee>,
@@ -76,7 +76,7 @@ const TAINTS: [Taint; 2] = [Taint::Clean, Taint::Tainted];
 impl World {
     pub fn preview(&self) -> Preview {
         let reached = self.reached();
-        let backing = self.backing();
+        let backing = self.kernel_rules();
         Preview {
             id: self.id().into(),
             sha256: self.sha256().into(),

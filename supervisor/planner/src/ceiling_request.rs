@@ -132,7 +132,7 @@ pub(crate) fn agent(
     let mut links = program.hops.iter().map(|hop| &hop.link);
     let link = links.find(|link| link.file_name() == name.as_deref().map(AsRef::as_ref));
     let paths = [&program.real].into_iter().chain(link).cloned().collect();
-    let version_command = (kind.is_some() && context.ceiling.minds_the_version()).then(|| {
+    let version_command = (kind.is_some() && context.ceiling.restricts_version()).then(|| {
         HostCommand::new(
             vec![program.real.clone().into(), "--version".into()],
             view,

@@ -8,6 +8,7 @@ mod ceiling_request;
 mod context;
 mod desktop;
 mod host_command;
+mod host_layout;
 mod manifest;
 mod network;
 mod no_namespaces;
@@ -25,9 +26,9 @@ mod why;
 
 pub use context::{RequestContext, read_ceiling};
 pub use host_command::HostCommand;
+pub use host_layout::{HostLayout, SessionDirectories, replace_bytes};
 pub use manifest::{APPROVAL_LAPSE, ActiveManifest, refuse_ports};
 pub use network::{ALLOWED_LATER, parse_rule};
-pub use no_namespaces::{HostLayout, SessionDirectories, replace_bytes};
 pub use plan::plan;
 pub use request::{Machine, Platform, Request};
 pub use routes::{CredentialSource, KeyHelperSpec, PlannedCredential, PlannedRoute};

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use pinfold_agent::{Agents, GateSetup, ToolHook, Traffic};
 use pinfold_egress::Quarantine;
-use pinfold_manifest::{Access as RootAccess, Backing, World};
+use pinfold_manifest::{Access as RootAccess, KernelRules, World};
 use pinfold_policy::profile::Profile;
 use pinfold_policy::{Access, FsCache, Kind, Origin, Refusal, Resolved, SUPPLIED, Variables, View};
 use pinfold_protocol::{Manifest, Options, gate};
@@ -27,7 +27,7 @@ pub struct ActiveManifest {
     pub traffic: Arc<dyn Traffic>,
     pub hook: &'static dyn ToolHook,
     pub file: Resolved,
-    backing: Backing,
+    backing: KernelRules,
 }
 
 impl ActiveManifest {
@@ -66,7 +66,7 @@ impl ActiveManifest {
         if !options.publish.is_empty() {
             return Err(refuse_ports());
         }
-        let backing = world.backing();
+        let backing = world.kernel_rules();
         let quarantine = Arc::new(if simulate {
             Quarantine::closed("this session only simulates")
         } else if backing.egress_closed {

@@ -138,5 +138,5 @@ pub(crate) fn point_at_the_worker(
             .extend([name.into(), name.to_lowercase()].map(|name| (name.into(), value.into())));
     }
     variables.retain(|name, _| !name.eq_ignore_ascii_case("ALL_PROXY"));
-    Proxies::new(&|name: &str| settings.get(name))
+    Proxies::new(|name: &str| settings.get(name))
 }

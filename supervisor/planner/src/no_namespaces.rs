@@ -3,58 +3,15 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use pinfold_policy::seatbelt::{Inputs, Seatbelt};
-use pinfold_policy::{FsCache, Reduction, Refusal, SUPPLIED, Variables};
+use pinfold_policy::{FsCache, Reduction, Refusal, Variables};
 
 use crate::context::RequestContext;
+use crate::host_layout::{HostLayout, SessionDirectories};
 use crate::request::{Machine, Platform, Request};
 use crate::spec::SessionSpec;
-
-/// What a session has in the place of namespaces.
-pub struct HostLayout {
-    pub directories: SessionDirectories,
-    /// What it is granted, and what must be written out or linked to.
-    pub reduction: Reduction,
-    /// It has no network yet, since the proxy's port is not known until that listens.
-    pub seatbelt: Option<Seatbelt>,
-}
-
-/// The directories that last as long as one session.
-pub struct SessionDirectories {
-    /// It is among the repository's state, and has the others unless the platform needs them elsewhere.
-    pub own: PathBuf,
-    pub temporary: PathBuf,
-    /// It has what a session with mounts finds in [`SUPPLIED`].
-    pub supplied: PathBuf,
-}
-
-impl SessionDirectories {
-    /// The directory that has each session's own.
-    pub fn all(context: &RequestContext) -> PathBuf {
-        context.repo_state.directory.join("scratch")
-    }
-
-    pub fn of(context: &RequestContext, session_id: &str, platform: Platform) -> Self {
-        let own = Self::all(context).join(session_id);
-        let temporary = match platform {
-            Platform::MacOs => Self::temporary_on_macos(context.caller.account.uid, session_id),
-            Platform::Linux | Platform::LinuxWithoutNamespaces => own.join("tmp"),
-        };
-        Self { supplied: own.join("supplied"), temporary, own }
-    }
-
-    /// A socket's path may have 103 bytes, which a directory among pinfold's state would use up.
-    pub fn temporary_on_macos(uid: u32, session_id: &str) -> PathBuf {
-        format!("/private/tmp/pinfold-{uid}/{session_id}").into()
-    }
-
-    /// `text`, with the paths of supplied files as they are in this session.
-    pub fn relocate(&self, text: &[u8]) -> Vec<u8> {
-        replace_bytes(text, SUPPLIED.as_bytes(), self.supplied.as_os_str().as_bytes())
-    }
-}
 
 /// Also changes the spec's variables and notices to suit.
 pub(crate) fn lay_out(
@@ -83,7 +40,7 @@ pub(crate) fn lay_out(
             temporary: &directories.temporary,
             supplied: &directories.supplied,
         };
-        let (seatbelt, grants) = Seatbelt::draw(&inputs, fs_cache)?;
+        let (seatbelt, grants) = Seatbelt::new(&inputs, fs_cache)?;
         (Reduction::with_grants(&spec.view, grants), Some(seatbelt))
     } else if spec.network.publications.is_empty() {
         (
@@ -108,6 +65,9 @@ pub(crate) fn lay_out(
     spec.variables.extend(own.map(|(name, path)| (name.into(), path.into())));
     if seatbelt.is_some() {
         add_macos_variables(&home, temporary, &mut spec.variables);
+        for name in machine.agents.all().flat_map(|agent| agent.temporary_directory_variables()) {
+            spec.variables.entry((*name).into()).or_insert(temporary.into());
+        }
     }
     let unguarded: Vec<String> =
         reduction.unguarded.iter().take(10).map(|path| context.caller.show(path)).collect();
@@ -150,7 +110,6 @@ fn add_macos_variables(home: &Path, temporary: &Path, variables: &mut Variables)
     let places = [
         ("CFFIXED_USER_HOME", home.to_owned()),
         ("CLANG_MODULE_CACHE_PATH", home.join("Library/Caches/clang")),
-        ("CLAUDE_CODE_TMPDIR", temporary.to_owned()),
         // This is where zsh writes its here-documents.
         ("TMPPREFIX", temporary.join("zsh")),
         // `git`, `cc` and `python3` in /usr/bin note here where the real programs are.
@@ -159,14 +118,4 @@ fn add_macos_variables(home: &Path, temporary: &Path, variables: &mut Variables)
     for (name, path) in places {
         variables.entry(name.into()).or_insert(path.into());
     }
-}
-
-pub fn replace_bytes(text: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
-    let mut replaced = Vec::new();
-    let mut copied = 0;
-    for at in memchr::memmem::find_iter(text, old) {
-        replaced.extend([&text[copied..at], new].concat());
-        copied = at + old.len();
-    }
-    [&replaced, &text[copied..]].concat()
 }

@@ -17,8 +17,8 @@ use pinfold_workspace::autorun::{Layer, Scope};
 
 use crate::context::RequestContext;
 use crate::host_command::HostCommand;
+use crate::host_layout::HostLayout;
 use crate::manifest::ActiveManifest;
-use crate::no_namespaces::HostLayout;
 use crate::routes::PlannedRoute;
 
 pub struct SessionSpec {

@@ -56,7 +56,7 @@ struct Copier<'a, 'v> {
 }
 
 /// Supplies the files, and adds the variables to `session`. It allows none of the registries.
-pub fn carry(view: &mut View<'_>, session: &mut Variables) -> Vec<Registry> {
+pub fn copy(view: &mut View<'_>, session: &mut Variables) -> Vec<Registry> {
     let caller = view.caller;
     let home = |path: &str| caller.home.join(path);
     let named = |variable: &str| caller.path_variable(variable).map(PathBuf::from);

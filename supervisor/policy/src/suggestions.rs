@@ -72,7 +72,7 @@ pub struct GrantSuggester<'a> {
 }
 
 impl GrantSuggester<'_> {
-    pub fn lesson(&self, asked: BTreeMap<PathBuf, Access>) -> Suggestions {
+    pub fn suggest(&self, asked: BTreeMap<PathBuf, Access>) -> Suggestions {
         let mut missed = BTreeMap::<PathBuf, Access>::new();
         let mut withheld = BTreeSet::new();
         for (real, access) in

@@ -16,7 +16,7 @@ impl SessionId {
     pub fn new() -> io::Result<Self> {
         let mut random = [0; DIGITS / 2];
         getrandom::fill(&mut random).map_err(io::Error::other)?;
-        Ok(Self(hex::encode(&random)))
+        Ok(Self(hex::encode(random)))
     }
 
     pub fn parse(text: &str) -> Option<Self> {

@@ -82,7 +82,11 @@ impl Init {
     }
 
     /// Readies a further command in the session, under an exec helper. Blocks.
-    pub fn deputy(&self, command: Command, streams: Streams) -> Result<Ready, LaunchError> {
+    pub fn start_exec_helper(
+        &self,
+        command: Command,
+        streams: Streams,
+    ) -> Result<Ready, LaunchError> {
         let (ours, theirs) = Channel::pair().during(Step::ExecHelper)?;
         // Unlike the init, an exec helper can be stopped from inside.
         ours.0.set_read_timeout(Some(INIT_TIMEOUT)).during(Step::ExecHelper)?;

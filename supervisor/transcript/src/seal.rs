@@ -20,11 +20,14 @@ pub struct Seal {
 
 impl Seal {
     /// Hashes the whole file, and leaves it and its position unchanged. `dropped` is 0.
+    ///
+    /// It stops at the length that the file has now, so a writer cannot keep it reading.
     pub fn of(file: &File) -> io::Result<Self> {
+        let length = file.metadata()?.len();
         let mut hasher = Context::new(&SHA256);
         let mut size = 0;
         let mut block = Vec::new();
-        while read_block(file, size, &mut block)? > 0 {
+        while size < length && read_block(file, size, &mut block)? > 0 {
             hasher.update(&block);
             size += block.len() as u64;
             block.clear();

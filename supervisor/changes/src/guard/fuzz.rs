@@ -97,7 +97,7 @@ fn play(input: &[u8], top: &Path) -> io::Result<()> {
             3 => symlink(top.join("outside"), make_way(&work, path)?)?,
             4 => fs::create_dir(make_way(&work, path)?)?,
             5 => drop(make_way(&work, path)?),
-            _ => drop(guard.patrol(&mut || true)?),
+            _ => drop(guard.check(&mut || true)?),
         }
     }
 

@@ -83,10 +83,10 @@ pub struct Report {
     pub faults: Vec<io::Error>,
 }
 
-pub struct Patrol {
+pub struct Checked {
     /// The changes here are those that git could have run, which were taken off the host at once.
     pub report: Report,
-    /// The places where a change calls for another patrol.
+    /// The places where a change calls for another check.
     pub watched: BTreeSet<PathBuf>,
     /// Whether another is needed soon, even if nothing changes.
     pub is_unfinished: bool,
@@ -140,7 +140,7 @@ impl Guard {
 
     /// Checks the files while the session runs. `remount` puts back the mounts that have dropped, and
     /// returns whether all of the layers' are now in place.
-    pub fn patrol(&self, remount: &mut dyn FnMut() -> bool) -> io::Result<Patrol> {
+    pub fn check(&self, remount: &mut dyn FnMut() -> bool) -> io::Result<Checked> {
         let mut state = self.open()?;
         let witness = self.witness.as_deref();
         let attribution = state.attribution(witness, None);
@@ -152,7 +152,7 @@ impl Guard {
         state.save()?;
         state.sweep_if_due()?;
         let report = Report { held, awaiting_room: outcome.awaiting_room, faults: outcome.faults };
-        Ok(Patrol { report, watched: outcome.watched, is_unfinished: outcome.is_unfinished })
+        Ok(Checked { report, watched: outcome.watched, is_unfinished: outcome.is_unfinished })
     }
 
     /// Settles the session's changes. Its processes must all be gone.

@@ -26,7 +26,7 @@ impl ToolHook for ClaudeHook {
             program,
             timeout,
             absent: absent.collect(),
-            command_timeout: world.backing().command_timeout,
+            command_timeout: world.kernel_rules().command_timeout,
         };
         hook.install(&profile.claude(), variables, view)
     }

@@ -53,6 +53,10 @@ impl Agent for Claude {
             .then_some("a profile with managed settings")
     }
 
+    fn temporary_directory_variables(&self) -> &'static [&'static str] {
+        &["CLAUDE_CODE_TMPDIR"]
+    }
+
     fn is_interactive(&self, command: &[OsString]) -> bool {
         arguments::is_interactive(command)
     }

@@ -16,7 +16,7 @@ pub(super) struct Traffic {
 
 impl Traffic {
     pub(super) fn new(world: Arc<World>) -> Arc<Self> {
-        Arc::new(Self { tokens: world.backing().max_tokens.map(|_| Arc::default()), world })
+        Arc::new(Self { tokens: world.kernel_rules().max_tokens.map(|_| Arc::default()), world })
     }
 }
 
@@ -27,7 +27,7 @@ impl pinfold_agent::Traffic for Traffic {
 }
 
 impl Interceptor for Traffic {
-    fn treatment(&self, path: &str) -> Hooks {
+    fn hooks(&self, path: &str) -> Hooks {
         let mut hooks = Hooks::default();
         if path == api::SETTINGS {
             hooks.response = Some(Box::new(api::merging_with_files));

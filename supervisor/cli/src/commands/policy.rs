@@ -12,9 +12,6 @@ use serde_json::json;
 use crate::arguments::PolicyAction;
 use crate::output::table;
 
-/// Parsing TOML takes many times its size in memory, and a policy is a few kilobytes.
-const LARGEST_FILE: u64 = 1 << 20;
-
 pub(super) fn run(
     PolicyAction::Check { files, user, output }: PolicyAction,
 ) -> Result<(), Refusal> {
@@ -78,7 +75,9 @@ pub(super) fn run(
 /// Returns the file's name and content. It may be a pipe.
 fn read(path: &Path) -> Result<(String, Vec<u8>), Refusal> {
     let name = path.display().to_string();
-    match File::open(path).and_then(|file| pinfold_sys::read_limited(file, LARGEST_FILE)) {
+    match File::open(path)
+        .and_then(|file| pinfold_sys::read_limited(file, pinfold_policy::LARGEST_DOCUMENT as u64))
+    {
         Ok(bytes) => Ok((name, bytes)),
         Err(error) if error.kind() == ErrorKind::FileTooLarge => Err(too_large(&name)),
         Err(error) => Err(Refusal::new(format!("cannot read {name}: {error}"), "check its path")),

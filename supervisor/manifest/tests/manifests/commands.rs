@@ -109,7 +109,7 @@ budget: { command_timeout_ms: 500 }",
     assert_eq!(run("timeout", json!(500)), "ALLOW declared");
     assert_eq!(run("timeout", json!(501)), "DENY command_timeout_ms");
     assert_eq!(run("run_in_background", json!(true)), "DENY command_timeout_ms");
-    assert_eq!(world.backing().command_timeout.unwrap().as_millis(), 500);
+    assert_eq!(world.kernel_rules().command_timeout.unwrap().as_millis(), 500);
 }
 
 #[test]

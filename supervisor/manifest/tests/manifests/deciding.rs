@@ -77,7 +77,7 @@ fn the_surface_and_the_backing_follow_from_the_actions() {
     assert!(review.offers("Agent") && !review.offers("Bash") && !review.offers("mcp__a__b"));
     assert_eq!(triage.surface().mcp, Mcp::Some(vec!["mcp__tracker__create_ticket".into()]));
     assert!(triage.offers("WebFetch") && !triage.offers("WebSearch"));
-    let closed = [coding, review, fixing].map(|it| it.backing());
+    let closed = [coding, review, fixing].map(|it| it.kernel_rules());
     let closed = closed.map(|it| (it.read_only_workspace, it.egress_closed));
     assert_eq!(closed, [(false, false), (true, true), (false, true)]);
 
@@ -85,8 +85,8 @@ fn the_surface_and_the_backing_follow_from_the_actions() {
     let untrusted =
         format!("world_id: a\ncapabilities: [{{ trust: Untrusted, actions: [Command] }}]\n{shell}");
     let ungranted = compile("a.yaml", untrusted.as_bytes()).unwrap();
-    assert!(ungranted.surface().tools.is_empty() && ungranted.backing().read_only_workspace);
-    assert!(world(shell).offers("Bash") && !world(shell).backing().read_only_workspace);
+    assert!(ungranted.surface().tools.is_empty() && ungranted.kernel_rules().read_only_workspace);
+    assert!(world(shell).offers("Bash") && !world(shell).kernel_rules().read_only_workspace);
 }
 
 #[test]

@@ -159,7 +159,7 @@ proptest! {
     #[test]
     fn the_kernel_forbids_nothing_that_the_gate_allows(manifest in manifests()) {
         let world = world_of(&manifest);
-        let backing = world.backing();
+        let backing = world.kernel_rules();
         for (tool, input) in calls() {
             let gate = decide(&world, tool, input, Situation { approved: true, ..clean() });
             let forbidden = match tool {

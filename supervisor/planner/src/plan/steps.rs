@@ -201,7 +201,7 @@ impl Planner<'_> {
             .collect::<Result<Vec<_>, _>>()?;
         let trusted = ca_bundle::add(view, &settings, !routes.is_empty(), variables)?;
         let proxies = network::point_at_the_worker(view, &settings, variables);
-        let registries = registries::carry(view, variables);
+        let registries = registries::copy(view, variables);
         Ok((
             NetworkSpec { rules, routes, proxies, trusted, publications, registries },
             network::proxies(&settings),

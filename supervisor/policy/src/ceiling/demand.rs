@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use super::schema::{Place, Rules, Selection};
+use super::schema::{PolicyPath, Rules, Selection};
 use super::{Tables, real_paths};
 use crate::network::{HostRule, Mode};
 use crate::profile::AgentKind;
@@ -108,7 +108,7 @@ impl Tables {
         fs_cache: &FsCache<'_>,
     ) -> Vec<Refusal> {
         let mut check = CeilingCheck { tables: self, caller, fs_cache, objections: Vec::new() };
-        for file in self.barring.iter().filter(|_| request.through_the_daemon) {
+        for file in self.denying_daemon.iter().filter(|_| request.through_the_daemon) {
             check.object(
                 file,
                 "you to use pinfoldd",
@@ -147,7 +147,7 @@ impl CeilingCheck<'_> {
     }
 
     /// Where a place permits something, `~` is the account's home alone.
-    fn is_among(&self, paths: &[PathBuf], places: &[Place]) -> bool {
+    fn is_among(&self, paths: &[PathBuf], places: &[PolicyPath]) -> bool {
         let (account, home) =
             (&self.caller.account, self.caller.account.home.as_ref().unwrap_or(&self.caller.home));
         real_paths(places, Path::new("/"), account, home, self.fs_cache)

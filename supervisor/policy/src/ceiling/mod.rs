@@ -39,7 +39,7 @@ struct Table {
 struct Tables {
     rules: Vec<Table>,
     /// The files that do not let this user use the daemon.
-    barring: Vec<String>,
+    denying_daemon: Vec<String>,
 }
 
 /// The policy, as it applies to one user.
@@ -161,16 +161,16 @@ impl Ceiling {
     }
 
     pub fn may_use_the_daemon(&self) -> bool {
-        self.binding.barring.is_empty()
+        self.binding.denying_daemon.is_empty()
     }
 
     /// Whether any file restricts Claude's version, which takes some time to learn.
-    pub fn minds_the_version(&self) -> bool {
+    pub fn restricts_version(&self) -> bool {
         self.proposed.rules.iter().any(|table| table.rules.claude_versions.is_some())
     }
 
     /// Whether any file limits the number of sessions.
-    pub fn minds_the_count(&self) -> bool {
+    pub fn restricts_count(&self) -> bool {
         self.proposed.rules.iter().any(|table| table.rules.sessions_per_user.is_some())
     }
 
@@ -222,7 +222,7 @@ impl Tables {
     fn add(&mut self, file: &str, tables: &[Table], denies_daemon: bool) {
         self.rules.extend_from_slice(tables);
         if denies_daemon {
-            self.barring.push(file.into());
+            self.denying_daemon.push(file.into());
         }
     }
 

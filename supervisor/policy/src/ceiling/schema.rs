@@ -82,9 +82,6 @@ pub(super) enum Selection {
 #[serde(try_from = "String")]
 pub(super) struct PolicyPath(String);
 
-/// This is the former name of [`PolicyPath`]. Only `demand.rs` still uses it.
-pub(super) type Place = PolicyPath;
-
 impl PolicyPath {
     /// The path for one user. It may still have a `*`.
     pub(super) fn of(&self, account: &Account, home: &Path) -> PathBuf {

@@ -30,10 +30,7 @@ pub struct Inputs<'a> {
 
 impl Seatbelt {
     /// Also returns the view as it is enforced, with each thing at its real path.
-    pub fn draw(
-        inputs: &Inputs<'_>,
-        fs_cache: &FsCache<'_>,
-    ) -> Result<(Self, Vec<Entry>), Refusal> {
+    pub fn new(inputs: &Inputs<'_>, fs_cache: &FsCache<'_>) -> Result<(Self, Vec<Entry>), Refusal> {
         let Inputs { view, profile, workspace, home, temporary, supplied, .. } = *inputs;
         let entries = in_place(view, inputs.caller)?;
         let layers = profile.each(|_| [()]).map(|((), origin)| origin);

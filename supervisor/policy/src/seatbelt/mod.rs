@@ -27,7 +27,7 @@ pub const LOST: [&str; 4] = [
     "P1: it can tell which files exist, and list the directories above its workspace",
     "P4: it shares the names of Python's semaphores and shared memory with your other processes",
     "P5: unless its network is off, it can have trustd fetch an address that a certificate names",
-    "P7: if its warden is killed from outside, its processes outlive it, still confined",
+    "P7: if its reaper is killed from outside, its processes outlive it, still confined",
 ];
 
 /// The files in `profiles/seatbelt`. Each but `network` goes with the built-in profile or add-on

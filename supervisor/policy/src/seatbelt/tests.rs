@@ -82,7 +82,7 @@ impl Mac {
         let caller = &caller;
         let inputs =
             Inputs { view: &view, profile, caller, workspace, start, home, temporary, supplied };
-        let (seatbelt, _) = Seatbelt::draw(&inputs, &fs_cache)?;
+        let (seatbelt, _) = Seatbelt::new(&inputs, &fs_cache)?;
         Ok((Plan { view, ..Plan::default() }, seatbelt))
     }
 

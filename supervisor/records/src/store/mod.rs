@@ -104,6 +104,7 @@ impl Store {
 
     /// Removes a session that never started. What stays is removed once this worker is found dead.
     pub(crate) fn discard(&self, id: &SessionId) {
+        // Either may not have been made yet, and `prune` removes what is left.
         let _ = fs::remove_dir_all(self.home_of(id));
         let _ = fs::remove_file(marker(&self.directory, id));
     }

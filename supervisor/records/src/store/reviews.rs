@@ -39,9 +39,11 @@ impl Store {
             let age =
                 review.metadata().ok().and_then(|status| status.modified().ok()?.elapsed().ok());
             if !Review::is_undecided(&review) && age > Some(older_than) {
+                // What cannot be removed now is tried again by the next `prune`.
                 let _ = Review::close(&review).and_then(Decided::remove);
             }
         }
+        // The same holds here.
         let _ = Review::remove_closed(&reviews);
     }
 }

@@ -51,6 +51,7 @@ impl ClientRelay {
         });
         let mut input = Input { role: role.clone(), reader, stdin, keys, post };
         let _reader = JoinSet::from_iter([async move {
+            // A client that breaks the protocol is treated as one that has gone. The relay may have ended first.
             let _ = input.run().await;
             input.role.leave();
             let _ = input.post.send(RelayEvent::Gone).await;
@@ -175,6 +176,7 @@ impl ClientRelay {
             tokio::select! {
                 events = self.events.recv() => match events {
                     Some(RelayEvent::Answer(given)) => {
+                        // Only the first answer counts.
                         let _ = given.and_then(meaning).map(|given| answer.try_send(given));
                         break;
                     }
@@ -322,6 +324,7 @@ impl Input {
             Control::Answer(answer) => drop(self.post.send(RelayEvent::Answer(answer)).await),
             Control::Detach => {
                 self.role.disown();
+                // The relay may have ended first.
                 let _ = self.post.send(RelayEvent::Detach).await;
             }
         }
@@ -345,6 +348,7 @@ async fn feed(
         if job.prompts.is_none() && job.feed(to, &body).await.is_err() {
             return;
         }
+        // The relay may have ended first.
         let _ = post.send(RelayEvent::Taken(kind)).await;
     }
 }

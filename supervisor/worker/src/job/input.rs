@@ -94,6 +94,7 @@ impl Job {
         let (ws_row, ws_col) = (size.rows, size.columns);
         if known != Ok((ws_row, ws_col)) {
             self.recorder.resize(size);
+            // It fails only once the terminal has hung up.
             let _ = termios::tcsetwinsize(
                 terminal,
                 Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 },
@@ -192,6 +193,7 @@ impl Job {
                 if self.write(Kind::Stdin, &line).await.is_err() {
                     break;
                 }
+                // The job holds the sender, so the wait cannot fail.
                 let _ = backlog.wait_for(|backlog| backlog.answered > answered).await;
             }
             self.close_input().await;

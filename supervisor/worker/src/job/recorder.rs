@@ -64,6 +64,7 @@ impl Recorder {
     }
 
     pub(super) async fn room(&self) {
+        // The recorder holds the sender, so the wait cannot fail.
         let _ = self.queue.subscribe().wait_for(|queue| queue.cost < MOST_QUEUED).await;
     }
 
@@ -104,6 +105,7 @@ impl Recorder {
         let ((answer, answered), recorder) = (oneshot::channel(), self.clone());
         self.enqueue(0, move |state| {
             recorder.flush(state);
+            // Whoever asked may have stopped waiting.
             let _ = answer.send(work(state));
         });
         answered.await.ok()

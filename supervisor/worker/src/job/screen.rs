@@ -1,7 +1,6 @@
 //! What a session's terminal shows, kept so that a client can leave it and have it back.
 
 use std::collections::BTreeSet;
-use std::fmt::Write;
 use std::num::NonZeroU16;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
@@ -130,7 +129,7 @@ impl Screen {
             text += &screen.state_formatted();
             text.extend(modes.reporting.iter().map(|mode| format!("\x1b[?{mode}h")));
             if modes.other_keys != 0 {
-                let _ = write!(text, "\x1b[>4;{}m", modes.other_keys);
+                text += &format!("\x1b[>4;{}m", modes.other_keys);
             }
             text
         })

@@ -31,7 +31,7 @@ pub(super) fn admit(
         context.judge(&CeilingRequest { sessions, ..spec.ceiling_request.clone() }, fs_cache)
     };
     let (reservation, reports) =
-        reservations.reserve(claim, store, context.ceiling.minds_the_count(), judge)?;
+        reservations.reserve(claim, store, context.ceiling.restricts_count(), judge)?;
     Ok(Admitted { planned, reservation, reports })
 }
 

@@ -16,7 +16,6 @@ use rustix::fs::{AtFlags, FileType};
 
 use super::admit::Admitted;
 use crate::diagnostics::Fault;
-use crate::services::make_private;
 use crate::session::TemporaryDirectories;
 
 /// Without a namespace, root's session is still the owner of root's files.
@@ -42,7 +41,7 @@ pub(super) fn make_files(
     let state = |error: io::Error| context.repo_state.refusal(error);
     if let Some(parent) = directories.temporary.parent().filter(|parent| *parent != directories.own)
     {
-        make_private(parent, context.caller.account.uid).map_err(|why| {
+        pinfold_sys::make_private_directory(parent, context.caller.account.uid).map_err(|why| {
             Refusal::new(format!("cannot use {}: {why}", parent.display()), "have it removed")
         })?;
     }

@@ -110,6 +110,7 @@ pub(super) async fn read(
                     .is_none_or(|wanted| id.starts_with(wanted) || named.contains(id))
                 {
                     is_found = true;
+                    // The client may have gone.
                     let _ = found.blocking_send(json!(record));
                 }
             },

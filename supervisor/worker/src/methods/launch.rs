@@ -107,6 +107,7 @@ pub(super) async fn create_session(
         // A command need not read all of it, nor soon, so the reply does not wait long for that.
         let job = session.job.clone();
         let sent = tokio::spawn(async move { job.send(prompt, true, close).await });
+        // A command that is slow to read its prompt must not delay the reply.
         let _ = tokio::time::timeout(Duration::from_secs(1), sent).await;
     }
     Ok((session, running))

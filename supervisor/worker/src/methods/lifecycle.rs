@@ -73,6 +73,7 @@ pub(super) async fn wait(connection: &mut Connection, request: Wait) -> Result<F
     let found = lookup::find(&connection.worker, request.context, &request.session).await?;
     if let lookup::Found::Running(session) = &found {
         let longest = request.wait_seconds.map_or(Duration::MAX, |span| span.0);
+        // When the time is up, the reply says that the session still runs.
         let _ =
             connection.while_connected(tokio::time::timeout(longest, session.job.status())).await?;
     }

@@ -63,6 +63,7 @@ pub(super) async fn get(
     };
     let awaited = async { drop(backlog.subscribe().wait_for(is_awaited).await) };
     let longest = request.wait_seconds.map_or(Duration::ZERO, |span| span.0);
+    // When the time is up, the reply has what there is.
     let _ = connection.while_connected(tokio::time::timeout(longest, awaited)).await?;
     Ok(take(&backlog, request.cursor))
 }

@@ -72,6 +72,7 @@ pub(super) async fn get(
                 dropped: 0,
             });
         }
+        // The transcript is read again, whether it has grown or the time is up.
         let _ = connection
             .while_connected(tokio::time::timeout(BETWEEN_LOOKS, output.changed()))
             .await?;

@@ -16,7 +16,6 @@ use pinfold_sys::lock;
 use pinfold_workspace::HostFiles;
 use tokio::sync::broadcast;
 
-pub(crate) use self::scratch::make_private;
 use crate::activity::Activity;
 use crate::agents::AGENTS;
 use crate::diagnostics;
@@ -187,7 +186,7 @@ impl Services {
 
 /// Where every user may make their own, another may have been there first.
 fn claim(state: &Path, uid: u32) -> Result<(), Refusal> {
-    make_private(state, uid).map_err(|why| {
+    pinfold_sys::make_private_directory(state, uid).map_err(|why| {
         Refusal::new(
             format!(
                 "cannot use {}, which the policy gives you for pinfold's state: {why}",

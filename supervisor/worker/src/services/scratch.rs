@@ -1,8 +1,6 @@
 //! `--scratch TASK`: a private workspace for a task that has no project.
 
-use std::fs::DirBuilder;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use pinfold_policy::{Caller, Refusal};
 
@@ -18,7 +16,7 @@ pub(super) fn workspace(task: &str, caller: &Caller) -> Result<PathBuf, Refusal>
     let root = caller.directory_for("XDG_DATA_HOME", ".local/share").join("pinfold/scratch");
     let directory = root.join(pinfold_audit::sha256(task.as_bytes()));
     for path in [&root, &directory] {
-        make_private(path, caller.account.uid).map_err(|why| {
+        pinfold_sys::make_private_directory(path, caller.account.uid).map_err(|why| {
             Refusal::new(
                 format!("cannot use {} for a task: {why}", caller.show(path)),
                 "remove it, or make it a directory of yours with mode 0700",
@@ -26,20 +24,4 @@ pub(super) fn workspace(task: &str, caller: &Caller) -> Result<PathBuf, Refusal>
         })?;
     }
     Ok(directory)
-}
-
-/// Makes a directory if there is none. If it is not this user's alone, says why.
-pub(crate) fn make_private(path: &Path, uid: u32) -> Result<(), String> {
-    let make = |_| {
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(path)
-            .and_then(|()| path.symlink_metadata())
-    };
-    match path.symlink_metadata().or_else(make) {
-        Ok(found) if found.is_dir() && found.uid() == uid && found.mode() & 0o077 == 0 => Ok(()),
-        Ok(_) => Err("it is a link, or is not yours alone".into()),
-        Err(error) => Err(error.to_string()),
-    }
 }

@@ -22,7 +22,7 @@ use super::Session;
 use crate::blocking::blocking;
 use crate::job::{ClientRole, Job, KILLED, StartMode};
 
-/// Once its client is gone, the command is killed, and its deputy has this long to say so.
+/// Once its client is gone, the command is killed, and its exec helper has this long to say so.
 const GRACE: Duration = Duration::from_secs(1);
 
 /// These describe the caller's terminal, which may not be the one that the session started on.
@@ -87,7 +87,7 @@ impl Session {
             }
         }
         let Ready { init, program, ends, .. } =
-            self.job.init.deputy(command.clone(), streams).map_err(Refusal::from)?;
+            self.job.init.start_exec_helper(command.clone(), streams).map_err(Refusal::from)?;
         let number = {
             let count = &mut lock(&self.state.execs).started;
             *count += 1;

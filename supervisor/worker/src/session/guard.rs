@@ -54,7 +54,7 @@ impl Session {
                 .is_ok()
     }
 
-    /// Each is audited once, though a patrol and the end both report it.
+    /// Each is audited once, though a check and the end both report it.
     pub(super) fn audit_holds(&self, changes: &[HeldChange]) {
         let mut audited = lock(&self.state.audited_holds);
         let new: Vec<_> =

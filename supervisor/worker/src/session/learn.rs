@@ -67,7 +67,7 @@ impl AccessLog {
             fs_cache: &fs_cache,
         };
         let Suggestions { grants, withheld } =
-            suggester.lesson(std::mem::take(&mut lock(&self.asked)));
+            suggester.suggest(std::mem::take(&mut lock(&self.asked)));
         let paths = |wanted: Access| {
             grants
                 .iter()

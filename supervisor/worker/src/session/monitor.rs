@@ -105,6 +105,7 @@ impl Monitor {
                     }
                     pause.await;
                     if !is_due {
+                        // A change and the timeout both lead to the next check.
                         let _ = tokio::time::timeout(REGULARLY, changed.notified()).await;
                     }
                 };
@@ -147,17 +148,17 @@ impl Check {
             has_remounted = true;
             self.restore_covers()
         };
-        let patrol = session.guard.note_running().and_then(|()| session.guard.patrol(&mut remount));
+        let check = session.guard.note_running().and_then(|()| session.guard.check(&mut remount));
         if !has_remounted {
             self.restore_covers();
         }
         self.cover_new_work_trees();
         let mut is_unfinished = false;
-        match patrol {
-            Ok(mut patrol) => {
-                watched.append(&mut patrol.watched);
-                is_unfinished = patrol.is_unfinished;
-                self.report(patrol.report);
+        match check {
+            Ok(mut check) => {
+                watched.append(&mut check.watched);
+                is_unfinished = check.is_unfinished;
+                self.report(check.report);
             }
             Err(error) if self.is_news(&session.workspace) => self.tell(held::unchecked(&error)),
             Err(_) => {}
@@ -248,6 +249,7 @@ impl Check {
 /// The next check finds out whether this worked, and which files the session could reach meanwhile.
 fn remount_layers(session: &Session) {
     if let Ok(launcher) = &session.services.launcher {
+        // The monitor restores all covers next, and reports what fails.
         let _ = launcher.restore_covers(&session.job.init, &session.plan, is_a_layer);
     }
 }

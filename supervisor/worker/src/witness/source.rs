@@ -58,10 +58,12 @@ impl Source {
         }
         match &mut self.queue {
             Queue::Fanotify(launcher) => {
+                // A mark that stays costs only some events that nobody asks for.
                 let _ = group_of(launcher).and_then(fanotify::forget_all);
             }
             Queue::Inotify { descriptor, watches } => {
                 for watch in std::mem::take(watches) {
+                    // The kernel has already removed the watch of a deleted directory.
                     let _ = inotify::remove_watch(&*descriptor, watch);
                 }
             }

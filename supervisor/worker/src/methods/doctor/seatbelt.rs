@@ -44,7 +44,7 @@ fn plan(caller: &Caller, fs_cache: &FsCache<'_>) -> Result<Plan, Refusal> {
         temporary: nowhere,
         supplied: nowhere,
     };
-    let (mut seatbelt, view) = Seatbelt::draw(&inputs, fs_cache)?;
+    let (mut seatbelt, view) = Seatbelt::new(&inputs, fs_cache)?;
     seatbelt.proxy = Some(1);
     Ok(Plan { view, seatbelt: Some(seatbelt), reduced: Some(Reduced { proxy_port: 1 }), ..plan })
 }
