@@ -22,11 +22,14 @@ struct BuiltIn {
 }
 
 macro_rules! built_in {
-    ($kind:expr, $directory:literal, $name:literal) => {
+    ($kind:expr, $directory:literal, $name:literal $(, $further:literal)?) => {
         BuiltIn {
             kind: $kind,
             name: $name,
-            text: include_str!(concat!("../../../../profiles/", $directory, $name, ".toml")),
+            text: concat!(
+                include_str!(concat!("../../../../profiles/", $directory, $name, ".toml")),
+                $(include_str!(concat!("../../../../profiles/", $further, ".toml")),)?
+            ),
             parsed: OnceLock::new(),
         }
     };
@@ -34,7 +37,7 @@ macro_rules! built_in {
 
 static BUILT_IN: [BuiltIn; 12] = [
     built_in!(PROFILES, "", "aider"),
-    built_in!(PROFILES, "", "base"),
+    built_in!(PROFILES, "", "base", "auto-run"),
     built_in!(PROFILES, "", "claude"),
     built_in!(PROFILES, "", "codex"),
     built_in!(PROFILES, "", "consult"),
