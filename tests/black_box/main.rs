@@ -7,6 +7,7 @@ mod audit;
 mod backing;
 mod bus;
 mod claude;
+mod clipboard;
 mod desktop;
 mod doctor;
 mod faults;

@@ -18,6 +18,7 @@ const KEY_IGNORED_AFTER: Duration = Duration::from_secs(1);
 pub struct Pty {
     master: File,
     screen: Arc<Mutex<vt100::Parser>>,
+    received: Arc<Mutex<Vec<u8>>>,
     child: Child,
 }
 
@@ -36,13 +37,16 @@ impl Pty {
 
         let screen = Arc::new(Mutex::new(vt100::Parser::new(cells(50), cells(120), 0)));
         let (mut output, shared) = (master.try_clone().unwrap(), screen.clone());
+        let received = Arc::new(Mutex::new(Vec::new()));
+        let kept = received.clone();
         std::thread::spawn(move || {
             let mut chunk = [0; 4096];
             while let Ok(length @ 1..) = output.read(&mut chunk) {
+                kept.lock().unwrap().extend(&chunk[..length]);
                 shared.lock().unwrap().process(&chunk[..length]);
             }
         });
-        Self { master, screen, child }
+        Self { master, screen, received, child }
     }
 
     /// An interactive shell, at its prompt.
@@ -73,6 +77,11 @@ impl Pty {
 
     pub fn screen(&self) -> String {
         self.screen.lock().unwrap().screen().contents()
+    }
+
+    /// All that has been written to it, with its escape sequences.
+    pub fn received(&self) -> String {
+        String::from_utf8_lossy(&self.received.lock().unwrap()).into()
     }
 
     /// Whether it is on the alternate screen, and whether it marks pastes.

@@ -1,6 +1,7 @@
 //! `pinfold`: the command line. It is also the worker's program.
 
 mod arguments;
+mod clipboard;
 mod commands;
 mod connect;
 mod desktop;

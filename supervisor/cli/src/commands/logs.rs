@@ -6,6 +6,7 @@ use pinfold_protocol::frame::Kind;
 use pinfold_protocol::{Failure, GetTranscript};
 
 use crate::arguments::Logs;
+use crate::clipboard::OutputGuard;
 use crate::connect::call;
 use crate::output::{json, say};
 use crate::stdout;
@@ -21,6 +22,7 @@ pub(super) fn run(options: Logs) -> Result<(), Failure> {
     })?;
     let mut excerpt = Some(first);
     let mut plain = Plain::default();
+    let mut guard = OutputGuard::default();
     while let Some(next) = excerpt {
         let mut bytes = Vec::new();
         for piece in next
@@ -36,8 +38,11 @@ pub(super) fn run(options: Logs) -> Result<(), Failure> {
                 piece => bytes.extend(plain.of(&piece.into_bytes()).into_bytes()),
             }
         }
-        if !stdout::write(&bytes)? {
+        if !stdout::write(guard.pass(rustix::stdio::stdout(), &bytes, false))? {
             break;
+        }
+        if let Some(notice) = guard.take_notice() {
+            say(notice);
         }
         if next.dropped > 0 {
             say(&format!("{} bytes were not recorded here", next.dropped));

@@ -9,6 +9,7 @@ use rustix::stdio::stdin;
 
 use super::link::Link;
 use super::retry::retry_when_ready;
+use crate::clipboard::Keyboard;
 
 const CHUNK: usize = 64 << 10;
 
@@ -26,10 +27,12 @@ impl Position {
     }
 }
 
-pub(super) fn forward(link: Arc<Link>) -> io::Result<Position> {
+pub(super) fn forward(link: Arc<Link>, keyboard: Arc<Keyboard>) -> io::Result<Position> {
     let input = rustix::fs::fstat(stdin())?;
     let kind = FileType::from_raw_mode(input.st_mode);
     let is_file = kind == FileType::RegularFile;
+    // It is one when `attach` leaves the editing of lines to the caller's terminal.
+    let is_terminal = rustix::termios::isatty(stdin());
     let start = rustix::fs::tell(stdin()).ok().filter(|_| is_file);
     std::thread::Builder::new().spawn(move || {
         let mut chunk = vec![0; CHUNK];
@@ -40,6 +43,14 @@ pub(super) fn forward(link: Arc<Link>) -> io::Result<Position> {
                 None => rustix::io::read(stdin(), &mut chunk[..]),
             };
             let length = retry_when_ready(stdin(), PollFlags::IN, read).unwrap_or(0);
+            if is_terminal && length > 0 {
+                let typed = keyboard.watch(&chunk[..length]);
+                // An empty frame would end the input.
+                if !typed.is_empty() {
+                    link.input(&typed);
+                }
+                continue;
+            }
             link.input(&chunk[..length]);
             if length == 0 {
                 return;

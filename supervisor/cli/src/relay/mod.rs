@@ -25,6 +25,7 @@ use self::link::Link;
 use self::signals::Signals;
 pub(crate) use self::streams::{is_a_screen, is_attended, own_streams};
 pub(crate) use self::terminal::Terminal;
+use crate::clipboard::{Keyboard, OutputGuard};
 use crate::detach_key::DetachDetector;
 use crate::output::{say, say_all};
 
@@ -78,6 +79,8 @@ struct Relay {
     terminal: Option<Arc<Terminal>>,
     signals: Arc<Signals>,
     position: Option<Position>,
+    keyboard: Arc<Keyboard>,
+    guard: OutputGuard,
     /// Notices that would have been drawn over the command's screen.
     deferred: Vec<String>,
     /// Whether some output could not be written, other than because its reader had gone.
@@ -90,10 +93,12 @@ impl Relay {
         let link = Arc::new(Link::new(client.connection.get_ref().try_clone()?));
         // This comes first, so that every other thread inherits the blocked signals.
         let signals = Signals::forward(link.clone(), terminal.clone(), is_guest)?;
-        let position =
-            (streams.stdin == Stream::Pipe).then(|| input::forward(link.clone())).transpose()?;
+        let keyboard = Arc::new(Keyboard::default());
+        let position = (streams.stdin == Stream::Pipe)
+            .then(|| input::forward(link.clone(), keyboard.clone()))
+            .transpose()?;
         if let Some(terminal) = &terminal {
-            terminal.start(&link, streams.terminal, detector)?;
+            terminal.start(&link, keyboard.clone(), streams.terminal, detector)?;
         }
         Ok(Self {
             id,
@@ -102,6 +107,8 @@ impl Relay {
             terminal,
             signals,
             position,
+            keyboard,
+            guard: OutputGuard::default(),
             deferred: Vec::new(),
             lost_output: false,
         })
@@ -166,7 +173,8 @@ impl Relay {
             (Kind::Stdout | Kind::Terminal, _) => stdout(),
             _ => stderr(),
         };
-        let written = self.signals.while_writing(|| write_all(to, bytes));
+        let bytes = self.guard.pass(to, bytes, self.keyboard.was_just_used());
+        let written = self.signals.while_writing(|| write_all(to, &bytes));
         if let Err(error) = written {
             if error.kind() != io::ErrorKind::BrokenPipe
                 && !std::mem::replace(&mut self.lost_output, true)
@@ -175,6 +183,9 @@ impl Relay {
                 say(&format!("cannot write the command's output: {error}\n  {fix}"));
             }
             self.link.control(&Control::Close(kind));
+        }
+        if let Some(notice) = self.guard.take_notice() {
+            self.handle_report(Report::Notice(notice.into()));
         }
     }
 

@@ -18,6 +18,7 @@ use rustix::termios::{self, OptionalActions, QueueSelector, SpecialCodeIndex, Te
 
 use super::link::Link;
 use super::retry::retry_when_ready;
+use crate::clipboard::Keyboard;
 use crate::detach_key::DetachDetector;
 
 /// For this long after a question interrupts a session, keys are dropped.
@@ -98,6 +99,7 @@ impl Terminal {
     pub(super) fn start(
         self: &Arc<Self>,
         link: &Arc<Link>,
+        keyboard: Arc<Keyboard>,
         described: Option<pinfold_policy::Terminal>,
         detector: DetachDetector,
     ) -> io::Result<()> {
@@ -109,7 +111,9 @@ impl Terminal {
         }
         let terminal = self.clone();
         let link = link.clone();
-        std::thread::Builder::new().spawn(move || terminal.forward_keys(&link, detector)).map(drop)
+        std::thread::Builder::new()
+            .spawn(move || terminal.forward_keys(&link, &keyboard, detector))
+            .map(drop)
     }
 
     /// In the background, this stops the process until it is brought to the foreground.
@@ -144,7 +148,7 @@ impl Terminal {
         self.release();
     }
 
-    fn forward_keys(&self, link: &Link, mut detector: DetachDetector) {
+    fn forward_keys(&self, link: &Link, keyboard: &Keyboard, mut detector: DetachDetector) {
         let mut keys = [0; 4096];
         loop {
             drop(self.changed.wait_while(lock(&self.state), |state| state.saved.is_none()));
@@ -164,7 +168,7 @@ impl Terminal {
             if length == 0 {
                 return;
             }
-            let (keys, detaches) = detector.watch(&keys[..length]);
+            let (keys, detaches) = detector.watch(&keyboard.watch(&keys[..length]));
             link.type_keys(&keys);
             if detaches {
                 return link.control(&Control::Detach);

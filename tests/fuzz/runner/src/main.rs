@@ -5,6 +5,14 @@
 #![no_main]
 
 // `pinfold` is a program and no library, so its part is compiled here.
+#[allow(dead_code, reason = "only the parsers are fuzzed")]
+#[path = "../../../../supervisor/cli/src/clipboard"]
+mod clipboard {
+    mod commands;
+    mod filter;
+    pub(crate) mod fuzz;
+    mod input;
+}
 #[allow(dead_code, reason = "only the detector is fuzzed")]
 #[path = "../../../../supervisor/cli/src/detach_key.rs"]
 mod detach_key;
@@ -36,6 +44,7 @@ const TARGETS: &[Target] = &[
     pinfold_protocol::fuzz::VARLINK,
     pinfold_audit::fuzz::AUDIT,
     keys::KEYS,
+    clipboard::fuzz::CLIPBOARD,
 ];
 
 static CHOSEN: LazyLock<&Target> = LazyLock::new(|| {
