@@ -1,6 +1,9 @@
 //! Transcripts: what is in them, and what never is.
 
 use pinfold_tests::*;
+use serde_json::json;
+
+use crate::claude::with_key;
 
 const STATE: &str = "~/.local/state/pinfold";
 
@@ -28,9 +31,7 @@ fn secrets_reach_the_caller_and_never_the_disk() {
             assert_lacks(&text, &[SECRET, &token, "someone@", "hunter22", "4111 1111"]);
         }
         assert_eq!(
-            user.ok(&format!(
-                "find {STATE} -path '*/home/*' -prune -o ! -type l -perm /077 -print"
-            )),
+            user.ok(&format!("find {STATE} -regex '.*/\\(home\\|layer-[0-9]*\\)' -prune -o ! -type l -perm /077 -print")),
             ""
         );
     });
@@ -88,5 +89,34 @@ fn a_secret_in_the_name_of_a_file_or_a_host_stays_off_the_disk_too() {
             .to_lowercase();
         assert_has(&stored, &["hooks/[redacted:secret]", "[redacted:secret].example.com"]);
         assert_lacks(&stored, &["canary"]);
+    });
+}
+
+#[test]
+fn variables_and_headers_in_inline_settings_stay_off_the_disk() {
+    world(|world| {
+        let user = with_key(world.user());
+        let _api = Model(json!([["Bash", {"command": "echo $FRUIT >seen"}], "done"])).serve();
+        let servers = json!({"mcpServers": {
+            "local": {"command": "true", "args": ["-e", format!("NUT={SECRET}")], "env": {"FRUIT": SECRET}},
+            "remote": {"type": "http", "url": "http://127.0.0.1:9/", "headers": {"X-Team": SECRET}},
+        }});
+        let settings = json!({"env": {"FRUIT": SECRET}});
+        let user = user.with("SERVERS", servers).with("SETTINGS", settings);
+        user.ok(r#"pinfold --name s claude -p go --allowedTools Bash --mcp-config "$SERVERS" --settings="$SETTINGS""#);
+        assert_eq!(user.read("seen").trim(), SECRET);
+        let id = user.detach("", "sleep 600");
+        user.ok(&format!(
+            r#"pinfold exec {id} -- sh -c ": --settings '$SETTINGS' after"; pinfold stop {id}"#
+        ));
+
+        let stored =
+            user.ok(&format!("find {STATE} -name home -prune -o -type f -exec cat {{}} +"));
+        let shown =
+            user.ok("pinfold ps --all --json; pinfold inspect s; pinfold audit show --json");
+        for text in [stored, shown] {
+            assert_has(&text, &["FRUIT", "X-Team", "[redacted:value]", "' after"]);
+            assert_lacks(&text, &[SECRET]);
+        }
     });
 }

@@ -1,8 +1,7 @@
 //! Redacts a command line, where an option's name tells that its value is a credential.
 
-use super::labels;
 use super::text::is_token;
-use super::{Secrets, marker, redact};
+use super::{Secrets, inline_settings, labels, marker, redact};
 
 /// Options that take `user:password`.
 const USER_OPTIONS: &[&str] = &["-u", "-U", "--user", "--proxy-user", "--auth"];
@@ -13,7 +12,8 @@ const CONTAINER_TOOLS: &[&str] = &["docker", "podman", "nerdctl"];
 /// Programs whose `-pVALUE` is a password.
 const DATABASE_CLIENTS: &[&str] = &["mysql", "mysqldump", "mysqladmin", "mariadb"];
 
-/// Redacts each word, and the values of options and assignments that are named like credentials.
+/// Redacts each word, the variables and headers in inline settings, and the values of options and
+/// assignments that are named like credentials.
 pub fn redact_command(words: &[String], secrets: &Secrets) -> Vec<String> {
     let mut line = Line::default();
     let redact_word = |word: &String| {
@@ -22,7 +22,7 @@ pub fn redact_command(words: &[String], secrets: &Secrets) -> Vec<String> {
         let mut script = Line::default();
         word.split(' ').map(|part| script.word(part)).collect::<Vec<_>>().join(" ")
     };
-    words.iter().map(redact_word).collect()
+    inline_settings::hide(words).iter().map(redact_word).collect()
 }
 
 #[derive(Clone, Copy)]

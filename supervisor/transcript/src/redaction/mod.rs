@@ -8,6 +8,7 @@ mod addresses;
 mod cards;
 mod command;
 mod exact;
+mod inline_settings;
 mod key_blocks;
 mod labels;
 mod patterns;
