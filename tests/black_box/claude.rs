@@ -185,3 +185,57 @@ fn the_interactive_screen_works_and_answers_last() {
         assert_lacks(&Model::tool_results(&api)[0], &["42"]);
     });
 }
+
+/// `options` are pinfold's.
+fn keeps_the_main_checkouts_rules(user: User, options: &str) {
+    let mut user = with_key(user).with("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", 1);
+    let allow = json!(["Bash", format!("Bash(curl -H 'Authorization: Bearer {SECRET}')")]);
+    let permissions = json!({"allow": allow, "deny": ["Bash(touch:*)", "Read(/README)"]});
+    let local = user.project.join(".claude/settings.local.json");
+    let settings = json!({"permissions": permissions, "env": {"FRUIT": SECRET}});
+    user.write(".claude/settings.local.json", settings.to_string());
+    user.ok("git worktree add -q ../tree");
+    user.project = user.home.join("tree");
+    let api = Model(json!([
+        ["Bash", {"command": "touch denied"}],
+        ["Read", {"file_path": user.project.join("README")}],
+        ["Bash", {"command": "python3 -c 'open(\"allowed\", \"w\")'"}],
+        "done",
+    ]))
+    .serve();
+    let run = |program: &str| {
+        let done = user.run(&format!("rm -f allowed; {program} -p go --permission-mode manual"));
+        assert_eq!(done.out, "done", "{}", done.err);
+        let was_read = Model::tool_results(&api)[1].contains("hello");
+        (user.ok("ls"), was_read, done.err)
+    };
+    let (files, was_read, _) = run("claude");
+    assert_eq!((files.as_str(), was_read), ("README\nallowed", false));
+    let confined = format!("pinfold {options} claude");
+    let (files, was_read, said) = run(&confined);
+    assert_eq!((files.as_str(), was_read), ("README\nallowed", false));
+    assert_has(&said, &["env, in ~/project/.claude/settings.local.json"]);
+    let look = format!("cat {} ~/.claude/settings.json || true", local.display());
+    let seen = user.works(&format!("--profile claude {options}"), &look);
+    assert_has(&seen, &["Bash(touch:*)"]);
+    assert_lacks(&seen, &[SECRET]);
+
+    std::fs::write(&local, r#"{"permissions": {"allow": ["Bash"]}}"#).unwrap();
+    let (files, was_read, _) = run(&confined);
+    assert_eq!((files.as_str(), was_read), ("README\nallowed\ndenied", true));
+}
+
+#[test]
+fn the_main_checkouts_rules_hold_in_a_linked_work_tree() {
+    world(|world| keeps_the_main_checkouts_rules(world.user(), ""));
+}
+
+#[test]
+fn the_main_checkouts_rules_hold_without_mounts() {
+    world(|world| {
+        crate::reduced::as_a_container(world);
+        let user = world.user();
+        user.require_landlock_abi(4);
+        keeps_the_main_checkouts_rules(user, "--allow-reduced");
+    });
+}

@@ -426,3 +426,32 @@ fn a_request_shows_its_directory_and_no_row_of_it_is_unmarked() {
         assert_has(&user.read("answer"), &["too large"]);
     });
 }
+
+#[test]
+fn a_claude_whose_hooks_fail_open_is_refused() {
+    world(|world| {
+        let user = governed(world, "");
+        let api = Model(json!(["done"])).serve();
+        let old = user
+            .run("ls /opt/old-claude/node_modules/*/claude-code-linux-*/claude | grep -v musl")
+            .out;
+        assert!(!old.is_empty(), "an older Claude CLI is needed: use tests/run");
+        user.ok(&format!("ln -sf {old} ~/.local/bin/claude"));
+        user.write("../own.toml", "extends = 'claude'\nmanifest = '~/m.yaml'");
+        for line in [
+            CLAUDE,
+            "pinfold --profile ~/own.toml claude -p go",
+            "pinfold run --profile claude --manifest ~/m.yaml -- sh -c 'claude -p go'",
+        ] {
+            user.refused(line, &["2.1.294", "2.1.295"]);
+        }
+        assert!(api.requests().is_empty());
+
+        // It runs with no manifest, and a later one runs with it.
+        assert_eq!(user.ok("pinfold claude -p go"), "done");
+        assert_eq!(
+            user.ok(&format!("ln -sf /opt/claude/claude ~/.local/bin/claude; {CLAUDE}")),
+            "done"
+        );
+    });
+}

@@ -296,13 +296,3 @@ fn the_administrators_helper_and_gateway_are_used_outside() {
         assert_lacks(&api.heard(), &[SECRET]);
     });
 }
-
-#[test]
-fn a_cloud_provider_is_never_dropped_in_silence() {
-    world(|world| {
-        world
-            .user()
-            .with_claude()
-            .refused("CLAUDE_CODE_USE_BEDROCK=1 pinfold claude -p go", &["BEDROCK", "profile"])
-    });
-}

@@ -40,6 +40,7 @@ mod p8_failing_closed;
 mod p9_owners;
 mod profiles;
 mod projects;
+mod providers;
 mod reduced;
 mod resuming;
 mod review;

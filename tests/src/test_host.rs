@@ -34,6 +34,7 @@ done
 for cli in "$TOOLS"/node_modules/@anthropic-ai/claude-code-linux-*; do
     if [ -x "$cli/claude" ] && [ "${cli%musl}" = "$cli" ]; then mount --bind -o ro "$cli" opt/claude; fi
 done
+if [ -d "$TOOLS/old-claude" ]; then mkdir opt/old-claude; mount --bind -o ro "$TOOLS/old-claude" opt/old-claude; fi
 for tool in sshd python agents hooks; do
     if [ -d "$TOOLS/$tool" ]; then mount --bind -o ro "$TOOLS/$tool" opt/$tool; fi
 done

@@ -13,6 +13,9 @@ use serde_json::Value;
 pub trait ToolHook: Sync {
     /// Sees to it that any copy of the agent in the session runs the gate's program before each call.
     fn install(&self, setup: &GateSetup<'_>, view: &mut View<'_>) -> Result<(), Refusal>;
+    /// Refuses a version of the agent that is not known to stop a call when the hook fails. `None` is a
+    /// version that could not be learnt.
+    fn check_version(&self, version: Option<&str>) -> Result<(), Refusal>;
     fn traffic(&self, world: Arc<World>) -> Arc<dyn Traffic>;
 
     /// Reads what the agent gives the hook.

@@ -18,7 +18,9 @@ use serde_json::{Map, Value};
 pub use self::conversation::{Conversation, Message, StreamReader, Turn};
 pub use self::gate::{GateSetup, ToolCall, ToolHook, ToolTraits, Traffic};
 pub use self::self_test::{MockResponse, Observed, SelfTest, TestTurn};
-pub use self::setup::{Direction, FirstRun, KeyHelper, Login, Provisioning, Setup, Showing, Token};
+pub use self::setup::{
+    Direction, FirstRun, KeyHelper, Login, Project, Provisioning, Setup, Showing, Token,
+};
 
 pub trait Agent: Sync {
     /// What a profile calls it.

@@ -12,8 +12,17 @@ use serde_json::{Map, Value};
 pub trait Setup {
     /// A variable that its settings give the agent. These win over its environment.
     fn variable(&self, name: &str) -> Option<&str>;
-    /// Passes the harmless variables that the profile's rules keep out, and refuses where one would be lost.
-    fn adjust_variables(&self, caller: &Caller, variables: &mut Variables) -> Result<(), Refusal>;
+    /// Passes the harmless variables that the profile's rules keep out.
+    fn adjust_variables(&self, caller: &Caller, variables: &mut Variables);
+    /// Refuses a provider or an identity that the user chose, and that a session with these `variables`
+    /// would not use. `arguments` are the agent's, if it is the command.
+    fn check_provider(
+        &self,
+        view: &View<'_>,
+        project: Project<'_>,
+        arguments: &[OsString],
+        variables: &Variables,
+    ) -> Result<(), Refusal>;
 
     /// A key that the agent has stored, and that it would use if this variable were unset.
     fn stored_key(&self, variable: &str) -> Option<&str>;
@@ -49,8 +58,20 @@ pub struct Direction<'a> {
     pub manifest: Option<&'a World>,
 }
 
-pub struct Showing<'a> {
+/// The directories in which an agent may find a project's settings.
+#[derive(Clone, Copy)]
+pub struct Project<'a> {
     pub workspace: &'a Path,
+    /// Where the command starts.
+    pub start: &'a Path,
+    /// It differs from the workspace in a linked work tree.
+    pub main_checkout: &'a Path,
+}
+
+pub struct Showing<'a> {
+    pub project: Project<'a>,
+    /// Without mounts, a file can be supplied only in the private home.
+    pub has_mounts: bool,
     /// Where the profile's plugins have been installed.
     pub provisioned: Option<&'a Path>,
     /// The variables that the worker deals with, and that the session's settings must not have.

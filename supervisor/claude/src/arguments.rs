@@ -30,6 +30,22 @@ pub(crate) fn confined_arguments(mut arguments: Vec<OsString>, added: &Object) -
     [vec!["--settings".into(), switched_off(Object::new()).into()], arguments].concat()
 }
 
+/// The value of each option that gives Claude settings, which is JSON or a file's name.
+pub(crate) fn given_settings(arguments: &[OsString]) -> Vec<String> {
+    let is_option = |word: &str| ["--settings", "--managed-settings"].contains(&word);
+    let mut words =
+        arguments.iter().map(|word| word.to_string_lossy()).take_while(|word| word != "--");
+    let mut values = Vec::new();
+    while let Some(word) = words.next() {
+        match word.split_once('=') {
+            Some((option, value)) if is_option(option) => values.push(value.into()),
+            None if is_option(&word) => values.extend(words.next().map(String::from)),
+            _ => {}
+        }
+    }
+    values
+}
+
 /// What lets Claude start with nobody at its terminal. `has_mode` says that the user's settings choose
 /// a permission mode.
 pub(crate) fn unattended_arguments(

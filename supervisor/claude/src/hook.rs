@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use pinfold_policy::profile::Claude;
 use pinfold_policy::{Origin, Refusal, Variables, View};
+use semver::Version;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -14,6 +15,9 @@ const MANAGED: &str = "/etc/claude-code";
 
 /// Claude merges these in the order of their names, after the administrator's main file.
 const DROP_IN: &str = "managed-settings.d/zzz-pinfold.json";
+
+/// This release added `onFailure`. An older one makes the call if the hook crashes or is killed.
+const FIRST_TO_FAIL_CLOSED: Version = Version::new(2, 1, 295);
 
 /// A project's `env` could use each to change the hook, or which managed settings are read.
 const PINNED: [&str; 10] = [
@@ -86,6 +90,24 @@ impl Hook<'_> {
         // Claude's copy of the server-managed settings, which an earlier session could have written.
         view.supply(&view.caller.home.join(".claude/remote-settings.json"), "{}", &origin);
         Ok(())
+    }
+}
+
+/// Nothing is known of the hooks of another major version.
+pub(crate) fn check_version(version: Option<&str>) -> Result<(), Refusal> {
+    let first = FIRST_TO_FAIL_CLOSED;
+    match version.and_then(|version| Version::parse(version).ok()) {
+        Some(version) if version >= first && version.major == first.major => Ok(()),
+        Some(version) => Err(Refusal::new(
+            format!(
+                "a manifest cannot be enforced: Claude {version} is not known to stop a call when its hook fails"
+            ),
+            format!("install Claude {first}, or a later {}.x", first.major),
+        )),
+        None => Err(Refusal::new(
+            "a manifest cannot be enforced: Claude's version cannot be learnt",
+            "check that `claude --version` prints it, and use a profile that extends `claude`",
+        )),
     }
 }
 

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use crate::settings::LOCAL_SETTINGS;
 use crate::{Object, edit, extend_list};
 
 /// The lists that Claude's questions add to.
@@ -18,7 +19,7 @@ const LARGEST_FILE: usize = 64 << 10;
 const MOST_REMEMBERED: usize = 2000;
 
 pub(crate) fn is_answers_file(path: &Path) -> bool {
-    path.ends_with(".claude/settings.local.json")
+    path.ends_with(LOCAL_SETTINGS)
 }
 
 /// The answers that `change` adds to `earlier`, if it does nothing else.

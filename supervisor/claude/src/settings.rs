@@ -11,9 +11,9 @@ use crate::{Object, object, scripts};
 /// What Claude's `apiKeyHelper` prints inside a session.
 pub(crate) const HELPER_STAND_IN: &str = "sk-ant-api03-pinfold-stand-in-for-a-helper";
 
-/// Each sends Claude to a cloud provider, and not to Anthropic's API.
-pub(crate) const PROVIDER_VARIABLES: [&str; 3] =
-    ["CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"];
+/// These two are a project's files of settings.
+pub(crate) const SHARED_SETTINGS: &str = ".claude/settings.json";
+pub(crate) const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
 
 const KEY_HELPER: &str = "apiKeyHelper";
 

@@ -1,14 +1,19 @@
 //! The user's own Claude set-up, brought into a session read-only and without its secrets.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use pinfold_agent::Project;
 use pinfold_policy::profile::Claude;
 use pinfold_policy::{Kind, Origin, View};
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::arguments::given_settings;
 use crate::first_run::{FirstRun, Own};
 use crate::login::Login;
-use crate::settings::Settings;
+use crate::main_checkout::Rules;
+use crate::provider::Source;
+use crate::settings::{LOCAL_SETTINGS, SHARED_SETTINGS, Settings};
 use crate::{Object, mcp, object, permissions, provision};
 
 const ORIGIN: Origin = Origin::Automatic("your Claude set-up");
@@ -38,7 +43,8 @@ const MANAGED: &str = match cfg!(target_os = "macos") {
 
 /// What one session is to have.
 pub(crate) struct Wanted<'a> {
-    pub(crate) workspace: &'a Path,
+    pub(crate) project: Project<'a>,
+    pub(crate) has_mounts: bool,
     pub(crate) profile: &'a Claude,
     /// Where the profile's plugins were installed.
     pub(crate) provisioned: Option<&'a Path>,
@@ -83,6 +89,50 @@ impl Setup {
         self.managed.variable(name).or(self.user.variable(name))
     }
 
+    /// All the settings that Claude would read outside with these `arguments`, the weakest first.
+    pub(crate) fn sources(
+        &self,
+        view: &View<'_>,
+        project: Project<'_>,
+        arguments: &[OsString],
+    ) -> Vec<Source> {
+        let file = |path: &Path, may_be_trusted: bool| Source {
+            name: view.caller.show(path),
+            settings: object(&view.fs_cache.read(path).unwrap_or_default()),
+            is_trusted: may_be_trusted && !view.is_suspect(path),
+        };
+        let text = |name: &str, json: &str| Source {
+            name: name.into(),
+            settings: object(json.as_bytes()),
+            is_trusted: false,
+        };
+        let mut sources = vec![
+            text("your .claude.json", &json!({ "env": self.state["env"] }).to_string()),
+            file(&self.directory.join("settings.json"), true),
+        ];
+        let mut of_the_project = vec![project.main_checkout.join(LOCAL_SETTINGS)];
+        for directory in [project.start, project.workspace] {
+            of_the_project
+                .extend([SHARED_SETTINGS, LOCAL_SETTINGS].map(|name| directory.join(name)));
+        }
+        of_the_project.sort();
+        of_the_project.dedup();
+        sources.extend(of_the_project.iter().map(|path| file(path, false)));
+        for given in given_settings(arguments) {
+            sources.push(if given.trim_start().starts_with('{') {
+                text("the settings on the command line", &given)
+            } else {
+                file(&project.start.join(given), false)
+            });
+        }
+        let managed = Path::new(MANAGED);
+        let mut drop_ins = view.fs_cache.expand(&managed.with_extension("d").join("*.json"));
+        drop_ins.sort();
+        sources.push(file(managed, true));
+        sources.extend(drop_ins.iter().map(|path| file(path, true)));
+        sources
+    }
+
     /// The key that a login to the Console made.
     pub(crate) fn console_key(&self) -> Option<&str> {
         self.state["primaryApiKey"].as_str()
@@ -109,7 +159,8 @@ impl Setup {
         wanted: &Wanted<'_>,
         left: &mut Vec<String>,
     ) -> FirstRun {
-        let Wanted { workspace, profile, provisioned, handled, answers } = *wanted;
+        let Wanted { project, has_mounts, profile, provisioned, handled, answers } = *wanted;
+        let workspace = project.workspace;
         let (inside, is_own) = (view.caller.home.join(".claude"), profile.tools.is_none());
         self.add_managed(view, provision::managed_settings(profile), handled);
         if let Some(directory) = provisioned {
@@ -134,6 +185,13 @@ impl Setup {
         }
         let mut settings = self.user.for_session(view, handled, left);
         permissions::merge(&mut settings, answers);
+        if let Some(rules) = Rules::read(project, view, left) {
+            if has_mounts {
+                rules.supply(view);
+            } else {
+                rules.add_to(&mut settings);
+            }
+        }
         view.supply(
             &inside.join("settings.json"),
             format!("{:#}\n", Value::from(settings)),

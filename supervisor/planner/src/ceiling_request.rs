@@ -101,8 +101,8 @@ fn hosts(network: &NetworkSpec) -> Vec<(HostRule, Origin)> {
     hosts
 }
 
-/// The agent that the session has at hand. If the policy has a view on its version, also returns the command
-/// that prints that.
+/// The agent that the session has at hand. If the policy or a manifest depends on its version, also returns
+/// the command that prints that.
 pub(crate) fn agent(
     context: &RequestContext,
     request: Request<'_>,
@@ -132,7 +132,10 @@ pub(crate) fn agent(
     let mut links = program.hops.iter().map(|hop| &hop.link);
     let link = links.find(|link| link.file_name() == name.as_deref().map(AsRef::as_ref));
     let paths = [&program.real].into_iter().chain(link).cloned().collect();
-    let version_command = (kind.is_some() && context.ceiling.restricts_version()).then(|| {
+    let has_manifest =
+        request.options.manifest.is_some() || profile.manifest(&context.caller).is_some();
+    let needs_version = has_manifest || context.ceiling.restricts_version();
+    let version_command = (kind.is_some() && needs_version).then(|| {
         HostCommand::new(
             vec![program.real.clone().into(), "--version".into()],
             view,

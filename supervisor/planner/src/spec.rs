@@ -47,7 +47,7 @@ pub struct SessionSpec {
     pub notices: Vec<String>,
     /// Planning does not hold this against the policy. Admission does.
     pub ceiling_request: CeilingRequest,
-    /// It prints the agent's version, if the policy has a view on that.
+    /// It prints the agent's version, if the policy or a manifest depends on that.
     pub version_command: Option<Result<HostCommand, Refusal>>,
     pub preparation: Preparation,
 }

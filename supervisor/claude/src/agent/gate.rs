@@ -31,6 +31,10 @@ impl ToolHook for ClaudeHook {
         hook.install(&profile.claude(), variables, view)
     }
 
+    fn check_version(&self, version: Option<&str>) -> Result<(), Refusal> {
+        hook::check_version(version)
+    }
+
     fn traffic(&self, world: Arc<World>) -> Arc<dyn pinfold_agent::Traffic> {
         Traffic::new(world)
     }

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::Path;
 
-use pinfold_agent::{Direction, KeyHelper, Login, Provisioning, Showing, Token};
+use pinfold_agent::{Direction, KeyHelper, Login, Project, Provisioning, Showing, Token};
 use pinfold_policy::profile::{self, Profile};
 use pinfold_policy::secrets::has_login;
 use pinfold_policy::{Caller, Refusal, Resolved, Variables, View};
@@ -15,9 +15,9 @@ use super::gate;
 use crate::arguments::{confined_arguments, unattended_arguments};
 use crate::briefing::Briefing;
 use crate::first_run::FirstRun;
-use crate::settings::{HELPER_STAND_IN, PROVIDER_VARIABLES, is_harmless_limit};
+use crate::settings::{HELPER_STAND_IN, is_harmless_limit};
 use crate::setup::{Setup, Wanted};
-use crate::{keychain, login, provision, tier};
+use crate::{keychain, login, provider, provision, tier};
 
 const API_KEY: &str = "ANTHROPIC_API_KEY";
 
@@ -44,25 +44,29 @@ impl pinfold_agent::Setup for SessionSetup {
         self.users.variable(name)
     }
 
-    fn adjust_variables(&self, caller: &Caller, variables: &mut Variables) -> Result<(), Refusal> {
-        // Dropping such a variable in silence would send the project to another company than the user's.
-        let is_lost = |name: &&str| {
-            caller.variable(name).is_some_and(|value| value != "0")
-                && !variables.contains_key(OsStr::new(name))
-        };
-        if let Some(name) = PROVIDER_VARIABLES.into_iter().find(is_lost) {
-            return Err(Refusal::new(
-                format!("{name} is set, and this profile reaches only Anthropic's API"),
-                "unset it, or use a profile for that provider, as in pinfold's docs/logins.md",
-            ));
-        }
+    fn adjust_variables(&self, caller: &Caller, variables: &mut Variables) {
         // The word TOKENS in the names of Claude's limits would keep them out.
         for (name, value) in &caller.variables {
             if is_harmless_limit(&name.to_string_lossy(), &value.to_string_lossy()) {
                 variables.insert(name.clone(), value.clone());
             }
         }
-        Ok(())
+    }
+
+    fn check_provider(
+        &self,
+        view: &View<'_>,
+        project: Project<'_>,
+        arguments: &[OsString],
+        variables: &Variables,
+    ) -> Result<(), Refusal> {
+        let sources = self.users.sources(view, project, arguments);
+        provider::check_variables(view.caller, &sources, variables)?;
+        let is_set = |name| view.caller.variable(name).is_some() || self.variable(name).is_some();
+        if login::RIVAL_VARIABLES.into_iter().any(is_set) || self.users.key_helper().is_some() {
+            return Ok(());
+        }
+        provider::check_active_profile(view, variables)
     }
 
     fn stored_key(&self, variable: &str) -> Option<&str> {
@@ -179,9 +183,10 @@ impl pinfold_agent::Setup for SessionSetup {
         view: &mut View<'_>,
         showing: &Showing<'_>,
     ) -> (Box<dyn pinfold_agent::FirstRun>, Option<String>) {
-        let &Showing { workspace, provisioned, handled, answers } = showing;
+        let &Showing { project, has_mounts, provisioned, handled, answers } = showing;
         let wanted = Wanted {
-            workspace,
+            project,
+            has_mounts,
             profile: &self.wanted,
             provisioned,
             handled,

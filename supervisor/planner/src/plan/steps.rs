@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use pinfold_agent::{Agent, Direction, Setup, Showing};
+use pinfold_agent::{Agent, Direction, Project, Setup, Showing};
 use pinfold_policy::network::HostRule;
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::profile::Profile;
@@ -16,7 +16,7 @@ use pinfold_workspace::Furnished;
 use crate::context::RequestContext;
 use crate::host_command::HostCommand;
 use crate::manifest::ActiveManifest;
-use crate::request::{Machine, Request};
+use crate::request::{Machine, Platform, Request};
 use crate::settings::Settings;
 use crate::spec::{AgentSpec, NetworkSpec, Preparation};
 use crate::{ca_bundle, network, routes};
@@ -138,7 +138,11 @@ impl Planner<'_> {
         let passed = self.request.passed.iter().filter(|name| !brokered.contains(&name.as_str()));
         plain.extend(passed.map(OsStr::new).filter(|name| !secret.contains(name)));
         self.variables = environment::select(caller, self.profile, &plain, &secret, &brokered)?;
-        agent.map_or(Ok(()), |agent| agent.setup.adjust_variables(caller, &mut self.variables))
+        let Some(agent) = agent else { return Ok(()) };
+        agent.setup.adjust_variables(caller, &mut self.variables);
+        let words = self.request.command.iter().skip(1).filter(|_| agent.command.is_some());
+        let arguments: Vec<OsString> = words.map(|word| word.0.clone()).collect();
+        agent.setup.check_provider(&self.view, project(self.context), &arguments, &self.variables)
     }
 
     /// If the agent is the command, gives it its arguments, and finds its plugins.
@@ -213,7 +217,8 @@ impl Planner<'_> {
         let handled =
             [&routes::variables(&routes)[..], &network::VARIABLES, &ca_bundle::VARIABLES].concat();
         let showing = Showing {
-            workspace: self.context.workspace.root(),
+            project: project(self.context),
+            has_mounts: self.machine.platform == Platform::Linux,
             provisioned: planned.provisioned.as_deref(),
             handled: &handled,
             answers: &self.remembered.agent_answers,
@@ -241,5 +246,13 @@ impl Planner<'_> {
         }
         self.variables.entry("TERM".into()).or_insert("xterm-256color".into());
         Streams::on_terminal(Default::default())
+    }
+}
+
+fn project(RequestContext { workspace, .. }: &RequestContext) -> Project<'_> {
+    Project {
+        workspace: workspace.root(),
+        start: workspace.start(),
+        main_checkout: workspace.repository(),
     }
 }

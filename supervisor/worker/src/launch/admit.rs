@@ -32,6 +32,10 @@ pub(super) fn admit(
     };
     let (reservation, reports) =
         reservations.reserve(claim, store, context.ceiling.restricts_count(), judge)?;
+    let agent = spec.ceiling_request.agent.as_ref().filter(|agent| agent.kind.is_some());
+    if let Some((manifest, agent)) = spec.manifest.as_ref().zip(agent) {
+        manifest.hook.check_version(agent.version.as_deref())?;
+    }
     Ok(Admitted { planned, reservation, reports })
 }
 
