@@ -120,6 +120,8 @@ fn an_older_record_is_resumed_only_if_its_profile_is_certain() {
 fn the_manifest_and_the_workspace_are_kept_by_their_real_paths_too() {
     world(|world| {
         let user = user_with_a_secret(world);
+        // A manifest needs a Claude that gives its version.
+        user.write("../.local/bin/claude", "#!/bin/sh\nexec /opt/claude/claude --version");
         user.write("../m.yaml", include_str!("../../profiles/manifests/read-only-review.yaml"));
         let first = turn(&user, json!({"options": {"manifest": "m.yaml"}}));
         user.write("m.yaml", "not a manifest");
