@@ -28,7 +28,7 @@ const WITH_COMMENTS: ParseOptions = ParseOptions {
 
 /// Returns the text without its byte order mark, or `None` if it is not UTF-8. UTF-16 is not read:
 /// the programs that use these files would not read it the same way.
-fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
+pub(super) fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
     let (text, is_malformed) = encoding_rs::UTF_8.decode_with_bom_removal(bytes);
     (!is_malformed).then_some(text)
 }

@@ -29,7 +29,8 @@ pub enum OnConflict {
 impl Format {
     /// Goes by the name alone, which does not tell git's configuration.
     pub fn of(path: &Path) -> Self {
-        if path.extension().is_some_and(|extension| extension == "json") {
+        let extension = path.extension().unwrap_or_default();
+        if ["json", "jsonc", "code-workspace"].iter().any(|it| extension.eq_ignore_ascii_case(it)) {
             return Self::Json;
         }
         Self::Lines

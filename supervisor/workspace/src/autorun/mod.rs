@@ -3,14 +3,17 @@
 //! This module says where they are, and which changes to them are harmless. It changes nothing. The
 //! guard in `pinfold-changes` acts on what it says.
 
+mod cargo_options;
 mod git_config;
 mod git_routes;
 mod json;
 mod layers;
 mod merge;
+mod plain_values;
 mod rule;
 mod scope;
 mod settings;
+mod syntax;
 mod walk;
 
 pub use git_config::{changed_settings, hooks_path};

@@ -1,5 +1,6 @@
-//! Judging a change to an agent's or an editor's settings by `profiles/harmless-settings.toml`.
+//! Judging a change to a tool's settings by `profiles/harmless-settings.toml`.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -7,6 +8,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::json::{self, Object};
+use super::syntax::Syntax;
+use super::{cargo_options, plain_values};
 
 /// If the table could not be read, nothing would be harmless. A test shows that it can.
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
@@ -18,70 +21,166 @@ struct Table {
     files: Vec<HarmlessKeys>,
 }
 
+/// One kind of file. The head of the table explains each field.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct HarmlessKeys {
-    names: Vec<PathBuf>,
-    has_comments: bool,
+    names: Vec<String>,
+    syntax: Syntax,
+    contents: Vec<String>,
     sections: Vec<String>,
+    like: BTreeMap<String, PathBuf>,
     any: Vec<String>,
     text: Vec<String>,
     flag: Vec<String>,
+    word: Vec<String>,
     grow: Vec<String>,
     shrink: Vec<String>,
+    folders: Vec<String>,
+    rustflags: Vec<String>,
+    alias: Vec<String>,
+    version: Vec<String>,
+    task: Vec<String>,
+    task_triggers: Vec<String>,
 }
 
 /// Whether only harmless keys differ in the file that is listed as `name`.
 pub(super) fn is_harmless(name: &Path, before: &[u8], after: &[u8]) -> bool {
-    let names_it = |keys: &&HarmlessKeys| keys.names.iter().any(|known| name.ends_with(known));
-    let Some(keys) = TABLE.files.iter().find(names_it) else { return false };
-    match (json::parse(before, keys.has_comments), json::parse(after, keys.has_comments)) {
-        (Some(before), Some(after)) => keys.allow_object(&[], &before, &after),
-        _ => false,
-    }
+    // Two tools may read one file, such as `.mise/conf.d/rust-toolchain.toml`.
+    let mut kinds = kinds_of(name).peekable();
+    kinds.peek().is_some() && kinds.all(|keys| keys.allow_file(before, after))
+}
+
+fn kinds_of(path: &Path) -> impl Iterator<Item = &'static HarmlessKeys> {
+    TABLE.files.iter().filter(move |keys| keys.names.iter().any(|name| ends_with(path, name)))
+}
+
+/// Whether `path` ends with the components of `pattern`, which is in lower case. Each may hold one `*`.
+fn ends_with(path: &Path, pattern: &str) -> bool {
+    let mut names = path.iter().rev().map(|name| name.to_string_lossy().to_ascii_lowercase());
+    pattern.rsplit('/').all(|part| {
+        names.next().is_some_and(|name| match part.split_once('*') {
+            Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+            None => name == part,
+        })
+    })
 }
 
 impl HarmlessKeys {
+    fn allow_file(&self, before: &[u8], after: &[u8]) -> bool {
+        if !self.contents.is_empty() {
+            return self.contents.iter().any(|content| content.as_bytes() == after);
+        }
+        let (Some(before), Some(after)) = (self.syntax.parse(before), self.syntax.parse(after))
+        else {
+            return false;
+        };
+        let has_task_trigger = self.task_triggers.iter().any(|key| after.contains_key(key));
+        Judge { keys: self, has_task_trigger }.allow_object(&[], &before, &after)
+    }
+
+    fn patterns(&self) -> impl Iterator<Item = &String> {
+        let lists = [
+            &self.sections,
+            &self.any,
+            &self.text,
+            &self.flag,
+            &self.word,
+            &self.grow,
+            &self.shrink,
+            &self.folders,
+            &self.rustflags,
+            &self.alias,
+            &self.version,
+            &self.task,
+        ];
+        lists.into_iter().flatten()
+    }
+}
+
+/// Compares two versions of one file.
+struct Judge<'a> {
+    keys: &'a HarmlessKeys,
+    /// Whether the file has something that can start a task without being asked.
+    has_task_trigger: bool,
+}
+
+impl Judge<'_> {
     fn allow_object(&self, at: &[&str], before: &Object, after: &Object) -> bool {
         before.keys().chain(after.keys()).all(|key| {
             let (before, after) = (before.get(key), after.get(key));
-            before == after || self.allow_value(&[at, &[key]].concat(), before, after)
+            let at = [at, &[key]].concat();
+            before == after
+                || self.allow_value(&at, before, after)
+                || self.allow_within(&at, before, after)
         })
     }
 
+    /// Whether the table has this key, and allows its new value.
     fn allow_value(&self, at: &[&str], before: Option<&Value>, after: Option<&Value>) -> bool {
-        let is_in = |patterns: &[String]| {
-            patterns.iter().any(|pattern| matches(pattern, at) && depth(pattern) == at.len())
-        };
-        if is_in(&self.any) {
+        let keys = self.keys;
+        let is_in = |patterns: &[String]| has_key(patterns, at);
+        if is_in(&keys.any) {
             return true;
         }
-        if is_in(&self.text) {
+        if is_in(&keys.text) {
             return after.is_none_or(Value::is_string);
         }
-        if is_in(&self.flag) {
+        if is_in(&keys.flag) {
             return after.is_none_or(Value::is_boolean);
         }
-        if let (Some(before), Some(after)) = (json::as_list(before), json::as_list(after)) {
-            let mut added = after.iter().filter(|item| !before.contains(item));
-            if is_in(&self.grow) {
-                return before.iter().all(|item| after.contains(item))
-                    && added.all(|item| item.as_str().is_some_and(is_plain_permission_rule));
-            }
-            if is_in(&self.shrink) {
-                return added.next().is_none();
-            }
+        if is_in(&keys.word) {
+            return after.is_none_or(plain_values::are_words);
         }
+        if is_in(&keys.rustflags) {
+            return cargo_options::gains_only_plain_rustflags(before, after);
+        }
+        if is_in(&keys.alias) {
+            return after.is_none_or(cargo_options::is_plain_command);
+        }
+        if is_in(&keys.version) {
+            // The old value counts too, since its options may pin a checksum.
+            return at.iter().all(|key| plain_values::is_word(key))
+                && before.into_iter().chain(after).all(plain_values::are_versions);
+        }
+        if is_in(&keys.task) {
+            return !self.has_task_trigger && after.is_none_or(plain_values::is_literal_text);
+        }
+        let (Some(before), Some(after)) = (json::as_list(before), json::as_list(after)) else {
+            return false;
+        };
+        let mut added = after.iter().filter(|item| !before.contains(item));
+        if is_in(&keys.grow) {
+            return before.iter().all(|item| after.contains(item))
+                && added.all(|item| item.as_str().is_some_and(plain_values::is_permission_rule));
+        }
+        if is_in(&keys.folders) {
+            return added.all(plain_values::is_own_folder);
+        }
+        is_in(&keys.shrink) && added.next().is_none()
+    }
+
+    /// Whether this key holds an object in which only harmless keys differ.
+    fn allow_within(&self, at: &[&str], before: Option<&Value>, after: Option<&Value>) -> bool {
         let (Some(before), Some(after)) = (json::as_object(before), json::as_object(after)) else {
             return false;
         };
-        if is_in(&self.sections) {
+        if let [key] = at
+            && let Some(name) = self.keys.like.get(*key)
+        {
+            let allow = |keys| Judge { keys, ..*self }.allow_object(&[], &before, &after);
+            return kinds_of(name).next().is_some_and(allow);
+        }
+        if has_key(&self.keys.sections, at) {
             return self.allow_object(&[], &before, &after);
         }
-        let all = [&self.sections, &self.any, &self.text, &self.flag, &self.grow, &self.shrink];
         let leads_on = |pattern: &String| matches(pattern, at) && depth(pattern) > at.len();
-        all.into_iter().flatten().any(leads_on) && self.allow_object(at, &before, &after)
+        self.keys.patterns().any(leads_on) && self.allow_object(at, &before, &after)
     }
+}
+
+fn has_key(patterns: &[String], at: &[&str]) -> bool {
+    patterns.iter().any(|pattern| matches(pattern, at) && depth(pattern) == at.len())
 }
 
 fn depth(pattern: &str) -> usize {
@@ -96,70 +195,5 @@ fn matches(pattern: &str, keys: &[&str]) -> bool {
     })
 }
 
-/// A tool's name, or a simple pattern for a command or a file. A malformed rule could get the whole
-/// file ignored.
-fn is_plain_permission_rule(rule: &str) -> bool {
-    let Some((tool, pattern)) = rule.split_once('(') else {
-        return rule.starts_with(|first: char| first.is_ascii_uppercase())
-            && rule.chars().all(|character| character.is_ascii_alphabetic());
-    };
-    let Some(pattern) = pattern.strip_suffix(')') else { return false };
-    let pattern = match tool {
-        "Bash" => pattern.strip_suffix(":*").unwrap_or(pattern),
-        "Read" | "Edit" | "Write" => pattern,
-        _ => return false,
-    };
-    let is_plain = |character: char| character.is_alphanumeric() || " *-./=_~".contains(character);
-    !pattern.trim().is_empty() && pattern.chars().all(is_plain)
-}
-
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn harmless(name: &str, before: &str, after: &str) -> bool {
-        is_harmless(Path::new(name), before.as_bytes(), after.as_bytes())
-    }
-
-    #[test]
-    fn an_editors_settings_are_judged_key_by_key() {
-        let before = "\u{feff}{\r\n// mine\r\n\"git.path\": \"/usr/bin/git\",\r\n}";
-        let with = |more: &str| {
-            let after = format!("{{\"git.path\": \"/usr/bin/git\", {more}\n}}");
-            harmless(".vscode/settings.json", before, &after)
-        };
-        assert!(with(r#""editor.tabSize": 2, /* why */ "[rust]": {"editor.rulers": [100]},"#));
-        for more in [
-            r#""python.defaultInterpreterPath": "x""#,
-            r#""[rust]": {"editor.defaultFormatter": "x"}"#,
-            r#""editor": {"tabSize": 2}"#,
-            r#""git.path": "x""#,
-            r#""a.key.of.the.future": {}"#,
-            "// hidden\r\"git.path\": \"x\"",
-            "// hidden\u{2028}\"git.path\": \"x\"",
-            "broken",
-        ] {
-            assert!(!with(more), "{more}");
-        }
-        assert!(!harmless(".vscode/settings.json", before, "{}"));
-        assert!(!harmless(".vscode/tasks.json", "", "{}"));
-    }
-
-    #[test]
-    fn claudes_rules_may_only_tighten() {
-        let before = r#"{"permissions": {"allow": ["Read"], "deny": ["WebFetch"]}}"#;
-        let to = |after: &str| harmless("/a/.claude/settings.json", before, after);
-        assert!(to(r#"{"model": "m", "permissions": {"deny": ["WebFetch", "Bash(curl:*)"]}}"#));
-        for after in [
-            r#"{"permissions": {"allow": ["Read"]}}"#,
-            r#"{"permissions": {"allow": ["Read", "Bash"], "deny": ["WebFetch"]}}"#,
-            r#"{"permissions": {"deny": ["WebFetch", "Bash(:*x"]}}"#,
-            r#"{"permissions": {"deny": ["WebFetch"]}, "model": 5}"#,
-            r#"{"permissions": {"deny": ["WebFetch"]}, "hooks": {}}"#,
-            r#"{"permissions": {"deny": ["WebFetch"]}} // Claude could not read this"#,
-            "",
-        ] {
-            assert!(!to(after), "{after}");
-        }
-    }
-}
+mod tests;
