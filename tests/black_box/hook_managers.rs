@@ -6,19 +6,22 @@ use pinfold_tests::*;
 const MARK: &str = "touch ~/ran";
 const COMMIT: &str = "rm -f ~/ran; echo more >>README; git commit -qam more; test -e ~/ran";
 
-fn user_with_the_managers(world: &TestHost) -> User {
+pub(crate) fn user_with_the_tools(world: &TestHost) -> User {
     assert!(
         std::path::Path::new("/opt/hooks/installed").exists(),
         "the hook managers are needed: use tests/run"
     );
     let user = world.user();
     let path = user.ok("echo $PATH");
-    user.with("PATH", format!("{path}:/opt/hooks/node_modules/.bin:/opt/hooks/python/bin"))
+    user.with(
+        "PATH",
+        format!("{path}:/opt/hooks/node_modules/.bin:/opt/hooks/python/bin:/opt/agents/uv/bin"),
+    )
 }
 
 #[track_caller]
 fn installs(world: &TestHost, setup: &str, install: &str) {
-    let user = user_with_the_managers(world);
+    let user = user_with_the_tools(world);
     user.ok(&format!("{setup}; git add -A; git commit -qm setup"));
     let done = user.inside("", &format!("{install}; {COMMIT}"));
     assert_eq!(done.code, 0, "{}\n{}", done.out, done.err);

@@ -55,6 +55,8 @@ pub trait Setup {
 pub struct Direction<'a> {
     pub is_unattended: bool,
     pub is_reviewed: bool,
+    /// Whether some of the project's files have stand-ins for their secrets.
+    pub has_masked_files: bool,
     pub manifest: Option<&'a World>,
 }
 

@@ -8,6 +8,7 @@ mod blob;
 mod change;
 mod git;
 pub mod guard;
+pub mod hard_links;
 mod location;
 mod node;
 mod patch;

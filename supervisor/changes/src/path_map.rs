@@ -1,8 +1,9 @@
 //! A map from real paths, which can also answer for all that lies beneath or above one.
 
-use std::collections::BTreeMap;
-use std::ffi::OsStr;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
 use std::ops::Bound;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::os_text::OsText;
@@ -77,6 +78,29 @@ impl<T> PathMap<T> {
     pub(crate) fn within(&self, path: &Path) -> impl Iterator<Item = (&Path, &T)> + use<'_, T> {
         let own = self.0.get_key_value(path.as_os_str());
         own.map(|(path, value)| (Path::new(&path.0), value)).into_iter().chain(self.beneath(path))
+    }
+
+    /// The names in `directory` that have an entry, or one beneath them.
+    pub(crate) fn names_in(&self, directory: &Path) -> BTreeSet<OsString> {
+        let prefix = directory.join("").into_os_string();
+        let mut names = BTreeSet::new();
+        let mut from = Bound::Excluded(prefix.clone());
+        while let Some((OsText(path), _)) = self
+            .0
+            .range::<OsStr, _>((from.as_ref().map(OsString::as_os_str), Bound::Unbounded))
+            .next()
+            && let Some(rest) = path.as_bytes().strip_prefix(prefix.as_bytes())
+        {
+            let name = rest.split(|&byte| byte == b'/').next().unwrap_or(rest);
+            names.insert(OsStr::from_bytes(name).into());
+            // The next byte after a slash is a zero, so this skips all else that lies beneath the name.
+            from = if name == rest {
+                Bound::Excluded(path.clone())
+            } else {
+                Bound::Included(OsStr::from_bytes(&[prefix.as_bytes(), name, b"0"].concat()).into())
+            };
+        }
+        names
     }
 
     /// The entry at `path`, else that of the nearest directory above it.

@@ -13,17 +13,26 @@ const CONFINED: &str = "You run in a Pinfold sandbox. You can change the workspa
 const GOVERNED: &str = " A manifest decides each tool call. The project's CLAUDE.md is not loaded: read it if it exists.";
 const REVIEWED: &str =
     " The workspace is a private copy, whose changes the user will review afterwards.";
+const MASKED: &str = " The secrets in files such as .env are hidden from you: you see `pinfold-stand-in` in \
+    their place, and a service will reject that. The user's files are intact, so leave the stand-ins as they are. \
+    If the work needs the real values, ask the user to restart with --read FILE.";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Briefing {
     pub(crate) has_manifest: bool,
     pub(crate) is_reviewed: bool,
+    pub(crate) has_masked_files: bool,
 }
 
 impl Briefing {
     /// Claude takes only the last of its kind, so the caller's own gets it too. It takes none beside a file.
     pub(crate) fn add_to(self, mut arguments: Vec<OsString>) -> Vec<OsString> {
-        let parts = [(true, CONFINED), (self.has_manifest, GOVERNED), (self.is_reviewed, REVIEWED)];
+        let parts = [
+            (true, CONFINED),
+            (self.has_manifest, GOVERNED),
+            (self.is_reviewed, REVIEWED),
+            (self.has_masked_files, MASKED),
+        ];
         let text: String =
             parts.into_iter().filter(|(is_so, _)| *is_so).map(|(_, part)| part).collect();
         let (mut is_value, mut is_given) = (false, false);

@@ -1,4 +1,4 @@
-//! The bar that shows a review's workspace being copied.
+//! The bar that shows files being copied for a launch.
 
 use std::io::{IsTerminal, Write};
 use std::sync::{Arc, Mutex};
@@ -42,9 +42,14 @@ impl Progress {
                 {
                     *is_drawn = true;
                     let bar = "#".repeat((BAR_WIDTH * done / total.max(1)).min(BAR_WIDTH) as usize);
+                    let what = if event["step"] == "hard_links" {
+                        "hard-linked files"
+                    } else {
+                        "the workspace"
+                    };
                     write!(
                         std::io::stderr(),
-                        "\rpinfold: copying the workspace [{bar:0$}] {done} of {total}",
+                        "\rpinfold: copying {what} [{bar:0$}] {done} of {total}",
                         BAR_WIDTH as usize
                     )
                     .ok()?;

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use pinfold_policy::seatbelt::{Inputs, Seatbelt};
 use pinfold_policy::{FsCache, Reduction, Refusal, Variables};
+use pinfold_workspace::secret_files::Shown;
 
 use crate::context::RequestContext;
 use crate::host_layout::{HostLayout, SessionDirectories};
@@ -67,6 +68,11 @@ pub(crate) fn lay_out(
         add_macos_variables(&home, temporary, &mut spec.variables);
         for name in machine.agents.all().flat_map(|agent| agent.temporary_directory_variables()) {
             spec.variables.entry((*name).into()).or_insert(temporary.into());
+        }
+    }
+    for file in &mut spec.secret_files {
+        if reduction.unguarded.contains(&file.path) {
+            file.shown = Shown::Whole;
         }
     }
     let unguarded: Vec<String> =

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use pinfold_agent::{Agent, FirstRun, Provisioning};
 use pinfold_changes::Git;
@@ -12,8 +13,9 @@ use pinfold_policy::registries::Registry;
 use pinfold_policy::{
     CeilingRequest, Entry, FsCache, Limits, Listener, Refusal, Streams, Variables,
 };
-use pinfold_workspace::GitMasks;
 use pinfold_workspace::autorun::{Layer, Scope};
+use pinfold_workspace::secret_files::SecretFile;
+use pinfold_workspace::{GitMasks, Survey};
 
 use crate::context::RequestContext;
 use crate::host_command::HostCommand;
@@ -33,6 +35,9 @@ pub struct SessionSpec {
     /// What it sees, by the paths that it sees it at.
     pub view: Vec<Entry>,
     pub isolation: Isolation,
+    /// What the directories that it works in held when it was planned.
+    pub survey: Arc<Survey>,
+    pub secret_files: Vec<SecretFile>,
     pub network: NetworkSpec,
     pub agent: Option<AgentSpec>,
     pub manifest: Option<ActiveManifest>,
@@ -54,7 +59,7 @@ pub struct SessionSpec {
 
 /// How the session is kept from the host's files.
 pub enum Isolation {
-    /// It has namespaces, and works in the workspace itself, with private copies of these auto-run files.
+    /// It has namespaces, and works in the workspace itself, with private copies of these files.
     Direct {
         layers: Vec<Layer>,
     },

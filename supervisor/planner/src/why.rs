@@ -9,6 +9,7 @@ use pinfold_policy::{
     Access, CeilingRequest, Content, Entry, FsCache, Origin, Refusal, Role, printable,
 };
 use pinfold_protocol::{Failure, Options, Verdict};
+use pinfold_workspace::secret_files::MASKED;
 
 use crate::context::RequestContext;
 use crate::network::ALLOWED_LATER;
@@ -79,6 +80,12 @@ fn as_isolated(
             ..verdict
         };
     }
+    if let Isolation::Direct { layers } = &spec.isolation
+        && spec.secret_files.iter().any(|file| file.is_editable && file.path == real)
+        && layers.iter().any(|layer| layer.covers(real))
+    {
+        verdict.access = Some("write".into());
+    }
     if verdict.access.as_deref() != Some("write") {
         return verdict;
     }
@@ -134,6 +141,9 @@ fn about_path(
                 ),
                 Content::Host(bind) if bind.access == Access::Write => (Some("write"), by, None),
                 Content::Host(_) => (Some("read"), by, Some(grant("--write"))),
+                Content::Text(_) if *origin == Some(MASKED) => {
+                    (Some("read"), by, Some(grant("--read")))
+                }
                 Content::Text(_) | Content::EditableText(_) => {
                     (Some("read"), format!("{by}; the session reads a copy"), None)
                 }

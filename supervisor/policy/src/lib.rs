@@ -26,7 +26,7 @@ mod streams;
 mod suggestions;
 mod toolchains;
 mod view;
-mod wildcard;
+pub mod wildcard;
 
 pub use caller::{Account, Caller, Variables};
 pub use ceiling::{AgentRequest, Ceiling, CeilingRequest, POLICY};

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 
 /// The first `*` in `pattern` stands for any bytes, or for none. All else must be the same.
-pub(crate) fn matches(pattern: impl AsRef<OsStr>, name: impl AsRef<OsStr>) -> bool {
+pub fn matches(pattern: impl AsRef<OsStr>, name: impl AsRef<OsStr>) -> bool {
     let pattern = pattern.as_ref();
     let name = name.as_ref();
     let Some((before, after)) = pattern.to_str().and_then(|pattern| pattern.split_once('*')) else {

@@ -51,6 +51,8 @@ pub struct Remembered {
     pub pending_notices: Vec<String>,
     /// Whether changes were held with no client there to hear of them.
     pub has_unreported_holds: bool,
+    /// The files of secrets that the user knows to be masked, relative to the workspace.
+    pub told_masks: BTreeSet<OsText>,
     /// The ids of the conversations that a manifest's session left untainted, the oldest first.
     pub clean_conversations: Vec<String>,
 }

@@ -3,6 +3,7 @@
 mod account;
 mod directory;
 mod job;
+mod lease;
 pub mod limits;
 #[cfg(target_os = "linux")]
 pub mod linux;
@@ -22,6 +23,7 @@ mod waiting;
 pub use account::{groups_of, is_in_group, own_groups};
 pub use directory::{Directory, open_real, open_real_file, read_limited, read_real};
 pub use job::Job;
+pub use lease::is_open_for_writing;
 pub use lock::lock;
 #[cfg(feature = "tokio")]
 pub use pollable::Pollable;

@@ -16,6 +16,7 @@ mod job;
 mod launch;
 mod lookup;
 mod methods;
+mod progress;
 mod registry;
 mod replacement;
 mod reservations;

@@ -1,13 +1,15 @@
-//! Finding the workspace, without running git and without walking the tree.
+//! Finding the workspace, without running git, and putting it into a view.
 
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::{Caller, FsCache, Kind, Origin, ProtectedPaths, Refusal, Resolved, View};
 
-use crate::dotenv;
+use crate::autorun::Listed;
 use crate::git::layout::{self, Layout};
 use crate::git::masks::GitMasks;
 use crate::git::personal::{self, PatternFiles};
+use crate::secret_files::{self, SecretFile};
+use crate::survey::{Extent, Survey};
 
 const OTHER_DIRECTORY: &str = "run from a project directory, or name one with --workspace";
 
@@ -21,8 +23,6 @@ pub struct Workspace {
 
 /// What comes of [`Workspace::furnish`].
 pub struct Furnished {
-    /// These notices are untrue of a session that can hide nothing.
-    pub about_hidden_files: Vec<String>,
     pub notices: Vec<String>,
     /// [`Workspace::keep_masks_out_of_git`] needs these.
     pub patterns: PatternFiles,
@@ -107,22 +107,35 @@ impl Workspace {
         }
     }
 
-    /// Hides the untracked `.env` files at the top, and supplies the caller's git configuration.
-    /// Call it once all grants are in the view.
+    /// Looks at all that the session works in, and masks the files of secrets there. Call it once all grants
+    /// are in the view.
+    pub fn survey(
+        view: &mut View<'_>,
+        listed: &Listed,
+        can_mount: bool,
+    ) -> Result<(Survey, Vec<SecretFile>), Refusal> {
+        let hidden = view.masks().into_iter().filter(|mask| mask.is_directory);
+        let mut extent = Extent { tops: view.writable().into(), skipped: Vec::new() };
+        for mask in hidden {
+            extent.skipped.push(mask.path);
+            extent.tops.extend(mask.granted);
+        }
+        let survey = Survey::take(&extent, listed).map_err(|error| {
+            Refusal::new(
+                format!("cannot look through the workspace: {error}"),
+                "mend that, or list the directory under `files.hide` in a profile",
+            )
+        })?;
+        let secret_files = secret_files::mask(&survey, can_mount, view)?;
+        Ok((survey, secret_files))
+    }
+
+    /// Supplies the caller's git configuration. Call it once all grants are in the view.
     pub fn furnish(&self, view: &mut View<'_>, ssh_signing: bool) -> Furnished {
         let (caller, git) = (view.caller, self.git.as_ref().ok().and_then(Option::as_ref));
-        let hidden = dotenv::hide(self.root(), git.map(|layout| layout.own.real.as_path()), view);
         let patterns =
             personal::supply(view, ssh_signing, git.is_some_and(Layout::has_linked_trees));
 
-        let mut about_hidden_files = Vec::new();
-        for name in &hidden {
-            let whole = self.root().join(name);
-            let path =
-                caller.show(if self.start() == self.root() { Path::new(name) } else { &whole });
-            about_hidden_files
-                .push(format!("{path} is hidden, as it may hold secrets; --read {path} shows it"));
-        }
         let mut notices = Vec::new();
         if let Some(git) = self.git.as_ref().err().filter(|git| !view.is_writable(git)) {
             let git = caller.show(git);
@@ -140,7 +153,7 @@ impl Workspace {
                 ));
             }
         }
-        Furnished { about_hidden_files, notices, patterns }
+        Furnished { notices, patterns }
     }
 
     /// Keeps the session's git from staging a stand-in. Call it once the view is otherwise complete.

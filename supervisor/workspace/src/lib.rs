@@ -1,15 +1,21 @@
-//! The workspace: finding it, checking it, and telling which files in it run later, outside.
+//! The workspace: finding it, checking it, masking its secrets, and telling which files in it run later,
+//! outside.
 
 pub mod autorun;
-mod dotenv;
 mod files;
 mod find;
 pub mod git;
 mod memo;
+mod names;
+pub mod secret_files;
+mod shell;
+pub mod survey;
 
 pub use files::{HostFiles, account};
 pub use find::{Furnished, Workspace};
-#[cfg(any(test, fuzzing))]
-pub use git::fuzz::GIT;
 pub use git::masks::{GitMasks, IndexWatch};
 pub use git::personal::PatternFiles;
+pub use names::is_package_directory;
+pub use survey::Survey;
+#[cfg(any(test, fuzzing))]
+pub use {git::fuzz::GIT, secret_files::fuzz::SECRETS};

@@ -34,14 +34,13 @@ impl<T: Clone> Memo<T> {
         let stat = rustix::fs::fstat(file)?;
         #[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
         let key = (stat.st_dev as u64, stat.st_ino as u64);
-        let changed = Duration::new(stat.st_ctime.max(0) as u64, stat.st_ctime_nsec as u32);
+        let changed = change_time(&stat);
         if let Some((then, value)) = lock(&self.0).get_or_insert_default().get(&key)
             && *then == changed
         {
             return Ok(value.clone());
         }
-        let tick = if changed.subsec_nanos() == 0 { COARSE_TICK } else { TICK };
-        let settled = UNIX_EPOCH.elapsed().is_ok_and(|now| now > changed + tick);
+        let settled = is_settled(changed);
         let value = read()?;
         if settled {
             let mut known = lock(&self.0);
@@ -53,4 +52,15 @@ impl<T: Clone> Memo<T> {
         }
         Ok(value)
     }
+}
+
+/// When a file, or one of its names, last changed, since 1970.
+pub(crate) fn change_time(stat: &rustix::fs::Stat) -> Duration {
+    Duration::new(stat.st_ctime.max(0) as u64, stat.st_ctime_nsec as u32)
+}
+
+/// Whether any further change would have a later time.
+pub(crate) fn is_settled(changed: Duration) -> bool {
+    let tick = if changed.subsec_nanos() == 0 { COARSE_TICK } else { TICK };
+    UNIX_EPOCH.elapsed().is_ok_and(|now| now > changed + tick)
 }

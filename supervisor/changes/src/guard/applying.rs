@@ -7,8 +7,10 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use pinfold_workspace::Survey;
 use pinfold_workspace::autorun::{Route, Verdict};
 
 use super::author::Attribution;
@@ -31,6 +33,7 @@ pub(crate) struct Applying {
     state: State,
     id: String,
     began: Time,
+    survey: Arc<Survey>,
     routes: PathMap<Route>,
     to_hold: Vec<Held>,
     /// The guarded files that pass, or that the user has named.
@@ -49,6 +52,7 @@ impl Applying {
             state,
             id,
             began,
+            survey: beginning.survey.clone(),
             routes,
             to_hold: Vec::new(),
             allowed: Vec::new(),
@@ -72,7 +76,8 @@ impl Applying {
         for mut change in changes {
             let [before, after] = [&change.before, &change.after]
                 .map(|it| it.clone().filter(|it| !it.is_directory()));
-            let Some(route) = route_of(&self.routes, &change.path).filter(|_| before != after)
+            let Some(route) = route_of(&self.routes, &self.state.run.scopes, &change.path)
+                .filter(|_| before != after)
             else {
                 to_write.push(change);
                 continue;
@@ -138,10 +143,12 @@ impl Applying {
             }
         }
         let nothing = HashSet::new();
+        let found = self.state.find_sites(Some(&self.survey));
         let scopes = self.state.run.scopes.clone();
         let attribution = Attribution { witness: None, since: 0, ended_by: None };
         let mut check =
             Check::new(&mut self.state, Occasion::End { since: self.began }, attribution);
+        check.note_fault(found);
         check.applied = Some(written.unwrap_or(&nothing));
         for scope in &scopes {
             check.walk(scope);

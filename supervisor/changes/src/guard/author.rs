@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use pinfold_workspace::autorun::LayerKind;
+use pinfold_workspace::autorun::{LayerKind, Listed};
 use serde::{Deserialize, Serialize};
 
 use super::run::Seal;
@@ -14,6 +14,9 @@ use crate::node::{Time, nanoseconds};
 /// What is put in a new directory this soon after the directory was noticed is taken to be its maker's.
 /// The kernel says nothing of a directory until it is watched.
 const TO_WATCH_A_NEW_DIRECTORY: Duration = Duration::from_secs(1);
+
+/// One write may take this long from its first effect to its last.
+const TO_HEAR_OF_A_CHANGE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -32,6 +35,8 @@ pub trait Witness: Send + Sync {
     fn names_authors(&self) -> bool;
     /// Starts to listen to a directory, if it can.
     fn watch(&self, directory: &Path);
+    /// Starts to listen for the listed files in every directory beneath `tops`, if it names authors.
+    fn watch_trees(&self, tops: &[PathBuf], listed: &Listed);
     /// How many events it has had.
     fn position(&self) -> u64;
     /// What happened to `path` after a position, or in all the time that it remembers. `None` if it did
@@ -47,7 +52,9 @@ pub struct Activity {
     pub changed_by: Writers,
     /// Who made it, moved it or removed it.
     pub placed_by: Writers,
-    /// When it was last heard to be made, moved or removed, in nanoseconds since 1970.
+    /// When it was last heard to change, in nanoseconds since 1970.
+    pub changed_at: i64,
+    /// When it was last heard to be made, moved or removed.
     pub placed_at: i64,
     /// Whether it was renamed over or removed exactly once, and nothing happened to it after that.
     pub is_replaced_once: bool,
@@ -112,6 +119,15 @@ impl Attribution<'_> {
     fn named_by(&self, witness: &dyn Witness, evidence: &Evidence<'_>) -> Option<Author> {
         let since = (!evidence.is_first_sight).then_some(self.since);
         let own = witness.activity(evidence.path, since);
+        // A write through another name is not heard, and so would count for whoever came before it.
+        let is_older =
+            |it: &Activity| it.changed_at < evidence.changed_at - nanoseconds(TO_HEAR_OF_A_CHANGE);
+        if evidence.is_first_sight
+            && !evidence.is_removal
+            && own.is_some_and(|it| it.changed_by.user && is_older(&it))
+        {
+            return None;
+        }
         own.and_then(|activity| activity.changed_by.author()).or_else(|| {
             // It may have come or gone with a directory above it.
             let mut above = evidence.path.ancestors().skip(1);

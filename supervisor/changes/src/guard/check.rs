@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use pinfold_workspace::autorun::{self, Content, Inspector, Route, Rule, Scope};
+use pinfold_workspace::autorun::{self, Content, Destinations, Inspector, Route, Rule, Scope};
 
 use super::author::Attribution;
 use super::hold::Hold;
@@ -38,7 +38,7 @@ pub(super) struct Check<'a> {
     pub(super) judge: Judge,
     /// Whether paths that no check has guarded yet are taken as they are, for a session that is starting.
     pub(super) accepts_new_paths: bool,
-    /// Whether the user has changed a link or git's settings, which may lead to further files.
+    /// Whether the user has changed a guarded file, which may lead to further files.
     pub(super) user_changed_a_route: bool,
     /// Whether it has paused for an event that may have been late. It does so once.
     pub(super) has_waited: bool,
@@ -62,7 +62,7 @@ pub(super) struct Outcome {
     pub(super) watched: BTreeSet<PathBuf>,
     /// Whether another is needed soon, even if nothing changes.
     pub(super) is_unfinished: bool,
-    /// Whether a link or a setting of git's has passed from a layer. It may lead to further files.
+    /// Whether something has passed from a layer. It may lead to further files.
     pub(super) has_passed_a_route: bool,
     /// The files whose earlier content could not come back, because the disk is full.
     pub(super) awaiting_room: Vec<PathBuf>,
@@ -230,9 +230,25 @@ impl Inspector for Check<'_> {
     }
 
     fn recorded_names(&self, directory: &Path) -> BTreeSet<OsString> {
-        let recorded = self.state.record.files.beneath(directory);
-        let within = recorded.filter_map(|(path, _)| path.strip_prefix(directory).ok());
-        within.filter_map(|path| path.iter().next()).map(OsString::from).collect()
+        self.state.record.files.names_in(directory)
+    }
+
+    fn recorded_files(&self, path: &Path, is_wanted: fn(&Path) -> bool) -> Vec<PathBuf> {
+        let recorded = self.state.record.files.within(path);
+        let files = recorded.filter(|(path, known)| !known.node.is_directory() && is_wanted(path));
+        files.map(|(path, _)| path.into()).collect()
+    }
+
+    fn sites(&self) -> Vec<PathBuf> {
+        self.state.run.sites.iter().map(|(site, ())| site.into()).collect()
+    }
+
+    fn note_destinations(&mut self, path: &Path, now: &Destinations) {
+        let all = &mut self.state.record.destinations;
+        match all.get_mut(path) {
+            Some(known) => known.update(now),
+            None => all.set(path, Some(now.clone()).filter(|now| *now != Destinations::default())),
+        }
     }
 
     fn recorded_trees(&self) -> Vec<PathBuf> {

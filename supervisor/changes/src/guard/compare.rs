@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use pinfold_workspace::autorun::{OnConflict, Route, Rule, Verdict, WorkTree};
+use pinfold_workspace::autorun::{OnConflict, Reach, Route, Rule, Verdict, WorkTree};
 
 use super::author::Evidence;
 use super::check::{Check, Occasion};
@@ -13,7 +13,6 @@ use super::judge::Case;
 use super::record::{Known, file_of};
 use super::run::Pending;
 use super::{Author, version_1};
-use crate::Node;
 use crate::node::{self, Found, TICK, Time, change_time, nanoseconds};
 use crate::tree::Scanned;
 
@@ -90,6 +89,24 @@ impl Check<'_> {
         time < self.state.run.began - nanoseconds(TICK)
     }
 
+    /// A file keeps its times when a directory above it is renamed. That matters where its name alone makes it
+    /// run, since it would have been found at the start had it been there.
+    fn may_have_been_moved(&self, path: &Path, route: &Route) -> bool {
+        let git = route.tree.as_ref().and_then(|tree| tree.git.as_ref());
+        if !matches!(route.reach, Reach::Found(_)) && !git.is_some_and(|git| path.starts_with(git))
+        {
+            return false;
+        }
+        let can_be_renamed = |directory: &&Path| {
+            let scopes = &self.state.run.scopes;
+            directory.parent().is_some_and(|outer| scopes.iter().any(|it| it.exposes(outer)))
+        };
+        path.ancestors().skip(1).take_while(can_be_renamed).any(|directory| {
+            let found = Found::at(directory).ok().flatten();
+            found.is_none_or(|found| !self.is_older_than_the_run(change_time(&found.stat)))
+        })
+    }
+
     /// Accepts what the user did. Returns the change, if some of it is not theirs.
     fn attribute(
         &mut self,
@@ -145,13 +162,18 @@ impl Check<'_> {
         let recorded = self.state.record.files.get(path);
         let is_first_sight = if run.is_from_version_1 {
             let was_read_only = !run.scopes.iter().any(|scope| scope.exposes(path));
-            recorded.is_none() && (was_read_only || version_1::was_left_out(path))
+            let was_left_out = route.reach == Reach::Named || version_1::was_left_out(path);
+            recorded.is_none() && (was_read_only || was_left_out)
         } else {
             self.is_newly_guarded(path)
         };
         let is_old = self.is_older_than_the_run(changed_at);
         // An earlier session may have planted it where no route led yet.
-        let predates_sessions = || is_old && !self.state.was_during_a_run(changed_at);
+        let predates_sessions = || {
+            is_old
+                && !self.state.was_during_a_run(changed_at)
+                && !self.may_have_been_moved(path, route)
+        };
         if is_first_sight
             && (self.accepts_new_paths
                 || run.is_from_version_1
@@ -176,7 +198,9 @@ impl Check<'_> {
         // A file that the user's new setting or link names is their choice.
         let is_in_a_workspace =
             |tree: &WorkTree| run.scopes.iter().any(|scope| scope.workspace() == tree.top);
-        let is_newly_named = recorded.is_none() && (is_first_sight || is_old);
+        let is_newly_named = recorded.is_none()
+            && (is_first_sight || is_old)
+            && !matches!(route.reach, Reach::Found(_));
         if self.user_changed_a_route
             && is_newly_named
             && route.tree.as_ref().is_none_or(is_in_a_workspace)
@@ -195,8 +219,7 @@ impl Check<'_> {
     fn accept_users(&mut self, path: &Path, now: Option<Known>, route: &Route) {
         let node = file_of(now.as_ref());
         if !self.accepts_new_paths {
-            self.user_changed_a_route |=
-                route.rule == Rule::GitConfig || matches!(node, Some(Node::Link(_)));
+            self.user_changed_a_route |= node.is_some();
             if let Some(blob) =
                 node.and_then(|node| node.blob()).filter(|_| route.rule != Rule::GitConfig)
             {

@@ -116,8 +116,12 @@ fn play(input: &[u8], top: &Path) -> io::Result<()> {
     let config = fs::read(work.join(".git/config"))?;
     for (before, after) in [(CONFIG.as_bytes(), config), (b"", included)] {
         let [before, after] = [before.into(), after].map(Content::File);
-        let verdict =
-            Rule::GitConfig.judge(&work.join(".git/config"), &before, &after, &scope_of(&work));
+        let verdict = Rule::GitConfig.judge(
+            &work.join(".git/config"),
+            [&before, &after],
+            &scope_of(&work),
+            None,
+        );
         assert_eq!(verdict, Verdict::Passes, "{after:?}");
     }
     assert!(!work.join(".git/hooks/post-merge").is_file());
@@ -132,7 +136,9 @@ fn begin(top: &Path) -> io::Result<Guard> {
         id: "session",
         scope: scope_of(&work),
         directories: vec![work],
+        survey: Default::default(),
         layers: Vec::new(),
+        masked: Vec::new(),
         layer_to_make: None,
         git: None,
         witness: None,
@@ -192,7 +198,7 @@ fn check_settings(input: &[u8]) {
     let rule = if name == "config" { Rule::GitConfig } else { Rule::Listed(name.into()) };
     let (path, scope) = (Path::new("/nowhere/.git/config"), scope_of(Path::new("/nowhere")));
     let judge = |after: &[u8]| {
-        rule.judge(path, &Content::File(base.into()), &Content::File(after.into()), &scope)
+        rule.judge(path, [&Content::File(base.into()), &Content::File(after.into())], &scope, None)
     };
     if let Verdict::Partly(passing) = judge(theirs) {
         assert_eq!(judge(&passing), Verdict::Passes, "the part that passes must pass by itself");

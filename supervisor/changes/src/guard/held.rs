@@ -31,6 +31,8 @@ pub struct HeldChange {
     pub is_in_effect: bool,
     /// Whether a running session has changed it since a person was last shown it.
     pub changed_since_shown: bool,
+    /// Whether keeping it would drop or replace a secret that the session could not see.
+    pub spoils_secrets: bool,
     pub(crate) before: Option<Node>,
     pub(crate) after: Option<Node>,
     pub(crate) format: Format,
@@ -263,6 +265,7 @@ impl State {
                     newer,
                     is_in_effect: newer == 0 && self.is_in_effect(held),
                     changed_since_shown: held.changed_since_shown && !self.run.sessions.is_empty(),
+                    spoils_secrets: held.spoils_secrets,
                     before: held.before.clone(),
                     after: held.after.clone(),
                     format: held.format,
@@ -286,9 +289,7 @@ impl State {
             // The next session gets a layer for a directory that is new at the top.
             None => self.record.locations.iter().any(|location| {
                 let within = held.path.strip_prefix(&location.path).unwrap_or(Path::new(""));
-                within.iter().count() > 1
-                    && within.as_os_str().as_encoded_bytes().starts_with(b".")
-                    && !within.starts_with(".git")
+                autorun::would_get_a_layer(within)
             }),
         }
     }

@@ -165,6 +165,7 @@ pub(super) fn new_held(
         stage: Stage::Untold,
         is_superseded: false,
         changed_since_shown: false,
+        spoils_secrets: false,
     }
 }
 

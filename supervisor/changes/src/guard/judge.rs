@@ -3,7 +3,7 @@
 //! It does if its rule finds it harmless, or if the content comes from a commit that the user had.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use pinfold_workspace::autorun::{Repository, Route, Rule, Verdict, WorkTree};
 
@@ -17,6 +17,8 @@ use crate::{Git, Node};
 pub(super) struct Judge {
     users_history: Option<Reader>,
     whole_history: Option<Reader>,
+    /// The directories that had auto-run files, and are no longer there.
+    gone_sites: Option<Vec<PathBuf>>,
 }
 
 struct Reader {
@@ -40,12 +42,17 @@ impl Judge {
         else {
             return Verdict::Held;
         };
-        if after.is_some_and(|after| state.record.was_replaced(path, after)) {
+        if after.is_some_and(|after| state.record.was_replaced(path, after))
+            || self.has_moved(state, case)
+        {
             return Verdict::Passes;
         }
         // What cannot be read cannot be shown to be harmless, so each error here holds the change.
         let verdict = match (state.content(before), state.content(after)) {
-            (Ok(before), Ok(after)) => route.rule.judge(path, &before, &after, scope),
+            (Ok(before), Ok(after)) => {
+                let former = state.record.destinations.get(path);
+                route.rule.judge(path, [&before, &after], scope, former)
+            }
             _ => Verdict::Held,
         };
         let Some(tree) = route.tree.as_ref().filter(|_| verdict != Verdict::Passes) else {
@@ -55,17 +62,47 @@ impl Judge {
             return verdict;
         };
         // Claude copies the workspace's local settings into each work tree that it makes.
-        let original = file_of(state.record.files.get(&scope.workspace().join(within)));
+        let original = scope.workspace().join(within);
+        let copy = state.record.layer_over(&original).and_then(|it| it.copies.get(&original));
+        let mut originals = state.record.files.get(&original).into_iter().chain(copy);
+        let blob = after.and_then(Node::blob);
         let is_a_copy = tree.top != scope.workspace()
+            && tree
+                .git
+                .as_ref()
+                .zip(scope.repository.as_ref())
+                .is_some_and(|(git, it)| git.starts_with(&it.common))
             && matches!(route.rule, Rule::Listed(_))
             && before.is_none()
-            && original
-                .is_some_and(|it| it.blob().is_some() && it.blob() == after.and_then(Node::blob));
+            && originals.any(|it| blob.is_some() && it.on_disk().blob() == blob);
         let is_users = is_a_copy
             || scope.repository.as_ref().is_some_and(|repository| {
                 self.is_from_a_commit(state, repository, tree, within, case).unwrap_or(false)
             });
         if is_users { Verdict::Passes } else { verdict }
+    }
+
+    /// Whether it is an accepted file that has only come along with its directory, as when a package is renamed.
+    fn has_moved(&mut self, state: &State, Case { path, before, after, .. }: Case<'_>) -> bool {
+        let sites = &state.run.sites;
+        let gone = self.gone_sites.get_or_insert_with(|| {
+            sites
+                .iter()
+                .map(|(site, ())| site)
+                .filter(|it| !it.exists())
+                .map(PathBuf::from)
+                .collect()
+        });
+        let is_a_workspace = |site: &Path| state.run.scopes.iter().any(|it| it.workspace() == site);
+        let around =
+            path.ancestors().skip(1).filter(|it| sites.contains(it) && !is_a_workspace(it));
+        let mut tails = around.filter_map(|site| path.strip_prefix(site).ok());
+        before.is_none()
+            && after.is_some()
+            && tails.any(|tail| {
+                gone.iter()
+                    .any(|site| file_of(state.record.files.get(&site.join(tail))).as_ref() == after)
+            })
     }
 
     fn is_from_a_commit(

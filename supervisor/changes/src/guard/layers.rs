@@ -15,6 +15,7 @@ use super::Author;
 use super::check::Check;
 use super::hold::new_held;
 use super::look::at_path;
+use super::passing::route_of;
 use super::record::{Held, Known, Stage, file_of};
 use crate::Node;
 use crate::location::after_move;
@@ -25,6 +26,7 @@ pub(super) struct Edit {
     pub(super) path: PathBuf,
     pub(super) was: Option<Known>,
     pub(super) now: Option<Known>,
+    spoils_secrets: bool,
 }
 
 impl Check<'_> {
@@ -101,8 +103,9 @@ impl Check<'_> {
             let path = after_move(entry.path, &top, &private.layer.path);
             let was = private.copies.get(&path);
             let now = state.look(entry, &[was])?.filter(|known| known.node != Node::Special);
+            let (now, spoils_secrets) = state.unmask(&path, was, now)?;
             if now.as_ref() != was {
-                edits.push(Edit { path: path.clone(), was: was.cloned(), now });
+                edits.push(Edit { path: path.clone(), was: was.cloned(), now, spoils_secrets });
             }
             // A write through a mount of the file itself tells its directory nothing.
             if entry.kind().is_dir() || entry.path == top {
@@ -116,7 +119,8 @@ impl Check<'_> {
         for (path, was) in
             private.copies.iter().filter(|(path, _)| !present.contains(path.as_os_str()))
         {
-            edits.push(Edit { path: path.into(), was: Some(was.clone()), now: None });
+            let (now, spoils_secrets) = state.unmask(path, Some(was), None)?;
+            edits.push(Edit { path: path.into(), was: Some(was.clone()), now, spoils_secrets });
         }
         // No session can remove the top from under its mount. If it is gone all the same, as when the
         // user has cleared the state directory, that is no change to the project.
@@ -151,7 +155,7 @@ impl Check<'_> {
         for held in std::mem::take(&mut state.record.held) {
             by_path.entry(held.path.clone()).or_default().push(held);
         }
-        for Edit { path, was, now } in edits.iter() {
+        for Edit { path, was, now, spoils_secrets } in edits.iter() {
             state.record.layers[index].copies.set(path, now.clone());
             let (was, now) = (file_of(was.as_ref()), file_of(now.as_ref()));
             if was == now {
@@ -170,7 +174,7 @@ impl Check<'_> {
             }
             let before = in_effect.as_ref().map_or(was, |held| held.before.clone());
             if before != now {
-                let route = self.routes.nearest(path).map(|(_, route)| route);
+                let route = route_of(&self.routes, &state.run.scopes, path);
                 others.push(Held {
                     number: state.record.next_number(),
                     stage: if is_told { Stage::Told } else { Stage::Unjudged },
@@ -178,7 +182,8 @@ impl Check<'_> {
                         held.changed_since_shown
                             || matches!(held.stage, Stage::Listed | Stage::Told)
                     }),
-                    ..new_held(path, before, now, Author::Session, &self.routes, route)
+                    spoils_secrets: *spoils_secrets,
+                    ..new_held(path, before, now, Author::Session, &self.routes, route.as_ref())
                 });
             }
         }

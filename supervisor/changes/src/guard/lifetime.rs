@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::time::Duration;
 
+use pinfold_workspace::Survey;
 use pinfold_workspace::autorun::Route;
 
 use super::author::Attribution;
@@ -45,6 +46,11 @@ impl State {
         let file = state_file::open_lock(&self.session_file(beginning.id))?;
         file.lock()?;
 
+        // What a running session has planted at one of these must be judged, and not taken for the user's.
+        self.note_sites(&beginning.scope, &beginning.survey);
+        for (path, format) in &beginning.masked {
+            self.run.masked.insert(path, *format);
+        }
         let witness = beginning.witness.as_deref();
         let attribution = self.attribution(witness, None);
         let running = self.run.scopes.clone();
@@ -73,6 +79,7 @@ impl State {
 
         let begun =
             outcome.faults.pop().map_or(Ok(()), Err).and_then(|()| self.check_all_is_kept());
+        let begun = begun.and_then(|()| self.check_all_is_masked(&beginning.masked));
         if let Err(error) = begun.and_then(|()| self.save()) {
             self.run.remove_sessions(&[beginning.id.into()]);
             self.remove_mount_points();
@@ -120,18 +127,19 @@ impl State {
         Attribution { witness, since: since.unwrap_or(0), ended_by }
     }
 
-    /// Checks every running session's files.
+    /// Checks every running session's files. At an end, that is done against the `earlier` survey.
     pub(super) fn check(
         &mut self,
         occasion: Occasion,
         attribution: Attribution<'_>,
+        earlier: Option<&Survey>,
     ) -> (Outcome, PathMap<Route>) {
-        let (mut first, routes) = self.check_once(occasion, attribution);
+        let (mut first, routes) = self.check_once(occasion, attribution, earlier);
         if !first.has_passed_a_route {
             return (first, routes);
         }
         // A new remote, say, may be a repository in the workspace, whose hooks the first walk did not see.
-        let (mut second, routes) = self.check_once(occasion, attribution);
+        let (mut second, routes) = self.check_once(occasion, attribution, earlier);
         second.held.append(&mut first.held);
         second.is_unfinished |= second.has_passed_a_route;
         (second, routes)
@@ -141,9 +149,12 @@ impl State {
         &mut self,
         occasion: Occasion,
         attribution: Attribution<'_>,
+        earlier: Option<&Survey>,
     ) -> (Outcome, PathMap<Route>) {
+        let found = if occasion == Occasion::Periodic { Ok(()) } else { self.find_sites(earlier) };
         let scopes = self.run.scopes.clone();
         let mut check = Check::new(self, occasion, attribution);
+        check.note_fault(found);
         for scope in &scopes {
             check.walk(scope);
         }
@@ -163,7 +174,7 @@ impl State {
             ids.iter().try_for_each(|id| state_file::remove(&self.session_file(id)))?;
             return Ok(Report::default());
         }
-        self.end_sessions(&ids, None, times.into_iter().max())
+        self.end_sessions(&ids, None, times.into_iter().max(), None)
     }
 
     /// `ended_by` is the time by which the sessions were gone, if that was a while ago.
@@ -172,6 +183,7 @@ impl State {
         ids: &[String],
         witness: Option<&dyn Witness>,
         ended_by: Option<Time>,
+        earlier: Option<&Survey>,
     ) -> io::Result<Report> {
         let (ending, others): (Vec<&Session>, Vec<&Session>) =
             self.run.sessions.iter().partition(|session| ids.contains(&session.id));
@@ -180,7 +192,7 @@ impl State {
         let since = if others.is_empty() || self.run.has_lost_a_session { 0 } else { began };
         let attribution = self.attribution(witness, ended_by);
         let mount_points = self.mount_points();
-        let (outcome, routes) = self.check(Occasion::End { since }, attribution);
+        let (outcome, routes) = self.check(Occasion::End { since }, attribution, earlier);
         self.update_seals(&mount_points, None);
         self.conclude(ids, since, outcome, &routes)
     }
@@ -226,6 +238,7 @@ impl State {
 
     fn end_run(&mut self, routes: &PathMap<Route>) {
         self.remove_mount_points();
+        self.record.destinations.retain(|path, _| routes.contains(path));
         let layers = &self.record.layers;
         self.record.files.retain(|path, known| {
             known.awaits_room

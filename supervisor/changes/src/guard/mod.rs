@@ -18,6 +18,7 @@ mod judge;
 mod layers;
 mod lifetime;
 mod look;
+mod masking;
 mod mounts;
 mod passing;
 mod past_runs;
@@ -25,6 +26,7 @@ mod record;
 mod record_file;
 mod refresh;
 mod run;
+mod sites;
 mod state;
 mod tips;
 mod version_1;
@@ -39,6 +41,7 @@ use std::time::SystemTime;
 
 use pinfold_sys::Directory;
 use pinfold_workspace::autorun::{Layer, Scope};
+use pinfold_workspace::{Survey, secret_files};
 
 pub(crate) use self::applying::Applying;
 pub use self::author::{Activity, Author, Witness, Writers};
@@ -56,7 +59,11 @@ pub struct Beginning<'a> {
     /// The workspace and its repository. If one of them is renamed, the guard follows it.
     pub directories: Vec<PathBuf>,
     pub scope: Scope,
+    /// What the tree held just now.
+    pub survey: Arc<Survey>,
     pub layers: Vec<Layer>,
+    /// The files whose copies in the layers have stand-ins for their secrets.
+    pub masked: Vec<(PathBuf, secret_files::Format)>,
     /// If this layer's directory is absent, an empty one is made for as long as sessions run.
     pub layer_to_make: Option<PathBuf>,
     pub git: Option<Git>,
@@ -68,6 +75,8 @@ pub struct Guard {
     repository: PathBuf,
     id: String,
     directories: Vec<Directory>,
+    scope: Scope,
+    survey: Arc<Survey>,
     witness: Option<Arc<dyn Witness>>,
     /// It is locked for as long as the session runs.
     session_file: File,
@@ -111,11 +120,13 @@ impl Guard {
         let mut state = State::open(beginning.repository, &beginning.directories)?;
         let (session_file, _) = state.begin_session(&beginning)?;
         let mounts = state.mounts_of(beginning.id);
-        let Beginning { repository, id, witness, .. } = beginning;
+        let Beginning { repository, id, scope, survey, witness, .. } = beginning;
         let guard = Self {
             repository: repository.into(),
             id: id.into(),
             directories,
+            scope,
+            survey,
             witness,
             session_file,
         };
@@ -133,6 +144,11 @@ impl Guard {
         self.session_file.set_modified(SystemTime::now())
     }
 
+    /// What the session could change when it began.
+    pub fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
     /// Where the workspace is now.
     pub fn workspace(&self) -> Option<PathBuf> {
         self.directories.first()?.path().ok()
@@ -143,10 +159,14 @@ impl Guard {
     pub fn check(&self, remount: &mut dyn FnMut() -> bool) -> io::Result<Checked> {
         let mut state = self.open()?;
         let witness = self.witness.as_deref();
+        // This is left until now so that a short session does not pay for it.
+        if let Some(witness) = witness {
+            witness.watch_trees(&self.scope.extent().tops, self.scope.listed());
+        }
         let attribution = state.attribution(witness, None);
         let mount_points = state.mount_points();
         let are_mounted = remount();
-        let (outcome, _) = state.check(Occasion::Periodic, attribution);
+        let (outcome, _) = state.check(Occasion::Periodic, attribution, None);
         state.update_seals(&mount_points, are_mounted.then_some(&self.id));
         let held = state.describe(|held| outcome.held.contains(&held.number));
         state.save()?;
@@ -161,7 +181,8 @@ impl Guard {
         let ended = std::os::unix::fs::FileExt::write_all_at(&self.session_file, b"\n", 0);
         ended.or_else(|_| self.note_running())?;
         let report = self.open().and_then(|mut state| {
-            state.end_sessions(std::slice::from_ref(&self.id), self.witness.as_deref(), None)
+            let ids = std::slice::from_ref(&self.id);
+            state.end_sessions(ids, self.witness.as_deref(), None, Some(&self.survey))
         });
         self.session_file.unlock()?;
         report

@@ -8,6 +8,7 @@ use pinfold_policy::{Access, Bind, Content, Entry, Files, Origin, Role, SUPPLIED
 use pinfold_sys::Directory;
 use pinfold_workspace::HostFiles;
 use pinfold_workspace::autorun::{Layer, LayerKind};
+use pinfold_workspace::secret_files::MASKED;
 
 use super::record::PrivateLayer;
 use super::run::Seal;
@@ -35,7 +36,11 @@ impl State {
         let is_outdated = |layer: &Layer| {
             let is_here = beginning.layers.iter().any(|wanted| wanted.path == layer.path);
             let is_gone = !layer.path.parent().is_some_and(Path::exists);
-            (is_here && !beginning.layers.contains(layer)) || is_gone
+            // A layer may have to cover the whole directory of such a file next time.
+            let is_unwanted = !is_here && layer.kind != LayerKind::Directory;
+            (is_here && !beginning.layers.contains(layer))
+                || is_gone
+                || (is_unwanted && beginning.scope.exposes(&layer.path))
         };
         let layers = std::mem::take(&mut self.record.layers);
         for mut private in layers {
@@ -177,25 +182,35 @@ impl State {
     }
 }
 
-/// Covers the host's files in `view` with the layers' copies.
-pub fn add_mounts(mounts: &[Mount], view: &mut Vec<Entry>) -> io::Result<()> {
-    for Mount { layer, source } in mounts {
+/// Covers the host's files in `view` with the layers' copies. Of the masked files, the session may change
+/// those that are `editable`.
+pub fn add_mounts(mounts: &[Mount], editable: &[&Path], view: &mut Vec<Entry>) -> io::Result<()> {
+    for (number, Mount { layer, source }) in mounts.iter().enumerate() {
         let shared =
             layer.shared_directory().filter(|it| it.symlink_metadata().is_ok_and(|it| it.is_dir()));
+        // The copies have stand-ins already, and unlike a mask they can be changed.
+        let is_a_mask = |entry: &Entry| {
+            entry.origin == Some(MASKED)
+                && matches!(entry.content, Content::Text(_))
+                && layer.covers(&entry.at)
+                && editable.contains(&entry.at.as_path())
+        };
+        let origin = Some(if view.iter().any(is_a_mask) { MASKED } else { PRIVATE });
+        view.retain(|entry| !is_a_mask(entry));
         // A grant of one of these files would go round the layer.
         view.retain(|entry| {
             !layer.covers(&entry.at) || entry.bind().is_none_or(|it| it.access == Access::Read)
         });
         if layer.kind == LayerKind::GitConfig {
             let (directory, name) = split(source)?;
-            let inside = Path::new(SUPPLIED).join("repository");
+            let inside = Path::new(SUPPLIED).join(format!("repository-{number}"));
             let link = Content::Link(inside.join(name).as_path().into());
-            view.push(Entry { at: layer.path.clone(), content: link, origin: Some(PRIVATE) });
+            view.push(Entry { at: layer.path.clone(), content: link, origin });
             view.push(writable(&inside, directory, Role::Layer, Vec::new())?);
             continue;
         }
         let pins = take_pins(&layer.path, view);
-        view.push(writable(&layer.path, source, Role::Layer, pins)?);
+        view.push(Entry { origin, ..writable(&layer.path, source, Role::Layer, pins)? });
         if let Some(shared) = shared.filter(|shared| view.iter().all(|entry| entry.at != *shared)) {
             let pins = take_pins(&shared, view);
             view.push(writable(&shared, &shared, Role::Personal, pins)?);

@@ -5,7 +5,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use pinfold_workspace::autorun::{Format, Layer, LayerKind, OnConflict, Route, Rule, Verdict};
+use pinfold_workspace::autorun::{
+    Format, Layer, LayerKind, OnConflict, Route, Rule, Scope, Verdict,
+};
 
 use super::check::{Check, Occasion};
 use super::judge::Case;
@@ -53,8 +55,7 @@ impl Check<'_> {
         for Passing { change, .. } in passing.iter().filter(|_| !is_config) {
             self.state.record.note_replaced(&change.path, change.before.clone());
         }
-        let is_link = |passes: &Passing| matches!(passes.change.after, Some(Node::Link(_)));
-        self.outcome.has_passed_a_route |= is_config || passing.iter().any(is_link);
+        self.outcome.has_passed_a_route |= !passing.is_empty();
         let passed: HashSet<u64> =
             passing.iter().filter(|it| it.rest_from.is_none()).map(|it| it.number).collect();
         self.state.record.held.retain(|held| !passed.contains(&held.number));
@@ -77,7 +78,7 @@ impl Check<'_> {
         let mut due = Vec::new();
         let mut removals = Vec::new();
         for (index, held) in self.state.record.held.iter().enumerate() {
-            if held.is_superseded || !held.path.starts_with(&layer.path) {
+            if held.is_superseded || !layer.covers(&held.path) {
                 continue;
             }
             let is_blank =
@@ -110,8 +111,11 @@ impl Check<'_> {
 
     /// `None` if nothing of it passes.
     fn judge_held(&mut self, held: &Held) -> io::Result<Option<Passing>> {
+        if held.spoils_secrets {
+            return Ok(None);
+        }
         let (before, after) = (held.before.as_ref(), held.after.as_ref());
-        let (passing, is_whole) = match route_of(&self.routes, &held.path) {
+        let (passing, is_whole) = match route_of(&self.routes, &self.state.run.scopes, &held.path) {
             None => (held.after.clone(), true),
             Some(route) => {
                 let case = Case { path: &held.path, before, after, route: &route };
@@ -130,7 +134,7 @@ impl Check<'_> {
         // A merge gives content that nobody has judged yet.
         if merged != passing
             && merged != host
-            && let Some(route) = route_of(&self.routes, &held.path)
+            && let Some(route) = route_of(&self.routes, &self.state.run.scopes, &held.path)
         {
             let case = Case {
                 path: &held.path,
@@ -157,14 +161,14 @@ impl Check<'_> {
         let is_directory =
             |known: &Option<Known>| known.as_ref().is_some_and(|it| it.node.is_directory());
         let mut made = Vec::new();
-        for Edit { path, was, now } in
+        for Edit { path, was, now, .. } in
             edits.iter().filter(|it| is_directory(&it.was) != is_directory(&it.now))
         {
             let private = &mut self.state.record.layers[index];
             private.new_directories.set(path, is_directory(now).then_some(()));
             private.removed_directories.set(path, is_directory(was).then_some(()));
             if is_directory(now)
-                && route_of(&self.routes, path).is_none()
+                && route_of(&self.routes, &self.state.run.scopes, path).is_none()
                 && Found::at(path)?.is_none()
             {
                 made.push(Change::new(path.clone(), None, Some(DIRECTORY)));
@@ -192,9 +196,9 @@ impl Check<'_> {
 
 /// `None` if the path is not guarded. A file or a link in the place of a directory above a guarded path
 /// is guarded too.
-pub(super) fn route_of(routes: &PathMap<Route>, path: &Path) -> Option<Route> {
+pub(super) fn route_of(routes: &PathMap<Route>, scopes: &[Scope], path: &Path) -> Option<Route> {
     let own = routes.nearest(path).map(|(_, route)| route.clone());
-    own.or_else(|| {
+    own.or_else(|| scopes.iter().find_map(|scope| scope.route_to(path))).or_else(|| {
         let (_, beneath) = routes.beneath(path).next()?;
         Some(Route { rule: Rule::Exact, ..beneath.clone() })
     })

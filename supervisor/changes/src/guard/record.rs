@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::os_text::{self, OsText};
-use pinfold_workspace::autorun::{Format, Layer};
+use pinfold_workspace::autorun::{Destinations, Format, Layer};
+use pinfold_workspace::secret_files;
 use serde::{Deserialize, Serialize};
 
 use super::Author;
@@ -34,6 +35,9 @@ pub(super) struct Record {
     /// back, as `git stash pop` does.
     #[serde(default)]
     pub(super) replaced: Vec<(OsText, Node)>,
+    /// For each file of git's configuration, where its repository's remotes lead or have led.
+    #[serde(default)]
+    pub(super) destinations: PathMap<Destinations>,
     /// When the store was last swept, and how many bytes it has gained since.
     pub(super) swept: (Time, u64),
 }
@@ -50,11 +54,28 @@ pub(super) struct Known {
     /// Whether a change to it was taken away, and the disk had no room to bring this back.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) awaits_room: bool,
+    /// It is set for a layer's copy that has stand-ins. `node` is then what that stands for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) masked: Option<Masked>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Masked {
+    pub(super) format: secret_files::Format,
+    pub(super) shown: Blob,
 }
 
 impl Known {
     pub(super) fn unread(node: Node) -> Self {
-        Self { node, stamp: None, has_other_names: false, awaits_room: false }
+        Self { node, stamp: None, has_other_names: false, awaits_room: false, masked: None }
+    }
+
+    /// What is really at its path.
+    pub(super) fn on_disk(&self) -> Node {
+        match (&self.node, self.masked) {
+            (&Node::File { mode, .. }, Some(masked)) => Node::File { mode, blob: masked.shown },
+            (node, _) => node.clone(),
+        }
     }
 }
 
@@ -100,6 +121,9 @@ pub(super) struct Held {
     /// Whether a person has been shown an earlier version of it, and not this one.
     #[serde(default)]
     pub(super) changed_since_shown: bool,
+    /// Whether it drops or replaces a secret that the session could not see, or has a stand-in in it.
+    #[serde(default)]
+    pub(super) spoils_secrets: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -138,6 +162,7 @@ impl Record {
 
     pub(super) fn relocate(&mut self, moved: &dyn Fn(&Path) -> PathBuf) {
         self.files.relocate(moved);
+        self.destinations.relocate(moved);
         for private in &mut self.layers {
             private.layer.path = moved(&private.layer.path);
             private.copies.relocate(moved);
@@ -160,10 +185,17 @@ impl Record {
 
     /// The contents that the store must keep for it.
     pub(super) fn blobs(&self) -> HashSet<Blob> {
-        let copies = self.layers.iter().flat_map(|private| private.copies.values());
-        let known = self.files.values().chain(copies).map(|known| &known.node);
+        let copies = || self.layers.iter().flat_map(|private| private.copies.values());
+        let shown = copies().filter_map(|copy| Some(copy.masked?.shown));
+        let known = self.files.values().chain(copies()).map(|known| &known.node);
         let held = self.held.iter().flat_map(|held| held.before.iter().chain(&held.after));
         let replaced = self.replaced.iter().map(|(_, node)| node);
-        known.chain(held).chain(replaced).filter_map(Node::blob).chain(self.tips.blobs()).collect()
+        known
+            .chain(held)
+            .chain(replaced)
+            .filter_map(Node::blob)
+            .chain(shown)
+            .chain(self.tips.blobs())
+            .collect()
     }
 }

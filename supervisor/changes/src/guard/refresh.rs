@@ -23,7 +23,7 @@ impl State {
         let (wanted, rebased) = self.wanted_in_layer(index)?;
         let private = &self.record.layers[index];
         let is_one_file = private.layer.kind != LayerKind::Directory;
-        let mut changes: BTreeMap<PathBuf, Change> = BTreeMap::new();
+        let mut changes: BTreeMap<PathBuf, (Change, Option<Known>)> = BTreeMap::new();
         let mut unwanted_directories = Vec::new();
         let unwanted = private.copies.iter().filter(|(path, _)| !wanted.contains(path));
         let differing = wanted
@@ -32,7 +32,9 @@ impl State {
             .chain(unwanted.map(|(path, _)| (path, None)));
         for (path, node) in differing {
             let copy = private.copies.get(path);
-            if copy.map(|known| &known.node) == node {
+            if copy.map(|known| &known.node) == node
+                && copy.is_none_or(|copy| self.is_masked_as_needed(path, copy))
+            {
                 continue;
             }
             if node.is_none() && file_of(copy).is_none() {
@@ -43,13 +45,15 @@ impl State {
             if is_one_file && node.and_then(Node::blob).is_none() {
                 continue;
             }
-            let mut change =
-                Change::new(self.private_path(private, path), file_of(copy), node.cloned());
+            let wanted = node.map(|node| self.copy_for(path, node.clone())).transpose()?;
+            let before = copy.map(Known::on_disk).filter(|node| !node.is_directory());
+            let after = wanted.as_ref().map(Known::on_disk);
+            let mut change = Change::new(self.private_path(private, path), before, after);
             if private.layer.kind == LayerKind::File && is_text_on_both_sides(&change) {
                 change.placement = Placement::InPlace;
             }
             change.is_git_config = private.layer.kind == LayerKind::GitConfig;
-            changes.insert(path.into(), change);
+            changes.insert(path.into(), (change, wanted));
         }
 
         let count = changes.len();
@@ -99,11 +103,7 @@ impl State {
         }
 
         let mut newest = HashMap::new();
-        for held in self
-            .record
-            .held
-            .iter()
-            .filter(|it| !it.is_superseded && it.path.starts_with(&layer.path))
+        for held in self.record.held.iter().filter(|it| !it.is_superseded && layer.covers(&it.path))
         {
             newest.insert(&held.path, held);
         }
@@ -142,23 +142,26 @@ impl State {
         Ok((wanted, rebased))
     }
 
-    /// Returns how many of the changes, which are keyed by the host's paths, were made.
+    /// Returns how many of the changes were made. Each is keyed by the host's path, and has what the copy
+    /// then is.
     fn write_copies(
         &mut self,
         index: usize,
-        mut changes: BTreeMap<PathBuf, Change>,
+        mut changes: BTreeMap<PathBuf, (Change, Option<Known>)>,
     ) -> io::Result<usize> {
         let private = &self.record.layers[index];
         if changes.is_empty() {
             return Ok(0);
         }
         fs::create_dir_all(self.layer_directory(private.number))?;
-        let write = |changes: &BTreeMap<PathBuf, Change>| {
-            self.writer().for_copies().write(with_directories(changes.values().cloned().collect())?)
+        let write = |changes: &BTreeMap<PathBuf, (Change, _)>| {
+            // A copy may have stayed the same, while the secret that it stands for has changed.
+            let all = changes.values().map(|(change, _)| change).filter(|it| it.before != it.after);
+            self.writer().for_copies().write(with_directories(all.cloned().collect())?)
         };
         let mut written = write(&changes);
         if let Err(WriteError::Conflicts(busy)) = &written {
-            changes.retain(|_, change| {
+            changes.retain(|_, (change, _)| {
                 !busy
                     .iter()
                     .any(|path| change.path.starts_with(path) || path.starts_with(&change.path))
@@ -171,8 +174,8 @@ impl State {
             Err(WriteError::Failed(error) | WriteError::Interrupted(error)) => return Err(error),
         }
         let count = changes.len();
-        for (path, change) in changes {
-            self.record.layers[index].copies.set(&path, change.after.map(Known::unread));
+        for (path, (_, copy)) in changes {
+            self.record.layers[index].copies.set(&path, copy);
         }
         Ok(count)
     }

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use pinfold_workspace::autorun::Scope;
+use pinfold_workspace::secret_files::Format;
 use serde::{Deserialize, Serialize};
 
 use super::Author;
@@ -24,6 +25,12 @@ pub(super) struct Run {
     pub(super) scopes: Vec<Scope>,
     /// The paths that the last check guarded, each with all that lies beneath it.
     pub(super) guarded: PathMap<()>,
+    /// The directories in which some survey has found the name of an auto-run file.
+    #[serde(default)]
+    pub(super) sites: PathMap<()>,
+    /// The files that have stand-ins in the layers, because some session must not see their secrets.
+    #[serde(default)]
+    pub(super) masked: PathMap<Format>,
     /// Changes that are on the host, and that are judged when a session ends.
     pub(super) pending: PathMap<Pending>,
     /// Held versions that the user was told of, and that a session has since changed. An installer that
@@ -98,6 +105,8 @@ impl Run {
 
     pub(super) fn relocate(&mut self, moved: &dyn Fn(&Path) -> PathBuf) {
         self.guarded.relocate(moved);
+        self.sites.relocate(moved);
+        self.masked.relocate(moved);
         self.pending.relocate(moved);
         for scope in &mut self.scopes {
             scope.relocate(moved);

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pinfold_policy::Caller;
+use pinfold_workspace::{Survey, survey};
 use serde::{Deserialize, Serialize};
 
 use super::base::{Base, Original};
@@ -137,12 +138,16 @@ impl Review {
         let directories: Vec<PathBuf> = self.trees.iter().map(|tree| tree.path.clone()).collect();
         let lost = Guard::recover(&self.repository, &directories)?;
         let id = format!("apply-{}", crate::node::now());
+        let survey =
+            Survey::of_sites(&self.scope.extent(), self.scope.listed(), None, survey::now())?;
         let mut guard = Applying::begin(&Beginning {
             repository: &self.repository,
             id: &id,
             directories: directories[..1].into(),
             scope: self.scope.clone(),
+            survey: survey.into(),
             layers: Vec::new(),
+            masked: Vec::new(),
             layer_to_make: None,
             git: self.git.clone(),
             witness: request.witness.clone(),

@@ -134,6 +134,7 @@ impl pinfold_agent::Setup for SessionSetup {
         let briefing = Briefing {
             has_manifest: direction.manifest.is_some(),
             is_reviewed: direction.is_reviewed,
+            has_masked_files: direction.has_masked_files,
         };
         command.extend(confined_arguments(briefing.add_to([ours, own].concat()), &settings));
         Ok(self.wanted.tools.clone())

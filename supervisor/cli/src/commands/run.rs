@@ -23,7 +23,7 @@ pub(super) fn run(options: RunOptions, command: Vec<OsString>) -> Result<u8, Fai
         return run_detached(options, command, streams).map(|()| 0);
     }
     let umask = own_umask();
-    let progress = options.review.then(Progress::show);
+    let progress = Progress::show();
     let attended = is_attended(&streams) && !options.unattended;
     // With a pipe at either end, there would be nothing to come back to.
     let detector = if is_a_screen(&streams) {
@@ -52,7 +52,7 @@ pub(super) fn run(options: RunOptions, command: Vec<OsString>) -> Result<u8, Fai
 
 fn run_detached(options: RunOptions, command: Vec<OsText>, own: Streams) -> Result<(), Failure> {
     let umask = own_umask();
-    let progress = options.review.then(Progress::show);
+    let progress = Progress::show();
     let streams = match own.terminal.filter(|_| own.stdin == Stream::Terminal) {
         Some(terminal) => Streams::on_terminal(terminal.size),
         None if options.tty => Streams::on_terminal(Default::default()),

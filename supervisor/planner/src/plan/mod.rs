@@ -9,6 +9,7 @@ use pinfold_changes::Git;
 use pinfold_policy::profile::Profile;
 use pinfold_policy::{CeilingRequest, FsCache, Limits, Refusal, Variables, View};
 use pinfold_protocol::Failure;
+use pinfold_workspace::autorun::Listed;
 use pinfold_workspace::{GitMasks, Workspace};
 
 use self::steps::Planner;
@@ -50,13 +51,15 @@ pub fn plan(
     };
 
     let furnished = planner.show_files(selection.notice.clone())?;
+    let (survey, secret_files) =
+        Workspace::survey(&mut planner.view, &Listed::of(profile), has_mounts(request, machine))?;
     let (program, mut command) = program::resolve(profile, request.command, &planner.view)?;
     let (agent_request, version_command) =
         ceiling_request::agent(context, request, machine, profile, program.as_ref(), &planner.view);
     planner.view.add_toolchains(profile, program.as_ref());
     let mut agent = planner.read_agent(program.as_ref(), &command)?;
     planner.choose_variables(agent.as_ref())?;
-    planner.direct_agent(agent.as_mut(), &mut command)?;
+    planner.direct_agent(agent.as_mut(), &mut command, !secret_files.is_empty())?;
     if let Some(manifest) = &manifest {
         manifest.add_hook(profile, &planner.variables, &mut planner.view)?;
     }
@@ -82,6 +85,8 @@ pub fn plan(
         limits,
         view,
         isolation: Isolation::Review,
+        survey: survey.into(),
+        secret_files,
         network,
         agent,
         manifest,
@@ -99,8 +104,14 @@ pub fn plan(
         ceiling_request::Found { agent: agent_request, proxies, is_project_trusted: is_trusted };
     spec.ceiling_request =
         ceiling_request::of_session(&spec, context, request.options, machine.platform, found);
-    isolate(&mut spec, context, request, machine, furnished.about_hidden_files, fs_cache)?;
+    isolate(&mut spec, context, request, machine, fs_cache)?;
     Ok(spec)
+}
+
+fn has_mounts(request: Request<'_>, machine: Machine) -> bool {
+    let is_reduced =
+        machine.platform == Platform::LinuxWithoutNamespaces && request.options.allow_reduced;
+    !is_reduced && machine.platform != Platform::MacOs
 }
 
 /// Decides how the session is kept from the host, and adds what only a session with mounts can have.
@@ -109,15 +120,9 @@ fn isolate(
     context: &RequestContext,
     request: Request<'_>,
     machine: Machine,
-    about_hidden_files: Vec<String>,
     fs_cache: &FsCache<'_>,
 ) -> Result<(), Refusal> {
-    let is_reduced =
-        machine.platform == Platform::LinuxWithoutNamespaces && request.options.allow_reduced;
-    if !is_reduced {
-        spec.notices.splice(0..0, about_hidden_files);
-    }
-    if is_reduced || machine.platform == Platform::MacOs {
+    if !has_mounts(request, machine) {
         let layout = no_namespaces::lay_out(spec, context, request, machine, fs_cache)?;
         spec.isolation = Isolation::NoNamespaces(Box::new(layout));
         return Ok(());
@@ -129,7 +134,12 @@ fn isolate(
     }
     if !request.options.review {
         spec.isolation = Isolation::Direct {
-            layers: context.workspace.layers(&spec.view, &spec.profile, fs_cache),
+            layers: context.workspace.layers(
+                &spec.view,
+                &spec.profile,
+                &spec.secret_files,
+                fs_cache,
+            ),
         };
     }
     Ok(())

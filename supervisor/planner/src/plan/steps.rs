@@ -150,12 +150,14 @@ impl Planner<'_> {
         &mut self,
         agent: Option<&mut PlannedAgent<'_>>,
         command: &mut Vec<OsString>,
+        has_masked_files: bool,
     ) -> Result<(), Refusal> {
         let Some(agent) = agent else { return Ok(()) };
         let Some(program) = agent.command else { return Ok(()) };
         let direction = Direction {
             is_unattended: self.request.options.unattended,
             is_reviewed: self.request.options.review,
+            has_masked_files,
             manifest: self.manifest.map(|manifest| &*manifest.world),
         };
         agent.tools = agent.setup.direct(command, &direction, &mut self.variables)?;

@@ -12,7 +12,7 @@ pub use catalog::{Catalog, Listed};
 pub use project::{PROJECT_FILE, Project};
 pub use schema::{Agent, AgentKind, Claude, Credential, ProfileFile, Route, Source};
 use serde::{Deserialize, Serialize};
-pub use values::{PathPattern, VariablePattern};
+pub use values::{PathPattern, VariablePattern, is_in_a_mixed_directory};
 
 use crate::os_text::OsText;
 use crate::{Caller, Ceiling, Origin};

@@ -40,6 +40,18 @@ impl PathPattern {
         let text = self.0.to_str()?;
         (!text.starts_with(['/', '~', '$']) && !text.contains('*')).then_some(&self.0)
     }
+
+    /// The pattern, if it names something beneath whichever directory it is taken from.
+    pub fn relative_pattern(&self) -> Option<&Path> {
+        let climbs = self.0.iter().any(|part| part == "..");
+        (!self.0.to_str()?.starts_with(['/', '~', '$']) && !climbs).then_some(&self.0)
+    }
+}
+
+/// Whether the relative `path` starts in a directory that holds much besides one tool's settings.
+pub fn is_in_a_mixed_directory(path: &Path) -> bool {
+    const MIXED: &str = ".cargo .config .direnv .git .github .hg .jj .mise .opencode .sl mise";
+    MIXED.split(' ').any(|top| path.starts_with(top))
 }
 
 impl TryFrom<String> for PathPattern {

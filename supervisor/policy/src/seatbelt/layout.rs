@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::{Seatbelt, Zone};
 use crate::dotenv::{NAME as DOTENV, TEMPLATE_ENDINGS};
 use crate::os_text::OsText;
-use crate::profile::{AgentKind, Profile};
+use crate::profile::{AgentKind, Profile, is_in_a_mixed_directory};
 use crate::{Access, Caller, Content, Entry, FsCache, Kind, Origin, Refusal, Role};
 
 /// Claude writes "don't ask again" here. The worker takes the answers out when the session ends.
@@ -126,6 +126,8 @@ impl Seatbelt {
                 Some(path) if is_claude && path == ANSWERS => {
                     makeable.extend(trees.iter().filter_map(|t| Some(t.join(path.parent()?))));
                 }
+                // Sealing it would keep the session from making that directory. It is compared instead.
+                Some(path) if is_in_a_mixed_directory(path) => {}
                 Some(path) => files.extend(trees.iter().map(|&tree| (tree.join(path), tree))),
                 None => files.extend(
                     pattern.paths(caller, workspace, fs_cache).into_iter().map(|path| (path, root)),

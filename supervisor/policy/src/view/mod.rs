@@ -230,6 +230,17 @@ impl<'a> View<'a> {
         })
     }
 
+    /// Shows `content` at the real path `path`, unless someone grants that by name. Returns whether it does.
+    pub fn mask_by_default(&mut self, path: &Path, content: Vec<u8>, origin: &Origin) -> bool {
+        let text = Content::Text(OsText(OsString::from_vec(content)));
+        self.add_rule(path, Rank::Precaution, text, origin)
+    }
+
+    /// Whether some rule names exactly this real path.
+    pub fn has_rule_at(&self, path: &Path) -> bool {
+        self.rules.contains_key(path)
+    }
+
     /// Makes `found` read-only unless someone grants it by name. Returns whether it now is.
     pub fn protect_by_default(&mut self, found: &Resolved, origin: &Origin) -> bool {
         let bind = bind(found, Access::Read, Role::Personal);
@@ -283,7 +294,8 @@ impl<'a> View<'a> {
     fn add_rule(&mut self, at: &Path, rank: Rank, content: Content, origin: &Origin) -> bool {
         // A rule that makes a file read-only gives no permission to read it, since a repository can
         // ask for such a rule.
-        let hides = rank == Rank::Precaution && matches!(content, Content::Hidden(_));
+        let hides =
+            rank == Rank::Precaution && matches!(content, Content::Hidden(_) | Content::Text(_));
         let yields = |entry: &Entry| {
             hides
                 && entry

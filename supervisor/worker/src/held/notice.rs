@@ -15,11 +15,24 @@ const MOST_SETTINGS: usize = 4;
 const LONGEST_SETTING: usize = 80;
 
 impl Wording<'_> {
-    /// One notice for the sessions' changes, and one for those that may be the user's own.
+    /// One notice for each kind: the sessions' changes, those to secrets, and those that may be the user's own.
     pub(crate) fn held(&self, changes: &[HeldChange]) -> Vec<String> {
+        let (spoiling, others): (Vec<_>, Vec<_>) =
+            changes.iter().cloned().partition(|change| change.spoils_secrets);
         let (sessions, unknown): (Vec<_>, Vec<_>) =
-            changes.iter().cloned().partition(|change| change.author == Author::Session);
-        self.by_a_session(sessions).into_iter().chain(self.by_nobody_known(unknown)).collect()
+            others.into_iter().partition(|change| change.author == Author::Session);
+        let notices =
+            [self.by_a_session(sessions), self.spoiling(spoiling), self.by_nobody_known(unknown)];
+        notices.into_iter().flatten().collect()
+    }
+
+    fn spoiling(&self, changes: Vec<HeldChange>) -> Option<String> {
+        (!changes.is_empty()).then(|| {
+            format!(
+                "held changes that would drop or replace secrets which the session could not see{}\n  your files are as they were; read with `pinfold held --diff`, then `pinfold keep PATH` or `pinfold drop PATH`",
+                self.rows(&groups(changes))
+            )
+        })
     }
 
     fn by_a_session(&self, changes: Vec<HeldChange>) -> Option<String> {

@@ -6,6 +6,7 @@ use pinfold_changes::guard::{Beginning, Guard, Report, add_mounts};
 use pinfold_planner::{Isolation, RequestContext};
 use pinfold_policy::{Entry, FsCache, Refusal};
 use pinfold_records::{Remembered, Store};
+use pinfold_workspace::secret_files;
 
 use super::admit::Admitted;
 use crate::diagnostics::OrLog;
@@ -53,12 +54,15 @@ pub(super) fn begin(
         id: admitted.id().as_str(),
         directories: context.workspace.directories(),
         scope: spec.scope(view, context, fs_cache),
+        survey: spec.survey.clone(),
+        masked: secret_files::in_layers(&layers, &spec.secret_files, view),
         layers,
         layer_to_make: settings,
         git: spec.git.clone(),
         witness: services.witness(),
     })?;
-    match add_mounts(&mounts, view) {
+    let editable = spec.secret_files.iter().filter(|file| file.is_editable);
+    match add_mounts(&mounts, &editable.map(|file| &*file.path).collect::<Vec<_>>(), view) {
         Ok(()) => Ok(guard),
         Err(error) => guard.end().and(Err(error)),
     }

@@ -12,6 +12,7 @@ mod no_namespaces;
 mod plan_summary;
 mod planning;
 mod prepare;
+mod secret_files;
 mod spawn;
 mod start_record;
 

@@ -4,6 +4,7 @@ mod desktop;
 mod ending;
 mod exec;
 mod guard;
+mod hard_links;
 mod hosts;
 mod learn;
 mod limits;
@@ -27,6 +28,7 @@ use pinfold_sys::lock;
 
 pub(crate) use self::ending::PendingPrompts;
 pub(crate) use self::exec::explain_exec_failure;
+pub(crate) use self::hard_links::separate_at_launch as separate_hard_links;
 pub(crate) use self::hosts::RefusedHosts;
 pub(crate) use self::learn::AccessLog;
 pub(crate) use self::limits::LimitWatch;

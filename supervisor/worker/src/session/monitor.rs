@@ -1,4 +1,5 @@
-//! Watching over a running session: its auto-run files, the mounts that guard a file, and its limits.
+//! Watching over a running session: its auto-run files, the mounts that guard a file, hard links, and
+//! its limits.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -7,14 +8,16 @@ use std::time::{Duration, Instant};
 
 use pinfold_changes::FileId;
 use pinfold_changes::guard::Report;
-use pinfold_policy::{Content, Entry, Role};
+use pinfold_policy::{Content, Entry, Role, printable};
 use pinfold_sys::lock;
 use pinfold_workspace::git::unprotected_work_trees;
+use pinfold_workspace::secret_files::MASKED;
 use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
 use super::Session;
+use super::hard_links::{self, LinkWatch};
 use crate::blocking::blocking;
 use crate::held;
 use crate::job::Cause;
@@ -60,6 +63,9 @@ struct Check {
     notices: Vec<String>,
     /// When the latest rounds held something.
     holds: Vec<Instant>,
+    links: LinkWatch,
+    /// The files of secrets whose masks have dropped since the last check.
+    unmasked: Vec<PathBuf>,
 }
 
 impl Session {
@@ -85,6 +91,8 @@ impl Monitor {
             told: BTreeSet::new(),
             notices: Vec::new(),
             holds: Vec::new(),
+            links: LinkWatch::new(),
+            unmasked: Vec::new(),
         };
         let task = tokio::spawn(async move {
             let mut pause = LEAST_PAUSE;
@@ -101,7 +109,7 @@ impl Monitor {
                             () = changed.notified() => is_due = true,
                         }
                         let session = session.clone();
-                        blocking(move || remount_layers(&session)).await;
+                        check.unmasked.extend(blocking(move || remount_layers(&session)).await);
                     }
                     pause.await;
                     if !is_due {
@@ -152,7 +160,9 @@ impl Check {
         if !has_remounted {
             self.restore_covers();
         }
+        self.tell_of_dropped_masks();
         self.cover_new_work_trees();
+        self.separate_new_hard_links();
         let mut is_unfinished = false;
         match check {
             Ok(mut check) => {
@@ -177,12 +187,11 @@ impl Check {
         };
         let mut are_layers_mounted = true;
         for (entry, is_back) in fallen {
+            are_layers_mounted &= is_back || !is_a_layer(entry);
+            self.unmasked.extend((is_back && is_a_mask(entry)).then(|| entry.at.clone()));
             let what = match entry.content {
                 // The guard compares the host's file instead, so nothing is lost.
-                _ if is_a_layer(entry) => {
-                    are_layers_mounted &= is_back;
-                    continue;
-                }
+                _ if is_a_layer(entry) && (is_back || !is_a_mask(entry)) => continue,
                 _ if !is_back => "is no longer hidden or guarded\n  restart the session",
                 Content::Hidden(_) => "is hidden again, but the session could read it for a moment",
                 _ if entry.bind().is_some_and(|bind| bind.role == Role::Granted) => {
@@ -198,6 +207,37 @@ impl Check {
             }
         }
         are_layers_mounted
+    }
+
+    fn tell_of_dropped_masks(&mut self) {
+        for path in std::mem::take(&mut self.unmasked) {
+            if self.is_news(&path) {
+                self.tell(format!(
+                    "{} was replaced from outside, and is masked again, but the session could read it for a moment",
+                    self.session.caller.show(&path)
+                ));
+            }
+        }
+    }
+
+    fn separate_new_hard_links(&mut self) {
+        let session = self.session.clone();
+        match self.links.look_if_due(&session) {
+            Ok(mut failed) => {
+                failed.retain(|(path, _)| self.is_news(path));
+                if !failed.is_empty() {
+                    self.tell(format!(
+                        "these files have become hard links to files elsewhere, which the session's writes will change too{}\n  restart the session",
+                        hard_links::rows(&session.caller, &failed)
+                    ));
+                }
+            }
+            Err(error) if self.is_news(&session.repo_state.directory) => self.tell(format!(
+                "cannot look for new hard links to files elsewhere: {}",
+                printable(&error.to_string())
+            )),
+            Err(_) => {}
+        }
     }
 
     /// The session cannot see such a work tree, so its `git worktree prune` would remove git's files for it.
@@ -246,12 +286,21 @@ impl Check {
     }
 }
 
-/// The next check finds out whether this worked, and which files the session could reach meanwhile.
-fn remount_layers(session: &Session) {
-    if let Ok(launcher) = &session.services.launcher {
-        // The monitor restores all covers next, and reports what fails.
-        let _ = launcher.restore_covers(&session.job.init, &session.plan, is_a_layer);
-    }
+/// Returns the masks among those that had dropped. The next check finds out whether this worked, and which
+/// files the session could reach meanwhile.
+fn remount_layers(session: &Session) -> Vec<PathBuf> {
+    let Ok(launcher) = &session.services.launcher else { return Vec::new() };
+    let is_urgent = |entry: &Entry| is_a_layer(entry) || is_a_mask(entry);
+    // The monitor restores all covers next, and reports what fails.
+    let fallen = launcher.restore_covers(&session.job.init, &session.plan, is_urgent);
+    let masks =
+        fallen.into_iter().flatten().filter(|(entry, is_back)| *is_back && is_a_mask(entry));
+    masks.map(|(entry, _)| entry.at.clone()).collect()
+}
+
+/// Whether it has stand-ins for secrets.
+fn is_a_mask(entry: &Entry) -> bool {
+    entry.origin == Some(MASKED) && !matches!(entry.content, Content::Hidden(_))
 }
 
 /// Git's configuration is the one layer that the session sees as a link.

@@ -3,8 +3,6 @@
 use std::fs::File;
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
 use pinfold_changes::guard::HeldChanges;
 use pinfold_changes::review::{Decided, Review, Taking};
@@ -12,15 +10,12 @@ use pinfold_planner::{RequestContext, SessionSpec};
 use pinfold_policy::{Command, Entry, FsCache, Plan, Refusal};
 use pinfold_records::{SessionId, Store};
 use pinfold_sandbox::Preparing;
-use pinfold_sys::lock;
-use serde_json::json;
 
 use super::Session;
 use crate::activity::Activity;
 use crate::diagnostics::OrLog;
+use crate::progress;
 use crate::services::Services;
-
-const BETWEEN_REPORTS: Duration = Duration::from_millis(100);
 
 /// A session's hold on its review. Nobody else can use or decide the review meanwhile.
 pub(crate) struct ReviewCopy {
@@ -59,17 +54,7 @@ impl ReviewCopy {
             context.caller.account.uid != 0
                 && launcher.prepare(&plan, launcher.head_start()).and_then(Preparing::ready).is_ok()
         };
-        let reported = Mutex::new(Instant::now());
-        let progress = |done: usize, total: usize| {
-            let mut reported = lock(&reported);
-            if reported.elapsed() > BETWEEN_REPORTS {
-                *reported = Instant::now();
-                let event = json!({ "kind": "progress", "time": pinfold_audit::now(), "directory": context.caller.directory.to_string_lossy(), "done": done, "total": total });
-                // This fails only when nobody is watching.
-                let _ =
-                    services.events.send(Arc::new(event.as_object().cloned().unwrap_or_default()));
-            }
-        };
+        let progress = progress::reporter(services, &context.caller, "review");
         let trees = context.workspace.directories();
         let held = HeldChanges::open(&context.repo_state.directory, &trees)
             .and_then(|mut held| held.list());

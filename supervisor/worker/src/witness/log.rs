@@ -38,6 +38,7 @@ pub(super) struct EventLog {
 struct Entry {
     by_a_session: Latest,
     by_the_user: Latest,
+    changed_at: i64,
     placed_at: i64,
     /// The last two times that it was renamed or removed, the later one first.
     replaced: [u64; 2],
@@ -77,9 +78,10 @@ impl EventLog {
                 latest.placement = self.position;
             }
         }
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        entry.changed_at = now.as_nanos().try_into().unwrap_or(i64::MAX);
         if is_placing {
-            let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-            entry.placed_at = now.as_nanos().try_into().unwrap_or(i64::MAX);
+            entry.placed_at = entry.changed_at;
         }
         if event.kinds.intersects(REPLACING) {
             entry.replaced = [self.position, entry.replaced[0]];
@@ -107,8 +109,14 @@ impl EventLog {
             return None;
         }
         let since = since.unwrap_or(0);
-        let Entry { by_a_session, by_the_user, placed_at, replaced: [last, earlier], written } =
-            self.entries.get(&(directory, name.into())).copied().unwrap_or_default();
+        let Entry {
+            by_a_session,
+            by_the_user,
+            changed_at,
+            placed_at,
+            replaced: [last, earlier],
+            written,
+        } = self.entries.get(&(directory, name.into())).copied().unwrap_or_default();
         Some(Activity {
             changed_by: Writers {
                 session: by_a_session.change > since,
@@ -118,6 +126,7 @@ impl EventLog {
                 session: by_a_session.placement > since,
                 user: by_the_user.placement > since,
             },
+            changed_at,
             placed_at,
             is_replaced_once: last > since && earlier <= since && written < last,
         })

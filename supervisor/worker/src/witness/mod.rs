@@ -5,22 +5,32 @@
 
 mod log;
 mod source;
+mod trees;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{File, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-use std::sync::{Arc, Mutex, Weak};
-use std::time::SystemTime;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, Once, Weak};
+use std::time::{Duration, SystemTime};
 
 use pinfold_changes::guard::{Activity, Witness};
 use pinfold_sandbox::Launcher;
 use pinfold_sys::lock;
+use pinfold_workspace::autorun::Listed;
 use rustix::fs::OFlags;
 
 use self::log::{DirectoryKey, EventLog};
 use self::source::Source;
+use self::trees::Trees;
+use crate::diagnostics::OrLog;
+
+/// The kernel merges like events while they wait, so a build that writes without pause costs little.
+const BETWEEN_READS: Duration = Duration::from_millis(10);
+
+/// How many directories are watched between two reads.
+const AT_ONCE: usize = 256;
 
 /// A worker's one source of file events. It listens only while some session needs it.
 #[derive(Default)]
@@ -41,7 +51,7 @@ impl FileEvents {
         if source.is_none() {
             *source = Some(Arc::new(Mutex::new(Source::open(launcher).ok()?)));
         }
-        let listener = Arc::new(Listener::start(source.clone()?).ok()?);
+        let listener = Listener::start(source.clone()?).ok()?;
         *current = Arc::downgrade(&listener);
         Some(listener)
     }
@@ -55,35 +65,74 @@ struct Listener {
     names_authors: bool,
     source: Arc<Mutex<Source>>,
     heard: Mutex<Heard>,
+    /// The thread that follows the trees holds this, so that it does not keep the listener alive.
+    itself: Weak<Self>,
+    starts_following: Once,
 }
 
 #[derive(Default)]
 struct Heard {
     watched: HashMap<DirectoryId, DirectoryKey>,
+    /// The directories in which the guard has asked for every name.
+    whole: HashSet<DirectoryKey>,
+    trees: Trees,
     log: EventLog,
 }
 
 impl Listener {
-    fn start(source: Arc<Mutex<Source>>) -> io::Result<Self> {
+    fn start(source: Arc<Mutex<Source>>) -> io::Result<Arc<Self>> {
         let id = format!("{:x}", getrandom::u64().map_err(io::Error::other)?);
         let names_authors = lock(&source).join();
-        Ok(Self { id, names_authors, source, heard: Mutex::default() })
+        Ok(Arc::new_cyclic(|itself| Self {
+            id,
+            names_authors,
+            source,
+            heard: Mutex::default(),
+            itself: itself.clone(),
+            starts_following: Once::new(),
+        }))
     }
 
     /// Runs `work` once every event so far is in the log.
     fn when_current<T>(&self, work: impl FnOnce(&mut Heard) -> T) -> T {
         let mut heard = lock(&self.heard);
-        lock(&self.source).read_into(&mut heard.log);
+        let Heard { whole, trees, log, .. } = &mut *heard;
+        lock(&self.source)
+            .read_into(log, &mut |event| trees.hear(event) || whole.contains(&event.directory));
         work(&mut heard)
     }
 
-    fn try_to_watch(&self, path: &Path) -> io::Result<()> {
+    fn try_to_watch(&self, path: &Path) -> io::Result<DirectoryKey> {
         let directory =
             File::from(pinfold_sys::open_real(path, OFlags::RDONLY | OFlags::DIRECTORY)?);
         let id = id_of(&directory.metadata()?);
         let key = lock(&self.source).watch(&directory)?;
-        lock(&self.heard).watched.insert(id, key);
-        Ok(())
+        lock(&self.heard).watched.insert(id, key.clone());
+        Ok(key)
+    }
+
+    /// Watches some of the directories that wait. Returns whether there may be more.
+    fn watch_more_directories(&self) -> bool {
+        self.when_current(|_| ());
+        for _ in 0..AT_ONCE {
+            let Some(place) = lock(&self.heard).trees.next() else { return false };
+            // It may have gone again already.
+            if let Ok(key) = self.try_to_watch(&place.path) {
+                let inner = trees::directories_in(&place.path);
+                lock(&self.heard).trees.note_watched(key, place, &inner);
+            }
+        }
+        true
+    }
+}
+
+fn follow_trees(listener: &Weak<Listener>, launcher: &Launcher) {
+    while let Some(has_more) = listener.upgrade().map(|it| it.watch_more_directories()) {
+        if !has_more {
+            std::thread::sleep(BETWEEN_READS);
+            // After an error, the next round only comes sooner.
+            let _ = source::await_an_event(launcher);
+        }
     }
 }
 
@@ -104,7 +153,22 @@ impl Witness for Listener {
 
     fn watch(&self, directory: &Path) {
         // Where it cannot listen, `activity` has no answer, and a change has no known author.
-        let _ = self.try_to_watch(directory);
+        if let Ok(key) = self.try_to_watch(directory) {
+            lock(&self.heard).whole.insert(key);
+        }
+    }
+
+    fn watch_trees(&self, tops: &[PathBuf], listed: &Listed) {
+        let Some(launcher) = lock(&self.source).launcher() else { return };
+        lock(&self.heard).trees.add(tops, listed);
+        // A small project is then watched whole before this returns.
+        self.watch_more_directories();
+        self.starts_following.call_once(|| {
+            let listener = self.itself.clone();
+            let thread =
+                std::thread::Builder::new().spawn(move || follow_trees(&listener, &launcher));
+            thread.or_log("start a thread to watch the workspace");
+        });
     }
 
     fn position(&self) -> u64 {
@@ -117,7 +181,7 @@ impl Witness for Listener {
         })
     }
 
-    fn disregard_own_writes(&self, paths: &[std::path::PathBuf]) {
+    fn disregard_own_writes(&self, paths: &[PathBuf]) {
         self.when_current(|heard| {
             for path in paths {
                 if let Some((directory, name)) = heard.key_of_parent(path).zip(path.file_name()) {

@@ -46,7 +46,7 @@ impl Source {
     pub(super) fn join(&mut self) -> bool {
         self.listeners += 1;
         // What waits from earlier sessions is no evidence about the next.
-        self.read_into(&mut EventLog::default());
+        self.read_into(&mut EventLog::default(), &mut |_| false);
         matches!(self.queue, Queue::Fanotify(_))
     }
 
@@ -87,9 +87,17 @@ impl Source {
         }
     }
 
-    pub(super) fn read_into(&self, log: &mut EventLog) {
+    /// The launcher whose group has the events, if they name their authors.
+    pub(super) fn launcher(&self) -> Option<Arc<Launcher>> {
+        match &self.queue {
+            Queue::Fanotify(launcher) => Some(launcher.clone()),
+            Queue::Inotify { .. } => None,
+        }
+    }
+
+    pub(super) fn read_into(&self, log: &mut EventLog, is_wanted: &mut dyn FnMut(&Event) -> bool) {
         let read = match &self.queue {
-            Queue::Fanotify(launcher) => read_fanotify(launcher, log),
+            Queue::Fanotify(launcher) => read_fanotify(launcher, log, is_wanted),
             Queue::Inotify { descriptor, .. } => read_inotify(descriptor, log),
         };
         if read.is_err() {
@@ -102,7 +110,18 @@ fn group_of(launcher: &Launcher) -> io::Result<BorrowedFd<'_>> {
     launcher.file_events().ok_or(io::ErrorKind::Unsupported.into())
 }
 
-fn read_fanotify(launcher: &Launcher, log: &mut EventLog) -> io::Result<()> {
+/// Returns once there is an event to read, or a second has passed.
+pub(super) fn await_an_event(launcher: &Launcher) -> io::Result<()> {
+    let second = Timespec { tv_sec: 1, tv_nsec: 0 };
+    poll(&mut [PollFd::new(&group_of(launcher)?, PollFlags::IN)], Some(&second))?;
+    Ok(())
+}
+
+fn read_fanotify(
+    launcher: &Launcher,
+    log: &mut EventLog,
+    is_wanted: &mut dyn FnMut(&Event) -> bool,
+) -> io::Result<()> {
     let group = group_of(launcher)?;
     let mut count = 0;
     while poll(&mut [PollFd::new(&group, PollFlags::IN)], Some(&Timespec::default()))? > 0 {
@@ -117,7 +136,11 @@ fn read_fanotify(launcher: &Launcher, log: &mut EventLog) -> io::Result<()> {
                 continue;
             }
             let kinds = ReadFlags::from_bits_truncate(mask as u32);
-            log.add(Event { directory, name, kinds, is_by_a_session: Some(is_visible_to_reader) });
+            let event =
+                Event { directory, name, kinds, is_by_a_session: Some(is_visible_to_reader) };
+            if is_wanted(&event) {
+                log.add(event);
+            }
         }
     }
     Ok(())

@@ -3,18 +3,28 @@
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
-use super::{Scope, Verdict};
+use super::destinations::{is_an_address, subject_of};
+use super::{Destinations, Scope, Verdict};
 use crate::git::config::{self, Setting};
 use crate::git::config_edit::{self, Keys};
 use crate::git::{as_path, keys};
 
-pub(super) fn judge(file: &Path, before_text: &[u8], after_text: &[u8], scope: &Scope) -> Verdict {
+pub(super) fn judge(
+    file: &Path,
+    [before_text, after_text]: [&[u8]; 2],
+    scope: &Scope,
+    former: Option<&Destinations>,
+) -> Verdict {
     let (Some(before), Some(after)) = (config::parse(before_text), config::parse(after_text))
     else {
         return Verdict::Held;
     };
     let is_submodule = file.iter().any(|part| part == "modules");
+    let redirected = Destinations::redirected(&before, &after, former);
     let is_guarded = |setting: &Setting| {
+        if is_an_address(setting) && redirected.contains(&subject_of(setting)) {
+            return true;
+        }
         // Git sets, changes and removes this as a submodule is added, moved or put away.
         if is_submodule && setting.is("core", "worktree") {
             return !before.contains(setting)
@@ -55,6 +65,7 @@ pub(super) fn only_removes(before: &[u8], after: &[u8]) -> bool {
         return false;
     };
     after.iter().all(|setting| !keys::is_guarded(setting) || before.contains(setting))
+        && Destinations::redirected(&before, &after, None).is_empty()
 }
 
 fn changes(before: &[u8], after: &[u8]) -> Option<Keys> {

@@ -8,7 +8,7 @@ use pinfold_policy::{Files, Kind};
 use pinfold_sys::Directory;
 
 use super::walk::{Visit, Walk};
-use super::{Rule, WorkTree};
+use super::{Destinations, Rule, WorkTree};
 use crate::HostFiles;
 use crate::git::config::{self, Setting};
 use crate::git::{as_path, index, keys, path_in, pointer_in};
@@ -55,14 +55,22 @@ enum Lead {
     Modules(PathBuf),
 }
 
+/// The settings that are in force for one repository.
+#[derive(Clone, Default)]
+struct Settings {
+    all: Vec<Setting>,
+    /// The files that they could come from, as far as a session can write those.
+    files: Vec<PathBuf>,
+}
+
 /// Git may be told to look for hooks in a directory that holds much else. This one holds only hooks.
 pub(super) fn is_only_for_hooks(directory: &Path) -> bool {
     directory.file_name().is_some_and(|name| name.to_string_lossy().contains("hook"))
 }
 
 impl Walk<'_> {
-    pub(super) fn visit_repositories(&mut self) {
-        let mut everywhere = Vec::new();
+    pub(super) fn visit_repositories(&mut self, sites: &[PathBuf]) {
+        let mut everywhere = Settings::default();
         for path in &self.scope.git_configs {
             self.visit_config(Path::new(&path.0), true, &mut everywhere);
         }
@@ -70,6 +78,13 @@ impl Walk<'_> {
             self.scope.trees.iter().map(|tree| tree.0.clone().into()).collect();
         let mut leads: Vec<Lead> =
             self.inspector.recorded_trees().into_iter().map(Lead::Tree).collect();
+        for site in sites {
+            if self.kind(&site.join(".git")).is_some() {
+                leads.push(Lead::Tree(site.clone()));
+            } else if self.is_a_bare_repository(site) {
+                leads.push(Lead::Repository(site.clone(), site.clone()));
+            }
+        }
         for tree in &named {
             // Editors look for repositories one level down, and run git in each.
             for (name, kind) in self.list(tree).iter() {
@@ -95,6 +110,13 @@ impl Walk<'_> {
         }
     }
 
+    fn is_a_bare_repository(&mut self, directory: &Path) -> bool {
+        self.is_file(&directory.join("HEAD"))
+            && ["objects", "commondir"]
+                .iter()
+                .any(|name| self.kind(&directory.join(name)).is_some())
+    }
+
     fn visit_tree(&mut self, top: &Path, is_named: bool, leads: &mut Vec<Lead>) {
         self.tree = None;
         let Some(top) = self.follow(top) else { return };
@@ -116,10 +138,13 @@ impl Walk<'_> {
             leads.push(Lead::Repository(top.clone(), top.clone()));
         }
         leads.extend(git.clone().map(|git| Lead::Repository(git, top.clone())));
-        self.tree = Some(WorkTree { top: top.clone(), git });
-        for path in &self.scope.listed {
-            self.visit_listed(&top.join(&path.0));
-        }
+        // A directory that is only on the way to where the session started belongs to the tree around it.
+        let around =
+            top.ancestors().find_map(|outer| self.trees.get(outer)).filter(|_| git.is_none());
+        let tree = around.cloned().unwrap_or(WorkTree { top: top.clone(), git });
+        self.tree = Some(tree.clone());
+        self.trees.insert(top.clone(), tree);
+        self.visit_site(&top, is_named);
     }
 
     /// Returns the git directory that `.git` is, or points to.
@@ -140,7 +165,7 @@ impl Walk<'_> {
         &mut self,
         git: &Path,
         top: &Path,
-        everywhere: &[Setting],
+        everywhere: &Settings,
         leads: &mut Vec<Lead>,
     ) {
         if self.kind(git) != Some(Kind::Directory)
@@ -150,11 +175,11 @@ impl Walk<'_> {
         }
         self.tree = Some(WorkTree { top: top.into(), git: Some(git.into()) });
         let exact = self.urgent_route(Rule::Exact);
-        let mut settings = everywhere.to_vec();
+        let mut settings = everywhere.clone();
         let common = self.visit_commondir(git);
         for directory in [git].into_iter().chain(common.as_deref()) {
             self.visit_config(&directory.join("config"), true, &mut settings);
-            self.visit_hooks(&directory.join("hooks"));
+            self.visit_hooks(&directory.join("hooks"), top);
             self.visit_own_files(directory);
             // The old ways to define a remote.
             self.visit_all(&directory.join("remotes"), &exact);
@@ -166,11 +191,19 @@ impl Walk<'_> {
         self.visit_config(&git.join("config.worktree"), true, &mut settings);
         self.visit_rebase(git);
 
-        for setting in &settings {
-            if setting.is("core", "hookspath") && !setting.bytes().is_empty() {
-                self.visit_hooks(&self.absolute(as_path(setting.bytes()), top));
-            } else if let Some(program) = keys::program(setting) {
-                self.visit_all(&self.absolute(program, top), &exact);
+        let destinations = Destinations::of(&settings.all);
+        for file in &settings.files {
+            self.inspector.note_destinations(file, &destinations);
+        }
+        for setting in &settings.all {
+            if setting.is("core", "hookspath") {
+                for path in keys::readings(setting.bytes()).filter(|path| !path.is_empty()) {
+                    self.visit_hooks(&self.absolute(as_path(path), top), top);
+                }
+            } else if let Some((line, is_urgent)) = keys::command(setting) {
+                for line in keys::readings(line) {
+                    self.note_scripts_in_line(line, top, is_urgent);
+                }
             } else if let Some(remote) = keys::local_repository(setting) {
                 self.visit_remote(&self.absolute(remote, top), leads);
             }
@@ -222,7 +255,7 @@ impl Walk<'_> {
     }
 
     /// Adds the settings that are in force to `found`, those of included files too.
-    fn visit_config(&mut self, path: &Path, is_urgent: bool, found: &mut Vec<Setting>) {
+    fn visit_config(&mut self, path: &Path, is_urgent: bool, found: &mut Settings) {
         let mut route = self.route(Rule::GitConfig);
         route.is_urgent = is_urgent;
         let mut pending = vec![path.to_owned()];
@@ -237,22 +270,26 @@ impl Walk<'_> {
             let text = self.visit_file(&real, &route).unwrap_or_default();
             for setting in config::parse(&text).unwrap_or_default() {
                 if setting.is_include() {
-                    pending.push(self.absolute(as_path(setting.bytes()), &beside));
+                    let paths = keys::readings(setting.bytes());
+                    pending.extend(paths.map(|path| self.absolute(as_path(path), &beside)));
                 }
-                found.push(setting);
+                found.all.push(setting);
             }
+            found.files.extend(self.scope.exposes(&real).then_some(real));
         }
     }
 
-    fn visit_hooks(&mut self, directory: &Path) {
+    /// Git runs them in `top`.
+    fn visit_hooks(&mut self, directory: &Path, top: &Path) {
         let Some(real) = self.follow(directory) else { return };
-        if !self.visited.insert(Visit::Hooks(real.clone())) {
+        if !self.visited.insert(Visit::Hooks { directory: real.clone(), top: top.into() }) {
             return;
         }
         let route = self.urgent_route(Rule::Hook);
         let is_exposed = self.scope.exposes(&real);
         if is_exposed && is_only_for_hooks(&real) {
-            return self.visit_all(&real, &route);
+            self.visit_all(&real, &route);
+            return self.note_scripts_in_hooks(&real, top);
         }
         let mut names = self.inspector.recorded_names(&real);
         names.extend(self.list(&real).iter().map(|(name, _)| name.clone()));
@@ -263,14 +300,27 @@ impl Walk<'_> {
             let text = name.to_string_lossy();
             let is_hook = HOOK_NAMES.iter().any(|start| text.starts_with(start));
             if is_hook || is_only_for_hooks(&real) {
-                self.visit_all(&real.join(name), &route);
+                let hook = real.join(name);
+                self.visit_all(&hook, &route);
+                self.note_scripts_in_hooks(&hook, top);
+            }
+        }
+    }
+
+    /// A hook is often a link to a script in the project, which names others.
+    fn note_scripts_in_hooks(&mut self, path: &Path, top: &Path) {
+        let mut hooks = self.inspector.recorded_files(path, |it| it.extension().is_none());
+        hooks.extend((!self.scope.exposes(path)).then(|| path.to_owned()));
+        for hook in hooks {
+            if let Some(real) = self.follow(&hook) {
+                self.note_scripts_in(&real, Some(top));
             }
         }
     }
 
     /// These run only if the owner continues a rebase or a cherry-pick that the session left.
     fn visit_rebase(&mut self, git: &Path) {
-        self.visit_config(&git.join("sequencer/opts"), false, &mut Vec::new());
+        self.visit_config(&git.join("sequencer/opts"), false, &mut Settings::default());
         for (name, rule) in [
             ("rebase-merge/strategy", Rule::RebaseStrategy),
             ("rebase-merge/git-rebase-todo", Rule::RebaseSteps),

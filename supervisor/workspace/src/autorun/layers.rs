@@ -1,4 +1,4 @@
-//! Which auto-run files a session gets private copies of.
+//! Which auto-run files and files of secrets a session gets private copies of.
 //!
 //! A private layer is a mount, so it needs something to be mounted on, and that cannot be removed from
 //! inside. So there is none for a tracked file at the top, which git replaces to switch branch.
@@ -7,14 +7,16 @@ use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use pinfold_policy::os_text;
-use pinfold_policy::profile::Profile;
+use pinfold_policy::profile::{Profile, is_in_a_mixed_directory};
 use pinfold_policy::{Access, Entry, FsCache, Kind};
 use serde::{Deserialize, Serialize};
 
+use super::Listed;
 use super::git_routes::is_only_for_hooks;
 use crate::Workspace;
 use crate::git::layout::{HOOKS_ARE_READ_ONLY, Layout};
 use crate::git::{as_path, config, index};
+use crate::secret_files::{Format, MASKED, SecretFile};
 
 /// Claude Code makes whole work trees here. They are the host's, as any other directory is.
 pub(crate) const SHARED: &str = ".claude/worktrees";
@@ -68,12 +70,23 @@ impl Workspace {
     }
 
     /// The layers that a session with this view could have. A directory is listed even if it is absent.
-    pub fn layers(&self, view: &[Entry], profile: &Profile, fs_cache: &FsCache<'_>) -> Vec<Layer> {
+    pub fn layers(
+        &self,
+        view: &[Entry],
+        profile: &Profile,
+        secret_files: &[SecretFile],
+        fs_cache: &FsCache<'_>,
+    ) -> Vec<Layer> {
         let git = self.git_layout();
         let mut names: BTreeSet<PathBuf> = BTreeSet::new();
         for (pattern, _) in profile.each(|file| &file.autorun.files) {
             names.extend(pattern.relative().and_then(top_to_cover));
         }
+        let listing = fs_cache.list(self.root());
+        let listed = Listed::of(profile);
+        let files = listing.iter().filter(|(_, kind)| *kind == Kind::File).map(|(name, _)| name);
+        names
+            .extend(files.filter(|name| listed.naming(name.as_ref()).is_some()).map(PathBuf::from));
         names.extend(git.and_then(|git| hooks_at_the_top(git, fs_cache)));
 
         let is_tracked = |name: &Path| {
@@ -106,19 +119,37 @@ impl Workspace {
                 layers.push(Layer { path: hooks, kind: LayerKind::Directory });
             }
         }
+        for SecretFile { path, format, .. } in secret_files.iter().filter(|it| it.is_editable) {
+            if !layers.iter().any(|layer| layer.covers(path)) {
+                let is_gits = *format == Format::GitConfig;
+                let kind = if is_gits { LayerKind::GitConfig } else { LayerKind::File };
+                layers.push(Layer { path: path.clone(), kind });
+            }
+        }
+        // A layer takes the place of a mask, unless a rule has made the file read-only too.
+        let yields = |entry: &Entry| {
+            entry.origin == Some(MASKED)
+                && secret_files.iter().any(|it| it.is_editable && it.path == entry.at)
+        };
         layers.retain(|layer| {
-            let deciding = view.iter().rfind(|entry| layer.path.starts_with(&entry.at));
+            let deciding =
+                view.iter().rfind(|entry| layer.path.starts_with(&entry.at) && !yields(entry));
             deciding.and_then(Entry::bind).is_some_and(|bind| bind.access == Access::Write)
         });
         layers
     }
 }
 
+/// Whether a directory that is made for this path of the workspace's gets a layer in the next session.
+pub fn would_get_a_layer(within: &Path) -> bool {
+    top_to_cover(within).is_some_and(|top| top != within)
+}
+
 /// A tool's own directory, such as `.vscode`, is covered whole. One such as `src` is not.
 fn top_to_cover(listed: &Path) -> Option<PathBuf> {
     let Some(Component::Normal(top)) = listed.components().next() else { return None };
     let is_a_tools = top.as_encoded_bytes().starts_with(b".");
-    (top != ".git" && (is_a_tools || listed == top)).then(|| top.into())
+    (!is_in_a_mixed_directory(listed) && (is_a_tools || listed == top)).then(|| top.into())
 }
 
 fn hooks_at_the_top(git: &Layout, fs_cache: &FsCache<'_>) -> Option<PathBuf> {

@@ -4,22 +4,30 @@
 //! guard in `pinfold-changes` acts on what it says.
 
 mod cargo_options;
+pub(crate) mod commands;
+mod destinations;
 mod git_config;
 mod git_routes;
 mod json;
 mod layers;
+mod listed;
 mod merge;
+mod named_scripts;
 mod plain_values;
 mod rule;
 mod scope;
 mod settings;
+mod shadows;
+mod sites;
 mod syntax;
 mod walk;
 
+pub use destinations::Destinations;
 pub use git_config::{changed_settings, hooks_path};
 pub(crate) use layers::SHARED;
-pub use layers::{LAYER_MARKER, Layer, LayerKind};
+pub use layers::{LAYER_MARKER, Layer, LayerKind, would_get_a_layer};
+pub use listed::Listed;
 pub use merge::{Format, OnConflict};
 pub use rule::{Content, LARGEST_JUDGED, Rule, Verdict};
 pub use scope::{Repository, Scope};
-pub use walk::{Inspector, Route, WorkTree, walk};
+pub use walk::{Inspector, Reach, Route, WorkTree, walk};

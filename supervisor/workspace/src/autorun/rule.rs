@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Format, Scope, git_config, settings};
+use super::{Destinations, Format, Scope, git_config, settings};
 use crate::git::keys;
 
 /// A larger file is not read to be judged or merged. A change to it is held.
@@ -38,6 +38,8 @@ pub enum Rule {
     /// It lies in a directory of git's hooks.
     Hook,
     GitConfig,
+    /// It takes the place of a system program. It may only be removed.
+    Program,
     /// It may be absent, or hold exactly these bytes.
     AbsentOr(Option<Vec<u8>>),
     /// It names the merge strategy of an unfinished rebase.
@@ -55,7 +57,14 @@ pub enum Verdict {
 }
 
 impl Rule {
-    pub fn judge(&self, path: &Path, before: &Content, after: &Content, scope: &Scope) -> Verdict {
+    /// For git's configuration, `former` says where its remotes have led until now.
+    pub fn judge(
+        &self,
+        path: &Path,
+        [before, after]: [&Content; 2],
+        scope: &Scope,
+        former: Option<&Destinations>,
+    ) -> Verdict {
         let passes = match (self, before.text(), after.text()) {
             (Self::Listed(name), Some(before), Some(after)) => {
                 settings::is_harmless(name, before, after)
@@ -64,8 +73,9 @@ impl Rule {
                 path.extension().is_some_and(|extension| extension == "sample")
             }
             (Self::GitConfig, Some(before), Some(after)) => {
-                return git_config::judge(path, before, after, scope);
+                return git_config::judge(path, [before, after], scope, former);
             }
+            (Self::Program, ..) => *after == Content::NoFile,
             (Self::AbsentOr(allowed), _, text) => {
                 *after == Content::NoFile || (text.is_some() && text == allowed.as_deref())
             }

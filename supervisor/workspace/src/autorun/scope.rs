@@ -5,11 +5,15 @@ use std::path::{Path, PathBuf};
 
 use pinfold_policy::os_text::{self, OsText};
 use pinfold_policy::profile::Profile;
-use pinfold_policy::{Access, Caller, Entry, Files, FsCache, Identity, Kind, Role};
+use pinfold_policy::{Access, Caller, Content, Entry, Files, FsCache, Identity, Kind, Role};
 use serde::{Deserialize, Serialize};
 
+use super::shadows::{self, ProgramDirectory};
+use super::{Listed, Reach, Route, Rule, WorkTree};
 use crate::git::personal;
-use crate::{HostFiles, Workspace};
+use crate::names::lies_among_packages;
+use crate::survey::Extent;
+use crate::{HostFiles, Survey, Workspace};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scope {
@@ -17,9 +21,12 @@ pub struct Scope {
     pub(super) home: PathBuf,
     /// An area comes after the one that encloses it.
     areas: Vec<Area>,
-    /// The directories that the `listed` paths are relative to. The workspace is first.
+    /// The directories where the listed files are guarded even while absent. The workspace is first.
     pub(super) trees: Vec<OsText>,
-    pub(super) listed: Vec<OsText>,
+    pub(super) listed: Listed,
+    /// The directories on the caller's PATH that the session can write.
+    #[serde(default)]
+    pub(super) program_directories: Vec<ProgramDirectory>,
     /// Auto-run files with absolute paths.
     pub(super) elsewhere: Vec<OsText>,
     /// The git configuration that applies to every repository.
@@ -46,7 +53,7 @@ pub struct Repository {
 struct Area {
     #[serde(with = "os_text")]
     path: PathBuf,
-    /// For a read-only area, which file the mount was put on.
+    /// For a read-only or hidden area, which file the mount was put on.
     sealed: Option<Identity>,
 }
 
@@ -62,13 +69,19 @@ impl Scope {
         let mut trees = workspace.trees();
         let mut areas: Vec<Area> = Vec::new();
         for entry in view {
+            let is_within = |path: &Path| areas.iter().any(|area| path.starts_with(&area.path));
+            if entry.content == Content::Hidden(Kind::Directory) && is_within(&entry.at) {
+                let hidden = fs_cache.status(&entry.at).map(|status| Some(status.identity));
+                areas.extend(hidden.map(|sealed| Area { path: entry.at.clone(), sealed }));
+                continue;
+            }
             let Some(bind) = entry.bind().filter(|bind| bind.layer.is_none()) else { continue };
             let path = bind.source.clone();
             if bind.access == Access::Read {
-                if areas.iter().any(|area| path.starts_with(&area.path)) {
+                if is_within(&path) {
                     areas.push(Area { path, sealed: Some(bind.identity) });
                 }
-            } else if bind.role != Role::Home {
+            } else if bind.role != Role::Home && path == entry.at {
                 if bind.role == Role::Granted && bind.kind == Kind::Directory {
                     trees.push(path.clone());
                 }
@@ -78,11 +91,9 @@ impl Scope {
 
         // A profile that a session could edit would widen the next session.
         let mut elsewhere: Vec<PathBuf> = profile.paths().cloned().collect();
-        let mut listed = Vec::new();
         for (pattern, _) in profile.each(|file| &file.autorun.files) {
-            match pattern.relative() {
-                Some(path) => listed.push(path.to_owned()),
-                None => elsewhere.extend(pattern.paths(caller, workspace.root(), fs_cache)),
+            if pattern.relative_pattern().is_none() {
+                elsewhere.extend(pattern.paths(caller, workspace.root(), fs_cache));
             }
         }
         let mut git_configs = personal::files(caller);
@@ -92,11 +103,12 @@ impl Scope {
         unguarded.extend(ever_writable.iter().filter(|path| !trees.contains(path)).cloned());
 
         let texts = |paths: Vec<PathBuf>| paths.iter().map(OsText::from).collect();
-        Self {
+        let mut scope = Self {
             home: caller.home.clone(),
             areas,
             trees: texts(trees),
-            listed: texts(listed),
+            listed: Listed::of(profile),
+            program_directories: Vec::new(),
             elsewhere: texts(elsewhere),
             git_configs: texts(git_configs),
             unguarded: texts(unguarded),
@@ -104,7 +116,41 @@ impl Scope {
                 own: layout.own.real.clone(),
                 common: layout.common.real.clone(),
             }),
-        }
+        };
+        let on_path = shadows::on_path(caller, [workspace.start(), workspace.root()], fs_cache);
+        scope.program_directories =
+            on_path.into_iter().filter(|it| scope.exposes(&it.path)).collect();
+        scope
+    }
+
+    pub fn listed(&self) -> &Listed {
+        &self.listed
+    }
+
+    /// The directories in which the session could have left an auto-run file.
+    pub fn extent(&self) -> Extent {
+        let paths = |is_sealed: bool| {
+            let areas = self.areas.iter().filter(|area| area.sealed.is_some() == is_sealed);
+            areas.map(|area| area.path.clone()).collect()
+        };
+        Extent { tops: paths(false), skipped: paths(true) }
+    }
+
+    /// What the walk needs of a survey: its sites, and each link to a directory that it did not look into.
+    pub fn sites_in(&self, survey: &Survey) -> Vec<PathBuf> {
+        let leads_out_of_sight = |link: &PathBuf| {
+            link.canonicalize().is_ok_and(|real| {
+                let is_passed_over = if self.exposes(&real) {
+                    lies_among_packages(&real) || real.iter().any(|name| name == ".git")
+                } else {
+                    self.unguarded.iter().any(|place| real.starts_with(&place.0))
+                };
+                is_passed_over && real.is_dir()
+            })
+        };
+        let sites =
+            survey.sites().map(PathBuf::from).chain(survey.links().filter(leads_out_of_sight));
+        sites.filter(|site| self.exposes(site)).collect()
     }
 
     pub fn workspace(&self) -> &Path {
@@ -117,7 +163,8 @@ impl Scope {
             path.0 = moved(Path::new(&path.0)).into();
         }
         let git = self.repository.iter_mut().flat_map(|git| [&mut git.own, &mut git.common]);
-        for path in self.areas.iter_mut().map(|area| &mut area.path).chain(git) {
+        let programs = self.program_directories.iter_mut().map(|it| &mut it.path);
+        for path in self.areas.iter_mut().map(|area| &mut area.path).chain(git).chain(programs) {
             *path = moved(path);
         }
     }
@@ -130,9 +177,14 @@ impl Scope {
         areas.sort_by(|one, other| one.path.cmp(&other.path));
         areas.dedup();
         self.areas = areas;
+        self.listed = self.listed.with(&other.listed);
+        for directory in &other.program_directories {
+            if !self.program_directories.contains(directory) {
+                self.program_directories.push(directory.clone());
+            }
+        }
         let lists = [
             (&mut self.trees, &other.trees),
-            (&mut self.listed, &other.listed),
             (&mut self.elsewhere, &other.elsewhere),
             (&mut self.git_configs, &other.git_configs),
         ];
@@ -145,9 +197,6 @@ impl Scope {
 
     /// Whether `path` is one of those that are listed, or one of git's usual routes.
     pub fn lists(&self, path: &Path) -> bool {
-        let is_listed =
-            |within: &Path| self.listed.iter().any(|listed| within.starts_with(&listed.0));
-        let mut tails = self.trees.iter().filter_map(|tree| path.strip_prefix(&tree.0).ok());
         let is_gits = |name: &OsStr| {
             ["config", "config.worktree", "commondir", "hooks", "git-rebase-todo"]
                 .iter()
@@ -157,9 +206,27 @@ impl Scope {
             .iter()
             .skip_while(|name| *name != ".git")
             .take_while(|name| *name != "refs" && *name != "logs");
-        tails.any(is_listed)
+        let is_a_shadow = |it: &ProgramDirectory| {
+            path.strip_prefix(&it.path).is_ok_and(|name| it.is_shadowed_by(name.as_os_str()))
+        };
+        self.listing_of(path).is_some()
+            || self.program_directories.iter().any(is_a_shadow)
             || in_git.any(is_gits)
             || self.elsewhere.iter().any(|other| path.starts_with(&other.0))
+    }
+
+    /// The listed file or directory that `path` is or lies in.
+    pub(super) fn listing_of(&self, path: &Path) -> Option<PathBuf> {
+        let area = self.areas.iter().find(|area| path.starts_with(&area.path))?;
+        Some(area.path.join(self.listed.naming(path.strip_prefix(&area.path).ok()?)?))
+    }
+
+    /// The route of a listed file that no walk has come to, since the host does not have it yet.
+    pub fn route_to(&self, path: &Path) -> Option<Route> {
+        let rule = Rule::Listed(self.listing_of(path).filter(|_| self.exposes(path))?);
+        let git = self.repository.as_ref().map(|repository| repository.own.clone());
+        let tree = WorkTree { top: self.workspace().into(), git };
+        Some(Route { rule, is_urgent: false, tree: Some(tree), reach: Reach::Fixed })
     }
 
     /// The scope as it is now. A mount falls off when the host replaces what it was put on.

@@ -11,7 +11,9 @@ use std::path::{Component, Path, PathBuf};
 use pinfold_policy::{Files, Kind, Listing};
 use pinfold_sys::Directory;
 
-use super::{LARGEST_JUDGED, Rule, Scope};
+use super::named_scripts::Script;
+use super::sites::Names;
+use super::{Destinations, LARGEST_JUDGED, Rule, Scope};
 use crate::HostFiles;
 
 /// The kernel gives up after this many too.
@@ -28,6 +30,18 @@ pub struct Route {
     pub is_urgent: bool,
     /// The work tree that it was reached from.
     pub tree: Option<WorkTree>,
+    pub reach: Reach,
+}
+
+/// How the walk came to a path.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// It has a fixed place, or a link or a setting of git's leads to it.
+    Fixed,
+    /// It was found by its name, from this directory. So it has been guarded for as long as it has been there.
+    Found(PathBuf),
+    /// A command in another auto-run file names it.
+    Named,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,31 +72,46 @@ pub trait Inspector {
     fn recorded_names(&self, directory: &Path) -> BTreeSet<OsString>;
     /// The work trees whose `.git` an earlier walk has guarded.
     fn recorded_trees(&self) -> Vec<PathBuf>;
+    /// The files and links that are on record at or beneath a path, as far as they are wanted.
+    fn recorded_files(&self, path: &Path, is_wanted: fn(&Path) -> bool) -> Vec<PathBuf>;
+    /// What the surveys of the tree have found, each directory before those within it.
+    fn sites(&self) -> Vec<PathBuf>;
+    /// This is where git's accepted settings lead, of which the file at `path` is a part.
+    fn note_destinations(&mut self, path: &Path, destinations: &Destinations);
 }
 
 pub fn walk(scope: &Scope, inspector: &mut dyn Inspector) {
     let scope = scope.current();
+    let mut sites = inspector.sites();
+    sites.retain(|site| scope.exposes(site));
     let mut walk = Walk {
         scope: &scope,
         inspector,
         tree: None,
+        reach: Reach::Fixed,
+        trees: HashMap::new(),
+        scripts: Vec::new(),
         visited: HashSet::new(),
+        names: HashMap::new(),
         kinds: HashMap::new(),
     };
-    walk.visit_repositories();
-    walk.tree = None;
+    walk.visit_repositories(&sites);
+    walk.visit_sites(&sites);
+    walk.visit_program_directories();
     for path in &scope.elsewhere {
-        walk.visit_listed(Path::new(&path.0));
+        walk.visit_elsewhere(Path::new(&path.0));
     }
+    walk.visit_scripts();
 }
 
 /// The ways in which a path can be visited. Each is done once.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) enum Visit {
     All { path: PathBuf, is_urgent: bool },
+    Site(PathBuf),
     Tree(PathBuf),
     Repository { git: PathBuf, top: PathBuf },
-    Hooks(PathBuf),
+    Hooks { directory: PathBuf, top: PathBuf },
     Modules(PathBuf),
     LinkedTrees(PathBuf),
     OwnFiles(PathBuf),
@@ -93,7 +122,12 @@ pub(super) struct Walk<'a> {
     pub(super) inspector: &'a mut dyn Inspector,
     /// The work tree that is being visited.
     pub(super) tree: Option<WorkTree>,
+    pub(super) reach: Reach,
+    /// The work trees that have been visited, by their tops.
+    pub(super) trees: HashMap<PathBuf, WorkTree>,
+    pub(super) scripts: Vec<Script>,
     pub(super) visited: HashSet<Visit>,
+    pub(super) names: HashMap<PathBuf, Names>,
     /// What the host has at each path that was passed through.
     kinds: HashMap<OsString, Option<Kind>>,
 }
@@ -101,15 +135,22 @@ pub(super) struct Walk<'a> {
 impl Walk<'_> {
     /// The route of a file that runs only when its owner starts or continues something.
     pub(super) fn route(&self, rule: Rule) -> Route {
-        Route { rule, is_urgent: false, tree: self.tree.clone() }
+        Route { rule, is_urgent: false, tree: self.tree.clone(), reach: self.reach.clone() }
     }
 
     pub(super) fn urgent_route(&self, rule: Rule) -> Route {
         Route { is_urgent: true, ..self.route(rule) }
     }
 
-    pub(super) fn visit_listed(&mut self, path: &Path) {
+    /// Visits one of the user's own files, such as `~/.bashrc`.
+    fn visit_elsewhere(&mut self, path: &Path) {
+        (self.tree, self.reach) = (None, Reach::Fixed);
         self.visit_all(path, &self.route(Rule::Listed(path.into())));
+        let Some(real) = self.follow_for(path, false) else { return };
+        // An agent runs its hooks in the project. A shell reads its files wherever it starts.
+        let project = path.extension().map(|_| self.scope.workspace());
+        self.tree = self.trees.get(self.scope.workspace()).cloned();
+        self.note_scripts_in(&real, project);
     }
 
     /// Visits a file, or every file beneath a directory, and whatever links there lead to.
@@ -164,7 +205,7 @@ impl Walk<'_> {
         self.follow_for(path, true)
     }
 
-    fn follow_for(&mut self, path: &Path, is_urgent: bool) -> Option<PathBuf> {
+    pub(super) fn follow_for(&mut self, path: &Path, is_urgent: bool) -> Option<PathBuf> {
         let mut real = PathBuf::new();
         let mut path = path.to_owned();
         'path: for _ in 0..MOST_LINKS {

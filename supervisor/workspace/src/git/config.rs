@@ -41,7 +41,7 @@ pub(crate) fn parse(text: &[u8]) -> Option<Vec<Setting>> {
 }
 
 /// Each setting with its place in `text`, from its name to the end of its last line.
-pub(super) fn parse_with_spans(text: &[u8]) -> Option<Vec<(Setting, Range<usize>)>> {
+pub(crate) fn parse_with_spans(text: &[u8]) -> Option<Vec<(Setting, Range<usize>)>> {
     if text.contains(&0) {
         return None;
     }

@@ -37,7 +37,7 @@ fn check(input: &[u8]) {
     if let Some(settings) = config::parse(input) {
         assert_eq!(config::parse(&config::render(&settings)).as_ref(), Some(&settings));
         for setting in &settings {
-            assert!(keys::program(setting).is_none() || keys::is_guarded(setting));
+            assert!(keys::command(setting).is_none() || keys::is_guarded(setting));
             assert!(keys::local_repository(setting).is_none_or(|path| path != ""));
         }
     }
@@ -59,7 +59,6 @@ fn check_index(input: &[u8]) {
         let summary = index::summarize(&path);
         assert_eq!(summary.incomplete, index::staged(&path).is_none());
         assert!(summary.gitlinks.len() <= 2 * input.len() / SHORTEST_ENTRY);
-        assert!(summary.dotenv_files.iter().all(|name| name.as_os_str().as_bytes()[0] == b'.'));
     });
 }
 

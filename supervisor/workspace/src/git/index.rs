@@ -1,4 +1,4 @@
-//! The little that pinfold needs from git's index: nested repositories, what is tracked at the top, and
+//! The little that pinfold needs from git's index: nested repositories, which files are tracked, and
 //! whether what is staged has changed.
 //!
 //! A session writes the index, so it is read as a stream, in bounded memory.
@@ -10,15 +10,15 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
 use super::as_path;
-use crate::dotenv::is_dotenv;
 use crate::memo::Memo;
+use crate::secret_files::Format;
 
-/// The first bytes of an empty file's id, by the length of ids: SHA-1, then SHA-256.
-const EMPTY_BLOB: [(usize, [u8; 4]); 2] =
-    [(20, [0xe6, 0x9d, 0xe2, 0x9b]), (32, [0x47, 0x3a, 0x0f, 0x4c])];
+/// The lengths of ids: SHA-1, then SHA-256.
+const ID_LENGTHS: [usize; 2] = [20, 32];
 
 const KIND_BITS: u32 = 0o170_000;
 const GITLINK: u32 = 0o160_000;
@@ -34,8 +34,8 @@ static SUMMARIES: Memo<Arc<Summary>> = Memo::new();
 pub(crate) struct Summary {
     /// Where `git status` enters another repository, relative to the work tree.
     pub(crate) gitlinks: Vec<PathBuf>,
-    /// Those with content. A session that adds a hidden `.env` adds an empty one.
-    pub(crate) dotenv_files: Vec<PathBuf>,
+    /// The id of each file whose name says that it may hold secrets.
+    secret_files: BTreeMap<PathBuf, Vec<u8>>,
     /// The tracked names at the top of the work tree.
     pub(crate) top_files: BTreeSet<OsString>,
     /// Whether git might find a gitlink in it that this does not list.
@@ -44,12 +44,25 @@ pub(crate) struct Summary {
     is_split: bool,
 }
 
+impl Summary {
+    /// Whether exactly this text is staged at `path`, with or without the line ends of Windows.
+    pub(crate) fn has_secret_file(&self, path: &Path, text: &[u8]) -> bool {
+        let Some(id) = self.secret_files.get(path) else { return false };
+        let is_the_text = |text: &[u8]| {
+            let blob = [format!("blob {}\0", text.len()).as_bytes(), text].concat();
+            *id == *Sha1::digest(&blob) || *id == *Sha256::digest(&blob)
+        };
+        is_the_text(text)
+            || is_the_text(String::from_utf8_lossy(text).replace("\r\n", "\n").as_bytes())
+    }
+}
+
 /// Reads the index at a real path. One that is absent lists nothing.
 pub(crate) fn summarize(path: &Path) -> Arc<Summary> {
     let read = || {
         // The index does not say how long its ids are, and the configuration that does can change.
-        let scans = EMPTY_BLOB.into_iter().filter_map(|(id_length, empty)| {
-            let mut scan = Scan::new(id_length, empty, None);
+        let scans = ID_LENGTHS.into_iter().filter_map(|id_length| {
+            let mut scan = Scan::new(id_length, None);
             scan.file_and_base(path).ok().map(|()| scan.summary)
         });
         let whole = scans.reduce(|mut one, other| {
@@ -72,8 +85,8 @@ pub(crate) fn summarize(path: &Path) -> Arc<Summary> {
 
 /// A hash of what is staged. Git rewrites the file whenever it has merely looked at the work tree.
 pub fn staged(path: &Path) -> Option<[u8; 32]> {
-    EMPTY_BLOB.into_iter().find_map(|(id_length, empty)| {
-        let mut scan = Scan::new(id_length, empty, Some(Sha256::new()));
+    ID_LENGTHS.into_iter().find_map(|id_length| {
+        let mut scan = Scan::new(id_length, Some(Sha256::new()));
         scan.file_and_base(path).ok().and(scan.staged).map(|staged| staged.finalize().into())
     })
 }
@@ -90,8 +103,8 @@ pub(crate) fn fingerprints<'a>(
     if path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
         return Some(nothing_staged);
     }
-    EMPTY_BLOB.into_iter().find_map(|(id_length, empty)| {
-        let mut scan = Scan::new(id_length, empty, None);
+    ID_LENGTHS.into_iter().find_map(|id_length| {
+        let mut scan = Scan::new(id_length, None);
         scan.fingerprints = nothing_staged.clone();
         scan.file_and_base(path).ok().map(|()| scan.fingerprints)
     })
@@ -99,7 +112,6 @@ pub(crate) fn fingerprints<'a>(
 
 struct Scan {
     id_length: usize,
-    empty: [u8; 4],
     /// A split index can turn an entry of its base into a gitlink without repeating its name.
     every_name: bool,
     summary: Summary,
@@ -112,10 +124,9 @@ fn invalid() -> io::Error {
 }
 
 impl Scan {
-    fn new(id_length: usize, empty: [u8; 4], staged: Option<Sha256>) -> Self {
+    fn new(id_length: usize, staged: Option<Sha256>) -> Self {
         Self {
             id_length,
-            empty,
             every_name: false,
             summary: Summary::default(),
             staged,
@@ -199,7 +210,7 @@ impl Scan {
                     .for_each(|part| staged.update(part));
             }
             self.add_to_fingerprint(&name, mode, &fixed[40..]);
-            self.note(&name, mode, fixed[40..].starts_with(&self.empty))?;
+            self.note(&name, mode, &fixed[40..])?;
         }
         Ok(())
     }
@@ -220,15 +231,16 @@ impl Scan {
         }
     }
 
-    fn note(&mut self, name: &[u8], mode: u32, is_empty: bool) -> io::Result<()> {
+    fn note(&mut self, name: &[u8], mode: u32, id: &[u8]) -> io::Result<()> {
         let name = name.split(|&byte| byte == 0).next().unwrap_or_default();
         let is_gitlink = mode & KIND_BITS == GITLINK;
         if name.is_empty() {
             self.every_name |= is_gitlink;
             return Ok(());
         }
-        if is_dotenv(name) && !is_empty && self.summary.dotenv_files.len() < MOST_NAMES {
-            self.summary.dotenv_files.push(as_path(name).into());
+        if Format::of_path(as_path(name)).is_some() && self.summary.secret_files.len() < MOST_NAMES
+        {
+            self.summary.secret_files.insert(as_path(name).into(), id.into());
         }
         if !name.contains(&b'/') && self.summary.top_files.len() < MOST_NAMES {
             self.summary.top_files.insert(as_path(name).into());
@@ -299,7 +311,8 @@ mod tests {
             let (_top, index) = repository(init, then);
             let summary = summarize(&index);
             assert!(summary.gitlinks.contains(&"a/nested".into()), "{init} {then}");
-            assert_eq!(summary.dotenv_files, [Path::new(".env")], "{init} {then}");
+            let has = |text: &str| summary.has_secret_file("a/.env".as_ref(), text.as_bytes());
+            assert!(has("2\n") && has("2\r\n") && !has("1\n"), "{init} {then}");
         }
     }
 
@@ -315,7 +328,7 @@ mod tests {
         #[test]
         fn no_index_yields_more_than_it_holds(version in 2..5_u8, rest in any::<Vec<u8>>()) {
             let index = [b"DIRC", &[0, 0, 0, version, 255, 255, 255, 255][..], &rest].concat();
-            let mut scan = Scan { every_name: true, ..Scan::new(20, [0; 4], None) };
+            let mut scan = Scan { every_name: true, ..Scan::new(20, None) };
             prop_assert!(scan.entries(&mut index.as_slice()).is_err());
             prop_assert!(scan.summary.gitlinks.len() <= rest.len() / 62);
         }

@@ -100,6 +100,10 @@ const HARMLESS: &[(&str, &str)] = &[
 /// The subcommands that an alias may stand for, since no plain option of theirs runs anything.
 const PLAIN_COMMANDS: &str = "add branch checkout commit diff log restore show status switch";
 
+/// In whichever section, a key of this name holds a command.
+const COMMAND_KEYS: &str = "alternaterefscommand askpass cmd command defaultkeycommand difffilter \
+    editor gitproxy helper pager program receivepack sshcommand uploadpack";
+
 /// No real address is longer, and each part of a path costs the walk something.
 const LONGEST_LOCATION: usize = 2048;
 
@@ -111,6 +115,10 @@ fn listed(words: &str, word: &str) -> bool {
 pub(crate) fn is_guarded(setting: &Setting) -> bool {
     let (section, name) = (setting.section.as_str(), setting.name.as_str());
     let value = String::from_utf8_lossy(setting.bytes());
+    // This sends the next push of every branch elsewhere.
+    if setting.is("remote", "pushdefault") {
+        return true;
+    }
     if names_repository(setting) {
         return !is_plain_location(&value);
     }
@@ -177,12 +185,18 @@ pub(crate) fn local_repository(setting: &Setting) -> Option<&Path> {
     local_path(setting.bytes()).filter(|_| names_repository(setting))
 }
 
-/// The file that a guarded setting runs, if it names one by a path.
-pub(crate) fn program(setting: &Setting) -> Option<&Path> {
-    let command = setting.bytes().strip_prefix(b"!").unwrap_or(setting.bytes());
-    let word = command.trim_ascii().split(u8::is_ascii_whitespace).next()?;
-    let runs = setting.is("core", "fsmonitor") || listed("diff filter merge", &setting.section);
-    (runs && is_guarded(setting) && word.contains(&b'/')).then(|| as_path(word))
+/// The command line that a guarded setting holds, and whether git may run it to answer for the status.
+pub(crate) fn command(setting: &Setting) -> Option<(&[u8], bool)> {
+    let (section, name) = (setting.section.as_str(), setting.name.as_str());
+    let is_urgent = setting.is("core", "fsmonitor") || listed("diff filter merge", section);
+    let runs = is_urgent || section == "pager" || listed(COMMAND_KEYS, name);
+    let line = setting.bytes().strip_prefix(b"!").unwrap_or(setting.bytes());
+    (runs && is_guarded(setting)).then_some((line, is_urgent))
+}
+
+/// A recent git drops this prefix from a path, and an older one takes it for a part of the name.
+pub(crate) fn readings(value: &[u8]) -> impl Iterator<Item = &[u8]> {
+    value.strip_prefix(b":(optional)").into_iter().chain([value])
 }
 
 #[cfg(test)]

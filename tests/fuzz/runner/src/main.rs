@@ -27,6 +27,7 @@ use pinfold_fuzz::Target;
 
 const TARGETS: &[Target] = &[
     pinfold_workspace::GIT,
+    pinfold_workspace::SECRETS,
     pinfold_changes::AUTORUN,
     pinfold_changes::SETTINGS,
     pinfold_changes::GIT_OBJECTS,

@@ -28,6 +28,8 @@ pub(super) struct HostSide {
     pub(super) proxy: Option<Proxy>,
     /// Text that will be on the screen if the agent asks for trust, where nobody may be there to answer.
     pub(super) trust_prompt: Option<&'static str>,
+    /// What the user is told of all this.
+    pub(super) notices: Vec<String>,
 }
 
 impl HostSide {
@@ -57,6 +59,7 @@ impl HostSide {
             published: Vec::new(),
             proxy: None,
             trust_prompt,
+            notices: Vec::new(),
         };
         let view = &mut host.plan.view;
         match (&spec.isolation, &request.review_of) {

@@ -18,13 +18,14 @@ use self::host_side::HostSide;
 use super::admit::Admitted;
 use super::credentials::Credentials;
 use super::planning::Planned;
-use super::{guard, mount_points};
+use super::{guard, mount_points, secret_files};
 use crate::diagnostics::OrLog;
 use crate::gate::{Gate, GateContext};
 use crate::inherited_limits::Shortfall;
 use crate::services::Services;
 use crate::session::{
     LimitWatch, RefusedHosts, Resources, Session, notice_of_reduction, notice_of_trust_prompt,
+    separate_hard_links,
 };
 use crate::worker::Worker;
 
@@ -48,6 +49,10 @@ pub(super) fn spawn(
     let remembered = context.repo_state.load().map_err(state)?;
     let mut host = HostSide::make(services, &admitted, &credentials, &remembered, fs_cache)?;
     let guard = guard::begin(services, &admitted, &mut host.plan.view, fs_cache).map_err(state)?;
+    let abandon = || guard::abandon(services, context, admitted.store(), &guard);
+    host.notices =
+        separate_hard_links(services, &context.caller, &admitted.spec().survey, &mut host.plan)
+            .inspect_err(|_| abandon())?;
     if host.plan.reduced.is_none() {
         mount_points::tidy(
             &host.plan,
@@ -60,7 +65,7 @@ pub(super) fn spawn(
     }
     let index_watch = IndexWatch::start(admitted.spec().git_masks.clone(), &host.plan);
     let started = confine::start(worker, &admitted, credentials, &mut host, &guard, head_start)
-        .inspect_err(|_| guard::abandon(services, context, admitted.store(), &guard))?;
+        .inspect_err(|_| abandon())?;
     Ok(assemble(services, admitted, host, guard, index_watch, started, remembered))
 }
 
@@ -74,7 +79,10 @@ fn assemble(
     started: Started,
     remembered: Remembered,
 ) -> Spawned {
+    let about_secrets = secret_files::notices(admitted.spec(), admitted.context(), &remembered);
     let mut notices = guard::take_pending_notices(admitted.context(), remembered, &guard);
+    notices.extend(about_secrets);
+    notices.append(&mut host.notices);
     let trust_prompt = host.trust_prompt.filter(|_| started.job.has_screen);
     notices.extend(notices_at_the_start(&admitted, &started, trust_prompt.is_some()));
     let (Planned { request, context, spec, store, .. }, reservation, reports) =

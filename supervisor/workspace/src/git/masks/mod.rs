@@ -61,7 +61,9 @@ fn supplied(name: &str) -> PathBuf {
 
 fn group_by_repository(masks: Vec<Mask>, workspace: &Path, view: &View<'_>) -> Vec<Repository> {
     let mut groups: BTreeMap<PathBuf, Vec<Mask>> = BTreeMap::new();
-    for mask in masks {
+    // Git stages nothing from its own directory.
+    let can_be_staged = |mask: &Mask| mask.path.iter().all(|name| name != ".git");
+    for mask in masks.into_iter().filter(can_be_staged) {
         let mut above = mask.path.ancestors().skip(1).take_while(|path| view.shows(path));
         // The session may yet run `git init` in its workspace.
         let work_tree = above
@@ -78,7 +80,7 @@ fn group_by_repository(masks: Vec<Mask>, workspace: &Path, view: &View<'_>) -> V
     groups.into_iter().map(repository).collect()
 }
 
-fn git_directory_of(work_tree: &Path, fs_cache: &FsCache<'_>) -> PathBuf {
+pub(crate) fn git_directory_of(work_tree: &Path, fs_cache: &FsCache<'_>) -> PathBuf {
     let dot_git = work_tree.join(".git");
     let is_pointer = fs_cache.resolve(&dot_git).is_ok_and(|found| found.status.kind == Kind::File);
     let content = is_pointer.then(|| fs_cache.read(&dot_git).ok()).flatten();

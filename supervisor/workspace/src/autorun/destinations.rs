@@ -1,0 +1,102 @@
+//! Where git fetches from and pushes to. A session may add a remote, but one that exists must stay where
+//! it is, or its owner's next push goes to a stranger.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::git::config::Setting;
+
+/// Beyond this many, those that no longer exist are forgotten.
+const MOST_REMEMBERED: usize = 1000;
+
+/// The addresses of each remote, submodule and branch, by a name such as `remote.origin`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Destinations(BTreeMap<String, BTreeSet<String>>);
+
+impl Destinations {
+    pub(super) fn of(settings: &[Setting]) -> Self {
+        let mut all: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+        let (of_branches, others): (Vec<_>, Vec<_>) =
+            settings.iter().filter(|it| is_an_address(it)).partition(|it| it.section == "branch");
+        for setting in others {
+            let address = format!("{} {}", setting.name, setting.bytes().escape_ascii());
+            all.entry(subject_of(setting)).or_default().insert(address);
+        }
+        // A branch goes where its remote does, so a remote may be renamed.
+        for setting in of_branches {
+            let remote = setting.bytes().escape_ascii().to_string();
+            let addresses =
+                all.get(&format!("remote.{remote}")).cloned().unwrap_or([remote].into());
+            all.entry(subject_of(setting)).or_default().extend(addresses);
+        }
+        Self(all)
+    }
+
+    /// What has been removed is remembered, since removing a remote and adding it again changes its address.
+    pub fn update(&mut self, now: &Self) {
+        if self.0.len() > MOST_REMEMBERED {
+            self.0.clear();
+        }
+        self.0.extend(now.0.clone());
+    }
+
+    /// The subjects that lead elsewhere in `after` than they did in `before`, or else in `former`.
+    pub(super) fn redirected(
+        before: &[Setting],
+        after: &[Setting],
+        former: Option<&Self>,
+    ) -> BTreeSet<String> {
+        let before = Self::of(before);
+        let has_moved = |(subject, now): &(String, BTreeSet<String>)| {
+            let earlier = before.0.get(subject).or_else(|| former?.0.get(subject));
+            earlier.is_some_and(|earlier| earlier != now)
+        };
+        Self::of(after).0.into_iter().filter(has_moved).map(|(subject, _)| subject).collect()
+    }
+}
+
+pub(super) fn is_an_address(setting: &Setting) -> bool {
+    matches!(
+        (setting.section.as_str(), setting.name.as_str()),
+        ("remote", "url" | "pushurl") | ("submodule", "url") | ("branch", "remote" | "pushremote")
+    )
+}
+
+pub(super) fn subject_of(setting: &Setting) -> String {
+    let name = setting.subsection.as_deref().unwrap_or_default();
+    format!("{}.{}", setting.section, name.escape_ascii())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::git::config::parse;
+
+    const BEFORE: &str =
+        "[remote \"a\"]\nurl = x\n[remote \"b\"]\nurl = y\n[branch \"m\"]\nremote = a\n";
+
+    fn redirected(before: &str, after: &str, former: &str) -> Vec<String> {
+        let [before, after, former] =
+            [before, after, former].map(|it| parse(it.as_bytes()).unwrap());
+        Destinations::redirected(&before, &after, Some(&Destinations::of(&former)))
+            .into_iter()
+            .collect()
+    }
+
+    #[test]
+    fn only_what_exists_or_existed_can_be_redirected() {
+        let with = |more: &str| redirected(BEFORE, &format!("{BEFORE}{more}"), "");
+        assert_eq!(with("[remote \"b\"]\npushurl = z"), ["remote.b"]);
+        assert_eq!(with("[branch \"m\"]\npushRemote = b"), ["branch.m"]);
+        assert_eq!(redirected("", "[remote \"b\"]\nurl = z", BEFORE), ["remote.b"]);
+
+        assert!(with("[remote \"c\"]\nurl = z\n[branch \"n\"]\nremote = c").is_empty());
+        assert!(
+            redirected(BEFORE, &BEFORE.replace("\"a\"", "\"c\"").replace("= a", "= c"), "")
+                .is_empty()
+        );
+        assert!(redirected(BEFORE, "", "").is_empty());
+    }
+}

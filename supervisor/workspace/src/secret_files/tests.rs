@@ -1,0 +1,121 @@
+use super::values::STAND_IN;
+use super::{Format, Originals, Unmasked};
+
+fn mask(format: Format, text: &str) -> String {
+    String::from_utf8(format.mask(text.as_bytes())).unwrap()
+}
+
+fn edit(format: Format, host: &str, change: impl Fn(&str) -> String) -> (String, bool) {
+    let shown = mask(format, host);
+    let originals =
+        Originals { host: host.as_bytes(), shown: shown.as_bytes(), meant: host.as_bytes() };
+    let Unmasked { text, spoils_secrets } = format.unmask(change(&shown).as_bytes(), &originals);
+    (String::from_utf8(text).unwrap(), spoils_secrets)
+}
+
+const WITH_SECRETS: &[(Format, &str)] = &[
+    (Format::Dotenv, "\u{feff}A=hush\r\nexport B = 'hush' # was c=hush\r\nC: hush\rD=x hush\n"),
+    (Format::Dotenv, "A=\"one\nhush=\ntwo\"\nB=\"x\"hush\nC=`hush`\nD='open hush\nE=x#hush"),
+    (Format::Dotenv, "KEY=-----BEGIN\nhush+1\nhushAbCd9Z==\n#OLD=hush\n# the password is hush\n"),
+    (
+        Format::Dotenv,
+        "A=pg://me:hu/sh-hush@localhost/db\nB=https://hush.example.com/\nC=http://localhost/?token=hush",
+    ),
+    (Format::Dotenv, "A=/hush+Ab9cDeFg\nSECRET_MODE=hush\nB=${A:-hush}\n"),
+    (
+        Format::Shell,
+        "export A=1 B=hush; [ -e x ] && C=$(echo 'hush')\nlogin --password hush\nx hush9a1b\n",
+    ),
+    (Format::Shell, "cat >x <<-'END'\nhush\nEND\ncurl -H \"Authorization: Bearer hush\" # a=hush"),
+    (
+        Format::Npmrc,
+        "//example.com/:_authToken = hush\n_password=\"a;hush\"\n; _auth=hush\nregistry=https://me:hush@example.com/ # a=hush",
+    ),
+    (
+        Format::Settings,
+        r#"{"env":{"A":"hush"},"permissions":{"allow":["Bash(API_KEY=hush npm test:*)"]}}"#,
+    ),
+    (
+        Format::GitConfig,
+        "[remote \"a\"]\nurl = https://me:hush@example.com/a\n# url = https://me:hush@example.com\n",
+    ),
+    (
+        Format::GitConfig,
+        "[url \"https://hush1a2b3c@example.com/\"]\ninsteadOf = x\n[http]\nextraHeader = \"A: \\\nhush\"\n[github] token=hush",
+    ),
+    (Format::GitConfig, "[credential]\nhelper = \"!f() { echo password=hush; }; f\"\n"),
+];
+
+#[test]
+fn no_secret_is_shown_and_each_comes_back() {
+    for &(format, text) in WITH_SECRETS {
+        let shown = mask(format, text);
+        assert!(!shown.contains("hush") && !shown.is_empty(), "{shown}");
+        assert_eq!(edit(format, text, |shown| format!("{shown}\n")), (format!("{text}\n"), false));
+    }
+}
+
+#[test]
+fn what_is_plainly_harmless_stays() {
+    for (format, text) in [
+        (
+            Format::Dotenv,
+            "# Where it listens\nPORT=3000\r\nDEBUG=true\nA=\nHOST='0.0.0.0'\nAPI=http://localhost:8080/v1 # local\n",
+        ),
+        (
+            Format::Dotenv,
+            "NODE_ENV=development\nAWS_REGION=eu-west-1\nDB=file:./dev.db\nB=${OTHER}\nR=redis://[::1]:6379\nMAX_TOKENS=4096",
+        ),
+        (
+            Format::Shell,
+            "use flake\nlayout python3\nPATH_add ./bin\nexport PATH=\"$PWD/bin:$PATH\"\nif has nix; then dotenv_if_exists .env.local; fi",
+        ),
+        (
+            Format::Npmrc,
+            "node-linker=hoisted\nsave-exact\n@a:registry=https://example.com/\n//example.com/:_authToken=${NPM_TOKEN}",
+        ),
+        (
+            Format::Settings,
+            r#"{"env":{"ANTHROPIC_MODEL":"some-model-4-5"},"permissions":{"allow":["Bash(npm run test:*)"],"deny":["Bash(TOKEN=a:*)"]}}"#,
+        ),
+        (
+            Format::GitConfig,
+            "[remote \"a\"]\nurl = https://me@example.com/private-keys\npushurl = ssh://git@example.com:22/a\n[user]\nsigningKey = 0A1B2C3D4E5F6A7B8C9D0E1F",
+        ),
+    ] {
+        assert_eq!(mask(format, text), text);
+    }
+}
+
+#[test]
+fn a_stand_in_has_the_form_of_its_value() {
+    let text = "A=\"x\"\nPIN=1234\nDB=pg://me:x@localhost:5432/app?schema=public\nB=https://example.com/x\n";
+    let shown = format!(
+        "A=\"{STAND_IN}\"\nPIN={STAND_IN}\nDB=pg://pinfold:pinfold-stand-in@localhost:5432/app?schema=public\n\
+         B=https://pinfold-stand-in.invalid\n"
+    );
+    assert_eq!(mask(Format::Dotenv, text), shown);
+    assert_eq!(mask(Format::Settings, "{\"env\": {\"A\": \"hush\"} // broken"), "");
+}
+
+#[test]
+fn a_secret_comes_back_only_in_its_own_place() {
+    let host = "PORT=1\nA=hush\n";
+    assert_eq!(
+        edit(Format::Dotenv, host, |it| it.replace("=1", "=2")),
+        ("PORT=2\nA=hush\n".into(), false)
+    );
+    for (old, new) in [
+        ("A=", "B="),
+        (STAND_IN, "mine"),
+        ("A=", "#A="),
+        ("PORT=1", "PORT=\"1"),
+        ("value", "value/x"),
+    ] {
+        let (text, spoils) = edit(Format::Dotenv, host, |it| it.replace(old, new) + "#\"");
+        assert!(spoils && !text.contains("hush"), "{text}");
+    }
+    let remote = "[remote \"a\"]\nurl = https://me:hush@example.com/a\n";
+    let (text, spoils) = edit(Format::GitConfig, remote, |it| it.replace(".com", ".org"));
+    assert!(spoils && !text.contains("hush"), "{text}");
+}
