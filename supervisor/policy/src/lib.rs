@@ -11,6 +11,7 @@ pub mod environment;
 mod fs_cache;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod letter_case;
 mod limits;
 pub mod network;
 pub mod os_text;

@@ -1,6 +1,6 @@
 //! The real host, as planning sees it.
 
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -45,6 +45,12 @@ impl Files for HostFiles {
 
     fn read(&self, real: &Path) -> io::Result<Vec<u8>> {
         pinfold_sys::read_real(real, LARGEST_FILE)
+    }
+
+    fn read_start(&self, real: &Path, limit: u64) -> io::Result<Vec<u8>> {
+        let mut content = Vec::with_capacity(8192);
+        pinfold_sys::open_real_file(real)?.take(limit).read_to_end(&mut content)?;
+        Ok(content)
     }
 }
 

@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 pub use self::demand::{AgentRequest, CeilingRequest};
 use self::schema::{PolicyFile, PolicyPath, Rules};
 use crate::profile::ProfileFile;
-use crate::{Account, Caller, FsCache, Limits, Refusal, document, wildcard};
+use crate::{Account, Caller, FsCache, Limits, Refusal, document, letter_case, wildcard};
 
 /// The first is a file, and the second a directory of them.
 pub const POLICY: [&str; 2] = ["/etc/pinfold/policy.toml", "/etc/pinfold/policy.d"];
@@ -264,10 +264,15 @@ fn real_paths(
 ) -> Vec<PathBuf> {
     let towards = |pattern: &Path| -> PathBuf {
         let mut names = near.iter();
-        pattern
-            .iter()
-            .map(|part| names.next().filter(|name| wildcard::matches(part, name)).unwrap_or(part))
-            .collect()
+        let mut path = PathBuf::new();
+        for part in pattern {
+            let name = names.next().and_then(|name| {
+                let exact = wildcard::matches(part, name).then(|| name.to_owned());
+                exact.or_else(|| letter_case::as_in_pattern(part, name))
+            });
+            path.push(name.as_deref().unwrap_or(part));
+        }
+        path
     };
     let patterns = policy_paths.iter().map(|policy_path| policy_path.of(account, home));
     let patterns: BTreeSet<PathBuf> =
