@@ -78,6 +78,7 @@ const SECRETS: &[(&str, &str)] = &[
     (".git-credentials", "your git passwords"),
     (".cargo/credentials.toml", "your registry token"),
     (".claude/.credentials.json", "your Claude login"),
+    (".config/anthropic", "your Anthropic credentials"),
     (".codex/auth.json", "your Codex login"),
     (".gemini/oauth_creds.json", "your Gemini login"),
     (".aider/oauth-keys.env", "your Aider login"),
@@ -128,6 +129,15 @@ impl ProtectedPaths {
         };
         let mut secrets = in_homes(SECRETS);
         let mut trusted = in_homes(TRUSTED);
+        if let Some(directory) = caller.path_variable("XDG_CONFIG_HOME") {
+            for (path, what) in SECRETS {
+                let moved = path.strip_prefix(".config/").map(|name| directory.join(name));
+                secrets.extend(moved.map(|path| (fs_cache.locate(&path), *what)));
+            }
+        }
+        if let Some(directory) = caller.path_variable("ANTHROPIC_CONFIG_DIR") {
+            secrets.push((fs_cache.locate(directory), "your Anthropic credentials"));
+        }
         if let Some(directory) = caller.path_variable("CLAUDE_CONFIG_DIR") {
             secrets
                 .push((fs_cache.locate(&directory.join(".credentials.json")), "your Claude login"));
