@@ -45,6 +45,7 @@ mod review;
 mod review_git;
 mod root;
 mod shell_limits;
+mod shown_secrets;
 mod shutdown;
 mod spare;
 mod standard_output;

@@ -70,7 +70,7 @@ pub(crate) fn add(
     files.dedup();
     let trusted: String = files
         .iter()
-        .filter_map(|file| fs_cache.read(file).ok())
+        .filter_map(|file| view.read_optional(file))
         .map(|pem| certificates(&pem))
         .collect();
     let own = pinfold_egress::authority_certificate().map_err(|error| {

@@ -11,6 +11,7 @@ pub mod environment;
 mod fs_cache;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod ini;
 mod letter_case;
 mod limits;
 pub mod network;
@@ -22,6 +23,7 @@ mod protected_paths;
 mod refusal;
 pub mod registries;
 pub mod seatbelt;
+mod secret_files;
 pub mod secrets;
 mod streams;
 mod suggestions;

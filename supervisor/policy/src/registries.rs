@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use toml::Value;
 
+use crate::ini::{self, Line};
 use crate::network::HostRule;
 use crate::secrets::{holds_secret, looks_like_credential, without_logins};
 use crate::{Origin, Variables, View};
@@ -33,6 +34,9 @@ const WITHHELD: &str = "https://url-withheld-by-pinfold.invalid/";
 /// Settings that name a company's certificate authorities.
 const AUTHORITIES: [&str; 3] = ["cafile", "cert", "cainfo"];
 
+/// Besides the registries, these decide where packages come from.
+const SOURCE_SETTINGS: [&str; 4] = ["cafile", "cert", "find-links", "trusted-host"];
+
 const VARIABLES: [&str; 6] = [
     "NPM_CONFIG_REGISTRY",
     "YARN_REGISTRY",
@@ -49,6 +53,13 @@ pub struct Registry {
     pub named_in: String,
 }
 
+#[derive(Clone, Copy)]
+enum Format {
+    Npm,
+    Pip,
+    Cargo,
+}
+
 struct Copier<'a, 'v> {
     view: &'a mut View<'v>,
     source: String,
@@ -62,23 +73,28 @@ pub fn copy(view: &mut View<'_>, session: &mut Variables) -> Vec<Registry> {
     let named = |variable: &str| caller.path_variable(variable).map(PathBuf::from);
     let pip = caller.directory_for("XDG_CONFIG_HOME", ".config").join("pip/pip.conf");
     let cargo = caller.directory_for("CARGO_HOME", ".cargo");
+    let npm = named("NPM_CONFIG_USERCONFIG").unwrap_or_else(|| home(".npmrc"));
     let files = [
-        (named("NPM_CONFIG_USERCONFIG").unwrap_or_else(|| home(".npmrc")), Some(".npmrc")),
-        (named("PIP_CONFIG_FILE").unwrap_or(pip), Some(".config/pip/pip.conf")),
-        (home(".pip/pip.conf"), Some(".pip/pip.conf")),
-        (cargo.join("config"), Some(".cargo/config.toml")),
-        (cargo.join("config.toml"), Some(".cargo/config.toml")),
+        (Format::Npm, npm, Some(".npmrc")),
+        (Format::Pip, named("PIP_CONFIG_FILE").unwrap_or(pip), Some(".config/pip/pip.conf")),
+        (Format::Pip, home(".pip/pip.conf"), Some(".pip/pip.conf")),
+        (Format::Cargo, cargo.join("config"), Some(".cargo/config.toml")),
+        (Format::Cargo, cargo.join("config.toml"), Some(".cargo/config.toml")),
         // The session sees these as they are.
-        ("/etc/npmrc".into(), None),
-        ("/etc/pip.conf".into(), None),
+        (Format::Npm, "/etc/npmrc".into(), None),
+        (Format::Pip, "/etc/pip.conf".into(), None),
     ];
 
     let mut copier = Copier { view, source: String::new(), found: Vec::new() };
-    for (file, inside) in files {
+    for (format, file, inside) in files {
         let Some(bytes) = copier.view.read_for_copy(&file) else { continue };
         copier.source = caller.show(&file);
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        let copy = if file.starts_with(&cargo) { copier.toml(&text) } else { copier.ini(&text) };
+        let copy = match format {
+            Format::Npm => write_ini(ini::npm(&text), |key, value| copier.value(key, value)),
+            Format::Pip => write_ini(ini::pip(&text), |key, value| copier.value(key, value)),
+            Format::Cargo => copier.toml(&file, &text),
+        };
         if let Some(inside) = inside {
             copier.view.supply(&home(inside), copy, &ORIGIN);
         }
@@ -95,33 +111,67 @@ pub fn copy(view: &mut View<'_>, session: &mut Variables) -> Vec<Registry> {
     copier.found
 }
 
-impl Copier<'_, '_> {
-    /// Copies the settings that hold no secret. Comments are left out too: an old token is often kept in one.
-    fn ini(&mut self, text: &str) -> String {
-        let mut copy = String::new();
-        let mut key = String::new();
-        for line in text.lines().filter(|line| !line.trim_start().starts_with(['#', ';'])) {
-            // In pip's files, an indented line goes on with the value above it.
-            let is_key = |name: &str| !name.contains("://") && !name.trim().is_empty();
-            let setting = line
-                .split_once('=')
-                .or_else(|| line.split_once(": "))
-                .filter(|(name, _)| is_key(name));
-            if let Some((name, _)) = setting {
-                key = name.trim().to_lowercase();
-            }
-            if line.starts_with('[') {
-                copy.extend([line, "\n"]);
-            } else if is_copied(&key) && (setting.is_some() || line.starts_with([' ', '\t'])) {
-                let value = setting.map_or(line, |(_, value)| value);
-                copy.extend([&line[..line.len() - value.len()], &self.value(&key, value), "\n"]);
-            }
+/// Returns an installed `npmrc` or `pip.conf` with only its sources, switches and numbers.
+pub(crate) fn sources_only(mut lines: Vec<Line<'_>>) -> String {
+    let is_plain = |value: &&str| value.parse::<bool>().is_ok() || value.parse::<u16>().is_ok();
+    let is_source = |value: &&str| value.is_empty() || value.contains("://");
+    lines.retain(|line| match line {
+        Line::Section(_) => true,
+        Line::Setting { name, values, .. } if names_a_registry(name) => {
+            values.iter().all(is_source)
         }
-        copy
-    }
+        Line::Setting { name, values, .. } => {
+            SOURCE_SETTINGS.contains(&name.as_str()) || values.iter().all(is_plain)
+        }
+    });
+    write_ini(lines, |_, value| without_tokens(value))
+}
 
-    fn toml(&mut self, text: &str) -> String {
-        let mut whole = Value::Table(text.parse().unwrap_or_default());
+fn names_a_registry(key: &str) -> bool {
+    ["registry", "index", "index-url"].iter().any(|end| key.ends_with(end))
+}
+
+/// Writes the settings that hold no secret. `clean` is given each one's name and each line of its value.
+fn write_ini(lines: Vec<Line<'_>>, mut clean: impl FnMut(&str, &str) -> String) -> String {
+    let mut copy = String::new();
+    for line in lines {
+        match line {
+            Line::Section(name) => copy.extend(["[", name, "]\n"]),
+            Line::Setting { name, start, values } if is_copied(&name) => {
+                let mut values: Vec<String> = values.iter().map(|it| clean(&name, it)).collect();
+                values.retain(|value| !value.split_whitespace().any(is_loose_token));
+                if !values.is_empty() {
+                    copy.extend([start, &values.join("\n    "), "\n"]);
+                }
+            }
+            Line::Setting { .. } => {}
+        }
+    }
+    copy
+}
+
+/// A path or a host's name may well hold a hash.
+fn is_loose_token(word: &str) -> bool {
+    !word.contains(['/', '.']) && holds_secret(word)
+}
+
+fn without_tokens(value: &str) -> String {
+    // The URL then leads nowhere, which is better than to the public registry.
+    let is_url = |word: &str| word.contains("://");
+    let value = without_logins(value);
+    let words = value
+        .split(' ')
+        .map(|word| if is_url(word) && holds_secret(word) { WITHHELD } else { word });
+    words.collect::<Vec<_>>().join(" ")
+}
+
+impl Copier<'_, '_> {
+    fn toml(&mut self, file: &Path, text: &str) -> String {
+        let Ok(table) = text.parse() else {
+            self.view.note_left_out(file, "it is not valid TOML", "mend it; cargo names the line");
+            return String::new();
+        };
+        let mut whole = Value::Table(table);
         self.clean("", &mut whole);
         toml::to_string(&whole).unwrap_or_default()
     }
@@ -151,7 +201,7 @@ impl Copier<'_, '_> {
         if AUTHORITIES.contains(&key) && path.is_absolute() && !self.view.shows(path) {
             self.view.supply_certificates(path, path, &ORIGIN);
         }
-        if ["registry", "index", "index-url", "index_url"].iter().any(|end| key.ends_with(end)) {
+        if names_a_registry(key) {
             for url in value.split_whitespace().map(|url| url.trim_matches(['"', '\''])) {
                 // `url::Url` would drop a port of 443, and the rule would then allow port 80 too.
                 let rule = url.split_once("://").and_then(|(scheme, rest)| {
@@ -165,12 +215,7 @@ impl Copier<'_, '_> {
                 }
             }
         }
-        // The URL then leads nowhere, which is better than to the public registry.
-        let is_url = |word: &str| word.contains("://");
-        let words = value
-            .split(' ')
-            .map(|word| if is_url(word) && holds_secret(word) { WITHHELD } else { word });
-        words.collect::<Vec<_>>().join(" ")
+        without_tokens(&value)
     }
 }
 

@@ -32,11 +32,6 @@ pub fn may_be_secret(name: &str, value: &str) -> bool {
 
 /// Whether `text` has something like `https://a:b@host`, `?token=abc`, `X-Api-Key: abc`, `Bearer abc`, or a long random word.
 pub fn holds_secret(text: &str) -> bool {
-    let is_opaque = |run: &str| {
-        run.len() >= OPAQUE
-            && run.contains(|c: char| c.is_ascii_digit())
-            && run.contains(char::is_alphabetic)
-    };
     let is_named = |part: &str| {
         let pair = part.split_once('=').or_else(|| part.split_once(": "));
         pair.is_some_and(|(name, _)| !name.contains('/') && looks_like_credential(name))
@@ -46,6 +41,13 @@ pub fn holds_secret(text: &str) -> bool {
         || text.split(['?', '&', ';']).any(is_named)
         // A path may well hold a hash.
         || (!text.starts_with('/') && text.split(|c: char| !c.is_ascii_alphanumeric()).any(is_opaque))
+}
+
+/// Whether a run of letters and digits looks random.
+pub(crate) fn is_opaque(run: &str) -> bool {
+    run.len() >= OPAQUE
+        && run.contains(|c: char| c.is_ascii_digit())
+        && run.contains(char::is_alphabetic)
 }
 
 /// Whether `text` has a URL with a password, or a web URL with a user, which is often a token.

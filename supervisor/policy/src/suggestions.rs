@@ -5,10 +5,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ffi::OsStr;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use crate::secrets::looks_like_credential;
-use crate::{Access, Caller, Content, FsCache, Kind, Plan, ProtectedPaths, Role};
+use crate::{Access, Caller, Content, FsCache, Kind, Plan, ProtectedPaths, Role, secret_files};
 
 /// Programs look here whatever they are doing, and do without.
 const NOISE: [&str; 6] = ["/dev", "/proc", "/run", "/sys", "/var/cache", "/var/lib/sss"];
@@ -53,8 +54,43 @@ const SECRET_NAMES: [&str; 9] =
     [".env", ".npmrc", ".pgpass", ".pypirc", ".my.cnf", "auth.json", "hosts.yml", "id_", "shadow"];
 const SECRET_ENDINGS: [&str; 6] = ["history", ".pem", ".p12", ".pfx", ".kdbx", ".tfstate"];
 
-/// How many names under a directory are looked at for one that suggests a secret.
-const MOST_LOOKED_AT: usize = 5000;
+/// Package managers keep their logins among these settings, in forms that content does not always show.
+const SETTINGS_WITH_LOGINS: [&str; 17] = [
+    ".bundle",
+    ".bunfig.toml",
+    ".condarc",
+    ".gemrc",
+    ".netrc",
+    ".yarnrc",
+    ".yarnrc.yml",
+    "auth.toml",
+    "gradle.properties",
+    "init.gradle",
+    "init.gradle.kts",
+    "npmrc",
+    "nuget.config",
+    "pip.conf",
+    "settings-security.xml",
+    "settings.xml",
+    "uv.toml",
+];
+
+/// A directory with more names than this under it cannot be judged, and is not proposed.
+const MOST_NAMES: usize = 100_000;
+
+/// Of the files under a directory, the nearest this many are read. So is any other that looks like settings.
+const MOST_FILES: usize = 1000;
+const SETTINGS_ENDINGS: [&str; 9] =
+    [".cfg", ".conf", ".config", ".ini", ".properties", ".toml", ".yaml", ".yml", "config"];
+
+/// How much is read of a file that was asked for, and of one that only comes with its directory.
+const READ_IF_ASKED_FOR: u64 = 1 << 20;
+const READ_OTHERWISE: u64 = 64 << 10;
+
+/// The session chooses what is judged, and its end waits for that. After this many bytes, no more is proposed.
+const MOST_READ: usize = 256 << 20;
+/// To open a file takes about as long as to judge this many bytes.
+const COST_OF_OPENING: usize = 1024;
 
 #[derive(Default)]
 pub struct Suggestions {
@@ -75,10 +111,11 @@ impl GrantSuggester<'_> {
     pub fn suggest(&self, asked: BTreeMap<PathBuf, Access>) -> Suggestions {
         let mut missed = BTreeMap::<PathBuf, Access>::new();
         let mut withheld = BTreeSet::new();
+        let mut budget = MOST_READ;
         for (real, access) in
             asked.into_iter().filter_map(|(path, access)| self.missed(&path, access))
         {
-            if self.is_safe(&real, access) {
+            if self.is_safe(&real, access, &mut budget) {
                 missed
                     .entry(real)
                     .and_modify(|known| *known = access.max(*known))
@@ -91,9 +128,9 @@ impl GrantSuggester<'_> {
         for key in missed.iter().filter_map(|(path, access)| Some((path.parent()?, *access))) {
             *siblings.entry(key).or_default() += 1;
         }
-        let whole = siblings
-            .into_iter()
-            .filter(|&((directory, access), count)| count > 1 && self.is_safe(directory, access));
+        let whole = siblings.into_iter().filter(|&((directory, access), count)| {
+            count > 1 && self.is_safe(directory, access, &mut budget)
+        });
         let whole: Vec<(PathBuf, Access)> =
             whole.map(|((directory, access), _)| (directory.into(), access)).collect();
         for (directory, access) in whole {
@@ -151,7 +188,7 @@ impl GrantSuggester<'_> {
             || first_below.is_some_and(is_sought)
     }
 
-    fn is_safe(&self, real: &Path, access: Access) -> bool {
+    fn is_safe(&self, real: &Path, access: Access, budget: &mut usize) -> bool {
         let within = real.strip_prefix(&self.caller.home).unwrap_or(real);
         let is_plain = real
             .to_str()
@@ -166,27 +203,53 @@ impl GrantSuggester<'_> {
             && !self.workspace.starts_with(real)
             && !self.is_noise(real)
             && !within.iter().any(is_secret)
-            && !self.holds_a_secret(real)
+            && !self.may_hold_a_secret(real, budget)
     }
 
-    fn holds_a_secret(&self, top: &Path) -> bool {
+    fn may_hold_a_secret(&self, top: &Path, budget: &mut usize) -> bool {
+        if self.fs_cache.status(top).is_ok_and(|status| status.kind == Kind::File) {
+            return self.file_may_hold_a_secret(top, READ_IF_ASKED_FOR, budget);
+        }
         let mut pending = VecDeque::from([top.to_owned()]);
-        let mut seen = 0;
-        while let Some(directory) = pending.pop_front().filter(|_| seen < MOST_LOOKED_AT) {
-            let listing = self.fs_cache.list(&directory);
-            if listing.iter().any(|(name, _)| is_secret(name)) {
+        let mut files = Vec::new();
+        let mut names = 0;
+        while let Some(directory) = pending.pop_front() {
+            let listing = self.fs_cache.list_real(&directory);
+            names += listing.len();
+            if names > MOST_NAMES || listing.iter().any(|(name, _)| is_secret(name)) {
                 return true;
             }
-            seen += listing.len();
-            pending.extend(
-                listing
-                    .iter()
-                    .filter(|(_, kind)| *kind == Kind::Directory)
-                    .map(|(name, _)| directory.join(name)),
-            );
+            for (name, kind) in listing.iter() {
+                match kind {
+                    Kind::Directory => pending.push_back(directory.join(name)),
+                    Kind::File if files.len() < MOST_FILES || looks_like_settings(name) => {
+                        files.push(directory.join(name));
+                    }
+                    _ => {}
+                }
+            }
         }
-        false
+        files.iter().any(|file| self.file_may_hold_a_secret(file, READ_OTHERWISE, budget))
     }
+
+    fn file_may_hold_a_secret(&self, real: &Path, limit: u64, budget: &mut usize) -> bool {
+        if *budget == 0 {
+            return true;
+        }
+        // What the user cannot read, no session of theirs can.
+        let content = match self.fs_cache.read_start(real, limit) {
+            Ok(content) => content,
+            Err(error) => return error.kind() != ErrorKind::PermissionDenied,
+        };
+        let is_text = !content.contains(&0) || encoding_rs::Encoding::for_bom(&content).is_some();
+        *budget = budget.saturating_sub(COST_OF_OPENING + if is_text { content.len() } else { 0 });
+        is_text && secret_files::holds_secret(&content)
+    }
+}
+
+fn looks_like_settings(name: &OsStr) -> bool {
+    let name = name.to_string_lossy().to_lowercase();
+    name.starts_with('.') || SETTINGS_ENDINGS.iter().any(|end| name.ends_with(end))
 }
 
 fn is_dotted(name: &OsStr) -> bool {
@@ -197,5 +260,6 @@ fn is_secret(name: &OsStr) -> bool {
     let name = name.to_string_lossy().to_lowercase();
     looks_like_credential(&name)
         || SECRET_NAMES.iter().any(|start| name.starts_with(start))
+        || SETTINGS_WITH_LOGINS.contains(&name.as_str())
         || SECRET_ENDINGS.iter().any(|end| name.ends_with(end))
 }

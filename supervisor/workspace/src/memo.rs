@@ -8,7 +8,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use pinfold_sys::lock;
 
-const CAPACITY: usize = 512;
+const CAPACITY: usize = 2048;
 
 /// File times move in ticks, so a change in the same tick as the last could go unseen. A time
 /// with no fraction is taken to come from a file system whose tick is two seconds.

@@ -66,7 +66,8 @@ pub fn plan(
     add_own_variables(context, profile, &planner.view, &git_masks, &mut planner.variables);
     let streams = planner.choose_streams(agent.as_ref(), &command);
 
-    let Planner { view, mut variables, notices, preparation, .. } = planner;
+    let Planner { view, mut variables, mut notices, preparation, .. } = planner;
+    notices.extend(view.take_notices());
     variables.insert("PINFOLD_SESSION".into(), request.session_id.into());
     let newly_writable =
         view.writable().iter().filter(|root| !ever_writable.contains(root)).cloned().collect();

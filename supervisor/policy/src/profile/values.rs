@@ -35,6 +35,11 @@ impl PathPattern {
         }
     }
 
+    /// The pattern, if it starts at whichever directory it is applied to.
+    pub(crate) fn below(&self) -> Option<&Path> {
+        (!self.0.to_str()?.starts_with(['/', '~', '$'])).then_some(&self.0)
+    }
+
     /// The path, if it is a plain one that starts in the workspace.
     pub fn relative(&self) -> Option<&Path> {
         let text = self.0.to_str()?;

@@ -1,6 +1,7 @@
 //! Building a session's view of the files, rule by rule.
 
 mod additions;
+mod copies;
 mod grants;
 mod masks;
 mod reduce;
@@ -8,7 +9,8 @@ mod resolve;
 mod roots;
 mod system;
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
@@ -49,6 +51,7 @@ pub struct View<'a> {
     system: Vec<PathBuf>,
     /// Files for system directories, which the host may not have.
     additions: Vec<Entry>,
+    notices: RefCell<BTreeSet<String>>,
     /// What the session may do in the directories that it works in.
     pub work: Access,
 }
@@ -70,6 +73,7 @@ impl<'a> View<'a> {
             written,
             system: Vec::new(),
             additions: Vec::new(),
+            notices: RefCell::default(),
             work: Access::Write,
         }
     }
@@ -166,7 +170,7 @@ impl<'a> View<'a> {
 
     /// Reads a file of the caller's in order to pass some of it on, if that is safe.
     pub fn read_for_copy(&self, path: &Path) -> Option<Vec<u8>> {
-        self.fs_cache.read(&self.safe_to_show(path)?.real).ok()
+        self.read_optional(&self.safe_to_show(path)?.real)
     }
 
     /// Whether a session could have written the file at `path`. Such a file may be copied, but must

@@ -33,7 +33,7 @@ impl View<'_> {
                 let public = fs_cache
                     .resolve(&path)
                     .is_ok_and(|f| f.status.mode & 0o004 != 0 && !self.places.is_never(&f.real));
-                if public && let Ok(content) = fs_cache.read(&path) {
+                if public && let Some(content) = self.read_optional(&path) {
                     self.replace_system_file(&path, content, origin);
                 }
             }

@@ -40,9 +40,21 @@ impl PatternFiles {
     /// The caller's patterns, and those that keep `git clean` and `git stash` from trying to remove a layer.
     pub(crate) fn ignore_text(&self, view: &View<'_>) -> Vec<u8> {
         let mut text = format!("/{SHARED}/\n{LAYER_MARKER}\n").into_bytes();
-        text.extend(view.read_for_copy(&self.ignore).unwrap_or_default());
+        text.extend(lines_of(view, &self.ignore, |line| !line.starts_with(b"#")));
         text
     }
+
+    /// The caller's attributes. Unlike in an ignore file, a comment may be indented.
+    pub(crate) fn attributes_text(&self, view: &View<'_>) -> Vec<u8> {
+        lines_of(view, &self.attributes, |line| !line.trim_ascii_start().starts_with(b"#"))
+    }
+}
+
+fn lines_of(view: &View<'_>, file: &Path, is_kept: fn(&[u8]) -> bool) -> Vec<u8> {
+    let text = view.read_for_copy(file).unwrap_or_default();
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
+    let lines = text.split_inclusive(|&byte| byte == b'\n');
+    lines.filter(|line| is_kept(line)).flatten().copied().collect()
 }
 
 /// Supplies the configuration.
@@ -56,13 +68,16 @@ pub(crate) fn supply(view: &mut View<'_>, ssh_signing: bool, other_trees: bool) 
     let settings: Vec<Setting> = files(caller).iter().flat_map(|file| copy.read(file)).collect();
     let patterns = copy.patterns;
     let ignore = patterns.ignore_text(view);
+    let attributes = patterns.attributes_text(view);
 
     let inside = caller.home.join(".config/git");
-    view.show_if_safe_at(&inside.join("attributes"), &xdg(caller).join("attributes"), &ORIGIN);
     let mut config = config::render(&settings);
     config.extend(if other_trees { SPARE_OTHER_TREES } else { "" }.bytes());
-    for (at, content) in [(caller.home.join(".gitconfig"), config), (inside.join("ignore"), ignore)]
-    {
+    for (at, content) in [
+        (caller.home.join(".gitconfig"), config),
+        (inside.join("ignore"), ignore),
+        (inside.join("attributes"), attributes),
+    ] {
         if !content.is_empty() {
             view.supply(&at, content, &ORIGIN);
         }
@@ -92,9 +107,14 @@ struct Copy<'a, 'v> {
 impl Copy<'_, '_> {
     fn read(&mut self, file: &Path) -> Vec<Setting> {
         let caller = self.view.caller;
-        let parsed = self.view.read_for_copy(file).and_then(|text| config::parse(&text));
+        let Some(text) = self.view.read_for_copy(file) else { return Vec::new() };
+        let Some(parsed) = config::parse(&text) else {
+            let fix = "mend it; `git config --list` names the line";
+            self.view.note_left_out(file, "it is not valid configuration", fix);
+            return Vec::new();
+        };
         let mut kept = Vec::new();
-        for mut setting in parsed.into_iter().flatten().filter(travels) {
+        for mut setting in parsed.into_iter().filter(travels) {
             let named = as_path(setting.bytes());
             let path = caller.absolute(named, file.parent().unwrap_or(file));
             let is_absolute = named.is_absolute() || named.starts_with("~");
@@ -105,6 +125,10 @@ impl Copy<'_, '_> {
                     if self.includes <= MOST_INCLUDES {
                         let included = self.read(&path);
                         self.view.supply(&copy, config::render(&included), &ORIGIN);
+                    } else if self.includes == MOST_INCLUDES + 1 {
+                        let why =
+                            format!("only {MOST_INCLUDES} of git's included files are copied");
+                        self.view.note_left_out(&path, &why, "include fewer");
                     }
                     setting.value = Some(copy.as_os_str().as_bytes().into());
                 }
@@ -123,8 +147,8 @@ impl Copy<'_, '_> {
                     continue;
                 }
                 ("core", "attributesfile") if is_absolute => {
-                    self.view.show_if_safe(&path, &ORIGIN);
                     self.patterns.attributes = path;
+                    continue;
                 }
                 ("core", "hookspath") | ("commit", "template") | ("init", "templatedir")
                     if is_absolute =>

@@ -160,7 +160,7 @@ fn supply_configuration(view: &mut View<'_>, repositories: &[Repository], person
 /// directory needs none, since git finds nothing in it to add.
 fn patterns(view: &View<'_>, repository: &Repository, own: &PatternFiles) -> (Vec<u8>, Vec<u8>) {
     let mut ignore = own.ignore_text(view);
-    let mut attributes = view.read_for_copy(&own.attributes).unwrap_or_default();
+    let mut attributes = own.attributes_text(view);
     for mask in repository.masks.iter().filter(|mask| !mask.is_directory) {
         let Ok(within) = mask.path.strip_prefix(&repository.work_tree) else { continue };
         let pattern = [b"/", &*quoting::glob(within)].concat();

@@ -1,8 +1,11 @@
 //! Showing the programs on the caller's PATH, with what they need and without their tokens.
 
-use std::collections::BTreeSet;
+mod cleaning;
+mod search;
+
 use std::path::{Path, PathBuf};
 
+use self::search::Shown;
 use crate::profile::Profile;
 use crate::{Kind, Origin, Resolved, SUPPLIED, View};
 
@@ -16,10 +19,9 @@ const BESIDE_IF_DEDICATED: [&str; 5] = ["share", "conf", "release", "pkg/tool", 
 
 struct Finder<'a, 'v> {
     view: &'a mut View<'v>,
-    profile: &'a Profile,
     /// The rows of `toolchains.needs` that have not applied yet.
     needs: Vec<(PathBuf, Vec<PathBuf>)>,
-    visited: BTreeSet<PathBuf>,
+    shown: Shown,
 }
 
 impl View<'_> {
@@ -36,13 +38,15 @@ impl View<'_> {
                 needs.push((place.real, needed.collect()));
             }
         }
-        let mut finder = Finder { view: self, profile, needs, visited: BTreeSet::new() };
+        let mut finder = Finder { view: self, needs, shown: Shown::default() };
         for directory in caller.search_path().filter(|directory| !is_windows_drive(directory)) {
             finder.add_path_directory(&directory);
         }
         if let Some(agent) = agent {
             finder.add_program(&agent.real);
         }
+        let shown = finder.shown;
+        search::hide_secrets(self, profile, &shown);
         self.add_wrappers(profile);
     }
 
@@ -92,7 +96,7 @@ impl Finder<'_, '_> {
         }
         let real = self.view.show_if_safe(directory, &ORIGIN)?;
         self.add_needs(&real);
-        if self.view.is_system(&real) || !self.visited.insert(real.clone()) {
+        if self.view.is_system(&real) || !self.shown.program_directories.insert(real.clone()) {
             return None;
         }
         if let Some(prefix) = real.parent().filter(|_| real.ends_with("bin")) {
@@ -114,7 +118,7 @@ impl Finder<'_, '_> {
                 self.view.show_if_safe(&path, &ORIGIN);
             }
         }
-        self.hide_secrets(prefix);
+        self.shown.toolchains.insert(prefix.into());
     }
 
     /// Shows a program that lives elsewhere than the link to it.
@@ -127,6 +131,11 @@ impl Finder<'_, '_> {
         let packages = found.real.ancestors().find(|path| path.ends_with("node_modules"));
         if let Some(packages) = packages {
             self.view.show_if_safe(packages, &ORIGIN);
+            if !self.view.is_system(packages) {
+                let above = found.real.ancestors().skip(1);
+                let own = above.take_while(|path| path.starts_with(packages));
+                self.shown.toolchains.extend(own.map(Path::to_owned));
+            }
         } else if let Some(bin) = found.real.parent().filter(|parent| parent.ends_with("bin")) {
             // A virtual environment's interpreter is a link to yet another install.
             self.add_path_directory(bin);
@@ -136,17 +145,7 @@ impl Finder<'_, '_> {
     fn add_needs(&mut self, real: &Path) {
         let applying: Vec<_> = self.needs.extract_if(.., |row| real.starts_with(&row.0)).collect();
         for path in applying.into_iter().flat_map(|(_, needed)| needed) {
-            if let Some(shown) = self.view.show_if_safe(&path, &ORIGIN) {
-                self.hide_secrets(&shown);
-            }
-        }
-    }
-
-    fn hide_secrets(&mut self, root: &Path) {
-        for (pattern, origin) in self.profile.each(|file| &file.toolchains.secrets) {
-            for path in pattern.paths(self.view.caller, root, self.view.fs_cache) {
-                self.view.hide_by_default(&path, origin);
-            }
+            self.shown.toolchains.extend(self.view.show_if_safe(&path, &ORIGIN));
         }
     }
 }

@@ -1,0 +1,45 @@
+//! Copies of the caller's files: showing one in its original's place, and saying when there is none.
+
+use std::io::ErrorKind;
+use std::path::Path;
+
+use super::{Rank, View};
+use crate::os_text::OsText;
+use crate::{Content, Origin, Resolved};
+
+impl View<'_> {
+    /// Shows `text` in the place of the file `found`, unless someone grants that by name.
+    pub(crate) fn replace_by_default(&mut self, found: &Resolved, text: String, origin: &Origin) {
+        // With no mounts, a file outside the home that has a copy is shown as it is.
+        let copy = Content::Text(OsText(text.into()));
+        let is_replaced = found.real.starts_with(&self.caller.home)
+            && self.add_rule(&found.real, Rank::Precaution, copy, origin);
+        if !is_replaced {
+            self.hide_by_default(&found.real, origin);
+        }
+    }
+
+    /// Reads a file that a session can do without. The user is told if it is too large.
+    pub fn read_optional(&self, path: &Path) -> Option<Vec<u8>> {
+        let content = self.fs_cache.read(path);
+        if content.as_ref().is_err_and(|error| error.kind() == ErrorKind::FileTooLarge) {
+            self.note_left_out(path, "it is too large", "make it smaller");
+        }
+        content.ok()
+    }
+
+    /// Tells the user that the session does not have the settings in `path`.
+    pub fn note_left_out(&self, path: &Path, why: &str, fix: &str) {
+        let path = self.caller.show(path);
+        self.add_notice(format!("the session goes without {path}: {why}\n  {fix}"));
+    }
+
+    pub(crate) fn add_notice(&self, notice: String) {
+        self.notices.borrow_mut().insert(notice);
+    }
+
+    /// What the user should be told of the files that were copied or searched.
+    pub fn take_notices(&self) -> impl Iterator<Item = String> + use<> {
+        self.notices.take().into_iter()
+    }
+}
