@@ -43,8 +43,8 @@ fn a_project_on_the_path_works_without_its_secrets() {
             "deployer/config/master.key",
             "deployer/.git/config",
             "scripts/bin/.env",
-            "loose/conf/.env",
-            "loose/lib/prod.env",
+            "loose/conf/live/.env",
+            "loose/lib/app/prod.env",
         ];
         for file in files {
             at_home(&user, &format!("put {file} \"password = $SECRET\""));
@@ -53,7 +53,7 @@ fn a_project_on_the_path_works_without_its_secrets() {
             &user,
             "tool deployer/deploy 'cat ~/deployer/config.json ~/deployer/src/credentials/a'
              put deployer/config.json '{}'; put deployer/src/credentials/a source
-             tool scripts/bin/credentials 'echo program'; git init -q scripts; tool loose/bin/a true",
+             tool scripts/bin/credentials 'echo program'; git init -q scripts; tool loose/bin/a true; touch loose/Gemfile",
         );
         let user = with_path(&user, &["deployer", "scripts/bin", "loose/bin"]);
         assert_eq!(user.works("", "deploy; credentials"), "{}\nsource\nprogram");

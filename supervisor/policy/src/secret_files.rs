@@ -122,7 +122,7 @@ fn is_secret_name(name: &str) -> bool {
             .any(|start| name.starts_with(start));
     NAME_ENDINGS.iter().any(|ending| joined.ends_with(ending))
         || joined.contains("secretkey")
-        || name.ends_with("_KEY")
+        || last_word == "KEY"
         || (name != "PWD" && LAST_WORDS.iter().any(|word| last_word.eq_ignore_ascii_case(word)))
         || is_bundler_host
 }

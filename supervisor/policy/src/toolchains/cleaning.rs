@@ -25,6 +25,8 @@ pub(super) fn of_secrets(name: &str, content: &[u8]) -> Cleaned {
         "pip.conf" => registries::sources_only(ini::pip(&text)),
         "settings.xml" => xml(&text, "settings"),
         "nuget.config" => xml(&text, "configuration"),
+        // Its name is that of a file of variables, but Go cannot fetch a module without it.
+        "go.env" => return of_settings(name, content),
         _ => String::new(),
     };
     if copy.as_bytes() == content {
@@ -131,6 +133,7 @@ mod tests {
             assert_eq!(of_secrets(name, text.as_bytes()), Cleaned::Copy(expected.into()));
         }
         assert_eq!(of_secrets(".env", b"A=x"), Cleaned::Nothing);
+        assert_eq!(of_secrets("go.env", b"GOPROXY=https://example.com"), Cleaned::Unchanged);
         assert_eq!(of_secrets(".npmrc", b""), Cleaned::Unchanged);
     }
 

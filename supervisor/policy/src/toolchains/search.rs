@@ -214,8 +214,7 @@ impl Search<'_, '_> {
     /// Searches the directories under `top`, the nearest first.
     fn walk(&mut self, top: &Path) {
         let fs_cache = self.view.fs_cache;
-        let mut is_project =
-            PROJECT_FILES.iter().any(|name| fs_cache.status(&top.join(name)).is_ok());
+        let mut is_project = self.has_project_file(top);
         let mut effort = 0;
         let mut pending = VecDeque::from([top.to_owned()]);
         while effort < if is_project { MOST_EFFORT_IN_A_PROJECT } else { MOST_EFFORT_ELSEWHERE }
@@ -250,8 +249,22 @@ impl Search<'_, '_> {
         }
     }
 
+    fn has_project_file(&self, directory: &Path) -> bool {
+        PROJECT_FILES.iter().any(|name| self.view.fs_cache.status(&directory.join(name)).is_ok())
+    }
+
     fn toolchain(&mut self, top: &Path) {
         self.install(top);
+        // What is shown beside a project's `bin` is its own source, and any `conf` is small.
+        let is_project = !self.view.shows(top) && self.has_project_file(top);
+        for (name, kind) in self.view.fs_cache.list_real(top).iter() {
+            if *kind == Kind::Directory
+                && (name == "conf" || (is_project && name != "bin"))
+                && self.is_only_shown(&top.join(name))
+            {
+                self.walk(&top.join(name));
+            }
+        }
         // The top may itself be a directory of installs, such as pipx's `venvs`.
         if let (Some(directory), Some(name)) = (top.parent(), top.file_name()) {
             self.enter(directory, name);
