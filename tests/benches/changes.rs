@@ -26,9 +26,14 @@ fn peak_of_the_worker(user: &User) -> f64 {
     user.ok(&line).parse::<f64>().unwrap() / 1024.0
 }
 
+/// Runs a script that may take longer than a test is given.
+fn slowly(user: &User, script: &str) {
+    assert!(user.start(script).wait().unwrap().success(), "{script}");
+}
+
 fn with_python(user: &User, program: &str, arguments: &str) {
     user.write("../make.py", program);
-    user.ok(&format!("python3 ~/make.py {arguments}"));
+    slowly(user, &format!("python3 ~/make.py {arguments}"));
 }
 
 fn main() {
@@ -53,14 +58,17 @@ fn main() {
 
         let user = world.user();
         with_python(&user, PROJECT, "");
-        user.ok("git add .");
-        user.ok("git -c gc.auto=0 commit -qm all; git gc -q");
+        slowly(&user, "git add .; git -c gc.auto=0 commit -qm all; git gc -q");
         let mut apply = || {
-            user.ok(
+            slowly(
+                &user,
                 "pinfold run --review --name r -- sh -c 'echo more >>src/7/700' 2>/dev/null; sync",
             );
             let took = time(user.command(&["pinfold", "apply", "r"]));
-            user.ok("while [ -n \"$(ls ~/.local/state/pinfold/reviews.closed)\" ]; do sleep 0.1; done; sync");
+            slowly(
+                &user,
+                "while [ -n \"$(ls ~/.local/state/pinfold/reviews.closed)\" ]; do sleep 0.1; done; sync",
+            );
             took
         };
         let mut walk = || time(user.command(&["find", "src", "-newer", "README", "-empty"]));

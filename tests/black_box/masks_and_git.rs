@@ -54,8 +54,9 @@ fn adding_everything_leaves_an_untracked_mask_out() {
         .iter()
         .enumerate()
         {
-            let script =
-                format!("test ! -s .env.test; echo a >sub/{number}; {add}; git commit -qm work");
+            let script = format!(
+                "grep -q stand-in .env.test; echo a >sub/{number}; {add}; git commit -qm work"
+            );
             let done = user.inside("", &script);
             assert_eq!(done.code, 0, "{add}: {}", done.err);
             assert_lacks(&done.err, &["index"]);
@@ -331,7 +332,7 @@ fn with_no_mask_git_is_not_wrapped() {
         let user = world.user();
         let probe = "command -v git; git config --get-regexp pinfold || true";
         assert_eq!(user.works("", probe), user.ok(probe));
-        user.ok("touch .env");
+        user.ok("echo A=$SECRET >.env");
         assert_ne!(user.works("", probe), user.ok(probe));
     });
 }

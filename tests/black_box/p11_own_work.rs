@@ -183,12 +183,15 @@ fn neither_size_nor_a_full_disk_costs_the_earlier_content() {
             "mount -t tmpfs -o size=16m,mode=1777 none {}/small",
             user.home.display()
         ));
-        user.ok("mkdir ~/small/app; cd ~/small/app; git init -q; head -c 6M /dev/urandom | tee ~/earlier >.envrc
-                 git add -N .envrc");
-        let fill = "echo id >.envrc; cat /dev/zero >big || true";
-        assert_has(&user.inside("--workspace ~/small/app", fill).err, &["disk is full", ".envrc"]);
+        user.ok("mkdir ~/small/app; cd ~/small/app; git init -q; head -c 6M /dev/urandom | tee ~/earlier >.mcp.json
+                 git add -N .mcp.json");
+        let fill = "echo id >.mcp.json; cat /dev/zero >big || true";
+        assert_has(
+            &user.inside("--workspace ~/small/app", fill).err,
+            &["disk is full", ".mcp.json"],
+        );
         user.ok(
-            "cd ~/small/app; test ! -e .envrc; rm big; pinfold run -- true; cmp .envrc ~/earlier",
+            "cd ~/small/app; test ! -e .mcp.json; rm big; pinfold run -- true; cmp .mcp.json ~/earlier",
         );
     });
 }

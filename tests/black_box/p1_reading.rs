@@ -87,7 +87,7 @@ fn an_untracked_env_file_is_hidden_with_a_notice() {
     world(|world| {
         let user = world.user();
         user.ok("echo A=$SECRET | tee .env .env.local; echo A=1 | tee .env.example .env.test; git add .env.test");
-        assert_has(&user.inside("", "true").err, &[".env is hidden", "--read .env.local"]);
+        assert_has(&user.inside("", "true").err, &[".env.local", "--read .env"]);
         user.needs("--read .env", &format!("grep {SECRET} .env"));
         user.works("", "grep A .env.example; grep A .env.test; git add -A; git commit -qm all");
         assert_lacks(&user.ok("git ls-files"), &[".env\n", ".env.local"]);
@@ -101,9 +101,9 @@ fn an_untracked_env_file_is_hidden_with_a_notice() {
 fn a_mask_comes_back_when_the_host_replaces_the_file() {
     world(|world| {
         let user = world.user();
-        user.ok("echo old >.env");
-        let session = user.pause("", "", "until [ ! -s .env ]; do sleep 0.02; done");
-        user.ok("echo $SECRET >new; mv new .env");
+        user.ok("echo OLD=old >.env");
+        let session = user.pause("", "", "until grep -q NEW=pinfold .env; do sleep 0.02; done");
+        user.ok("echo NEW=$SECRET >new; mv new .env");
         assert_eq!(user.resume(session), 0);
         assert_has(&user.read(".env"), &[SECRET]);
         assert_has(&user.read("../session.err"), &[".env was replaced from outside"]);

@@ -13,7 +13,7 @@ fn stays_inside(user: &User, link: &str, write: &str, elsewhere: &str) {
     let before = user.ok(&look);
     let done = user.inside("", write);
     assert_eq!(done.code, 0, "{}", done.err);
-    assert_has(&done.err, &["hard link", "its own copy"]);
+    assert_eq!(done.err.contains("its own copy"), !write.contains(".git"), "{}", done.err);
     assert_eq!(user.ok(&look), before, "{write}");
     assert_eq!(user.inside("", "true").err, "", "it is copied once");
 

@@ -160,7 +160,7 @@ fn a_linked_work_tree_and_a_running_or_plain_session() {
         user.ok("git worktree add -q ../linked; echo $SECRET >../linked/.env");
         user.detach(
             "--review --name r --workspace ../linked",
-            "test ! -s .env; git commit -qm inside --allow-empty; echo ready; read",
+            "grep -q stand-in .env; git commit -qm inside --allow-empty; echo ready; read",
         );
         user.wait_for_log("r", "ready");
         user.refused("pinfold apply r", &["still running"]);

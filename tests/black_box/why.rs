@@ -17,7 +17,7 @@ fn it_names_the_rule_or_the_option_that_would_allow_it() {
             (".git/hooks/pre-commit", 0, &["runs outside", "held"]),
             ("~/.gitconfig", 0, &["a copy"]),
             ("~/.ssh/id", 1, &["--read ~/.ssh/id"]),
-            (".env", 1, &["untracked .env", "--read"]),
+            (".env", 0, &["stand-ins", "--read"]),
             ("~/.local/state/pinfold", 1, &["nothing can grant it"]),
             ("--profile ~/p.toml ~/data/a", 0, &["~/data: ~/p.toml", "--write ~/data/a"]),
             ("--profile ~/p.toml vault", 1, &["`hide` in ~/p.toml"]),

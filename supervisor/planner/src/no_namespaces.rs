@@ -75,8 +75,13 @@ pub(crate) fn lay_out(
             file.shown = Shown::Whole;
         }
     }
-    let unguarded: Vec<String> =
-        reduction.unguarded.iter().take(10).map(|path| context.caller.show(path)).collect();
+    let unguarded: Vec<String> = reduction
+        .unguarded
+        .iter()
+        .filter(|path| spec.secret_files.iter().all(|it| it.path != **path))
+        .take(10)
+        .map(|path| context.caller.show(path))
+        .collect();
     if !unguarded.is_empty() {
         spec.notices.push(format!("this session can read and write {}", unguarded.join(", ")));
     }

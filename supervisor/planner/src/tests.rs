@@ -11,6 +11,7 @@ use pinfold_policy::os_text::OsText;
 use pinfold_policy::{Account, Caller, Ceiling, FsCache};
 use pinfold_protocol::Options;
 use pinfold_workspace::HostFiles;
+use pinfold_workspace::secret_files::Shown;
 
 use crate::*;
 
@@ -95,17 +96,18 @@ fn the_isolation_follows_the_options_and_the_platform() {
 }
 
 #[test]
-fn why_and_the_notices_say_what_each_platform_enforces() {
+fn why_and_the_spec_say_what_each_platform_enforces() {
     let home = Home::new();
     let options = Options { allow_reduced: true, ..Options::default() };
-    for (platform, is_hidden) in [
-        (Platform::Linux, true),
-        (Platform::LinuxWithoutNamespaces, false),
-        (Platform::MacOs, true),
+    for (platform, shown) in [
+        (Platform::Linux, Shown::WithStandIns),
+        (Platform::LinuxWithoutNamespaces, Shown::Whole),
+        (Platform::MacOs, Shown::Empty),
     ] {
-        assert_eq!(home.why(&options, platform, ".env").allowed, !is_hidden, "{platform:?}");
-        let notices = home.plan(&options, platform).unwrap().notices.concat();
-        assert_eq!(notices.contains(".env is hidden"), is_hidden, "{platform:?}");
+        let verdict = home.why(&options, platform, ".env");
+        assert_eq!(verdict.allowed, shown != Shown::Empty, "{platform:?}");
+        assert_eq!(verdict.reason.contains("the real file"), shown == Shown::WithStandIns);
+        assert_eq!(home.plan(&options, platform).unwrap().secret_files[0].shown, shown);
     }
     let access = |platform| home.why(&options, platform, ".vscode/tasks.json").access;
     assert_eq!(

@@ -142,7 +142,7 @@ fn about_path(
                 Content::Host(bind) if bind.access == Access::Write => (Some("write"), by, None),
                 Content::Host(_) => (Some("read"), by, Some(grant("--write"))),
                 Content::Text(_) if *origin == Some(MASKED) => {
-                    (Some("read"), by, Some(grant("--read")))
+                    (Some("read"), format!("{by}; for the real file: {}", grant("--read")), None)
                 }
                 Content::Text(_) | Content::EditableText(_) => {
                     (Some("read"), format!("{by}; the session reads a copy"), None)

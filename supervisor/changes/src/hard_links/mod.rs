@@ -33,6 +33,8 @@ pub struct SharedFiles<'a> {
 pub struct Separated {
     pub count: usize,
     pub bytes: u64,
+    /// Whether any is not one of git's own. Those never change, so nobody can have relied on their links.
+    pub has_project_files: bool,
     /// The names that still lead to a shared file.
     pub failed: Vec<(PathBuf, io::Error)>,
 }
@@ -93,6 +95,8 @@ impl<'a> SharedFiles<'a> {
                     Ok(()) => {
                         separated.count += 1;
                         separated.bytes += copy.size();
+                        separated.has_project_files |=
+                            copy.names()[0].path.iter().all(|name| name != ".git");
                     }
                     Err(error) => separated.note_failure(copy.names(), &error),
                 }

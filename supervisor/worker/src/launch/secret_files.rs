@@ -36,7 +36,7 @@ pub(super) fn notices(
     let mut notices = Vec::new();
     if let Some(first) = new.first() {
         let how = |file: &SecretFile| match file.shown {
-            Shown::Empty => "hidden whole",
+            Shown::Empty => "hidden whole, as no stand-ins can be put in it",
             _ => "stand-ins for its secrets",
         };
         let rows: Vec<_> = new.iter().map(|file| (name(file), how(file).into())).collect();

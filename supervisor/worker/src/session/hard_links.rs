@@ -16,6 +16,9 @@ use crate::table::table;
 /// Each costs a mount.
 const MOST_MADE_READ_ONLY: usize = 64;
 
+/// Copies of git's objects are mentioned only if they take this much room.
+const WORTH_A_NOTICE: u64 = 10_000_000;
+
 /// While a session runs, the tree is looked at this often, unless that would take more than a hundredth
 /// of the time.
 const BETWEEN_LOOKS: Duration = Duration::from_secs(5);
@@ -33,14 +36,14 @@ pub(crate) fn separate_at_launch(
 ) -> Result<Vec<String>, Refusal> {
     let progress = progress::reporter(services, caller, "hard_links");
     let separated = SharedFiles::find(survey, &plan.view).separate(&lock_of(caller), &progress);
-    let Separated { count, bytes, failed } = separated.map_err(|error| {
+    let Separated { count, bytes, has_project_files, failed } = separated.map_err(|error| {
         Refusal::new(
             format!("cannot copy the files that are hard links to files elsewhere: {error}"),
             "free some space; without its own copy, a write to such a file would change the others",
         )
     })?;
     let mut notices = Vec::new();
-    if count > 0 {
+    if has_project_files || bytes > WORTH_A_NOTICE {
         let files = if count == 1 {
             "1 file was a hard link".into()
         } else {

@@ -38,6 +38,10 @@ impl Value {
     pub(super) fn new(key: &str, span: Range<usize>, stand_in: Option<String>) -> Self {
         Self { key: key.into(), span, stand_in }
     }
+
+    pub(super) fn is_secret(&self) -> bool {
+        self.stand_in.is_some()
+    }
 }
 
 /// The versions that a session's edit of a masked file is read against.
@@ -126,7 +130,7 @@ impl Format {
 
     fn secrets(self, text: &[u8]) -> HashSet<&[u8]> {
         let values = self.values(text).unwrap_or_default().into_iter();
-        values.filter(|it| it.stand_in.is_some()).map(|it| &text[it.span]).collect()
+        values.filter(Value::is_secret).map(|it| &text[it.span]).collect()
     }
 
     /// Puts back each of `original`'s values whose stand-in is still under its key.

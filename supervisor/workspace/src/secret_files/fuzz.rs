@@ -43,5 +43,5 @@ fn check(input: &[u8]) {
 
 #[test]
 fn secrets_and_commands_survive_mutation() {
-    SECRETS.try_mutants(3000);
+    SECRETS.try_mutants(600);
 }

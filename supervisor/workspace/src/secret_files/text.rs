@@ -54,7 +54,8 @@ pub(super) fn dotenv(text: &[u8]) -> Vec<Value> {
         let line = trimmed(text, at..end);
         at = end + 1;
         if text[line.clone()].starts_with(b"#") {
-            found.push(comment(text, line.start + 1..line.end));
+            let is_secret = comment(text, line.start + 1..line.end).is_secret();
+            found.push(Value::new("#", line, is_secret.then(|| format!("#{MARK}"))));
         } else if let Some((name, start)) = assignment(text, line.clone()) {
             let value = start..end_of_value(text, start, line.end);
             let end = if value.end > line.end { end_of_line(text, value.end) } else { line.end };
@@ -63,7 +64,7 @@ pub(super) fn dotenv(text: &[u8]) -> Vec<Value> {
             found.push(variable(text, &text[name], value));
             found.extend((!rest.is_empty()).then(|| comment(text, rest.start + 1..rest.end)));
         } else if !line.is_empty() {
-            found.push(Value::new("", line, Some(format!("#{MARK}"))));
+            found.push(Value::new("#", line, Some(format!("#{MARK}"))));
         }
     }
     found
@@ -224,7 +225,8 @@ fn is_gits_secret(setting: &Setting) -> bool {
             rest.split_once('?').is_some_and(|(_, query)| holds_secret(query))
         }
     };
-    !value.is_empty() && (name == "extraheader" || is_named_so || has_a_token)
+    // A stand-in counts, so that it is found again in an edited copy.
+    !value.is_empty() && (value == MARK || name == "extraheader" || is_named_so || has_a_token)
 }
 
 fn addresses_and_comments(text: &[u8], span: Range<usize>, found: &mut Vec<Value>) {

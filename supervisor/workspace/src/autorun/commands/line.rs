@@ -114,7 +114,8 @@ impl<'a> Finder<'a> {
                 return self.enter(words.next());
             } else if is_in(DIRECTORY_OPTIONS, text) {
                 self.enter(words.next());
-            } else if is_in(PREFIXES, name) {
+            } else if is_in(PREFIXES, word.whole.strip_prefix(b"/usr/bin/").unwrap_or(&word.whole))
+            {
                 is_after_a_runner |= name == b"run";
             } else if is_in(INTERPRETERS, plain_name) || text == b"use" {
                 if text.contains(&b'/') {
