@@ -19,18 +19,18 @@ use crate::node::{is_absent, split};
 const LARGEST_ATTRIBUTE: usize = 64 << 10;
 
 /// Its drafts are removed when it is dropped. Once it is installed, those are the names of the shared file.
-pub(super) struct Copy<'a> {
+pub(super) struct OwnCopy<'a> {
     names: &'a [&'a Linked],
     original: Metadata,
     /// Each lies beside the name at the same index.
     drafts: Vec<OsString>,
 }
 
-impl<'a> Copy<'a> {
+impl<'a> OwnCopy<'a> {
     /// `None` if the file needs none after all.
     pub(super) fn make(names: &'a [&'a Linked]) -> io::Result<Option<Self>> {
         let (parent, name) = split(&names[0].path)?;
-        let found = Directory::open(parent).and_then(|it| Ok((it.open_file(name), it)));
+        let found = Directory::open(parent).map(|it| (it.open_file(name), it));
         let (file, directory) = match found {
             Err(error) | Ok((Err(error), _)) if is_absent(&error) => return Ok(None),
             found => found?,
@@ -122,7 +122,7 @@ impl<'a> Copy<'a> {
     }
 }
 
-impl Drop for Copy<'_> {
+impl Drop for OwnCopy<'_> {
     fn drop(&mut self) {
         for (name, draft) in self.names.iter().zip(&self.drafts) {
             // The next launch removes what this leaves.
@@ -132,7 +132,7 @@ impl Drop for Copy<'_> {
 }
 
 /// Otherwise a power cut could leave empty files in the place of whole ones.
-pub(super) fn flush(copies: &[Copy<'_>]) -> io::Result<()> {
+pub(super) fn flush(copies: &[OwnCopy<'_>]) -> io::Result<()> {
     let mut flushed = Vec::new();
     for copy in copies {
         if flushed.contains(&copy.original.dev()) {

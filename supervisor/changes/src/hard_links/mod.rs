@@ -14,7 +14,7 @@ use pinfold_sys::Directory;
 use pinfold_workspace::Survey;
 use pinfold_workspace::survey::Linked;
 
-use self::copy::Copy;
+use self::copy::OwnCopy;
 use crate::node::split;
 use crate::state_file;
 
@@ -82,7 +82,7 @@ impl<'a> SharedFiles<'a> {
         for (number, batch) in self.files.chunks(BATCH).enumerate() {
             let mut copies = Vec::new();
             for (index, names) in batch.iter().enumerate() {
-                match Copy::make(names) {
+                match OwnCopy::make(names) {
                     Ok(copy) => copies.extend(copy),
                     Err(error) if crate::node::is_out_of_space(&error) => return Err(error),
                     Err(error) => separated.note_failure(names, &error),

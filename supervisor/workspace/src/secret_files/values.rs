@@ -74,7 +74,8 @@ fn address_stand_in(scheme: &str, rest: &str) -> String {
     let (login, rest) = rest.rsplit_once('@').map_or(("", rest), |(_, rest)| ("pinfold:", rest));
     let login = if login.is_empty() { String::new() } else { format!("{login}{MARK}@") };
     let (host, path) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
-    if !is_local(host) && !(host.is_empty() && is_plain_path(path)) {
+    let is_here = is_local(host) || (host.is_empty() && is_plain_path(path));
+    if !is_here {
         return format!("{scheme}://{login}{MARK}.invalid");
     }
     let is_plain =
@@ -126,8 +127,8 @@ pub(super) fn is_plain_comment(text: &str) -> bool {
     let names_a_secret = text.split(|it: char| !it.is_alphanumeric()).any(is_secret_name);
     let gives_a_value =
         text.contains([':', '=']) || [" is ", " was "].iter().any(|it| text.contains(it));
-    has_only_plain_words(text)
-        && !holds_secret(text)
-        && !text.split_whitespace().any(|word| word.trim_matches('=').contains('='))
-        && !(names_a_secret && gives_a_value)
+    let has_an_assignment =
+        text.split_whitespace().any(|word| word.trim_matches('=').contains('='));
+    let is_suspect = holds_secret(text) || has_an_assignment || (names_a_secret && gives_a_value);
+    has_only_plain_words(text) && !is_suspect
 }
