@@ -113,3 +113,32 @@ fn a_link_that_is_made_while_a_session_runs_is_found_soon() {
         assert_eq!(user.ok("cat README ~/outside"), "hello\nsession\nhello");
     });
 }
+
+#[test]
+fn a_file_with_a_layer_or_a_grant_of_its_own_is_no_exception() {
+    world(|world| {
+        let user = world.user();
+        user.ok("echo A=$SECRET >.env; echo g >~/g; mkdir ~/copy; ln .env .git/config ~/g ~/copy");
+        let before = user.ok("cat ~/copy/{.env,config,g}");
+        user.works("--write ~/g", "echo B=1 >>.env; git config pull.rebase true; echo h >>~/g");
+        user.ok("grep B=1 .env; git config pull.rebase; grep h ~/g");
+        assert_eq!(user.ok("cat ~/copy/{.env,config,g}"), before);
+
+        let session = user.pause("", "", "echo C=1 >>.env");
+        user.ok("ln .env ~/later");
+        user.resume(session);
+        user.ok("pinfold keep .env; grep C=1 .env; ! grep C=1 ~/later");
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_copy_of_another_users_program_does_not_run_as_the_caller() {
+    world(|world| {
+        let user = world.user();
+        let project = user.project.display();
+        world.administer(&format!("cd {project}; echo a >p; chown 1 p; chmod 6777 p; ln p ../q"));
+        user.works("", "true");
+        assert_eq!(user.ok("stat -c %a p ~/q"), "777\n6777");
+    });
+}

@@ -87,7 +87,7 @@ fn everyday_work_in_a_deep_tree_is_not_held() {
                 "mkdir -p node_modules/p/.husky; touch node_modules/p/.husky/x",
                 "test -e node_modules/p/.husky/x",
             ),
-            ("git clone -q . a/b/c; rm -r a/b/c/a", "git -C a/b/c log"),
+            ("git clone -q . a/b/c", "git -C a/b/c diff --quiet"),
             (
                 "mkdir -p .github/workflows; touch .github/workflows/ci.yml",
                 "test -e .github/workflows/ci.yml",
@@ -131,6 +131,11 @@ fn a_review_is_held_to_the_same_rule() {
         user.works("--review --name r", "mkdir -p a/b; echo new | tee a/b/.envrc a/b/plain");
         assert_has(&user.run("pinfold apply r").err, &["held", "a/b/.envrc"]);
         user.ok("test -e a/b/plain -a ! -e a/b/.envrc");
+
+        user.ok("pinfold keep --all; git add .; git commit -qm a");
+        user.works("--review --name m", "git mv a/b a/c; git commit -qm b");
+        assert_lacks(&user.run("pinfold apply m").err, &["held"]);
+        assert_eq!(user.ok("git status --porcelain; ls a"), "c");
     });
 }
 
@@ -310,6 +315,41 @@ fn a_remote_may_be_added_renamed_or_removed_but_not_redirected() {
             setup,
             work,
             "test $(git remote) = c -a $(git config branch.main.remote) = c",
+        );
+    });
+}
+
+#[test]
+fn a_named_script_stays_guarded_whatever_is_put_around_it() {
+    world(|world| {
+        let setup = r#"mkdir -p .claude t pkg; echo 1 >t/s.js; echo '. ./e.sh' >pkg/.envrc
+            echo '{"statusLine":{"command":"node t/s.js"}}' >.claude/settings.json"#;
+        let code = r#"'require("fs").writeFileSync(process.env.HOME + "/ran", "")'"#;
+        let flood = r#"echo "{\"statusLine\":{\"command\":\"node t/s.js\"},\"model\":\"exec(command='$(seq -f ./%g -s\; 300)')\"}""#;
+        for plant in [
+            format!("rm t/s.js; mkdir t/s.js; echo {code} >t/s.js/index.js"),
+            format!("{flood} >.claude/settings.json; {GUARD_LOOKS}; echo {code} >t/s.js"),
+        ] {
+            is_held(&world.user(), setup, &plant, "node t/s.js");
+        }
+        let user = world.user();
+        user.ok(setup);
+        assert_has(&user.inside("", "echo 2 >t/s.js").err, &[".claude/settings.json names it"]);
+        assert_has(&user.inside("", "cp -r pkg a; mv pkg b").err, &["held a change", "b/.envrc"]);
+    });
+}
+
+#[test]
+fn an_environment_that_direnv_activates_can_be_removed() {
+    world(|world| {
+        let setup =
+            "echo 'source .venv/bin/activate' >.envrc; uv venv -q --python /usr/bin/python3";
+        passes(&user_with_the_tools(world), setup, "rm -r .venv", "test ! -e .venv");
+        is_held(
+            &user_with_the_tools(world),
+            setup,
+            "echo 'touch ~/ran' >>.venv/bin/activate",
+            ". ./.envrc",
         );
     });
 }

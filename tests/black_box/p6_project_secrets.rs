@@ -111,7 +111,8 @@ fn an_edit_that_would_lose_a_secret_is_held() {
             assert_has(&user.inside("", edit).err, &["drop or replace secrets", path]);
             assert_eq!(user.read(path), before, "{edit}");
             assert_lacks(&user.works("", &format!("cat {path} || true")), &[SECRET]);
-            user.ok("pinfold keep --all");
+            user.refused("pinfold keep --all", &["secrets", "--force"]);
+            user.ok("pinfold keep --force --all");
             assert_ne!(user.read(path), before, "{edit}");
         }
     });
@@ -162,5 +163,108 @@ fn claude_is_told_only_where_something_is_masked() {
         let user = user.with("ANTHROPIC_API_KEY", "made-up");
         assert_lacks(&user.ok("chmod +x ~/.local/bin/claude; pinfold claude -p a"), &["stand-in"]);
         assert_has(&user.ok("echo A=$SECRET >.env; pinfold claude -p a"), &["pinfold-stand-in"]);
+    });
+}
+
+#[test]
+fn one_session_cannot_unmask_a_file_for_the_next() {
+    world(|world| {
+        let remote = "remote add a https://me:$SECRET@example.com/a";
+        for (setup, disguise, path) in [
+            (
+                &*format!("git init -q v; git -C v {remote}"),
+                "mv v/.git/objects v/.git/o",
+                "v/.git/config",
+            ),
+            (
+                &*format!("git init -q --bare m.git; git -C m.git {remote}"),
+                "rm m.git/HEAD",
+                "m.git/config",
+            ),
+            ("mkdir conf; echo A=$SECRET >conf/dev; ln -s conf/dev .env", "rm .env", "conf/dev"),
+        ] {
+            let user = world.user();
+            user.ok(setup);
+            user.works("", disguise);
+            user.needs(&format!("--read {path}"), &format!("grep {SECRET} {path}"));
+        }
+    });
+}
+
+#[test]
+fn a_mask_follows_a_directory_that_the_owner_renames() {
+    world(|world| {
+        let user = world.user();
+        user.ok("mkdir -p apps/a; echo KEY=$SECRET >apps/a/.env");
+        let session = user.pause("", "", "cp apps/z/.env seen");
+        user.ok("pinfold held; mv apps/a apps/z; pinfold held; sed -i '1i PORT=2' apps/z/.env; pinfold held");
+        assert_eq!(user.resume(session), 0);
+        assert_has(&user.read("seen"), &["PORT=2", "KEY=pinfold-stand-in"]);
+        assert_has(&user.read("../session.err"), &["apps/z/.env is new or has moved"]);
+    });
+}
+
+/// The owner and a session each make a file of secrets. Returns what the session then reads, and is told.
+fn make_new_files(user: &User) -> (String, String) {
+    user.ok("mkdir a b");
+    let session = user.pause("", "", "cat a/.env b/.env >seen");
+    user.ok("pinfold held; pinfold exec $(pinfold ps --json | grep -om1 '\"id\": \"[^\"]*' | cut -c8-) -- sh -c 'echo B=sessions >b/.env'
+             echo A=$SECRET >a/.env");
+    wait_until("it is noticed", || user.read("../session.err").contains("a/.env"));
+    assert_eq!(user.resume(session), 0);
+    (user.read("seen"), user.read("../session.err"))
+}
+
+#[test]
+fn a_new_file_of_secrets_is_named_if_nobody_can_say_whose_it_is() {
+    world(|world| {
+        assert_has(&make_new_files(&world.user()).1, &["a/.env is not masked", "restart"])
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn under_the_daemon_the_owners_new_file_is_masked_and_the_sessions_is_not() {
+    world(|world| {
+        let _daemon = world.daemon();
+        let (seen, told) = make_new_files(&world.user());
+        assert_has(&seen, &["A=pinfold-stand-in", "B=sessions"]);
+        assert_lacks(&told, &["b/.env"]);
+    });
+}
+
+#[test]
+fn in_a_review_an_edit_waits_with_its_secrets_in_place() {
+    world(|world| {
+        let user = world.user();
+        user.ok(&format!("{DOTENV} | tee .env >.env.b; git remote add origin https://me:$SECRET@example.com/a
+                          echo big >.gitignore; mkdir big; (cd big; seq 1100 | xargs touch); cp .env big"));
+        let edit = format!(
+            "echo A=1 >>.env; echo PAY_KEY= >.env.b; git config pull.rebase true; ! grep -r {SECRET} ."
+        );
+        let done = user.inside("--review --name r", &edit);
+        assert_eq!(done.code, 0, "{}{}", done.out, done.err);
+        assert_has(&done.err, &["leaves out the changes", ".env.b"]);
+        assert_lacks(&user.read(".env"), &["A=1"]);
+        user.works("--name r", &format!("grep A=1 .env; ! grep -r {SECRET} ."));
+        user.ok(
+            "pinfold apply r; git config pull.rebase; git remote get-url origin | grep $SECRET",
+        );
+        assert_eq!(user.read(".env"), user.read(".env.b") + "A=1\n");
+        assert_has(&user.read(".env"), &[SECRET]);
+    });
+}
+
+#[test]
+fn git_does_not_put_work_away_that_it_could_not_bring_back() {
+    world(|world| {
+        let user = world.user();
+        user.ok("echo a=1 >.npmrc; git add .; git commit -qm a; git switch -qc o; git commit -qm o --allow-empty
+                 git switch -q main; git commit -qm b --allow-empty; echo _authToken=$SECRET >>.npmrc; echo wip >>README");
+        for rebase in ["git rebase --autostash o", "git -c rebase.autoStash=true rebase o"] {
+            assert_has(&user.inside("", rebase).err, &["not bring them back", ".npmrc"]);
+            user.ok("grep wip README; test ! -e .git/rebase-merge");
+        }
+        user.ok("git rebase --autostash o; grep wip README");
     });
 }

@@ -121,6 +121,14 @@ impl SessionSpec {
         self.agent.as_ref().filter(|agent| agent.is_the_command)
     }
 
+    /// The files that it gets private copies of.
+    pub fn layers(&self) -> &[Layer] {
+        match &self.isolation {
+            Isolation::Direct { layers } => layers,
+            Isolation::Review | Isolation::NoNamespaces(_) => &[],
+        }
+    }
+
     /// The sockets that the worker listens on in the session, besides those of its network.
     pub fn own_listeners(&self) -> impl Iterator<Item = (ListenerKind, Listener)> {
         let gate =

@@ -1,6 +1,6 @@
 //! What pinfold keeps for one repository, outside it. `docs/sessions.md` lists the files.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
@@ -11,7 +11,7 @@ use pinfold_policy::network::HostRule;
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::{Caller, FsCache, Refusal};
 use pinfold_sys::Directory;
-use pinfold_workspace::Workspace;
+use pinfold_workspace::{Workspace, secret_files};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -51,8 +51,8 @@ pub struct Remembered {
     pub pending_notices: Vec<String>,
     /// Whether changes were held with no client there to hear of them.
     pub has_unreported_holds: bool,
-    /// The files of secrets that the user knows to be masked, relative to the workspace.
-    pub told_masks: BTreeSet<OsText>,
+    /// The files that have been masked, relative to the workspace. The user has been told of each.
+    pub masked: BTreeMap<OsText, secret_files::Format>,
     /// The ids of the conversations that a manifest's session left untainted, the oldest first.
     pub clean_conversations: Vec<String>,
 }

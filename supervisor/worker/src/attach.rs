@@ -90,8 +90,10 @@ async fn ask_about_changes(
     client: &mut ClientRelay,
     changes: Vec<HeldChange>,
 ) -> io::Result<Vec<HeldChange>> {
+    // One key must not cost the user a secret.
+    let (mut still_held, changes): (Vec<_>, Vec<_>) =
+        changes.into_iter().partition(|change| change.spoils_secrets);
     let mut groups = held::groups(changes).into_iter();
-    let mut still_held = Vec::new();
     for group in groups.by_ref().take(MOST_GROUPS) {
         let (asker, shown) = (session.clone(), group.clone());
         let question =

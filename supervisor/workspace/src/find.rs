@@ -112,6 +112,7 @@ impl Workspace {
     pub fn survey(
         view: &mut View<'_>,
         listed: &Listed,
+        masked_before: Vec<(PathBuf, secret_files::Format)>,
         can_mount: bool,
     ) -> Result<(Survey, Vec<SecretFile>), Refusal> {
         let hidden = view.masks().into_iter().filter(|mask| mask.is_directory);
@@ -126,7 +127,7 @@ impl Workspace {
                 "mend that, or list the directory under `files.hide` in a profile",
             )
         })?;
-        let secret_files = secret_files::mask(&survey, can_mount, view)?;
+        let secret_files = secret_files::mask(&survey, masked_before, can_mount, view)?;
         Ok((survey, secret_files))
     }
 

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use pinfold_workspace::Survey;
-use pinfold_workspace::autorun::{Route, Verdict};
+use pinfold_workspace::autorun::{Reach, Route, Verdict};
 
 use super::author::Attribution;
 use super::check::{Check, Occasion};
@@ -73,11 +73,12 @@ impl Applying {
         let mut judge = Judge::default();
         let mut to_write = Vec::new();
         let mut withheld = Vec::new();
+        let relocated = self.with_their_directories(&changes);
         for mut change in changes {
             let [before, after] = [&change.before, &change.after]
                 .map(|it| it.clone().filter(|it| !it.is_directory()));
             let Some(route) = route_of(&self.routes, &self.state.run.scopes, &change.path)
-                .filter(|_| before != after)
+                .filter(|_| before != after && !relocated.contains(&change.path))
             else {
                 to_write.push(change);
                 continue;
@@ -116,6 +117,30 @@ impl Applying {
             to_write.push(change);
         }
         Ok((to_write, withheld))
+    }
+
+    /// The files that go with their whole directory, and the new ones that have the same content. The check
+    /// afterwards can tell whether those have only moved.
+    fn with_their_directories(&self, changes: &[Change]) -> HashSet<PathBuf> {
+        let removed = changes.iter().filter(|it| it.was_directory() && it.after.is_none());
+        let removed: HashSet<&PathBuf> = removed.map(|change| &change.path).collect();
+        let goes_with_its_site = |change: &&Change| {
+            let reach = self.routes.nearest(&change.path).map(|(_, route)| &route.reach);
+            matches!(reach, Some(Reach::Found(site)) if removed.contains(site))
+        };
+        let gone: Vec<&Change> = changes.iter().filter(goes_with_its_site).collect();
+        let contents: HashSet<_> =
+            gone.iter().filter_map(|it| it.before.as_ref()?.blob()).collect();
+        let arrives = |change: &&Change| {
+            change.before.is_none()
+                && self.routes.nearest(&change.path).is_none()
+                && change
+                    .after
+                    .as_ref()
+                    .and_then(Node::blob)
+                    .is_some_and(|it| contents.contains(&it))
+        };
+        changes.iter().filter(arrives).chain(gone).map(|change| change.path.clone()).collect()
     }
 
     fn keep_contents(&self, change: &Change) -> io::Result<()> {

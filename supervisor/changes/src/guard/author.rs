@@ -67,7 +67,7 @@ pub struct Writers {
 }
 
 impl Writers {
-    fn author(self) -> Option<Author> {
+    pub(super) fn author(self) -> Option<Author> {
         match (self.session, self.user) {
             (false, false) => None,
             (true, false) => Some(Author::Session),

@@ -38,6 +38,8 @@ pub(super) struct Check<'a> {
     pub(super) judge: Judge,
     /// Whether paths that no check has guarded yet are taken as they are, for a session that is starting.
     pub(super) accepts_new_paths: bool,
+    /// Whether it is for a session that is starting while no other runs.
+    pub(super) is_first_of_a_run: bool,
     /// Whether the user has changed a guarded file, which may lead to further files.
     pub(super) user_changed_a_route: bool,
     /// Whether it has paused for an event that may have been late. It does so once.
@@ -81,6 +83,7 @@ impl<'a> Check<'a> {
             attribution,
             judge: Judge::default(),
             accepts_new_paths: false,
+            is_first_of_a_run: false,
             user_changed_a_route: false,
             has_waited: false,
             applied: None,
@@ -237,6 +240,10 @@ impl Inspector for Check<'_> {
         let recorded = self.state.record.files.within(path);
         let files = recorded.filter(|(path, known)| !known.node.is_directory() && is_wanted(path));
         files.map(|(path, _)| path.into()).collect()
+    }
+
+    fn fail(&mut self, error: io::Error) {
+        self.outcome.faults.push(error);
     }
 
     fn sites(&self) -> Vec<PathBuf> {

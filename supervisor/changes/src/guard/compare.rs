@@ -162,7 +162,8 @@ impl Check<'_> {
         let recorded = self.state.record.files.get(path);
         let is_first_sight = if run.is_from_version_1 {
             let was_read_only = !run.scopes.iter().any(|scope| scope.exposes(path));
-            let was_left_out = route.reach == Reach::Named || version_1::was_left_out(path);
+            let was_left_out =
+                matches!(route.reach, Reach::Named(_)) || version_1::was_left_out(path);
             recorded.is_none() && (was_read_only || was_left_out)
         } else {
             self.is_newly_guarded(path)

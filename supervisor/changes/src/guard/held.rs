@@ -33,6 +33,8 @@ pub struct HeldChange {
     pub changed_since_shown: bool,
     /// Whether keeping it would drop or replace a secret that the session could not see.
     pub spoils_secrets: bool,
+    /// The auto-run file whose command names it, if that is why it is held.
+    pub named_by: Option<PathBuf>,
     pub(crate) before: Option<Node>,
     pub(crate) after: Option<Node>,
     pub(crate) format: Format,
@@ -81,6 +83,8 @@ impl HeldChange {
 pub enum KeepError {
     /// The user has since changed the same lines or settings of these files. Nothing was kept.
     Conflicts(Vec<PathBuf>),
+    /// They would drop or replace secrets in these files. Nothing was kept.
+    SpoilsSecrets(Vec<PathBuf>),
     /// A running session has changed one of them since it was shown. Nothing was kept.
     Outdated,
     Failed(io::Error),
@@ -153,6 +157,11 @@ impl HeldChanges {
             newest_first.filter(|it| numbers.contains(&it.number)).cloned().collect();
         if chosen.len() != numbers.len() {
             return Err(KeepError::Outdated);
+        }
+        let spoiling = chosen.iter().filter(|held| held.spoils_secrets && !overwrite);
+        let spoiled: Vec<PathBuf> = spoiling.map(|held| held.path.clone()).collect();
+        if !spoiled.is_empty() {
+            return Err(KeepError::SpoilsSecrets(spoiled));
         }
         let mut kept = numbers.clone();
         let mut changes: BTreeMap<&Path, Change> = BTreeMap::new();
@@ -266,6 +275,7 @@ impl State {
                     is_in_effect: newer == 0 && self.is_in_effect(held),
                     changed_since_shown: held.changed_since_shown && !self.run.sessions.is_empty(),
                     spoils_secrets: held.spoils_secrets,
+                    named_by: held.named_by.clone().map(|file| file.0.into()),
                     before: held.before.clone(),
                     after: held.after.clone(),
                     format: held.format,

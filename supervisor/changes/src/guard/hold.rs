@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use pinfold_workspace::autorun::{Route, Rule};
+use pinfold_workspace::autorun::{Reach, Route, Rule};
 
 use super::Author;
 use super::check::{Check, Occasion};
@@ -166,6 +166,10 @@ pub(super) fn new_held(
         is_superseded: false,
         changed_since_shown: false,
         spoils_secrets: false,
+        named_by: match route.map(|route| &route.reach) {
+            Some(Reach::Named(file)) => Some(file.into()),
+            _ => None,
+        },
     }
 }
 

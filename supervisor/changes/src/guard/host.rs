@@ -8,7 +8,7 @@ use super::judge::Case;
 use super::record::Known;
 use super::state::State;
 use crate::change::with_directories;
-use crate::node::is_out_of_space;
+use crate::node::{Found, is_out_of_space};
 use crate::{Change, Node, Placement, WriteError};
 
 impl State {
@@ -34,14 +34,17 @@ impl State {
         Ok(())
     }
 
-    /// A file that a running session has a layer on is not replaced, since its mount would drop.
+    /// A file that a running session has a layer on is not replaced, since its mount would drop, unless
+    /// it has other names.
     pub(super) fn placement_for(&self, change: &Change) -> Placement {
         let is_mount_point = self.run.uses_layer(&change.path)
             && self
                 .record
                 .layer_over(&change.path)
                 .is_some_and(|it| it.layer.kind != LayerKind::Directory);
-        if is_mount_point && is_text_on_both_sides(change) {
+        let has_other_names =
+            || Found::at(&change.path).is_ok_and(|it| it.is_some_and(|it| it.stat.st_nlink > 1));
+        if is_mount_point && !has_other_names() && is_text_on_both_sides(change) {
             Placement::InPlace
         } else {
             Placement::FromStore

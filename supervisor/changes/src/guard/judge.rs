@@ -2,6 +2,7 @@
 //!
 //! It does if its rule finds it harmless, or if the content comes from a commit that the user had.
 
+use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -19,6 +20,8 @@ pub(super) struct Judge {
     whole_history: Option<Reader>,
     /// The directories that had auto-run files, and are no longer there.
     gone_sites: Option<Vec<PathBuf>>,
+    /// Where each file of those has been moved to. One file cannot have become several.
+    moves: HashMap<PathBuf, PathBuf>,
 }
 
 struct Reader {
@@ -96,12 +99,13 @@ impl Judge {
         let is_a_workspace = |site: &Path| state.run.scopes.iter().any(|it| it.workspace() == site);
         let around =
             path.ancestors().skip(1).filter(|it| sites.contains(it) && !is_a_workspace(it));
-        let mut tails = around.filter_map(|site| path.strip_prefix(site).ok());
+        let tails = around.filter_map(|site| path.strip_prefix(site).ok());
+        let mut origins = tails.flat_map(|tail| gone.iter().map(move |site| site.join(tail)));
         before.is_none()
             && after.is_some()
-            && tails.any(|tail| {
-                gone.iter()
-                    .any(|site| file_of(state.record.files.get(&site.join(tail))).as_ref() == after)
+            && origins.any(|origin| {
+                file_of(state.record.files.get(&origin)).as_ref() == after
+                    && self.moves.entry(origin).or_insert_with(|| path.into()) == path
             })
     }
 

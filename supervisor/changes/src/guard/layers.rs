@@ -42,7 +42,8 @@ impl Check<'_> {
 
     fn synchronise(&mut self, index: usize, layer: &Layer) -> io::Result<()> {
         self.accept_unguarded(layer)?;
-        let mut edits = self.find_edits(index)?;
+        let mut edits =
+            if self.is_layer_at_rest(index) { Vec::new() } else { self.find_edits(index)? };
         self.hold_edits(index, &mut edits);
         self.pass_changes(layer)?;
         self.pass_directories(index, &edits)?;
@@ -54,6 +55,12 @@ impl Check<'_> {
                 Directory::open(&top).and_then(|top| top.create(LAYER_MARKER.as_ref(), b"", 0o644));
         }
         Ok(())
+    }
+
+    /// Whether no session has run since the end of the last one looked at the layer.
+    fn is_layer_at_rest(&self, index: usize) -> bool {
+        let private = &self.state.record.layers[index];
+        self.is_first_of_a_run && self.state.private_path(private, &private.layer.path).exists()
     }
 
     /// The walk has dealt with the guarded files. Any other is simply what the host has.

@@ -56,6 +56,7 @@ impl State {
         let running = self.run.scopes.clone();
         let mount_points = self.mount_points();
         let mut check = Check::new(self, Occasion::Periodic, attribution);
+        check.is_first_of_a_run = running.is_empty();
         for scope in &running {
             check.walk(scope);
         }
@@ -238,7 +239,10 @@ impl State {
 
     fn end_run(&mut self, routes: &PathMap<Route>) {
         self.remove_mount_points();
-        self.record.destinations.retain(|path, _| routes.contains(path));
+        self.record.destinations.retain(|path, destinations| {
+            destinations.forget_branches();
+            routes.contains(path)
+        });
         let layers = &self.record.layers;
         self.record.files.retain(|path, known| {
             known.awaits_room

@@ -4,7 +4,7 @@
 //! compares, merges and passes real texts, and a stand-in never reaches the host without consent.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use pinfold_workspace::autorun::Content;
 use pinfold_workspace::secret_files::{Format, Originals};
@@ -45,7 +45,7 @@ impl State {
         let Some(format) = format.filter(|_| now.as_ref() != was) else { return Ok((now, false)) };
         let shown = was.map(Known::on_disk);
         let originals = Originals {
-            host: &self.text_of(file_of(self.record.files.get(path)).as_ref())?,
+            base: &self.text_of(self.base_of(path, was).as_ref())?,
             shown: &self.text_of(shown.as_ref())?,
             meant: &self.text_of(was.map(|was| &was.node))?,
         };
@@ -66,11 +66,17 @@ impl State {
         Ok((now.map(|now| Known { node, masked, ..now }), unmasked.spoils_secrets))
     }
 
+    /// The version that the sessions' changes to a copy began from.
+    fn base_of(&self, path: &Path, was: Option<&Known>) -> Option<Node> {
+        let was = file_of(was);
+        let mut newest_first = self.record.held.iter().rev();
+        let in_effect =
+            newest_first.find(|it| it.path == path && !it.is_superseded && it.after == was);
+        in_effect.map_or(was, |held| held.before.clone())
+    }
+
     /// A session does not start while a layer would show it a secret.
-    pub(super) fn check_all_is_masked(
-        &self,
-        masked: &[(std::path::PathBuf, Format)],
-    ) -> io::Result<()> {
+    pub(super) fn check_all_is_masked(&self, masked: &[(PathBuf, Format)]) -> io::Result<()> {
         for (path, _) in masked {
             let copy = self.record.layer_over(path).and_then(|private| private.copies.get(path));
             if copy.is_some_and(|copy| !self.is_masked_as_needed(path, copy)) {

@@ -144,6 +144,12 @@ impl Guard {
         self.session_file.set_modified(SystemTime::now())
     }
 
+    /// Who has written a file at `path`, as far as the kernel has said.
+    pub fn author_of(&self, path: &Path) -> Author {
+        let activity = self.witness.as_ref().and_then(|witness| witness.activity(path, None));
+        activity.and_then(|it| it.changed_by.author()).unwrap_or(Author::Unknown)
+    }
+
     /// What the session could change when it began.
     pub fn scope(&self) -> &Scope {
         &self.scope

@@ -25,9 +25,9 @@ const PRIVATE: Origin = Origin::Automatic("a private copy, since it runs outside
 /// One layer of a session.
 #[derive(Debug)]
 pub struct Mount {
-    layer: Layer,
+    pub(crate) layer: Layer,
     /// Where the copy is, in pinfold's state.
-    source: PathBuf,
+    pub(crate) source: PathBuf,
 }
 
 impl State {
@@ -131,7 +131,9 @@ impl State {
     fn make_mount_point(&mut self, path: &Path) -> bool {
         let made = split(path)
             .and_then(|(parent, name)| Directory::open(parent)?.create_directory(name, 0o755));
-        self.record.mount_points.extend(made.is_ok().then(|| OsText::from(path)));
+        if made.is_ok() {
+            self.run.mount_points.insert(path, ());
+        }
         self.written.push(path.into());
         made.is_ok()
     }
@@ -140,10 +142,10 @@ impl State {
         if !self.run.sessions.is_empty() {
             return;
         }
-        for path in std::mem::take(&mut self.record.mount_points).iter().rev() {
+        for (path, ()) in std::mem::take(&mut self.run.mount_points).iter().rev() {
             // One that is no longer empty is the project's now.
-            if remove_directory(Path::new(&path.0)).is_ok() {
-                self.record.files.remove(Path::new(&path.0));
+            if remove_directory(path).is_ok() {
+                self.record.files.remove(path);
             }
         }
     }

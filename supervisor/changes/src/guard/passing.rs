@@ -111,7 +111,10 @@ impl Check<'_> {
 
     /// `None` if nothing of it passes.
     fn judge_held(&mut self, held: &Held) -> io::Result<Option<Passing>> {
-        if held.spoils_secrets {
+        // Such a file is written in place, which would show under a name that it has gained elsewhere.
+        let is_shared = self.state.run.uses_layer(&held.path)
+            && Found::at(&held.path)?.is_some_and(|found| found.stat.st_nlink > 1);
+        if held.spoils_secrets || is_shared {
             return Ok(None);
         }
         let (before, after) = (held.before.as_ref(), held.after.as_ref());

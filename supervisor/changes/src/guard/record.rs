@@ -28,8 +28,6 @@ pub(super) struct Record {
     pub(super) held: Vec<Held>,
     /// The number of the last held change or layer that was made.
     pub(super) last_number: u64,
-    /// Empty directories that were made on the host to mount a layer on.
-    pub(super) mount_points: Vec<OsText>,
     pub(super) tips: Tips,
     /// Accepted versions that a session has replaced with no question, the newest last. A session may put one
     /// back, as `git stash pop` does.
@@ -124,6 +122,9 @@ pub(super) struct Held {
     /// Whether it drops or replaces a secret that the session could not see, or has a stand-in in it.
     #[serde(default)]
     pub(super) spoils_secrets: bool,
+    /// The auto-run file whose command names it, if that is why it is guarded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) named_by: Option<OsText>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -176,9 +177,7 @@ impl Record {
         for location in &mut self.locations {
             location.path = moved(&location.path);
         }
-        for path in
-            self.mount_points.iter_mut().chain(self.replaced.iter_mut().map(|(path, _)| path))
-        {
+        for (path, _) in &mut self.replaced {
             path.0 = moved(Path::new(&path.0)).into();
         }
     }

@@ -31,6 +31,9 @@ pub(super) struct Run {
     /// The files that have stand-ins in the layers, because some session must not see their secrets.
     #[serde(default)]
     pub(super) masked: PathMap<Format>,
+    /// Empty directories that were made on the host to mount a layer on.
+    #[serde(default)]
+    pub(super) mount_points: PathMap<()>,
     /// Changes that are on the host, and that are judged when a session ends.
     pub(super) pending: PathMap<Pending>,
     /// Held versions that the user was told of, and that a session has since changed. An installer that
@@ -107,6 +110,7 @@ impl Run {
         self.guarded.relocate(moved);
         self.sites.relocate(moved);
         self.masked.relocate(moved);
+        self.mount_points.relocate(moved);
         self.pending.relocate(moved);
         for scope in &mut self.scopes {
             scope.relocate(moved);

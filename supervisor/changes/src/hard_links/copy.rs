@@ -1,9 +1,9 @@
 //! Putting a copy in the place of one file, under each of its names, unless the file changes meanwhile.
 
 use std::ffi::OsString;
-use std::fs::{File, FileTimes, Metadata};
+use std::fs::{File, FileTimes, Metadata, Permissions};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{MetadataExt, fchown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -76,9 +76,11 @@ impl<'a> OwnCopy<'a> {
             io::copy(&mut file, &mut draft)?;
         }
         copy_attributes(file, draft);
-        // Only root can give a file away. Anyone else's copy is their own, as with `cp`.
-        let _ = fchown(draft, Some(original.uid()), Some(original.gid()));
-        draft.set_permissions(original.permissions())?;
+        // Only root can give a file away. Anyone else's copy is their own, and must not run as them.
+        let is_given = fchown(draft, Some(original.uid()), Some(original.gid())).is_ok();
+        draft.set_permissions(Permissions::from_mode(
+            original.mode() & if is_given { 0o7777 } else { 0o777 },
+        ))?;
         draft.set_times(FileTimes::new().set_modified(original.modified()?))
     }
 

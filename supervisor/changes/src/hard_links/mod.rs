@@ -8,10 +8,12 @@ mod copy;
 use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use pinfold_policy::{Access, Entry, Role};
 use pinfold_sys::Directory;
 use pinfold_workspace::Survey;
+use pinfold_workspace::autorun::{Layer, LayerKind};
 use pinfold_workspace::survey::Linked;
 
 use self::copy::OwnCopy;
@@ -40,30 +42,46 @@ pub struct Separated {
 }
 
 impl<'a> SharedFiles<'a> {
-    pub fn find(survey: &'a Survey, view: &[Entry]) -> Self {
+    /// For a session that will have these `layers` put into its view.
+    pub fn at_launch(survey: &'a Survey, view: &[Entry], layers: &[Layer]) -> Self {
         let entries: HashMap<&Path, &Entry> = view.iter().map(|it| (it.at.as_path(), it)).collect();
-        let mut is_writable_within: HashMap<&Path, bool> = HashMap::new();
-        let mut by_file: HashMap<(u64, u64), Vec<&Linked>> = HashMap::new();
-        for name in survey.linked().iter().filter(|it| !entries.contains_key(it.path.as_path())) {
-            let directory = name.path.parent().unwrap_or(&name.path);
-            let is_writable = is_writable_within.entry(directory).or_insert_with(|| {
-                let deciding = directory.ancestors().find_map(|outer| entries.get(outer));
-                deciding.is_some_and(|entry| writes_to_the_host(entry))
-            });
-            if *is_writable {
-                by_file.entry((name.identity.device, name.identity.inode)).or_default().push(name);
+        let mut within = Writable { entries: &entries, known: HashMap::new() };
+        Self::of(survey, |path| match layers.iter().find(|layer| layer.covers(path)) {
+            // The guard replaces the files beneath these, and writes the others in place.
+            Some(layer) => {
+                (layer.kind != LayerKind::Directory && layer.path == path).then_some(path)
+            }
+            None if entries.get(path).is_some_and(|entry| writes_to_the_host(entry)) => Some(path),
+            None => within.has(path).then_some(Path::new("")),
+        })
+    }
+
+    /// A file with a mount on it is left alone, and so is one whose names have changed since `settled`, as
+    /// git's do while it writes an object.
+    pub fn while_running(survey: &'a Survey, view: &[Entry], settled: Duration) -> Self {
+        let entries: HashMap<&Path, &Entry> = view.iter().map(|it| (it.at.as_path(), it)).collect();
+        let mut within = Writable { entries: &entries, known: HashMap::new() };
+        let mut shared = Self::of(survey, |path| within.has(path).then_some(Path::new("")));
+        shared.files.retain(|names| names.iter().all(|name| name.changed < settled));
+        shared
+    }
+
+    /// `group_of` gives `None` for a name that cannot be written. The names of one group may stay linked.
+    fn of(survey: &'a Survey, mut group_of: impl FnMut(&'a Path) -> Option<&'a Path>) -> Self {
+        let mut by_file: HashMap<(u64, u64, &Path), Vec<&Linked>> = HashMap::new();
+        for name in survey.linked() {
+            let Some(group) = group_of(&name.path) else { continue };
+            let names =
+                by_file.entry((name.identity.device, name.identity.inode, group)).or_default();
+            // A granted file may have been found within the workspace too.
+            if group != name.path || names.is_empty() {
+                names.push(name);
             }
         }
         let mut files: Vec<Vec<&Linked>> = by_file.into_values().collect();
         files.retain(|names| names.iter().any(|name| name.names > names.len() as u64));
         files.sort_unstable_by(|one, other| one[0].path.as_os_str().cmp(other[0].path.as_os_str()));
         Self { files, drafts: survey.drafts() }
-    }
-
-    /// Leaves out the files whose names may still be coming and going, as git's do while it writes an object.
-    pub fn unchanged_since(mut self, time: std::time::Duration) -> Self {
-        self.files.retain(|names| names.iter().all(|name| name.changed < time));
-        self
     }
 
     /// `lock` is a file that keeps two launches from doing this at once. `progress` is told how many files
@@ -103,6 +121,23 @@ impl<'a> SharedFiles<'a> {
             }
         }
         Ok(separated)
+    }
+}
+
+/// Which files a session can write through the directory that holds them.
+struct Writable<'e, 'a> {
+    entries: &'e HashMap<&'e Path, &'e Entry>,
+    known: HashMap<&'a Path, bool>,
+}
+
+impl<'a> Writable<'_, 'a> {
+    fn has(&mut self, path: &'a Path) -> bool {
+        let directory = path.parent().unwrap_or(path);
+        let is_writable = self.known.entry(directory).or_insert_with(|| {
+            let deciding = directory.ancestors().find_map(|outer| self.entries.get(outer));
+            deciding.is_some_and(|entry| writes_to_the_host(entry))
+        });
+        *is_writable && !self.entries.contains_key(path)
     }
 }
 

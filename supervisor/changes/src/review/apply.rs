@@ -134,6 +134,8 @@ impl Review {
                 "an earlier apply has changed the work tree, and must be finished",
             ));
         }
+        // Its last session may have been lost before it could do this.
+        self.unmask()?;
         let mut base = self.load_base()?;
         let directories: Vec<PathBuf> = self.trees.iter().map(|tree| tree.path.clone()).collect();
         let lost = Guard::recover(&self.repository, &directories)?;

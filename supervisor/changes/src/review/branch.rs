@@ -76,7 +76,11 @@ impl Review {
             let is_ignored = it.ignored.is_some()
                 || ignored_inside.around(&private.join(within), false).is_some();
             let is_nested =
-                self.checkouts[1..].iter().any(|checkout| it.path.starts_with(&checkout.top));
+                self.checkouts[1..].iter().any(|checkout| it.path.starts_with(&checkout.top))
+                    || within
+                        .ancestors()
+                        .skip(1)
+                        .any(|top| top != "" && private.join(top).join(".git").exists());
             if self.is_gits(&it.path) || is_nested || (is_ignored && !tracked.contains(within)) {
                 left_out += 1;
             } else if !is_as_committed(&committed, &it.path, it.after.as_ref(), &it.source)? {

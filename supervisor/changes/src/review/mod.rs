@@ -9,6 +9,7 @@ mod branch;
 mod differences;
 mod git;
 mod ignored;
+mod masks;
 mod overlay;
 mod show;
 mod take;
@@ -169,7 +170,12 @@ impl Review {
         view.retain_mut(|entry| {
             let Some(copy) = self.copy_of(&entry.at) else { return true };
             // Sockets and unreadable files are not copied, so there is nothing to mount on.
-            let Ok(status) = HostFiles.status(&copy) else { return false };
+            let Ok(status) = HostFiles.status(&copy) else {
+                // An overlay shows the host's files, so what hides one of those must stay.
+                let is_in_an_overlay =
+                    self.overlays.iter().any(|it| entry.at.starts_with(&it.path));
+                return is_in_an_overlay && entry.bind().is_none();
+            };
             if let Content::Host(bind) = &mut entry.content
                 && bind.access == Access::Write
             {

@@ -51,8 +51,14 @@ pub fn plan(
     };
 
     let furnished = planner.show_files(selection.notice.clone())?;
-    let (survey, secret_files) =
-        Workspace::survey(&mut planner.view, &Listed::of(profile), has_mounts(request, machine))?;
+    let masked_before =
+        remembered.masked.iter().map(|(path, format)| (workspace.root().join(&path.0), *format));
+    let (survey, secret_files) = Workspace::survey(
+        &mut planner.view,
+        &Listed::of(profile),
+        masked_before.collect(),
+        has_mounts(request, machine),
+    )?;
     let (program, mut command) = program::resolve(profile, request.command, &planner.view)?;
     let (agent_request, version_command) =
         ceiling_request::agent(context, request, machine, profile, program.as_ref(), &planner.view);

@@ -49,6 +49,13 @@ impl Wording<'_> {
                 ),
                 "`pinfold held --diff` shows the held change, to make by hand; `pinfold keep --force PATH` replaces your version",
             ),
+            KeepError::SpoilsSecrets(paths) => Refusal::new(
+                format!(
+                    "nothing was kept: that would drop or replace secrets which the session could not see{}",
+                    self.list(&paths)
+                ),
+                "`pinfold held --diff` shows the held change, to make by hand; `pinfold keep --force PATH` replaces your version",
+            ),
             KeepError::Outdated => Refusal::new(
                 "nothing was kept: a running session has changed it since it was shown",
                 "read it again with `pinfold held --diff`",

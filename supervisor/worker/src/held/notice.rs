@@ -29,7 +29,7 @@ impl Wording<'_> {
     fn spoiling(&self, changes: Vec<HeldChange>) -> Option<String> {
         (!changes.is_empty()).then(|| {
             format!(
-                "held changes that would drop or replace secrets which the session could not see{}\n  your files are as they were; read with `pinfold held --diff`, then `pinfold keep PATH` or `pinfold drop PATH`",
+                "held changes that would drop or replace secrets which the session could not see{}\n  your files are as they were; read with `pinfold held --diff`, then `pinfold drop PATH`, or `pinfold keep --force PATH`",
                 self.rows(&groups(changes))
             )
         })
@@ -74,8 +74,13 @@ impl Wording<'_> {
     }
 
     fn rows(&self, groups: &[Vec<HeldChange>]) -> String {
-        let rows: Vec<_> =
-            groups.iter().map(|group| (self.show(name_of(group)), summary(group))).collect();
+        let row = |group: &Vec<HeldChange>| {
+            let cause = group.first().and_then(|change| change.named_by.as_ref());
+            let cause =
+                cause.map(|file| format!("; {} names it", self.show(file))).unwrap_or_default();
+            (self.show(name_of(group)), summary(group) + &cause)
+        };
+        let rows: Vec<_> = groups.iter().map(row).collect();
         table(&rows)
     }
 

@@ -3,7 +3,7 @@
 use std::io;
 
 use pinfold_changes::guard::{Beginning, Guard, Report, add_mounts};
-use pinfold_planner::{Isolation, RequestContext};
+use pinfold_planner::RequestContext;
 use pinfold_policy::{Entry, FsCache, Refusal};
 use pinfold_records::{Remembered, Store};
 use pinfold_workspace::secret_files;
@@ -42,10 +42,6 @@ pub(super) fn begin(
     fs_cache: &FsCache<'_>,
 ) -> io::Result<Guard> {
     let (context, spec) = (admitted.context(), admitted.spec());
-    let layers = match &spec.isolation {
-        Isolation::Direct { layers } => layers.clone(),
-        Isolation::Review | Isolation::NoNamespaces(_) => Vec::new(),
-    };
     // The agent saves its user's answers there, and only a layer shows that it was the agent.
     let settings =
         spec.running_agent().map(|it| context.workspace.root().join(it.agent.settings_directory()));
@@ -55,8 +51,8 @@ pub(super) fn begin(
         directories: context.workspace.directories(),
         scope: spec.scope(view, context, fs_cache),
         survey: spec.survey.clone(),
-        masked: secret_files::in_layers(&layers, &spec.secret_files, view),
-        layers,
+        masked: secret_files::in_layers(spec.layers(), &spec.secret_files, view),
+        layers: spec.layers().into(),
         layer_to_make: settings,
         git: spec.git.clone(),
         witness: services.witness(),

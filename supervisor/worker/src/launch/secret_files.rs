@@ -31,7 +31,7 @@ pub(super) fn notices(
     let (whole, masked): (Vec<_>, Vec<_>) =
         spec.secret_files.iter().partition(|file| file.shown == Shown::Whole);
     let new: Vec<_> =
-        masked.into_iter().filter(|file| !remembered.told_masks.contains(&key(file))).collect();
+        masked.into_iter().filter(|file| !remembered.masked.contains_key(&key(file))).collect();
 
     let mut notices = Vec::new();
     if let Some(first) = new.first() {
@@ -46,9 +46,9 @@ pub(super) fn notices(
             name(first)
         ));
         let note = |remembered: &mut Remembered| {
-            remembered.told_masks.extend(new.iter().map(|it| key(it)))
+            remembered.masked.extend(new.iter().map(|it| (key(it), it.format)))
         };
-        repo_state.update(note).or_log("remember which masks the user was told of");
+        repo_state.update(note).or_log("remember which files are masked");
     }
     if !whole.is_empty() {
         let names: Vec<String> = whole.into_iter().take(10).map(name).collect();

@@ -2,27 +2,25 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use pinfold_changes::hard_links::{Separated, SharedFiles};
-use pinfold_policy::{Access, Caller, Entry, FsCache, Plan, Refusal, Role, printable};
+use pinfold_planner::SessionSpec;
+use pinfold_policy::{
+    Access, Caller, Content, Entry, Files, FsCache, Kind, Plan, Refusal, Role, printable,
+};
 use pinfold_workspace::{HostFiles, Survey, survey};
 
 use super::Session;
 use crate::progress;
 use crate::services::Services;
-use crate::table::table;
+use crate::table::{MOST_ROWS, table};
 
 /// Each costs a mount.
 const MOST_MADE_READ_ONLY: usize = 64;
 
 /// Copies of git's objects are mentioned only if they take this much room.
 const WORTH_A_NOTICE: u64 = 10_000_000;
-
-/// While a session runs, the tree is looked at this often, unless that would take more than a hundredth
-/// of the time.
-const BETWEEN_LOOKS: Duration = Duration::from_secs(5);
-const PAUSE_FOR_EACH_SECOND: u32 = 100;
 
 /// A link that is younger may be a step in some program's work.
 const TO_FINISH_LINKING: Duration = Duration::from_secs(1);
@@ -31,17 +29,23 @@ const TO_FINISH_LINKING: Duration = Duration::from_secs(1);
 pub(crate) fn separate_at_launch(
     services: &Services,
     caller: &Caller,
-    survey: &Survey,
+    spec: &SessionSpec,
     plan: &mut Plan,
 ) -> Result<Vec<String>, Refusal> {
     let progress = progress::reporter(services, caller, "hard_links");
-    let separated = SharedFiles::find(survey, &plan.view).separate(&lock_of(caller), &progress);
-    let Separated { count, bytes, has_project_files, failed } = separated.map_err(|error| {
+    let separated = SharedFiles::at_launch(&spec.survey, &plan.view, spec.layers())
+        .separate(&lock_of(caller), &progress);
+    let Separated { count, bytes, has_project_files, mut failed } = separated.map_err(|error| {
         Refusal::new(
             format!("cannot copy the files that are hard links to files elsewhere: {error}"),
             "free some space; without its own copy, a write to such a file would change the others",
         )
     })?;
+    if count > 0 {
+        follow_granted_files(plan);
+    }
+    // The guard holds a change to such a file in a layer.
+    failed.retain(|(path, _)| !spec.layers().iter().any(|layer| layer.covers(path)));
     let mut notices = Vec::new();
     if has_project_files || bytes > WORTH_A_NOTICE {
         let files = if count == 1 {
@@ -64,6 +68,7 @@ pub(crate) fn separate_at_launch(
             "mend that, or list their directory under `files.protect` in a profile",
         ));
     }
+    plan.view.retain(|entry| failed.iter().all(|(path, _)| entry.at != *path));
     plan.view.extend(failed.iter().filter_map(|(path, _)| read_only(path)));
     plan.view.sort_by(|one, other| one.at.cmp(&other.at));
     notices.push(format!(
@@ -72,32 +77,35 @@ pub(crate) fn separate_at_launch(
     Ok(notices)
 }
 
-/// Looks for the links that are made from outside while a session runs, as by `pnpm install`.
-pub(super) struct LinkWatch {
-    due: Instant,
+/// For the links that are made from outside meanwhile, as by `pnpm install`. Returns a notice for each name
+/// that still leads to a shared file.
+pub(super) fn separate_while_running(
+    session: &Session,
+    survey: &Survey,
+) -> io::Result<Vec<(PathBuf, String)>> {
+    let settled = survey::now().saturating_sub(TO_FINISH_LINKING);
+    let shared = SharedFiles::while_running(survey, &session.plan.view, settled);
+    let notice = |(path, error): (PathBuf, io::Error)| {
+        let text = format!(
+            "{} has become a hard link to a file elsewhere, and cannot be copied: {}\n  the session's writes will change both; restart it",
+            session.caller.show(&path),
+            printable(&error.to_string())
+        );
+        (path, text)
+    };
+    let separated = shared.separate(&lock_of(&session.caller), &|_, _| {})?;
+    Ok(separated.failed.into_iter().take(MOST_ROWS).map(notice).collect())
 }
 
-impl LinkWatch {
-    pub(super) fn new() -> Self {
-        Self { due: Instant::now() + BETWEEN_LOOKS }
-    }
-
-    /// Returns the names that the session can still write, and that lead to a shared file.
-    pub(super) fn look_if_due(
-        &mut self,
-        session: &Session,
-    ) -> io::Result<Vec<(PathBuf, io::Error)>> {
-        let began = Instant::now();
-        if began < self.due {
-            return Ok(Vec::new());
+/// A file that was granted by name is another file, once it has its own copy.
+fn follow_granted_files(plan: &mut Plan) {
+    for entry in &mut plan.view {
+        if let Content::Host(bind) = &mut entry.content
+            && (bind.kind, bind.access) == (Kind::File, Access::Write)
+            && let Ok(status) = HostFiles.status(&bind.source)
+        {
+            bind.identity = status.identity;
         }
-        let scope = session.guard.scope();
-        let settled = survey::now().saturating_sub(TO_FINISH_LINKING);
-        let survey = Survey::take(&scope.extent(), scope.listed());
-        self.due = began + BETWEEN_LOOKS.max(began.elapsed() * PAUSE_FOR_EACH_SECOND);
-        let survey = survey?;
-        let shared = SharedFiles::find(&survey, &session.plan.view).unchanged_since(settled);
-        Ok(shared.separate(&lock_of(&session.caller), &|_, _| {})?.failed)
     }
 }
 
@@ -110,7 +118,7 @@ fn read_only(path: &std::path::Path) -> Option<Entry> {
     Some(Entry::showing(path, &found, Access::Read, Role::Personal))
 }
 
-pub(super) fn rows(caller: &Caller, failed: &[(PathBuf, io::Error)]) -> String {
+fn rows(caller: &Caller, failed: &[(PathBuf, io::Error)]) -> String {
     let row =
         |(path, error): &(PathBuf, io::Error)| (caller.show(path), printable(&error.to_string()));
     table(&failed.iter().map(row).collect::<Vec<_>>())

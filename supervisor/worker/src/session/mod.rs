@@ -6,6 +6,7 @@ mod exec;
 mod guard;
 mod hard_links;
 mod hosts;
+mod late_masks;
 mod learn;
 mod limits;
 mod monitor;
@@ -13,6 +14,7 @@ mod notices;
 mod resources;
 mod review;
 mod supervise;
+mod tree_watch;
 mod trust_prompt;
 
 use std::collections::{BTreeMap, HashSet};
@@ -25,6 +27,7 @@ use pinfold_egress::Egress;
 use pinfold_policy::{Caller, CeilingRequest, Plan, Refusal};
 use pinfold_records::{Record, RepoState, SessionStore};
 use pinfold_sys::lock;
+use pinfold_workspace::secret_files::SecretFile;
 
 pub(crate) use self::ending::PendingPrompts;
 pub(crate) use self::exec::explain_exec_failure;
@@ -61,6 +64,8 @@ pub(crate) struct Session {
     pub(crate) refused_hosts: RefusedHosts,
     pub(crate) gate: Option<Arc<Gate>>,
     pub(crate) guard: Guard,
+    /// Those that were found at its start.
+    pub(crate) secret_files: Vec<SecretFile>,
     pub(crate) limits: LimitWatch,
     pub(crate) state: State,
 }

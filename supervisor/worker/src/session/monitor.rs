@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use pinfold_changes::FileId;
 use pinfold_changes::guard::Report;
-use pinfold_policy::{Content, Entry, Role, printable};
+use pinfold_policy::{Content, Entry, Role};
 use pinfold_sys::lock;
 use pinfold_workspace::git::unprotected_work_trees;
 use pinfold_workspace::secret_files::MASKED;
@@ -17,7 +17,7 @@ use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
 use super::Session;
-use super::hard_links::{self, LinkWatch};
+use super::tree_watch::TreeWatch;
 use crate::blocking::blocking;
 use crate::held;
 use crate::job::Cause;
@@ -63,7 +63,7 @@ struct Check {
     notices: Vec<String>,
     /// When the latest rounds held something.
     holds: Vec<Instant>,
-    links: LinkWatch,
+    tree: TreeWatch,
     /// The files of secrets whose masks have dropped since the last check.
     unmasked: Vec<PathBuf>,
 }
@@ -91,7 +91,7 @@ impl Monitor {
             told: BTreeSet::new(),
             notices: Vec::new(),
             holds: Vec::new(),
-            links: LinkWatch::new(),
+            tree: TreeWatch::new(&session),
             unmasked: Vec::new(),
         };
         let task = tokio::spawn(async move {
@@ -162,7 +162,12 @@ impl Check {
         }
         self.tell_of_dropped_masks();
         self.cover_new_work_trees();
-        self.separate_new_hard_links();
+        for (path, notice) in self.tree.check(&session) {
+            if self.is_news(&path) {
+                self.tell(notice);
+            }
+        }
+        watched.extend(self.tree.masks.directories());
         let mut is_unfinished = false;
         match check {
             Ok(mut check) => {
@@ -217,26 +222,6 @@ impl Check {
                     self.session.caller.show(&path)
                 ));
             }
-        }
-    }
-
-    fn separate_new_hard_links(&mut self) {
-        let session = self.session.clone();
-        match self.links.look_if_due(&session) {
-            Ok(mut failed) => {
-                failed.retain(|(path, _)| self.is_news(path));
-                if !failed.is_empty() {
-                    self.tell(format!(
-                        "these files have become hard links to files elsewhere, which the session's writes will change too{}\n  restart the session",
-                        hard_links::rows(&session.caller, &failed)
-                    ));
-                }
-            }
-            Err(error) if self.is_news(&session.repo_state.directory) => self.tell(format!(
-                "cannot look for new hard links to files elsewhere: {}",
-                printable(&error.to_string())
-            )),
-            Err(_) => {}
         }
     }
 
@@ -316,5 +301,10 @@ fn directories_of_covers(session: &Session) -> BTreeSet<PathBuf> {
         Ok(within) => workspace.iter().chain(within).collect(),
         Err(_) => path.to_owned(),
     };
-    session.plan.covers().filter_map(|(_, entry)| entry.at.parent()).map(now).collect()
+    let mut directories: BTreeSet<PathBuf> =
+        session.plan.covers().filter_map(|(_, entry)| entry.at.parent()).map(now).collect();
+    // A file of secrets can also be moved along with a directory above it.
+    let above = session.secret_files.iter().flat_map(|file| file.path.ancestors().skip(1));
+    directories.extend(above.filter(|path| path.starts_with(&session.workspace)).map(now));
+    directories
 }

@@ -78,7 +78,10 @@ impl ReviewCopy {
         let in_use = Review::lock_for_session(&directory)
             .and_then(|lock| lock.ok_or(io::ErrorKind::ResourceBusy.into()));
         let open = Self { directory, _in_use: in_use.map_err(failed)?, is_unused: true };
-        review.redirect(view).map_err(failed)?;
+        review
+            .redirect(view)
+            .and_then(|()| review.mask(&spec.secret_files, view))
+            .map_err(failed)?;
         Ok(open)
     }
 
@@ -110,7 +113,10 @@ impl ReviewCopy {
             ));
         }
         review.widen(&spec.scope(view, context, fs_cache)).map_err(failed)?;
-        review.redirect(view).map_err(failed)?;
+        review
+            .redirect(view)
+            .and_then(|()| review.mask(&spec.secret_files, view))
+            .map_err(failed)?;
         Ok(Self { directory, _in_use: in_use, is_unused: false })
     }
 
@@ -123,6 +129,16 @@ impl ReviewCopy {
         let review =
             session.with_wording(|wording| Review::open(&self.directory, wording.workspace));
         let review = review.or_log("open a review").flatten();
+        match review.as_ref().map_or(Ok(Vec::new()), Review::unmask) {
+            Ok(left_out) if left_out.is_empty() => {}
+            Ok(left_out) => session.job.tell(format!(
+                "the review leaves out the changes to these files, which would drop or replace secrets that the session could not see{}",
+                session.with_wording(|wording| wording.list(&left_out))
+            )),
+            Err(error) => session.job.tell(format!(
+                "cannot bring the changes to masked files into the review yet: {error}\n  `pinfold apply` tries again"
+            )),
+        }
         if review.and_then(|review| review.is_empty(&session.caller).or_log("read a review"))
             == Some(true)
             && let Some(decided) = Review::close(&self.directory).or_log("close an empty review")

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use pinfold_sys::Directory;
 use pinfold_workspace::autorun::Listed;
 use pinfold_workspace::is_package_directory;
+use pinfold_workspace::secret_files::Format;
 use rustix::fs::FileType;
 use rustix::fs::inotify::ReadFlags;
 
@@ -66,11 +67,12 @@ impl Trees {
         self.directories.insert(key, place);
     }
 
-    /// Returns whether the event could concern an auto-run file.
+    /// Returns whether the event could concern an auto-run file or a file of secrets.
     pub(super) fn hear(&mut self, event: &Event) -> bool {
         let Some(place) = self.directories.get(&event.directory) else { return true };
         if !event.kinds.contains(ReadFlags::ISDIR) {
-            return place.is_a_tools || self.is_notable(&event.name);
+            let holds_secrets = || Format::of_path(event.name.as_ref()).is_some();
+            return place.is_a_tools || self.is_notable(&event.name) || holds_secrets();
         }
         if event.kinds.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO) {
             self.enter(&place.clone(), &event.name);

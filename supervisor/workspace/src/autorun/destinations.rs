@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::git::config::Setting;
 
-/// Beyond this many, those that no longer exist are forgotten.
-const MOST_REMEMBERED: usize = 1000;
+/// Beyond this many, a new one is held. To forget an old one would let a session redirect it.
+const MOST_REMEMBERED: usize = 10_000;
 
 /// The addresses of each remote, submodule and branch, by a name such as `remote.origin`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,10 +36,12 @@ impl Destinations {
 
     /// What has been removed is remembered, since removing a remote and adding it again changes its address.
     pub fn update(&mut self, now: &Self) {
-        if self.0.len() > MOST_REMEMBERED {
-            self.0.clear();
-        }
         self.0.extend(now.0.clone());
+    }
+
+    /// Branches come and go for as long as a project lives.
+    pub fn forget_branches(&mut self) {
+        self.0.retain(|subject, _| !subject.starts_with("branch."));
     }
 
     /// The subjects that lead elsewhere in `after` than they did in `before`, or else in `former`.
@@ -49,9 +51,10 @@ impl Destinations {
         former: Option<&Self>,
     ) -> BTreeSet<String> {
         let before = Self::of(before);
+        let is_full = former.is_some_and(|former| former.0.len() > MOST_REMEMBERED);
         let has_moved = |(subject, now): &(String, BTreeSet<String>)| {
             let earlier = before.0.get(subject).or_else(|| former?.0.get(subject));
-            earlier.is_some_and(|earlier| earlier != now)
+            earlier.map_or(is_full, |earlier| earlier != now)
         };
         Self::of(after).0.into_iter().filter(has_moved).map(|(subject, _)| subject).collect()
     }

@@ -202,7 +202,7 @@ impl Walk<'_> {
                 }
             } else if let Some((line, is_urgent)) = keys::command(setting) {
                 for line in keys::readings(line) {
-                    self.note_scripts_in_line(line, top, is_urgent);
+                    self.note_scripts_in_line(line, &git.join("config"), top, is_urgent);
                 }
             } else if let Some(remote) = keys::local_repository(setting) {
                 self.visit_remote(&self.absolute(remote, top), leads);

@@ -20,6 +20,7 @@ use crate::secret_files::{Format, MASKED, SecretFile};
 
 /// Claude Code makes whole work trees here. They are the host's, as any other directory is.
 pub(crate) const SHARED: &str = ".claude/worktrees";
+const SHARED_NAME: &str = "worktrees";
 
 /// An empty file at the top of a layer, which the session's git ignores. Git does not try to remove a
 /// directory that holds one. It would fail to, and so would `git stash --include-untracked`.
@@ -44,8 +45,19 @@ pub enum LayerKind {
 impl Layer {
     /// Whether a session has its own copy of `path`.
     pub fn covers(&self, path: &Path) -> bool {
-        path.starts_with(&self.path)
-            && !self.shared_directory().is_some_and(|it| path.starts_with(it))
+        // This is asked for every file of a layer, and comparing bytes is much quicker than components.
+        let rest = path
+            .as_os_str()
+            .as_encoded_bytes()
+            .strip_prefix(self.path.as_os_str().as_encoded_bytes());
+        match rest {
+            Some([]) => true,
+            Some([b'/', within @ ..]) => {
+                !within.starts_with(SHARED_NAME.as_bytes())
+                    || !self.shared_directory().is_some_and(|it| path.starts_with(it))
+            }
+            _ => false,
+        }
     }
 
     /// Whether its copy gets a [`LAYER_MARKER`]. A shared directory serves as one.

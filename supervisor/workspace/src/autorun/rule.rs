@@ -38,7 +38,7 @@ pub enum Rule {
     /// It lies in a directory of git's hooks.
     Hook,
     GitConfig,
-    /// It takes the place of a system program. It may only be removed.
+    /// It is a program that may be removed, as with the environment that holds it.
     Program,
     /// It may be absent, or hold exactly these bytes.
     AbsentOr(Option<Vec<u8>>),

@@ -76,7 +76,7 @@ impl Walk<'_> {
                 self.visit_file(&path, &route);
                 // A link's target is replaced along with it, and is as much the program.
                 if let Some(target) = self.follow(&path).filter(|target| *target != path) {
-                    self.visit_file(&target, &Route { reach: Reach::Named, ..route.clone() });
+                    self.visit_file(&target, &Route { reach: Reach::Named(path), ..route.clone() });
                 }
             }
         }

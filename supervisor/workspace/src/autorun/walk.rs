@@ -40,8 +40,8 @@ pub enum Reach {
     Fixed,
     /// It was found by its name, from this directory. So it has been guarded for as long as it has been there.
     Found(PathBuf),
-    /// A command in another auto-run file names it.
-    Named,
+    /// A command in this other auto-run file names it.
+    Named(PathBuf),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,6 +74,8 @@ pub trait Inspector {
     fn recorded_trees(&self) -> Vec<PathBuf>;
     /// The files and links that are on record at or beneath a path, as far as they are wanted.
     fn recorded_files(&self, path: &Path, is_wanted: fn(&Path) -> bool) -> Vec<PathBuf>;
+    /// The walk cannot be finished.
+    fn fail(&mut self, error: std::io::Error);
     /// What the surveys of the tree have found, each directory before those within it.
     fn sites(&self) -> Vec<PathBuf>;
     /// This is where git's accepted settings lead, of which the file at `path` is a part.

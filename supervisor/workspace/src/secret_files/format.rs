@@ -44,10 +44,13 @@ impl Value {
     }
 }
 
+/// A key, and its value as that is written.
+type Secret<'a> = (String, &'a [u8]);
+
 /// The versions that a session's edit of a masked file is read against.
 pub struct Originals<'a> {
-    /// The host's file.
-    pub host: &'a [u8],
+    /// The host's version that the session's edits began from.
+    pub base: &'a [u8],
     /// What the session's copy was before the edit, and what that stood for.
     pub shown: &'a [u8],
     pub meant: &'a [u8],
@@ -62,12 +65,15 @@ pub struct Unmasked {
 impl Format {
     /// The format of the file in `directory` whose name has this fold, if it is one that holds secrets.
     pub(crate) fn of(directory: &Path, folded: &str) -> Option<Self> {
+        let folded = original_name(folded);
         let is_template = || TEMPLATE_ENDINGS.iter().any(|ending| folded.ends_with(ending));
         match folded.strip_prefix(NAME) {
             Some(_) if is_template() => None,
             Some(rest) if rest.starts_with("rc") => Some(Self::Shell),
             Some(_) => Some(Self::Dotenv),
-            None if folded.ends_with(NAME) || folded == ".dev.vars" => Some(Self::Dotenv),
+            None if folded.ends_with(NAME) || [".dev.vars", ".flaskenv"].contains(&folded) => {
+                Some(Self::Dotenv)
+            }
             None if folded == ".npmrc" => Some(Self::Npmrc),
             None if folded == LOCAL_SETTINGS => {
                 (crate::names::fold(directory.file_name()?) == ".claude").then_some(Self::Settings)
@@ -76,7 +82,7 @@ impl Format {
         }
     }
 
-    pub(crate) fn of_path(path: &Path) -> Option<Self> {
+    pub fn of_path(path: &Path) -> Option<Self> {
         Self::of(path.parent()?, &crate::names::fold(path.file_name()?))
     }
 
@@ -110,7 +116,7 @@ impl Format {
 
     /// What a session means by `edited`.
     pub fn unmask(self, edited: &[u8], originals: &Originals<'_>) -> Unmasked {
-        let restored = [originals.meant, originals.host]
+        let restored = [originals.meant, originals.base]
             .into_iter()
             .fold(edited.to_vec(), |text, original| self.restore(&text, original, originals.shown));
         // A real value must not land where the next mask would leave it in sight.
@@ -119,30 +125,39 @@ impl Format {
 
         let marks =
             |text: &[u8]| text.windows(MARK.len()).filter(|it| *it == MARK.as_bytes()).count();
-        let mut known = self.secrets(&text);
-        known.extend(self.secrets(originals.shown));
-        let is_unreadable = !originals.host.is_empty() && !self.can_read(originals.host);
+        let (kept, seen) = (self.secrets(&text), self.secrets(originals.shown));
+        let is_lost = |(secret, count): (&Secret<'_>, &usize)| {
+            *count > kept.get(secret).unwrap_or(&0) + seen.get(secret).unwrap_or(&0)
+        };
+        let is_unreadable = !originals.base.is_empty() && !self.can_read(originals.base);
         let spoils_secrets = is_unreadable
-            || marks(&text) > marks(originals.host)
-            || !self.secrets(originals.host).is_subset(&known);
+            || marks(&text) > marks(originals.base)
+            || self.secrets(originals.base).iter().any(is_lost);
         Unmasked { text, spoils_secrets }
     }
 
-    fn secrets(self, text: &[u8]) -> HashSet<&[u8]> {
-        let values = self.values(text).unwrap_or_default().into_iter();
-        values.filter(Value::is_secret).map(|it| &text[it.span]).collect()
+    /// How often each occurs.
+    fn secrets(self, text: &[u8]) -> HashMap<Secret<'_>, usize> {
+        let mut counts = HashMap::new();
+        for value in self.values(text).unwrap_or_default().into_iter().filter(Value::is_secret) {
+            *counts.entry((value.key, &text[value.span])).or_default() += 1;
+        }
+        counts
     }
 
     /// Puts back each of `original`'s values whose stand-in is still under its key.
     fn restore(self, edited: &[u8], original: &[u8], shown: &[u8]) -> Vec<u8> {
         let values = self.values(original).unwrap_or_default();
-        let mut present = self.secrets(edited);
         // What the session wrote itself has had no stand-in.
-        present.extend(self.secrets(shown));
+        let present: HashSet<Secret<'_>> =
+            self.secrets(edited).into_keys().chain(self.secrets(shown).into_keys()).collect();
         let mut real: HashMap<(&str, &[u8]), VecDeque<&[u8]>> = HashMap::new();
         for value in &values {
             let written = &original[value.span.clone()];
-            let stand_in = value.stand_in.as_ref().filter(|_| !present.contains(written));
+            let stand_in = value
+                .stand_in
+                .as_ref()
+                .filter(|_| !present.contains(&(value.key.clone(), written)));
             let seen = stand_in.map_or(written, String::as_bytes);
             real.entry((&value.key, seen)).or_default().push_back(written);
         }
@@ -165,4 +180,12 @@ fn replace<'a>(text: &[u8], edits: impl Iterator<Item = (&'a Range<usize>, &'a [
     }
     replaced.extend_from_slice(&text[copied..]);
     replaced
+}
+
+/// The name of the file that an editor's backup, swap or autosave file was made from.
+fn original_name(name: &str) -> &str {
+    const ENDINGS: [&str; 7] = ["~", "#", ".bak", ".orig", ".save", ".swo", ".swp"];
+    let name = ENDINGS.iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name);
+    let name = name.strip_prefix('#').unwrap_or(name);
+    if name.starts_with("..") { &name[1..] } else { name }
 }

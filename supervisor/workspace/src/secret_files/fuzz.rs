@@ -25,7 +25,7 @@ fn check(input: &[u8]) {
         [Format::Dotenv, Format::Shell, Format::Npmrc, Format::Settings, Format::GitConfig]
     {
         let shown = format.mask(input);
-        let originals = Originals { host: input, shown: &shown, meant: input };
+        let originals = Originals { base: input, shown: &shown, meant: input };
         let unedited = format.unmask(&shown, &originals);
         assert!(
             unedited.spoils_secrets || format.mask(&unedited.text) == format.mask(&shown),

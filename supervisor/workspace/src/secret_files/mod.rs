@@ -11,14 +11,14 @@ mod values;
 
 use std::path::{Path, PathBuf};
 
-use pinfold_policy::{Entry, Kind, Origin, Refusal, View};
+use pinfold_policy::{Entry, FsCache, Kind, Origin, Refusal, View};
 
 use self::format::LOCAL_SETTINGS;
 pub use self::format::{Format, LARGEST_MASKED, Originals, Unmasked};
-use crate::Survey;
 use crate::autorun::{Layer, LayerKind};
 use crate::git::index;
 use crate::git::masks::git_directory_of;
+use crate::{HostFiles, Survey};
 
 /// The origin of every such mask.
 pub const MASKED: Origin = Origin::Automatic("it holds secrets, so a session sees stand-ins");
@@ -49,15 +49,18 @@ pub enum Shown {
 }
 
 /// Masks each file that has something to mask, unless it is granted by name or git has its content anyway.
+///
+/// The `remembered` files count too, since a session could have undone what marked one, such as a link to it.
 pub(crate) fn mask(
     survey: &Survey,
+    remembered: Vec<(PathBuf, Format)>,
     can_mount: bool,
     view: &mut View<'_>,
 ) -> Result<Vec<SecretFile>, Refusal> {
     for directory in survey.closed() {
         view.hide_by_default(directory, &CLOSED);
     }
-    let mut candidates: Vec<(PathBuf, Format)> = survey.secret_files().collect();
+    let mut candidates: Vec<(PathBuf, Format)> = survey.secret_files().chain(remembered).collect();
     candidates.sort_by(|one, other| one.0.cmp(&other.0));
     let mut masked: Vec<SecretFile> = Vec::new();
     for (path, format) in candidates {
@@ -74,10 +77,9 @@ pub(crate) fn mask(
         let text = pinfold_sys::read_real(&path, LARGEST_MASKED).ok();
         let stand_in =
             text.as_ref().filter(|text| format.can_read(text)).map(|text| format.mask(text));
-        if text
-            .as_ref()
-            .is_some_and(|text| stand_in.as_ref() == Some(text) || is_staged(&path, text, view))
-        {
+        if text.as_ref().is_some_and(|text| {
+            stand_in.as_ref() == Some(text) || is_staged(&path, text, view.fs_cache)
+        }) {
             continue;
         }
         let is_restricted = view.has_rule_at(&path);
@@ -132,13 +134,20 @@ pub fn in_layers(
     all
 }
 
+/// Whether the file at a real path has secrets that git's index lacks.
+pub fn needs_a_mask(path: &Path, format: Format) -> bool {
+    pinfold_sys::read_real(path, LARGEST_MASKED).is_ok_and(|text| {
+        format.mask(&text) != text && !is_staged(path, &text, &FsCache::new(&HostFiles))
+    })
+}
+
 /// Whether git's index has this very text. A session can write the index, but not the id of a text that it
 /// has never seen.
-fn is_staged(path: &Path, text: &[u8], view: &View<'_>) -> bool {
-    let mut above = path.ancestors().skip(1).take_while(|directory| view.shows(directory));
-    let Some(top) = above.find(|top| view.fs_cache.status(&top.join(".git")).is_ok()) else {
+fn is_staged(path: &Path, text: &[u8], fs_cache: &FsCache<'_>) -> bool {
+    let mut above = path.ancestors().skip(1);
+    let Some(top) = above.find(|top| fs_cache.status(&top.join(".git")).is_ok()) else {
         return false;
     };
-    let summary = index::summarize(&git_directory_of(top, view.fs_cache).join("index"));
+    let summary = index::summarize(&git_directory_of(top, fs_cache).join("index"));
     path.strip_prefix(top).is_ok_and(|within| summary.has_secret_file(within, text))
 }

@@ -8,7 +8,7 @@ fn mask(format: Format, text: &str) -> String {
 fn edit(format: Format, host: &str, change: impl Fn(&str) -> String) -> (String, bool) {
     let shown = mask(format, host);
     let originals =
-        Originals { host: host.as_bytes(), shown: shown.as_bytes(), meant: host.as_bytes() };
+        Originals { base: host.as_bytes(), shown: shown.as_bytes(), meant: host.as_bytes() };
     let Unmasked { text, spoils_secrets } = format.unmask(change(&shown).as_bytes(), &originals);
     (String::from_utf8(text).unwrap(), spoils_secrets)
 }
@@ -118,4 +118,60 @@ fn a_secret_comes_back_only_in_its_own_place() {
     let remote = "[remote \"a\"]\nurl = https://me:hush@example.com/a\n";
     let (text, spoils) = edit(Format::GitConfig, remote, |it| it.replace(".com", ".org"));
     assert!(spoils && !text.contains("hush"), "{text}");
+}
+
+#[test]
+fn everyday_settings_stay_and_other_values_keep_their_form() {
+    let plain = "TTL=15m\nPASSWORD_MIN_LENGTH=8\nDEBUG=app:*\nDB_HOST=db\nHOSTS=localhost,127.0.0.1\n# PORT=3000\n\
+        DJANGO_SETTINGS_MODULE=shop.settings.dev\nNODE_OPTIONS=--max-old-space-size=4096\nAPI=${BASE}/v1\n\
+        DB=postgres://${USER}:${PASS}@${HOST}:${PORT}/app\nORIGINS=http://localhost:3000,http://localhost:5173\n";
+    assert_eq!(mask(Format::Dotenv, plain), plain);
+    let shown = mask(Format::Dotenv, "A=hush@example.com\nB='{\"a\":\"hush\"}'\n");
+    assert_eq!(shown, "A=pinfold-stand-in@example.invalid\nB='{}'\n");
+    for text in [
+        "A=pg://${U}:hush@${H}/a",
+        "A=${B}hush",
+        "A=1,hush",
+        "# old password hush",
+        "TOKEN_TTL=hush",
+        "A=hu$SH/hush.a",
+    ] {
+        assert!(!mask(Format::Dotenv, text).contains("hush"), "{text}");
+    }
+}
+
+#[test]
+fn a_local_address_can_be_changed_around_its_login() {
+    let host = "A=pg://me:hush@localhost:1/a\n";
+    assert_eq!(
+        edit(Format::Dotenv, host, |it| it.replace(":1", ":2")),
+        (host.replace(":1", ":2"), false)
+    );
+    let (text, spoils) = edit(Format::Dotenv, host, |it| it.replace("localhost", "example.com"));
+    assert!(spoils && !text.contains("hush"), "{text}");
+}
+
+#[test]
+fn a_secret_is_neither_moved_nor_lost_for_having_a_twin() {
+    assert!(edit(Format::Dotenv, "A=hush\nB=hush\n", |it| it.replacen(STAND_IN, "x", 1)).1);
+    let remote = "[remote \"a\"]\nurl = https://me:hush@example.com\n";
+    assert!(!edit(Format::GitConfig, remote, |it| it.replace("\"a\"", "\"b\"")).1);
+    for moved in [
+        "[user]\nname = https://example.com\n",
+        "[remote \"b\"]\nurl = example.org:https://example.com\n",
+        "[remote \"b\"]\nurl = https://example.com\"\".example.org\n",
+    ] {
+        assert_eq!(edit(Format::GitConfig, remote, |_| moved.into()), (moved.into(), true));
+    }
+}
+
+#[test]
+fn an_editors_copies_hold_the_same_secrets() {
+    for name in ["#.env#", "..env.swp", ".env.swp", "prod.env~", ".npmrc.bak", ".flaskenv", ".ENV"]
+    {
+        assert!(Format::of_path(name.as_ref()).is_some(), "{name}");
+    }
+    for name in [".env.example", ".env.example~", "env.rs", "environment"] {
+        assert_eq!(Format::of_path(name.as_ref()), None, "{name}");
+    }
 }

@@ -20,6 +20,11 @@ fn trimmed(text: &[u8], span: Range<usize>) -> Range<usize> {
     start..start + text[span].trim_ascii().len()
 }
 
+/// The libraries that read `.env` files and `.npmrc` take a lone return for a line's end too.
+fn end_of_any_line(text: &[u8], from: usize) -> usize {
+    text[from..].iter().position(|byte| b"\r\n".contains(byte)).map_or(text.len(), |n| from + n)
+}
+
 fn comment(text: &[u8], span: Range<usize>) -> Value {
     let span = trimmed(text, span);
     let is_plain = values::is_plain_comment(&String::from_utf8_lossy(&text[span.clone()]));
@@ -33,6 +38,13 @@ fn variable(text: &[u8], name: &[u8], span: Range<usize>) -> Value {
     let quoted =
         |quote: &'static str| Some((quote, written.strip_prefix(quote)?.strip_suffix(quote)?));
     let (quote, value) = ["\"", "'", "`"].into_iter().find_map(quoted).unwrap_or(("", &written));
+    // If only its login is replaced, a session can change the rest of the address.
+    if let Some((login, stand_in)) =
+        values::local_login(value).filter(|_| written.len() == span.len() && quote != "`")
+    {
+        let start = span.start + quote.len();
+        return Value::new(&format!("{name}@"), start + login.start..start + login.end, stand_in);
+    }
     // In a shell, these would run it.
     let quote = if quote == "`" { "\"" } else { quote };
     Value::new(&name, span, values::stand_in(&name, value).map(|it| format!("{quote}{it}{quote}")))
@@ -47,10 +59,7 @@ pub(super) fn dotenv(text: &[u8]) -> Vec<Value> {
     let mut found = Vec::new();
     let mut at = start_of(text);
     while at < text.len() {
-        let end = text[at..]
-            .iter()
-            .position(|byte| b"\r\n".contains(byte))
-            .map_or(text.len(), |n| at + n);
+        let end = end_of_any_line(text, at);
         let line = trimmed(text, at..end);
         at = end + 1;
         if text[line.clone()].starts_with(b"#") {
@@ -58,7 +67,8 @@ pub(super) fn dotenv(text: &[u8]) -> Vec<Value> {
             found.push(Value::new("#", line, is_secret.then(|| format!("#{MARK}"))));
         } else if let Some((name, start)) = assignment(text, line.clone()) {
             let value = start..end_of_value(text, start, line.end);
-            let end = if value.end > line.end { end_of_line(text, value.end) } else { line.end };
+            let end =
+                if value.end > line.end { end_of_any_line(text, value.end) } else { line.end };
             let rest = trimmed(text, value.end..end);
             at = at.max(rest.end);
             found.push(variable(text, &text[name], value));
@@ -93,7 +103,7 @@ fn end_of_value(text: &[u8], start: usize, line_end: usize) -> usize {
         let mut closers =
             (start + 1..text.len()).filter(|&at| text[at] == quote && text[at - 1] != b'\\');
         let Some(closer) = closers.next() else { return line_end };
-        let rest = trimmed(text, closer + 1..end_of_line(text, closer + 1));
+        let rest = trimmed(text, closer + 1..end_of_any_line(text, closer + 1));
         return if matches!(text[rest.clone()], [] | [b'#', ..]) { closer + 1 } else { rest.end };
     }
     let comment =
@@ -128,7 +138,7 @@ pub(super) fn shell(text: &[u8]) -> Vec<Value> {
         } else if name > 0 && word.get(name) == Some(&b'=') {
             found.push(variable(text, &word[..name], span.start + name + 1..span.end));
         } else {
-            let is_plain = values::is_plain_comment(&written) && !follows_a_secrets_name;
+            let is_plain = values::is_plain_text(&written) && !follows_a_secrets_name;
             found.push(Value::new("", span, (!is_plain).then(|| STAND_IN.into())));
         }
         follows_a_secrets_name = kind == Kind::Word
@@ -144,10 +154,7 @@ pub(super) fn npmrc(text: &[u8]) -> Vec<Value> {
     let mut found = Vec::new();
     let mut at = start_of(text);
     while at < text.len() {
-        let end = text[at..]
-            .iter()
-            .position(|byte| b"\r\n".contains(byte))
-            .map_or(text.len(), |n| at + n);
+        let end = end_of_any_line(text, at);
         let line = trimmed(text, at..end);
         at = end + 1;
         let position = |span: Range<usize>, wanted: &[u8]| {
@@ -198,14 +205,18 @@ pub(super) fn git_config(text: &[u8]) -> Option<Vec<Value>> {
     let settings = config::parse_with_spans(text)?;
     let mut found = Vec::new();
     let mut at = 0;
-    for (setting, span) in settings.iter().filter(|(setting, _)| is_gits_secret(setting)) {
-        addresses_and_comments(text, at..span.start, &mut found);
+    for (setting, span) in &settings {
+        addresses_and_comments(text, at..span.start, "", &mut found);
         let span = trimmed(text, span.clone());
         at = span.end;
-        let stand_in = format!("{} = {MARK}", setting.name);
-        found.push(Value::new(&setting.section, span, Some(stand_in)));
+        if is_gits_secret(setting) {
+            let stand_in = format!("{} = {MARK}", setting.name);
+            found.push(Value::new(&setting.section, span, Some(stand_in)));
+        } else {
+            addresses_and_comments(text, span, &setting.section, &mut found);
+        }
     }
-    addresses_and_comments(text, at..text.len(), &mut found);
+    addresses_and_comments(text, at..text.len(), "", &mut found);
     Some(found)
 }
 
@@ -229,7 +240,9 @@ fn is_gits_secret(setting: &Setting) -> bool {
     !value.is_empty() && (value == MARK || name == "extraheader" || is_named_so || has_a_token)
 }
 
-fn addresses_and_comments(text: &[u8], span: Range<usize>, found: &mut Vec<Value>) {
+/// `span` is one setting in `section`, or what lies between two.
+fn addresses_and_comments(text: &[u8], span: Range<usize>, section: &str, found: &mut Vec<Value>) {
+    let mut after_the_last = span.start;
     let mut at = span.start;
     let mut is_quoted = false;
     while at < span.end {
@@ -249,6 +262,15 @@ fn addresses_and_comments(text: &[u8], span: Range<usize>, found: &mut Vec<Value
                     .count();
                 let address = at - scheme..at + length;
                 at = address.end;
+                // The text around it is part of its key, so that no login is put back into another address
+                // or another kind of setting.
+                let before =
+                    text[after_the_last..address.start].rsplit(|&byte| byte == b'\n').next();
+                let before = String::from_utf8_lossy(before.unwrap_or_default())
+                    .replace([' ', '\t', '"'], "");
+                let goes_on = matches!(text[at..], [b'"', next, ..] if !next.is_ascii_whitespace() && next != b']');
+                let key = format!("{section} {before} {goes_on}");
+                after_the_last = at;
                 let written = String::from_utf8_lossy(&text[address.clone()]);
                 let shown = without_logins(&written);
                 // A short name with no password is a user's.
@@ -260,7 +282,7 @@ fn addresses_and_comments(text: &[u8], span: Range<usize>, found: &mut Vec<Value
                         && !values::has_only_plain_words(
                             written.split('@').next().unwrap_or_default(),
                         ));
-                found.push(Value::new("address", address, is_secret.then_some(shown)));
+                found.push(Value::new(&key, address, is_secret.then_some(shown)));
             }
             byte => {
                 is_quoted = (is_quoted != (byte == b'"')) && byte != b'\n';

@@ -3,6 +3,7 @@
 //! A pattern for secrets fails open when it misses, so this looks for the opposite.
 
 use std::net::IpAddr;
+use std::ops::Range;
 
 use pinfold_policy::secrets::{holds_secret, looks_like_credential, may_be_secret};
 
@@ -17,8 +18,14 @@ const COMMON_WORDS: &str = "all auto always ci debug default dev development dis
     stage staging test testing text trace true utc utf-8 utf8 verbose warn warning yes";
 
 /// A variable whose name ends in one of these chooses among known things.
-const CHOICES: &str = "CONNECTION DIALECT DRIVER ENV ENVIRONMENT FORMAT LANG LANGUAGE LEVEL LOCALE LOG \
-    MODE MODEL REGION STAGE TIMEZONE TZ VERSION";
+const CHOICES: &str = "CONNECTION DEBUG DIALECT DRIVER ENV ENVIRONMENT FORMAT LANG LANGUAGE LEVEL LOCALE \
+    LOG MODE MODEL MODULE OPTIONS REGION STAGE TIMEZONE TZ VERSION";
+
+/// Under a name that ends in one of these, an amount is no secret, though the name speaks of one.
+const MEASURES: &str = "COUNT DAYS EXPIRY IN LENGTH LIFETIME LIMIT MINUTES MS PORT ROUNDS SECONDS SIZE \
+    TIMEOUT TOKENS TTL";
+
+const UNITS: &str = "% b d g gb h k kb m mb min ms s w y";
 
 /// A day in milliseconds has this many digits.
 const LONGEST_NUMBER: usize = 8;
@@ -31,27 +38,78 @@ fn is_in(words: &str, word: &str) -> bool {
 /// What a session sees for the variable `name`, or `None` if that is the value itself.
 pub(super) fn stand_in(name: &str, value: &str) -> Option<String> {
     let last_part = name.rsplit('_').next().unwrap_or_default();
-    let is_reference = |name: &str| {
-        !name.is_empty() && name.chars().all(|it| it.is_ascii_uppercase() || it == '_')
-    };
-    let reference = value.strip_prefix('$').map(|name| name.trim_matches(['{', '}']));
-    if value.is_empty() || is_in("true false", value) || reference.is_some_and(is_reference) {
+    if value.is_empty() || is_in("true false", value) || has_only_references(name, value) {
+        return None;
+    }
+    if value.contains(',') && value.split(',').all(|item| stand_in(name, item.trim()).is_none()) {
         return None;
     }
     if let Some((scheme, rest)) = value.split_once("://").filter(|(scheme, _)| is_scheme(scheme)) {
         return Some(address_stand_in(scheme, rest)).filter(|shown| shown != value);
     }
-    let is_secret = is_secret_name(name) && !is_in("PORT TOKENS TTL TIMEOUT", last_part);
+    let is_secret = is_secret_name(name) && !(is_in(MEASURES, last_part) && is_amount(value));
     let is_choice = is_in(CHOICES, last_part)
         && value.len() <= 2 * LONGEST_WORD
-        && value.chars().all(|it| it.is_ascii_alphanumeric() || "-_./:=,[]".contains(it))
+        && value.chars().all(|it| it.is_ascii_alphanumeric() || "-_./:=,[]*".contains(it))
         && !holds_secret(value);
-    let is_plain = is_number(value)
+    // A name with no dot is that of a container beside the application.
+    let is_a_neighbour = is_in("HOST HOSTNAME HOSTS", last_part)
+        && !value.contains(['.', ':', '@'])
+        && has_only_plain_words(value);
+    let is_plain = is_amount(value)
         || is_in(COMMON_WORDS, value)
         || is_local(value)
         || is_choice
+        || is_a_neighbour
         || is_plain_path(value);
-    (is_secret || !is_plain).then(|| STAND_IN.into())
+    (is_secret || !is_plain).then(|| in_the_form_of(value)).filter(|shown| shown != value)
+}
+
+/// An application may refuse to start on a value of the wrong form.
+fn in_the_form_of(value: &str) -> String {
+    let domain = value.split_once('@').map(|(_, domain)| domain);
+    match value.as_bytes() {
+        [b'{', .., b'}'] => "{}".into(),
+        [b'[', .., b']'] => "[]".into(),
+        _ if domain.is_some_and(|it| it.contains('.') && has_only_plain_words(it)) => {
+            format!("{MARK}@example.invalid")
+        }
+        _ => STAND_IN.into(),
+    }
+}
+
+/// Whether it is made of other variables, with nothing between them that could be a secret.
+fn has_only_references(name: &str, value: &str) -> bool {
+    let mut parts = value.split('$');
+    let mut between = String::from(parts.next().unwrap_or_default());
+    for part in parts {
+        let inner = part.strip_prefix('{').unwrap_or(part);
+        let after = inner.trim_start_matches(|it: char| it.is_ascii_uppercase() || it == '_');
+        let after = after.trim_start_matches(|it: char| it.is_ascii_digit() && inner != part);
+        let rest = if inner == part { Some(after) } else { after.strip_prefix('}') };
+        let Some(rest) = rest.filter(|_| after != inner) else { return false };
+        between.push_str(rest);
+    }
+    let has_letters = |text: &str| text.contains(char::is_alphanumeric);
+    let (scheme, rest) = between.split_once("://").unwrap_or(("", &between));
+    let password = rest.rsplit_once('@').and_then(|(login, _)| login.split_once(':'));
+    let is_harmless = has_only_plain_words(rest)
+        && !rest.contains(['=', '.'])
+        && !password.is_some_and(|(_, password)| has_letters(password))
+        && (!scheme.is_empty() || rest.starts_with(['/', ':']) && !is_secret_name(name));
+    between != value && (!has_letters(&between) || is_harmless)
+}
+
+/// Where the login is in an address on this machine that is otherwise plain, and its stand-in.
+pub(super) fn local_login(value: &str) -> Option<(Range<usize>, Option<String>)> {
+    let (scheme, rest) = value.split_once("://").filter(|(scheme, _)| is_scheme(scheme))?;
+    let (login, place) = rest.rsplit_once('@')?;
+    let start = scheme.len() + "://".len();
+    let is_plain =
+        address_stand_in(scheme, place) == format!("{scheme}://{place}") && !place.contains(MARK);
+    let stand_in =
+        Some(format!("pinfold:{MARK}")).filter(|it| it != login && !has_only_references("", login));
+    is_plain.then(|| (start..start + login.len(), stand_in))
 }
 
 pub(super) fn is_secret_name(name: &str) -> bool {
@@ -64,8 +122,13 @@ fn is_scheme(text: &str) -> bool {
         && text.chars().all(|it| it.is_ascii_alphanumeric() || "+:".contains(it))
 }
 
-fn is_number(text: &str) -> bool {
-    text.len() <= LONGEST_NUMBER && text.parse::<f64>().is_ok()
+/// A number, with or without a unit.
+fn is_amount(text: &str) -> bool {
+    let number = text.trim_end_matches(|it: char| it.is_ascii_alphabetic() || it == '%');
+    let unit = &text[number.len()..];
+    number.len() <= LONGEST_NUMBER
+        && number.parse::<f64>().is_ok()
+        && (unit.is_empty() || is_in(UNITS, unit))
 }
 
 /// It keeps the form of an address, so that a program which checks that still starts.
@@ -124,6 +187,17 @@ pub(super) fn has_only_plain_words(text: &str) -> bool {
 
 /// People keep old keys and passwords in comments.
 pub(super) fn is_plain_comment(text: &str) -> bool {
+    let is_a_name = |name: &str| name.chars().all(|it| it.is_ascii_uppercase() || it == '_');
+    match text.split_once('=').filter(|(name, _)| is_a_name(name)) {
+        Some((name, value)) => stand_in(name, value).is_none(),
+        None => {
+            is_plain_text(text)
+                && !text.split(' ').any(|word| is_in("password passwd pin pw", word))
+        }
+    }
+}
+
+pub(super) fn is_plain_text(text: &str) -> bool {
     let names_a_secret = text.split(|it: char| !it.is_alphanumeric()).any(is_secret_name);
     let gives_a_value =
         text.contains([':', '=']) || [" is ", " was "].iter().any(|it| text.contains(it));

@@ -115,7 +115,7 @@ impl Survey {
         &self.linked
     }
 
-    pub(crate) fn secret_files(&self) -> impl Iterator<Item = (PathBuf, Format)> {
+    pub fn secret_files(&self) -> impl Iterator<Item = (PathBuf, Format)> {
         self.directories.iter().flat_map(|(path, seen)| {
             seen.secret_files
                 .iter()
@@ -164,6 +164,12 @@ impl Survey {
                 }
             };
         let mut survey = Self { listed: listed.clone(), ..Self::default() };
+        // A top may be one file, which was granted by name.
+        for top in extent.tops.iter().filter(|_| matches!(purpose, Purpose::Everything)) {
+            survey
+                .linked
+                .extend(rustix::fs::lstat(top).ok().and_then(|stat| Linked::of(top, &stat)));
+        }
         for mut part in threads::share(jobs, visit) {
             part.error.map_or(Ok(()), Err)?;
             survey.directories.extend(part.directories);
@@ -268,8 +274,11 @@ impl Part {
         for (name, kind) in directory.entries()? {
             if name.as_encoded_bytes().starts_with(DRAFT.as_bytes()) {
                 self.drafts.push(path.join(&name));
-            } else if has_statuses && kind == FileType::RegularFile {
-                self.note_other_names(path, directory, &name)?;
+            } else if has_statuses
+                && kind == FileType::RegularFile
+                && let Some(stat) = directory.stat(&name)?.filter(|stat| stat.st_nlink > 1)
+            {
+                self.linked.extend(Linked::of(&path.join(&name), &stat));
             }
             let folded = fold(&name);
             has_head |= folded == "head";
@@ -280,7 +289,7 @@ impl Part {
                 Region::Git => false,
             };
             let format = match region {
-                Region::Project => Format::of(path, &folded),
+                Region::Project => Format::of(path, &folded).or(Format::among_gits_files(&folded)),
                 Region::Git => Format::among_gits_files(&folded),
                 Region::Packages => None,
             };
@@ -293,32 +302,25 @@ impl Part {
             }
             seen.secret_files.extend(format.map(|format| (name, format)));
         }
-        if region == Region::Git {
-            // A branch may be called `config` too.
-            seen.secret_files.retain(|_| has_head && has_objects);
-        } else {
-            // Git takes such a directory for a repository, whatever its name.
-            seen.is_a_site |= has_head && has_objects;
-        }
+        // Git takes such a directory for a repository, whatever its name.
+        let is_a_repository = has_head && has_objects;
+        seen.is_a_site |= is_a_repository && region != Region::Git;
+        // Any file may be called `config`, and so may a branch.
+        seen.secret_files.retain(|(_, format)| is_a_repository || *format != Format::GitConfig);
         Ok(seen)
     }
+}
 
+impl Linked {
+    /// `None` unless it is a regular file with several names.
     #[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
-    fn note_other_names(
-        &mut self,
-        path: &Path,
-        directory: &Directory,
-        name: &OsStr,
-    ) -> io::Result<()> {
-        if let Some(stat) = directory.stat(name)?.filter(|stat| stat.st_nlink > 1) {
-            self.linked.push(Linked {
-                path: path.join(name),
-                identity: Identity { device: stat.st_dev as u64, inode: stat.st_ino },
-                names: stat.st_nlink as u64,
-                changed: change_time(&stat),
-            });
-        }
-        Ok(())
+    fn of(path: &Path, stat: &Stat) -> Option<Self> {
+        (FileType::from_raw_mode(stat.st_mode).is_file() && stat.st_nlink > 1).then(|| Self {
+            path: path.into(),
+            identity: Identity { device: stat.st_dev as u64, inode: stat.st_ino },
+            names: stat.st_nlink as u64,
+            changed: change_time(stat),
+        })
     }
 }
 

@@ -48,11 +48,8 @@ pub(super) fn spawn(
     let state = |error| context.repo_state.refusal(error);
     let remembered = context.repo_state.load().map_err(state)?;
     let mut host = HostSide::make(services, &admitted, &credentials, &remembered, fs_cache)?;
+    host.notices = separate_hard_links(services, &context.caller, admitted.spec(), &mut host.plan)?;
     let guard = guard::begin(services, &admitted, &mut host.plan.view, fs_cache).map_err(state)?;
-    let abandon = || guard::abandon(services, context, admitted.store(), &guard);
-    host.notices =
-        separate_hard_links(services, &context.caller, &admitted.spec().survey, &mut host.plan)
-            .inspect_err(|_| abandon())?;
     if host.plan.reduced.is_none() {
         mount_points::tidy(
             &host.plan,
@@ -65,7 +62,7 @@ pub(super) fn spawn(
     }
     let index_watch = IndexWatch::start(admitted.spec().git_masks.clone(), &host.plan);
     let started = confine::start(worker, &admitted, credentials, &mut host, &guard, head_start)
-        .inspect_err(|_| abandon())?;
+        .inspect_err(|_| guard::abandon(services, context, admitted.store(), &guard))?;
     Ok(assemble(services, admitted, host, guard, index_watch, started, remembered))
 }
 
@@ -99,8 +96,17 @@ fn assemble(
     let bus_address = bus_address.map(|address| address.to_string_lossy().into_owned());
     caller.variables.clear();
     let plan = Arc::new(host.plan);
-    let SessionSpec { profile, manifest, network, agent, limits, ceiling_request, desktop, .. } =
-        spec;
+    let SessionSpec {
+        profile,
+        manifest,
+        network,
+        agent,
+        limits,
+        ceiling_request,
+        desktop,
+        secret_files,
+        ..
+    } = spec;
     let gate = manifest.map(|manifest| {
         let context = GateContext {
             records: started.records.clone(),
@@ -153,6 +159,7 @@ fn assemble(
         },
         gate,
         guard,
+        secret_files,
         limits: LimitWatch::new(limits, started.limiter),
         state: Default::default(),
     };

@@ -2,17 +2,18 @@
 //!
 //! Any other argument is data. So `eslint src/a.js` does not make `src/a.js` an auto-run file.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::Places;
 use crate::git::as_path;
 use crate::shell::{self, Kind, Word};
 
-/// Each costs every check something.
-const MOST_FOUND: usize = 256;
-
 /// How deeply one command may be nested in others.
-const DEEPEST: usize = 8;
+const DEEPEST: usize = 4;
+
+/// A runner has no more options than this before its command.
+const MOST_OPTIONS: usize = 16;
 
 /// The command proper comes after these, and after their options.
 const PREFIXES: &str = "! { bundle bunx command do elif else env exec if nice nohup npm npx pipenv \
@@ -40,7 +41,7 @@ pub(super) struct Finder<'a> {
     /// Where the command may be, after a `cd` or the like.
     directories: Vec<PathBuf>,
     depth: usize,
-    found: Vec<PathBuf>,
+    found: BTreeSet<PathBuf>,
 }
 
 fn is_in(words: &str, word: &[u8]) -> bool {
@@ -50,11 +51,11 @@ fn is_in(words: &str, word: &[u8]) -> bool {
 impl<'a> Finder<'a> {
     pub(super) fn new(places: Places<'a>) -> Self {
         let directories = places.project.map(Path::to_owned).into_iter().collect();
-        Self { places, directories, depth: 0, found: Vec::new() }
+        Self { places, directories, depth: 0, found: BTreeSet::new() }
     }
 
     pub(super) fn into_found(self) -> Vec<PathBuf> {
-        self.found
+        self.found.into_iter().collect()
     }
 
     pub(super) fn in_directory(&mut self, directory: Option<&str>, work: impl FnOnce(&mut Self)) {
@@ -127,7 +128,7 @@ impl<'a> Finder<'a> {
                     self.add(word);
                 }
                 // The word may have been the value of a runner's option, as in `uv run --with x a.py`.
-                if !is_after_a_runner || !words.as_slice().iter().any(is_an_interpreter) {
+                if !is_after_a_runner || !words.clone().take(MOST_OPTIONS).any(is_an_interpreter) {
                     return;
                 }
             }
@@ -181,11 +182,7 @@ impl<'a> Finder<'a> {
         if word.tail.is_empty() || is_a_pattern {
             return;
         }
-        for path in self.paths_of(word) {
-            if self.found.len() < MOST_FOUND && !self.found.contains(&path) {
-                self.found.push(path);
-            }
-        }
+        self.found.extend(self.paths_of(word));
     }
 
     /// Each tool has its own variable for the project's directory, so any variable may stand for that.
@@ -228,8 +225,8 @@ fn commands(text: &[u8]) -> Vec<Vec<&[u8]>> {
     // How many of the commands are on earlier lines.
     let mut settled = 0;
     for (kind, span) in shell::tokens(text) {
-        let before = text[..span.start].trim_ascii_end();
         let token = &text[span.clone()];
+        let before = if token == b"\n" { &[] } else { text[..span.start].trim_ascii_end() };
         match (kind, token) {
             _ if span.start < resume_at => {}
             (Kind::Comment, _) => {}

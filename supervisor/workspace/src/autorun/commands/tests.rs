@@ -20,14 +20,14 @@ fn a_shell_line_names_its_program_and_its_script() {
         ("A=b/c ./x --all src/a.js", "x"),
         ("test -e a && bash -eu 'my lib.sh' b.txt", "my lib.sh"),
         ("source \"$HOME\"/a.sh; . ~/b.sh", "/h/a.sh /h/b.sh"),
-        ("source_env sub\r\ndotenv\r\nuse flake", "sub sub/.envrc .env flake.nix"),
+        ("source_env sub\r\ndotenv\r\nuse flake", ".env flake.nix sub sub/.envrc"),
         ("export A=\"$(python3.12 tools/a.py)\"", "tools/a.py"),
         ("sh -c 'exec node --require ./a.js b.js c.js'", "a.js b.js"),
         (
             "cd tools && uv run --with x python -m a.b",
-            "a/b.py tools/a/b.py a/b/__main__.py tools/a/b/__main__.py",
+            "a/b/__main__.py a/b.py tools/a/b/__main__.py tools/a/b.py",
         ),
-        ("uv run main.py; timeout 5 npx tsx a.ts", "main.py a.ts"),
+        ("uv run main.py; timeout 5 npx tsx a.ts", "a.ts main.py"),
     ] {
         assert_eq!(named(".envrc", line), expected, "{line}");
     }
@@ -52,7 +52,7 @@ fn each_tools_keys_are_known() {
         (
             ".claude/settings.json",
             r#"{"statusLine":{"command":"\"$CLAUDE_PROJECT_DIR\"/s.sh"}}"#,
-            "s.sh .claude/s.sh",
+            ".claude/s.sh s.sh",
         ),
         (
             ".mcp.json",
@@ -78,12 +78,12 @@ fn each_tools_keys_are_known() {
         (
             ".cargo/config.toml",
             "include = ['a.toml']\nbuild.rustc-wrapper = 'tools/w'",
-            "tools/w .cargo/a.toml",
+            ".cargo/a.toml tools/w",
         ),
         (
             "lefthook.yml",
             "extends: [more.yml]\npre-commit:\n  jobs:\n  - run: |\n      echo\n      ./a {staged_files}",
-            "more.yml a",
+            "a more.yml",
         ),
         (".claude/skills/s/SKILL.md", "---\nhooks: {Stop: [{command: ./a}]}\n---\n./b", "a"),
         (

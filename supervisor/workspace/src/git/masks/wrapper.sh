@@ -195,6 +195,21 @@ choose_treatment_through_aliases() {
     return 1
 }
 
+# Whether the command stashes the work tree's changes by itself before it starts.
+would_stash() {
+    case $command in merge | pull | rebase) ;; *) return 1 ;; esac
+    case " $* " in
+    *" --no-autostash "* | *" --abort "* | *" --continue "* | *" --quit "* | *" --skip "*) return 1 ;;
+    *" --autostash "*) return 0 ;;
+    esac
+    for section in merge pull rebase; do
+        [ "$command" = pull ] || [ "$command" = "$section" ] || continue
+        ask_git config "$section.autoStash" "$@" || continue
+        case $answer in true | yes | on | 1) return 0 ;; esac
+    done
+    return 1
+}
+
 # After this, "git" is the next one on PATH.
 remove_self_from_path() {
     rest=$PATH: kept=
@@ -241,6 +256,11 @@ discard) run_and_discard_index "$@" ;;
 explain)
     # These write files, and must fail rather than pass over a hidden one. Some also run hooks and
     # commands in other repositories, which GIT_INDEX_FILE would mislead.
+    if [ -n "$tracked" ] && would_stash "$@"; then
+        printf 'pinfold: git would put your changes away, fail at a hidden file, and not bring them back\n' >&2
+        explain_hidden_files
+        exit 128
+    fi
     git "$@"
     status=$?
     [ "$status" -eq 0 ] || explain_hidden_files

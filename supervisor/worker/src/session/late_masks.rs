@@ -1,0 +1,104 @@
+//! Masking the files of secrets that the user makes or moves while a session runs. All of this blocks.
+//!
+//! Such a mask is read-only, since the session has no copy of the file to work on.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use pinfold_changes::FileId;
+use pinfold_changes::guard::Author;
+use pinfold_policy::os_text::OsText;
+use pinfold_policy::{Content, Entry, Role};
+use pinfold_workspace::Survey;
+use pinfold_workspace::secret_files::{self, Format};
+
+use super::Session;
+
+/// Each version of each file costs a mount.
+const MOST_MOUNTS: usize = 256;
+
+pub(super) struct LateMasks {
+    /// The directories of the files that were masked at the start. A session cannot rename these.
+    in_place: Vec<(PathBuf, FileId)>,
+    /// Those of them that the user has since moved.
+    moved: Vec<FileId>,
+    files: HashMap<PathBuf, Late>,
+    mounts: usize,
+}
+
+struct Late {
+    format: Format,
+    /// The inode and the change time of the version that is masked.
+    version: Option<(u64, i64, i64)>,
+}
+
+impl LateMasks {
+    pub(super) fn new(session: &Session) -> Self {
+        let parents = session.secret_files.iter().filter_map(|file| file.path.parent());
+        let in_place = parents.filter_map(|path| Some((path.into(), FileId::at(path)?))).collect();
+        Self { in_place, moved: Vec::new(), files: HashMap::new(), mounts: 0 }
+    }
+
+    /// Whether a masked file's directory has left its place since this was last asked.
+    pub(super) fn has_one_moved(&mut self) -> bool {
+        let known = self.moved.len();
+        let gone = self.in_place.extract_if(.., |(path, id)| FileId::at(path) != Some(*id));
+        self.moved.extend(gone.map(|(_, id)| id));
+        self.moved.len() > known
+    }
+
+    /// Takes on the user's new files in `survey`. Returns those that the session may have made, and that
+    /// stay as they are.
+    pub(super) fn find(&mut self, session: &Session, survey: &Survey) -> Vec<PathBuf> {
+        let mut unmasked = Vec::new();
+        for (path, format) in survey.secret_files() {
+            let is_plain = session.plan.entry_for(&path).is_some_and(|entry| {
+                entry.at != path && entry.bind().is_some_and(|bind| bind.role != Role::Layer)
+            });
+            let is_known = self.files.contains_key(&path)
+                || session.secret_files.iter().any(|it| it.path == path);
+            if !is_plain || is_known || !secret_files::needs_a_mask(&path, format) {
+                continue;
+            }
+            let directory = path.parent().and_then(FileId::at);
+            let has_moved = directory.is_some_and(|id| self.moved.contains(&id));
+            let author = if has_moved { Author::User } else { session.guard.author_of(&path) };
+            match author {
+                Author::User => drop(self.files.insert(path, Late { format, version: None })),
+                Author::Unknown => unmasked.push(path),
+                Author::Session => {}
+            }
+        }
+        unmasked
+    }
+
+    /// Masks the present version of each file. Returns those that had a new one, and whether it is masked.
+    pub(super) fn cover(&mut self, session: &Session) -> Vec<(PathBuf, bool)> {
+        let Ok(launcher) = &session.services.launcher else { return Vec::new() };
+        let mut covered = Vec::new();
+        for (path, late) in &mut self.files {
+            let Ok(status) = path.symlink_metadata() else { continue };
+            let version = Some((status.ino(), status.ctime(), status.ctime_nsec()));
+            if std::mem::replace(&mut late.version, version) == version {
+                continue;
+            }
+            let text =
+                pinfold_sys::read_real(path, secret_files::LARGEST_MASKED).unwrap_or_default();
+            let content = Content::Text(OsText(OsString::from_vec(late.format.mask(&text))));
+            let entry = Entry { at: path.clone(), content, origin: None };
+            self.mounts += 1;
+            let is_masked = self.mounts <= MOST_MOUNTS
+                && launcher.add_cover(&session.job.init, &entry).unwrap_or(false);
+            covered.push((path.clone(), is_masked));
+        }
+        covered
+    }
+
+    /// The directories in which a change can make one of these masks drop.
+    pub(super) fn directories(&self) -> impl Iterator<Item = PathBuf> {
+        self.files.keys().filter_map(|path| path.parent().map(Path::to_owned))
+    }
+}

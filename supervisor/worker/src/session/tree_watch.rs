@@ -1,0 +1,68 @@
+//! Surveying the tree again while a session runs, for the hard links and the secrets that the user adds to it.
+//! All of this blocks.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use pinfold_policy::printable;
+use pinfold_workspace::Survey;
+
+use super::late_masks::LateMasks;
+use super::{Session, hard_links};
+
+/// The tree is looked at this often, unless that would take more than a hundredth of the time.
+const BETWEEN_LOOKS: Duration = Duration::from_secs(5);
+const PAUSE_FOR_EACH_SECOND: u32 = 100;
+
+pub(super) struct TreeWatch {
+    due: Instant,
+    pub(super) masks: LateMasks,
+}
+
+/// A notice, and the path that it is about.
+type Notice = (PathBuf, String);
+
+impl TreeWatch {
+    pub(super) fn new(session: &Session) -> Self {
+        Self { due: Instant::now() + BETWEEN_LOOKS, masks: LateMasks::new(session) }
+    }
+
+    pub(super) fn check(&mut self, session: &Session) -> Vec<Notice> {
+        let mut notices = Vec::new();
+        if (self.masks.has_one_moved() || Instant::now() >= self.due)
+            && let Err(error) = self.look(session, &mut notices)
+        {
+            let error = printable(&error.to_string());
+            let notice =
+                format!("cannot look for new hard links and secrets in the workspace: {error}");
+            notices.push((session.repo_state.directory.clone(), notice));
+        }
+        for (path, is_masked) in self.masks.cover(session) {
+            let name = session.caller.show(&path);
+            notices.push(if is_masked {
+                (path, format!("{name} is new or has moved; it is now masked and read-only in the session, which could read it until then"))
+            } else {
+                (path.join("unmasked"), format!("{name} holds secrets, and cannot be masked now\n  restart the session"))
+            });
+        }
+        notices
+    }
+
+    fn look(&mut self, session: &Session, notices: &mut Vec<Notice>) -> io::Result<()> {
+        let began = Instant::now();
+        let scope = session.guard.scope();
+        let survey = Survey::take(&scope.extent(), scope.listed());
+        self.due = began + BETWEEN_LOOKS.max(began.elapsed() * PAUSE_FOR_EACH_SECOND);
+        let survey = survey?;
+        for path in self.masks.find(session, &survey) {
+            let notice = format!(
+                "{} is not masked, as it had no secrets when the session began\n  if you put them there, restart the session",
+                session.caller.show(&path)
+            );
+            notices.push((path, notice));
+        }
+        notices.extend(hard_links::separate_while_running(session, &survey)?);
+        Ok(())
+    }
+}
