@@ -247,6 +247,7 @@ impl State {
         self.record.files.retain(|path, known| {
             known.awaits_room
                 || routes.nearest(path).is_some()
+                || (known.node.is_directory() && routes.beneath(path).next().is_some())
                 || layers.iter().any(|it| it.layer.covers(path))
         });
     }

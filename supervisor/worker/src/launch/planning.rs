@@ -110,5 +110,6 @@ fn ask_the_planner(
         session_id: id.as_str(),
         keychain,
     };
-    pinfold_planner::plan(context, request, services.machine(), fs_cache)
+    let machine = services.machine(request.options.allow_reduced);
+    pinfold_planner::plan(context, request, machine, fs_cache)
 }

@@ -137,7 +137,13 @@ async fn why(
         let fs_cache = FsCache::new(&HostFiles);
         let context = services.context(context, options.workspace.as_ref());
         let context = services.open_workspace(&context, &options, &fs_cache)?;
-        pinfold_planner::explain(&context, &options, &subject.0, services.machine(), &fs_cache)
+        pinfold_planner::explain(
+            &context,
+            &options,
+            &subject.0,
+            services.machine(options.allow_reduced),
+            &fs_cache,
+        )
     };
     Ok(blocking(explain).await?)
 }

@@ -43,10 +43,13 @@ impl Services {
         self.launcher.as_deref().map_err(Refusal::clone)
     }
 
-    pub(crate) fn machine(&self) -> Machine {
+    /// Whether it has namespaces matters only if `allow_reduced`, and finding that out takes as long as a
+    /// launch. Blocks.
+    pub(crate) fn machine(&self, allow_reduced: bool) -> Machine {
         let platform = if cfg!(target_os = "macos") {
             Platform::MacOs
-        } else if self.launcher.as_ref().is_ok_and(|launcher| launcher.lacks_namespaces().is_some())
+        } else if allow_reduced
+            && self.launcher.as_ref().is_ok_and(|launcher| launcher.lacks_namespaces().is_some())
         {
             Platform::LinuxWithoutNamespaces
         } else {

@@ -94,7 +94,9 @@ impl Session {
         if self.gate.is_some() {
             return Err(pinfold_planner::refuse_ports());
         }
-        self.plan.reduced.map_or(Ok(()), |_| Err(self.services.machine().platform.refuse_ports()))
+        self.plan
+            .reduced
+            .map_or(Ok(()), |_| Err(self.services.machine(false).platform.refuse_ports()))
     }
 
     pub(crate) fn is_named(&self, name: &str) -> bool {

@@ -92,13 +92,14 @@ impl Workspace {
         let git = self.git_layout();
         let mut names: BTreeSet<PathBuf> = BTreeSet::new();
         for (pattern, _) in profile.each(|file| &file.autorun.files) {
-            names.extend(pattern.relative().and_then(top_to_cover));
+            // A name with an extension is that of a file, and is found below if it is there.
+            let top = pattern.relative().and_then(top_to_cover);
+            names.extend(top.filter(|top| top.extension().is_none()));
         }
         let listing = fs_cache.list(self.root());
         let listed = Listed::of(profile);
-        let files = listing.iter().filter(|(_, kind)| *kind == Kind::File).map(|(name, _)| name);
-        names
-            .extend(files.filter(|name| listed.naming(name.as_ref()).is_some()).map(PathBuf::from));
+        let present = listing.iter().map(|(name, _)| Path::new(name));
+        names.extend(present.filter(|name| listed.naming(name).is_some()).filter_map(top_to_cover));
         names.extend(git.and_then(|git| hooks_at_the_top(git, fs_cache)));
 
         let is_tracked = |name: &Path| {

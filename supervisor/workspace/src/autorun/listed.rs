@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::profile::Profile;
 use pinfold_policy::wildcard;
+use pinfold_sys::lock;
 use serde::{Deserialize, Serialize};
 
 use crate::names::{fold, is_package_directory};
@@ -88,6 +89,14 @@ impl Listed {
 
 impl From<Vec<OsText>> for Listed {
     fn from(paths: Vec<OsText>) -> Self {
+        // A launch asks for the same list several times, and so does the next.
+        static LAST: Mutex<Option<Listed>> = Mutex::new(None);
+        let mut last = lock(&LAST);
+        if let Some(last) =
+            last.as_ref().filter(|it| it.patterns().map(|it| &it.written).eq(&paths))
+        {
+            return last.clone();
+        }
         let mut patterns = Patterns::default();
         for written in paths {
             let mut pattern = Pattern { written, folds: Vec::new() };
@@ -100,7 +109,7 @@ impl From<Vec<OsText>> for Listed {
             }
             patterns.all.push(pattern);
         }
-        Self(Arc::new(patterns))
+        last.insert(Self(Arc::new(patterns))).clone()
     }
 }
 

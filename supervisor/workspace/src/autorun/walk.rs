@@ -147,8 +147,10 @@ impl Walk<'_> {
     /// Visits one of the user's own files, such as `~/.bashrc`.
     fn visit_elsewhere(&mut self, path: &Path) {
         (self.tree, self.reach) = (None, Reach::Fixed);
-        self.visit_all(path, &self.route(Rule::Listed(path.into())));
         let Some(real) = self.follow_for(path, false) else { return };
+        if self.scope.exposes(&real) {
+            self.visit_all(&real, &self.route(Rule::Listed(path.into())));
+        }
         // An agent runs its hooks in the project. A shell reads its files wherever it starts.
         let project = path.extension().map(|_| self.scope.workspace());
         self.tree = self.trees.get(self.scope.workspace()).cloned();

@@ -123,8 +123,8 @@ pub fn in_layers(
             LayerKind::Directory => {
                 // One with secrets that is not masked already is tracked, and git must find it as it is.
                 let path = path.join(LOCAL_SETTINGS);
-                let text = pinfold_sys::read_real(&path, LARGEST_MASKED).unwrap_or_default();
-                let format = Format::of_path(&path).filter(|format| format.mask(&text) == text);
+                let text = || pinfold_sys::read_real(&path, LARGEST_MASKED).unwrap_or_default();
+                let format = Format::of_path(&path).filter(|format| format.mask(&text()) == text());
                 (path, format)
             }
         };

@@ -79,7 +79,7 @@ impl HostSide {
                 )?);
             }
             (Isolation::NoNamespaces(layout), _) => {
-                let platform = services.machine().platform;
+                let platform = services.machine(request.run.options.allow_reduced).platform;
                 host.temporary = Some(no_namespaces::make_files(
                     admitted,
                     layout,
