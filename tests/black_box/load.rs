@@ -7,20 +7,16 @@ use crate::gate::governed;
 
 /// The worker is not dumpable, so only root can count these.
 fn holdings(user: &User) -> [usize; 3] {
-    let worker = worker_of(user);
+    let worker = user.worker();
     let descriptors = std::fs::read_dir(format!("/proc/{worker}/fd")).unwrap().count();
     let mounts =
         std::fs::read_to_string(format!("/proc/{worker}/mountinfo")).unwrap().lines().count();
     [descriptors, mounts, user.ok("pgrep -cu $UID pinfold").parse().unwrap()]
 }
 
-fn worker_of(user: &User) -> String {
-    user.ok("ps -o ppid= -p $(pgrep -u $UID -x pinfold-launch) | xargs")
-}
-
 /// In MiB: `RssAnon` for now, or `VmHWM` for the most that there ever was.
 fn memory(user: &User, which: &str) -> u64 {
-    user.ok(&format!("awk '/^{which}/ {{print int($2 / 1024)}}' /proc/{}/status", worker_of(user)))
+    user.ok(&format!("awk '/^{which}/ {{print int($2 / 1024)}}' /proc/{}/status", user.worker()))
         .parse()
         .unwrap()
 }
