@@ -103,11 +103,11 @@ fn a_file_that_cannot_be_copied_is_read_only_and_its_writer_loses_nothing() {
 }
 
 #[test]
-fn a_link_that_is_made_while_a_session_runs_is_found_soon() {
+fn a_link_that_is_made_while_a_session_runs_is_found_even_after_a_rename() {
     world(|world| {
         let user = world.user();
         let session = user.pause("", "", "echo session >>README");
-        user.ok("ln README ~/outside");
+        user.ok("ln README ~/outside; mv ~/project ~/renamed; ln -s renamed ~/project");
         wait_until("it has its own copy", || user.run("test README -ef ~/outside").code != 0);
         assert_eq!(user.resume(session), 0);
         assert_eq!(user.ok("cat README ~/outside"), "hello\nsession\nhello");

@@ -244,7 +244,7 @@ while not os.path.exists("enough"): time.sleep(0.02)
         ));
         user.wait_for("flooding");
         assert_eq!(user.works(options, "curl -sf http://a.example.com"), "served a.example.com");
-        let worker = "$(ps -o ppid= -p $(pgrep -x pinfold-launch) | xargs)";
+        let worker = "$(ps -o ppid= -p $(pgrep -ox pinfold-launch) | xargs)";
         let open = || user.ok(&format!("ls /proc/{worker}/fd | wc -l")).parse::<u32>().unwrap();
         assert!(open() < 512 + 256 * 3 + 100, "{}", open());
 

@@ -22,7 +22,7 @@ mod writer;
 pub use blob::Blob;
 pub use change::{Change, Placement};
 pub use git::Git;
-pub use location::{FileId, Location};
+pub use location::{FileId, Location, after_move};
 pub use node::Node;
 pub use store::Store;
 pub use writer::{WriteError, Writer};

@@ -78,7 +78,7 @@ impl Location {
 }
 
 /// Where `path` is, now that the directory `from` has become `to`.
-pub(crate) fn after_move(path: &Path, from: &Path, to: &Path) -> PathBuf {
+pub fn after_move(path: &Path, from: &Path, to: &Path) -> PathBuf {
     match path.strip_prefix(from) {
         Ok(within) => to.iter().chain(within).collect(),
         Err(_) => path.into(),

@@ -1,7 +1,9 @@
 //! Settling with the guard of auto-run files, while a session runs and at its end. This blocks.
 
 use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
+use pinfold_changes::after_move;
 use pinfold_changes::guard::{Author, HeldChange, Report};
 use pinfold_policy::Refusal;
 use pinfold_records::{AuditEvent, Grant};
@@ -15,6 +17,16 @@ impl Session {
     pub(crate) fn with_wording<T>(&self, work: impl FnOnce(Wording<'_>) -> T) -> T {
         let workspace = self.guard.workspace().unwrap_or_else(|| self.workspace.clone());
         work(Wording { caller: &self.caller, workspace: &workspace })
+    }
+
+    /// Where the host has what the session sees at `path`, since the workspace may have been renamed.
+    pub(super) fn path_on_the_host(&self, path: &Path) -> PathBuf {
+        self.with_wording(|now| after_move(path, &self.workspace, now.workspace))
+    }
+
+    /// The reverse of [`Self::path_on_the_host`].
+    pub(super) fn path_inside(&self, path: &Path) -> PathBuf {
+        self.with_wording(|now| after_move(path, now.workspace, &self.workspace))
     }
 
     /// The session's processes must all be gone.

@@ -84,7 +84,14 @@ pub(super) fn separate_while_running(
     survey: &Survey,
 ) -> io::Result<Vec<(PathBuf, String)>> {
     let settled = survey::now().saturating_sub(TO_FINISH_LINKING);
-    let shared = SharedFiles::while_running(survey, &session.plan.view, settled);
+    let mut view = session.plan.view.clone();
+    for entry in &mut view {
+        entry.at = session.path_on_the_host(&entry.at);
+        if let Content::Host(bind) = &mut entry.content {
+            bind.source = session.path_on_the_host(&bind.source);
+        }
+    }
+    let shared = SharedFiles::while_running(survey, &view, settled);
     let notice = |(path, error): (PathBuf, io::Error)| {
         let text = format!(
             "{} has become a hard link to a file elsewhere, and cannot be copied: {}\n  the session's writes will change both; restart it",

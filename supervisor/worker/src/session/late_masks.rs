@@ -55,11 +55,12 @@ impl LateMasks {
     pub(super) fn find(&mut self, session: &Session, survey: &Survey) -> Vec<PathBuf> {
         let mut unmasked = Vec::new();
         for (path, format) in survey.secret_files() {
-            let is_plain = session.plan.entry_for(&path).is_some_and(|entry| {
-                entry.at != path && entry.bind().is_some_and(|bind| bind.role != Role::Layer)
+            let inside = session.path_inside(&path);
+            let is_plain = session.plan.entry_for(&inside).is_some_and(|entry| {
+                entry.at != inside && entry.bind().is_some_and(|bind| bind.role != Role::Layer)
             });
             let is_known = self.files.contains_key(&path)
-                || session.secret_files.iter().any(|it| it.path == path);
+                || session.secret_files.iter().any(|it| it.path == inside);
             if !is_plain || is_known || !secret_files::needs_a_mask(&path, format) {
                 continue;
             }
@@ -88,7 +89,7 @@ impl LateMasks {
             let text =
                 pinfold_sys::read_real(path, secret_files::LARGEST_MASKED).unwrap_or_default();
             let content = Content::Text(OsText(OsString::from_vec(late.format.mask(&text))));
-            let entry = Entry { at: path.clone(), content, origin: None };
+            let entry = Entry { at: session.path_inside(path), content, origin: None };
             self.mounts += 1;
             let is_masked = self.mounts <= MOST_MOUNTS
                 && launcher.add_cover(&session.job.init, &entry).unwrap_or(false);

@@ -296,11 +296,7 @@ fn is_a_layer(entry: &Entry) -> bool {
 
 /// The host's directories in which a change can make a mount drop. The workspace may have been renamed.
 fn directories_of_covers(session: &Session) -> BTreeSet<PathBuf> {
-    let workspace = session.guard.workspace().unwrap_or_else(|| session.workspace.clone());
-    let now = |path: &Path| match path.strip_prefix(&session.workspace) {
-        Ok(within) => workspace.iter().chain(within).collect(),
-        Err(_) => path.to_owned(),
-    };
+    let now = |path: &Path| session.path_on_the_host(path);
     let mut directories: BTreeSet<PathBuf> =
         session.plan.covers().filter_map(|(_, entry)| entry.at.parent()).map(now).collect();
     // A file of secrets can also be moved along with a directory above it.

@@ -51,7 +51,8 @@ impl TreeWatch {
 
     fn look(&mut self, session: &Session, notices: &mut Vec<Notice>) -> io::Result<()> {
         let began = Instant::now();
-        let scope = session.guard.scope();
+        let mut scope = session.guard.scope().clone();
+        scope.relocate(&|path| session.path_on_the_host(path));
         let survey = Survey::take(&scope.extent(), scope.listed());
         self.due = began + BETWEEN_LOOKS.max(began.elapsed() * PAUSE_FOR_EACH_SECOND);
         let survey = survey?;

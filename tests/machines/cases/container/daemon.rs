@@ -122,7 +122,7 @@ fn a_restart_a_kill_and_an_upgrade_each_leave_a_session_attachable() {
 
     // The controls: the worker's unit is what holds the session, and the log can fail to verify.
     administer("systemctl restart pinfold-worker@1000");
-    assert_eq!(alice.state(&id), "lost null");
+    assert_eq!(alice.state(&id), "stopped 143");
     alice.ok("pinfold audit verify");
     administer("sed -i s/alice/alicf/ /var/log/pinfold/1000/*.jsonl");
     assert_eq!(alice.run("pinfold audit verify").code, 1);

@@ -63,7 +63,7 @@ fn removing_ends_sessions_and_purging_leaves_only_what_is_not_ours() {
     assert_eq!(alice.ok("bash -lc 'type -t claude || true' 2>&1"), "");
 
     administer(&format!("dpkg -i {}; systemctl is-active pinfoldd", deb("1.0")));
-    assert_eq!(alice.state(&id), "lost null");
+    assert_eq!(alice.state(&id), "stopped 143");
     assert_eq!(alice.ok("bash -lc 'type -t claude'"), "function");
 
     administer("dpkg --purge pinfold");
