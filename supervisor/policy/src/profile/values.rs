@@ -42,14 +42,12 @@ impl PathPattern {
 
     /// The path, if it is a plain one that starts in the workspace.
     pub fn relative(&self) -> Option<&Path> {
-        let text = self.0.to_str()?;
-        (!text.starts_with(['/', '~', '$']) && !text.contains('*')).then_some(&self.0)
+        self.below().filter(|path| path.to_str().is_some_and(|text| !text.contains('*')))
     }
 
     /// The pattern, if it names something beneath whichever directory it is taken from.
     pub fn relative_pattern(&self) -> Option<&Path> {
-        let climbs = self.0.iter().any(|part| part == "..");
-        (!self.0.to_str()?.starts_with(['/', '~', '$']) && !climbs).then_some(&self.0)
+        self.below().filter(|path| path.iter().all(|part| part != ".."))
     }
 }
 

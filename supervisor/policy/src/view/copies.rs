@@ -3,17 +3,15 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
-use super::{Rank, View};
-use crate::os_text::OsText;
-use crate::{Content, Origin, Resolved};
+use super::View;
+use crate::{Origin, Resolved};
 
 impl View<'_> {
     /// Shows `text` in the place of the file `found`, unless someone grants that by name.
     pub(crate) fn replace_by_default(&mut self, found: &Resolved, text: String, origin: &Origin) {
         // With no mounts, a file outside the home that has a copy is shown as it is.
-        let copy = Content::Text(OsText(text.into()));
         let is_replaced = found.real.starts_with(&self.caller.home)
-            && self.add_rule(&found.real, Rank::Precaution, copy, origin);
+            && self.mask_by_default(&found.real, text.into(), origin);
         if !is_replaced {
             self.hide_by_default(&found.real, origin);
         }
