@@ -79,7 +79,8 @@ impl HostSide {
                 )?);
             }
             (Isolation::NoNamespaces(layout), _) => {
-                let platform = services.machine(request.run.options.allow_reduced).platform;
+                // The directories are the same on any Linux, so this need not probe for namespaces again.
+                let platform = services.machine(false).platform;
                 host.temporary = Some(no_namespaces::make_files(
                     admitted,
                     layout,
