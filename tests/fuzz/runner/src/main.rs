@@ -40,6 +40,7 @@ const TARGETS: &[Target] = &[
     pinfold_worker::GATE,
     pinfold_worker::SCREEN,
     pinfold_claude::fuzz::CLAUDE,
+    pinfold_model::fuzz::MODEL,
     pinfold_transcript::fuzz::REDACTION,
     pinfold_transcript::fuzz::TRANSCRIPT,
     pinfold_protocol::fuzz::VARLINK,
