@@ -12,8 +12,8 @@ use zbus::{Connection, OwnedVariant};
 
 use crate::callers::Callers;
 use crate::values::{
-    self, Error, HeldRow, LONGEST_LIST, LONGEST_TEXT, Row, exit_code, given, keep_the_end, name,
-    os, printed, row, span, text, word,
+    self, Error, HeldRow, LONGEST_LIST, LONGEST_TEXT, Row, TurnRow, UndoneRow, exit_code, given,
+    keep_the_end, name, os, printed, row, span, text, word,
 };
 
 pub(crate) struct Supervisor(pub(crate) Arc<Callers>);
@@ -306,11 +306,61 @@ impl Supervisor {
         session: String,
         paths: Vec<String>,
     ) -> Result<(String, u64), Error> {
-        let request =
-            |context| GetDiff { context, session, paths: paths.into_iter().map(os).collect() };
-        let patch = self.0.admit(bus, &header).await?.call(request).await?.patch;
-        let missed = patch.len() - patch.floor_char_boundary(LONGEST_TEXT);
-        Ok((text(patch), missed as u64))
+        let (session, paths) = (Some(session), paths.into_iter().map(os).collect());
+        let request = |context| GetDiff { context, session, paths, ..GetDiff::default() };
+        Ok(values::patch(self.0.admit(bus, &header).await?.call(request).await?))
+    }
+
+    #[zbus(out_args("patch", "missed"))]
+    async fn get_turn_diff(
+        &self,
+        #[zbus(connection)] bus: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        session: String,
+        turn: u32,
+    ) -> Result<(String, u64), Error> {
+        let (session, turn) = (Some(session), Some(turn));
+        let request = |context| GetDiff { context, session, turn, ..GetDiff::default() };
+        Ok(values::patch(self.0.admit(bus, &header).await?.call(request).await?))
+    }
+
+    #[zbus(out_args("turns", "missed"))]
+    async fn get_history(
+        &self,
+        #[zbus(connection)] bus: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        session: String,
+    ) -> Result<(Vec<TurnRow>, u64), Error> {
+        let request = |context| GetHistory { context, session: Some(session) };
+        Ok(values::turns(self.0.admit(bus, &header).await?.call(request).await?.turns))
+    }
+
+    #[zbus(out_args("changes", "left", "notices"))]
+    async fn undo(
+        &self,
+        #[zbus(connection)] bus: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        session: String,
+        options: Variants,
+    ) -> Result<UndoneRow, Error> {
+        let request = Undo { session: Some(session), ..values::options(options)? };
+        let undone =
+            self.0.admit(bus, &header).await?.call(|context| Undo { context, ..request }).await?;
+        Ok(values::undone(undone))
+    }
+
+    #[zbus(out_args("changes", "left", "notices"))]
+    async fn redo(
+        &self,
+        #[zbus(connection)] bus: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        session: String,
+        options: Variants,
+    ) -> Result<UndoneRow, Error> {
+        let request = Redo { session: Some(session), ..values::options(options)? };
+        let undone =
+            self.0.admit(bus, &header).await?.call(|context| Redo { context, ..request }).await?;
+        Ok(values::undone(undone))
     }
 
     #[zbus(out_args("changes", "notices"))]

@@ -4,8 +4,11 @@ use std::collections::HashMap;
 
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::{Refusal, Span};
-use pinfold_protocol::{Applied, Failure, Held, Options, Output, Session};
+use pinfold_protocol::{
+    Applied, Diff, Failure, FileChange, GitChange, Held, Output, Session, Turn, Undone,
+};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use zbus::{OwnedVariant, Variant};
 
@@ -113,6 +116,55 @@ pub(crate) fn applied(applied: Applied) -> (u64, Vec<String>) {
     (applied.changes as u64, applied.notices.into_iter().take(8).map(text).collect())
 }
 
+/// The patch, and how many of its bytes were cut off.
+pub(crate) fn patch(Diff { patch, .. }: Diff) -> (String, u64) {
+    let missed = patch.len() - patch.floor_char_boundary(LONGEST_TEXT);
+    (text(patch), missed as u64)
+}
+
+/// A path, and what happens to it or why it is listed.
+type PathRow = (String, String);
+
+/// Id, time, commands, changes, hosts, and whether it is undone.
+pub(crate) type TurnRow = (u32, String, Vec<String>, Vec<PathRow>, Vec<String>, bool);
+
+/// The latest turns that fit in a reply, and how many earlier ones do not.
+pub(crate) fn turns(turns: Vec<Turn>) -> (Vec<TurnRow>, u64) {
+    let count = turns.len();
+    let names = |texts: Vec<String>| texts.into_iter().take(LONGEST_LIST).map(name).collect();
+    let row = |it: Turn| {
+        (it.id, it.time, names(it.commands), changes(it.files, it.git), names(it.hosts), it.undone)
+    };
+    let mut room = 4 * LONGEST_TEXT;
+    let fits = |row: &TurnRow| {
+        room = room.saturating_sub(json!(row).to_string().len());
+        room > 0
+    };
+    let mut rows: Vec<TurnRow> = turns.into_iter().rev().map(row).take_while(fits).collect();
+    rows.reverse();
+    let missed = count - rows.len();
+    (rows, missed as u64)
+}
+
+/// What changes, what is left as it is, and the notices.
+pub(crate) type UndoneRow = (Vec<PathRow>, Vec<PathRow>, Vec<String>);
+
+pub(crate) fn undone(Undone { files, git, conflicts, spared, notices, .. }: Undone) -> UndoneRow {
+    let conflicts = conflicts.into_iter().map(|path| (name(path.0.display()), "conflict".into()));
+    let left = conflicts.chain(spared.into_iter().map(|it| (name(it.id.0.display()), it.reason)));
+    (
+        changes(files, git),
+        left.take(LONGEST_LIST).collect(),
+        notices.into_iter().take(8).map(text).collect(),
+    )
+}
+
+fn changes(files: Vec<FileChange>, git: Vec<GitChange>) -> Vec<PathRow> {
+    let git = git.into_iter().map(|it| (it.id, it.what));
+    let all = git.chain(files.into_iter().map(|it| (it.id, it.status)));
+    all.take(LONGEST_LIST).map(|(path, what)| (name(path.0.display()), name(what))).collect()
+}
+
 /// Id, group, status, author, whether sessions see it, and patch.
 pub(crate) type HeldRow = (String, String, String, String, bool, String);
 
@@ -163,7 +215,9 @@ pub(crate) fn printed(output: Output) -> Printed {
 }
 
 /// The same options as Varlink's, by the same names.
-pub(crate) fn options(given: HashMap<String, OwnedVariant>) -> Result<Options, Error> {
+pub(crate) fn options<T: DeserializeOwned>(
+    given: HashMap<String, OwnedVariant>,
+) -> Result<T, Error> {
     let fields = given.into_iter().map(|(key, value)| (key, plain(&value)));
     serde_json::from_value(Value::Object(fields.collect()))
         .map_err(|error| Error::InvalidArgument(name(error)))

@@ -10,7 +10,7 @@ use rustix::fs::SeekFrom;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
-const BLOCK: u64 = 1 << 20;
+pub(crate) const BLOCK: u64 = 1 << 20;
 
 /// Stands for a file's content.
 ///
@@ -25,6 +25,11 @@ pub struct Blob {
 impl Blob {
     pub(crate) fn of(file: &File) -> io::Result<Self> {
         read_blocks(file, |_, _| Ok(()))
+    }
+
+    /// `bytes` must be no longer than a block.
+    pub(crate) fn of_small(bytes: &[u8]) -> Self {
+        Self { hash: Sha256::digest(bytes).into(), size: bytes.len() as u64 }
     }
 
     /// Fills the empty file `to`, which must be open for reading too. Returns what it then holds.
@@ -51,7 +56,7 @@ fn read_blocks(
     if size <= BLOCK {
         let block = fill(file, 0, &mut buffer)?;
         visit(0, block)?;
-        return Ok(Blob { hash: Sha256::digest(block).into(), size: block.len() as u64 });
+        return Ok(Blob::of_small(block));
     }
     let mut hash = Sha256::new();
     let mut offset = 0;
@@ -78,7 +83,7 @@ fn next_block_with_data(file: &File, offset: u64) -> Option<u64> {
 }
 
 /// Reads until the buffer is full or the file ends.
-fn fill<'b>(file: &File, offset: u64, buffer: &'b mut [u8]) -> io::Result<&'b [u8]> {
+pub(crate) fn fill<'b>(file: &File, offset: u64, buffer: &'b mut [u8]) -> io::Result<&'b [u8]> {
     let mut filled = 0;
     while filled < buffer.len() {
         match file.read_at(&mut buffer[filled..], offset + filled as u64) {
@@ -111,13 +116,21 @@ impl FromStr for Blob {
 
 impl Serialize for Blob {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        if serializer.is_human_readable() {
+            serializer.collect_str(self)
+        } else {
+            (self.hash, self.size).serialize(serializer)
+        }
     }
 }
 
 impl<'de> Deserialize<'de> for Blob {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+        if deserializer.is_human_readable() {
+            String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+        } else {
+            Deserialize::deserialize(deserializer).map(|(hash, size)| Self { hash, size })
+        }
     }
 }
 

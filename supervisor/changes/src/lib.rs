@@ -2,13 +2,15 @@
 //!
 //! Three parts serve everything here: the [`Store`] of file contents, a set of [`Change`]s between two
 //! states of a tree, and the [`Writer`] that makes such a set real. The [`guard`] uses them for auto-run
-//! files, and a [`review`] for a whole workspace.
+//! files, a [`review`] for a private version of a workspace, and [`checkpoints`] to undo an agent's turns.
 
 mod blob;
 mod change;
+pub mod checkpoints;
 mod git;
 pub mod guard;
 pub mod hard_links;
+mod ignored;
 mod location;
 mod node;
 mod patch;
@@ -27,4 +29,7 @@ pub use node::Node;
 pub use store::Store;
 pub use writer::{WriteError, Writer};
 #[cfg(any(test, fuzzing))]
-pub use {git::fuzz::GIT_OBJECTS, guard::fuzz::AUTORUN, guard::fuzz::SETTINGS, patch::fuzz::PATCH};
+pub use {
+    checkpoints::fuzz::PACKED_REFERENCES, git::fuzz::GIT_OBJECTS, guard::fuzz::AUTORUN,
+    guard::fuzz::SETTINGS, patch::fuzz::PATCH,
+};

@@ -130,6 +130,19 @@ impl Stamp {
         Self(stat.st_ino, change_time(stat))
     }
 
+    /// One that no file has, for an entry that is yet to be written.
+    pub(crate) fn unwritten() -> Self {
+        Self(0, now())
+    }
+
+    pub(crate) fn inode(self) -> u64 {
+        self.0
+    }
+
+    pub(crate) fn changed_at(self) -> Time {
+        self.1
+    }
+
     /// `None` while a further change could fall in the same tick, and so go unseen.
     pub(crate) fn if_settled(self) -> Option<Self> {
         (now() > self.settles_at()).then_some(self)

@@ -9,6 +9,7 @@ mod detach_key;
 #[cfg(test)]
 mod fuzz;
 mod hook;
+mod listing;
 mod output;
 mod progress;
 mod relay;

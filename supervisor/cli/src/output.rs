@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::IsTerminal;
+use std::sync::LazyLock;
 
 use clap::Args;
 use pinfold_policy::{Refusal, is_printable, printable};
@@ -97,12 +98,34 @@ pub(crate) fn patch(patch: &str) -> String {
     if !std::io::stdout().is_terminal() {
         return patch.into();
     }
-    let is_plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
     let line = |line: &str| {
         let text = line.split('\t').map(printable).collect::<Vec<_>>().join("\t");
-        let styles = [("diff ", 1), ("@@", 36), ("+", 32), ("-", 31)];
-        let style = styles.into_iter().find(|(start, _)| !is_plain && line.starts_with(start));
-        style.map_or(format!("{text}\n"), |(_, style)| format!("\x1b[{style}m{text}\x1b[0m\n"))
+        let styles =
+            [("diff ", Style::Bold), ("@@", Style::Cyan), ("+", Style::Green), ("-", Style::Red)];
+        let style = styles.into_iter().find(|(start, _)| line.starts_with(start));
+        style.map_or(text.clone(), |(_, style)| style.paint(&text)) + "\n"
     };
     patch.split_terminator('\n').map(line).collect()
+}
+
+/// Each has the number that selects it on a terminal.
+#[derive(Clone, Copy)]
+pub(crate) enum Style {
+    Bold = 1,
+    Faint = 2,
+    Red = 31,
+    Green = 32,
+    Yellow = 33,
+    Cyan = 36,
+}
+
+impl Style {
+    /// `text` must be escaped already. It stays plain unless standard output is a terminal that wants colour.
+    pub(crate) fn paint(self, text: &str) -> String {
+        static HAS_COLOUR: LazyLock<bool> = LazyLock::new(|| {
+            std::io::stdout().is_terminal()
+                && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+        });
+        if *HAS_COLOUR { format!("\x1b[{}m{text}\x1b[0m", self as u8) } else { text.into() }
+    }
 }

@@ -42,14 +42,17 @@ impl Progress {
                 {
                     *is_drawn = true;
                     let bar = "#".repeat((BAR_WIDTH * done / total.max(1)).min(BAR_WIDTH) as usize);
-                    let what = if event["step"] == "hard_links" {
-                        "hard-linked files"
-                    } else {
-                        "the workspace"
+                    let count = format!("{done} of {total}");
+                    let (what, count) = match event["step"].as_str() {
+                        Some("checkpoint") => {
+                            ("taking a first checkpoint", format!("{}%", 100 * done / total.max(1)))
+                        }
+                        Some("hard_links") => ("copying hard-linked files", count),
+                        _ => ("copying the workspace", count),
                     };
                     write!(
                         std::io::stderr(),
-                        "\rpinfold: copying {what} [{bar:0$}] {done} of {total}",
+                        "\rpinfold: {what} [{bar:0$}] {count}",
                         BAR_WIDTH as usize
                     )
                     .ok()?;

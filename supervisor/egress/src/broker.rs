@@ -9,6 +9,7 @@ use pinfold_sys::lock;
 
 use crate::authority;
 use crate::denial::Denial;
+use crate::exchange::Exchange;
 use crate::forwarder::{Forwarder, Target};
 use crate::http::{self, Body, Response, Stream};
 use crate::limits::STEP_TIMEOUT;
@@ -60,6 +61,8 @@ pub(crate) async fn forward(
     {
         quarantine.seal();
     }
+    let exchange =
+        route.is_model.then(|| Exchange::begin(&session.observer, &mut request)).flatten();
     let target = Target { destination, permit: None, tls, is_model: route.is_model };
     // Only so many whole bodies are held for a session. This one counts until its response comes.
     let _permit = if hooks.holds_a_body() { session.amendments.acquire().await.ok() } else { None };
@@ -71,7 +74,11 @@ pub(crate) async fn forward(
             let _ = session.secret_threads.run(move || secret.fetch(Some(&real))).await;
         }
     }
-    hooks.after(response).await
+    let response = hooks.after(response).await?;
+    Ok(match exchange {
+        Some(exchange) => exchange.follow(response).await,
+        None => response,
+    })
 }
 
 fn check_listed(

@@ -131,6 +131,7 @@ impl Forwarder {
         let purpose = if target.tls { Purpose::Tunnel } else { Purpose::PlainHttp };
         let Dialed { stream, proxy } =
             self.session.dial(&target.destination, target.permit.as_ref(), purpose).await?;
+        self.session.observer.note_connection(&target.destination, target.is_model);
         let tracked = if target.is_model {
             None
         } else {

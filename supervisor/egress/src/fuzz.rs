@@ -40,6 +40,7 @@ fn offline_session() -> Arc<SessionNetwork> {
         login: None,
         quarantine: None,
         interceptor: None,
+        observer: crate::observer::Observer::new(false).0,
     };
     Arc::new(SessionNetwork::new(
         settings,

@@ -15,6 +15,7 @@ use crate::denial::Denial;
 use crate::dial::{Dialed, Dialer, Purpose};
 use crate::interceptor::Interceptor;
 use crate::limits::{BlockingPool, MOST_AMENDMENTS, MOST_CONNECTIONS};
+use crate::observer::Observer;
 use crate::quarantine::{Quarantine, TrackedConnection};
 use crate::refusals::{Refusals, Witness};
 use crate::route::Route;
@@ -33,6 +34,7 @@ pub(crate) struct SessionNetwork {
     pub(crate) login: Option<String>,
     pub(crate) quarantine: Option<Arc<Quarantine>>,
     pub(crate) interceptor: Option<Arc<dyn Interceptor>>,
+    pub(crate) observer: Arc<Observer>,
     routes: Vec<Arc<Route>>,
     pub(crate) amendments: Semaphore,
     connections: Arc<Semaphore>,
@@ -64,6 +66,7 @@ impl SessionNetwork {
             login: settings.login.map(|login| format!("Basic {}", BASE64_STANDARD.encode(login))),
             quarantine: settings.quarantine,
             interceptor: settings.interceptor,
+            observer: settings.observer,
             routes: settings.routes.into_iter().map(Arc::new).collect(),
             amendments: Semaphore::new(MOST_AMENDMENTS),
             connections: Arc::new(Semaphore::new(MOST_CONNECTIONS)),

@@ -11,6 +11,7 @@ use pinfold_policy::{Listener, Origin};
 
 use crate::dial::Proxies;
 use crate::interceptor::Interceptor;
+use crate::observer::Observer;
 use crate::quarantine::Quarantine;
 use crate::route::Route;
 
@@ -36,6 +37,7 @@ pub struct Settings {
     /// It is set for a session that can be tainted.
     pub quarantine: Option<Arc<Quarantine>>,
     pub interceptor: Option<Arc<dyn Interceptor>>,
+    pub observer: Arc<Observer>,
 }
 
 /// Makes a TCP socket in the session's network, IPv6 if asked. It may block.

@@ -52,6 +52,7 @@ impl Tunnel {
             }
             Admission::Direct(permit) => {
                 let server = session.dial(&destination, Some(&permit), purpose).await?.stream;
+                session.observer.note_connection(&destination, false);
                 let tracked = session.track(&destination, &server)?;
                 Self::Open(destination, permit, server, tracked)
             }

@@ -7,8 +7,9 @@ use std::time::Duration;
 use pinfold_policy::{Refusal, Span, printable};
 use pinfold_protocol::*;
 
+use crate::changes::{Changes, UndoReport};
 use crate::report::{History, Report};
-use crate::tools::{Cancel, Reply, Run, Status, Tier};
+use crate::tools::{self, Cancel, Reply, Run, Status, Tier};
 
 /// Clients commonly give up on a call after a minute.
 const LONGEST_WAIT: f64 = 45.0;
@@ -82,8 +83,40 @@ impl Jobs {
                 Err(failure) => return Err(failure),
             }
         }
+        let has_changes =
+            job.session.state != State::Running && job.session.profile == Tier::Execute.profile();
         // After its state, so that a job that has ended has all of its history.
-        Ok(Report::new(job, self.history(&job_id)?, cursor)?)
+        let mut report = Report::new(job, self.history(&job_id)?, cursor)?;
+        if has_changes {
+            let session = Some(job_id);
+            match self.call(|context| GetDiff {
+                context,
+                session,
+                brief: true,
+                ..GetDiff::default()
+            }) {
+                Ok(diff) => report.changes = Some(Changes::new(diff.files, diff.git)),
+                Err(failure) => report.notices.push(failure.into_refusal().cause),
+            }
+        }
+        Ok(report)
+    }
+
+    pub(crate) fn undo(
+        &self,
+        tools::Undo { job_id, paths, dry_run }: tools::Undo,
+    ) -> Result<UndoReport, Failure> {
+        let workspace =
+            self.workspace(&self.find(&job_id)?.session.workspace.0.to_string_lossy())?;
+        let paths = paths.iter().map(|path| workspace.join(path).as_path().into()).collect();
+        let session = Some(job_id);
+        let request = Undo { session, paths, dry_run, ..Undo::default() };
+        // The refusal of a conflict names options that this tool does not have.
+        let planned = self.call(|context| Undo { context, dry_run: true, ..request.clone() })?;
+        if dry_run || !planned.conflicts.is_empty() {
+            return Ok(UndoReport::new(planned, false));
+        }
+        Ok(UndoReport::new(self.call(|context| Undo { context, ..request })?, true))
     }
 
     fn start(
@@ -115,7 +148,7 @@ impl Jobs {
         } else {
             Report::started(running.id, running.conversation)
         };
-        Ok(Report { notices: running.notices, ..report })
+        Ok(Report { notices: [running.notices, report.notices].concat(), ..report })
     }
 
     /// Only a job under the roots: the user's other sessions are not this client's to read or stop.

@@ -3,6 +3,7 @@
 //! It is only a client of the worker. A job is a session, and all that is known of it is in that
 //! session's records, so jobs outlive the server.
 
+mod changes;
 mod jobs;
 mod output;
 mod report;
@@ -85,7 +86,7 @@ impl ServerHandler for Server {
         let result = match outcome
             .ok_or_else(|| ErrorData::invalid_params(format!("there is no tool {name}"), None))?
         {
-            Ok(report) => CallToolResult::structured(json!(report)),
+            Ok(report) => CallToolResult::structured(report),
             // As a result, so that the model that called can read it and mend its call.
             Err(failure) => {
                 let Refusal { cause, fix } = Failure::into_refusal(failure);

@@ -10,6 +10,8 @@ use pinfold_protocol::{Answer, Inspected, Piece, Session, State};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::changes::Changes;
+
 /// Older events are compacted away: the caller is a model, and pays for each.
 const MOST_EVENTS: usize = 100;
 
@@ -32,6 +34,9 @@ pub(crate) struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) error: Option<String>,
     pub(crate) permission_denials: Vec<Value>,
+    /// Once an `execute` job has ended.
+    #[serde(flatten)]
+    pub(crate) changes: Option<Changes>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) cost_usd: Option<f64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

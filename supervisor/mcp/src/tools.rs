@@ -1,4 +1,4 @@
-//! The four tools, and what each takes. The comments on the fields are what a model reads.
+//! The tools, and what each takes. The comments on the fields are what a model reads.
 
 use pinfold_policy::Refusal;
 use pinfold_protocol::Failure;
@@ -6,10 +6,9 @@ use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use rmcp::schemars::{self, JsonSchema};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::Jobs;
-use crate::report::Report;
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -76,6 +75,19 @@ pub(crate) struct Cancel {
     pub(crate) job_id: String,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Undo {
+    /// An `execute` job that has ended.
+    pub(crate) job_id: String,
+    /// Only these files and directories, from the top of the workspace. By default, all.
+    #[serde(default)]
+    pub(crate) paths: Vec<String>,
+    /// Only say what would change.
+    #[serde(default)]
+    pub(crate) dry_run: bool,
+}
+
 pub(crate) fn list() -> Vec<Tool> {
     let tool = |name: &'static str, what: &'static str| Tool::new(name, what, JsonObject::new());
     vec![
@@ -83,7 +95,7 @@ pub(crate) fn list() -> Vec<Tool> {
             .with_input_schema::<Run>(),
         tool(
             "claude_status",
-            "Gives a job's status, its events, its result, and what it was denied.",
+            "Gives a job's status, its events, its result, the files that it changed, and what it was denied.",
         )
         .with_input_schema::<Status>()
         .annotate(ToolAnnotations::new().read_only(true)),
@@ -95,18 +107,26 @@ pub(crate) fn list() -> Vec<Tool> {
         tool("claude_cancel", "Stops a job. One that has ended stays as it is.")
             .with_input_schema::<Cancel>()
             .annotate(ToolAnnotations::new().idempotent(true)),
+        tool(
+            "claude_undo",
+            "Takes back what a job changed in its workspace, commits included. If someone else has changed one of those files since, it changes nothing and names the file.",
+        )
+        .with_input_schema::<Undo>()
+        .annotate(ToolAnnotations::new().destructive(true).idempotent(true)),
     ]
 }
 
 /// `None` if there is no such tool. Blocks.
-pub(crate) fn call(jobs: &Jobs, name: &str, arguments: Value) -> Option<Result<Report, Failure>> {
-    Some(match name {
+pub(crate) fn call(jobs: &Jobs, name: &str, arguments: Value) -> Option<Result<Value, Failure>> {
+    let report = match name {
         "claude_run" => read(arguments).and_then(|run| jobs.run(run)),
         "claude_status" => read(arguments).and_then(|status| jobs.status(status)),
         "claude_reply" => read(arguments).and_then(|reply| jobs.reply(reply)),
         "claude_cancel" => read(arguments).and_then(|cancel| jobs.cancel(cancel)),
+        "claude_undo" => return Some(read(arguments).and_then(|undo| Ok(json!(jobs.undo(undo)?)))),
         _ => return None,
-    })
+    };
+    Some(report.map(|report| json!(report)))
 }
 
 fn read<T: DeserializeOwned>(arguments: Value) -> Result<T, Failure> {

@@ -11,6 +11,14 @@ pub struct ToolCall {
     pub command: String,
 }
 
+impl ToolCall {
+    /// Whether it only starts another agent or asks the user, so that nothing runs until its result.
+    pub fn only_waits(&self) -> bool {
+        let tools = ["Agent", "AskUserQuestion", "Task", "ask_user", "invoke_agent", "wait_agent"];
+        tools.contains(&self.tool.as_str())
+    }
+}
+
 /// How near the agent is to running a tool, once it has been given every byte read so far.
 /// It only moves forward.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -51,6 +51,7 @@ pub(crate) fn of_session(
         simulate: _,
         review: _,
         learn: _,
+        checkpoints: _,
         // These are judged as they are.
         with,
         allow_reduced,

@@ -33,5 +33,7 @@ pub use plan::plan;
 pub use request::{Machine, Platform, Request};
 pub use routes::{CredentialSource, KeyHelperSpec, PlannedCredential, PlannedRoute};
 pub use seatbelt::seatbelt_profile;
-pub use spec::{AgentSpec, Isolation, ListenerKind, NetworkSpec, Preparation, SessionSpec};
+pub use spec::{
+    AgentSpec, Isolation, ListenerKind, NetworkSpec, Preparation, SessionSpec, TurnSpec,
+};
 pub use why::explain;

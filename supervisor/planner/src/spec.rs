@@ -41,6 +41,7 @@ pub struct SessionSpec {
     pub network: NetworkSpec,
     pub agent: Option<AgentSpec>,
     pub manifest: Option<ActiveManifest>,
+    pub turns: TurnSpec,
     /// If it gets stand-ins for the desktop's programs, the variables for the real ones.
     pub desktop: Option<Variables>,
     pub git_masks: GitMasks,
@@ -88,6 +89,16 @@ pub struct AgentSpec {
     /// The tools that its tier allows; `None` outside a tier.
     pub tools: Option<Vec<String>>,
     pub first_run: Box<dyn FirstRun>,
+}
+
+/// How the session's work is followed.
+#[derive(Clone, Copy)]
+pub struct TurnSpec {
+    pub has_checkpoints: bool,
+    /// Whether the command is an agent whose model is brokered. It then acts only when an answer tells it to.
+    pub follows_its_model: bool,
+    /// Whether it acts on the text of an answer, and not only on its tool calls.
+    pub acts_on_text: bool,
 }
 
 /// Programs that must be run before the plan can be complete. It is then made again.

@@ -13,6 +13,7 @@ use crate::{Caller, FsCache, Refusal, Size, Span, document};
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub records: Retention,
+    pub checkpoints: CheckpointRetention,
     claude: Unattended,
 }
 
@@ -37,6 +38,21 @@ impl Default for Retention {
     fn default() -> Self {
         let keep = Span(Duration::from_secs(30 * 24 * 60 * 60));
         Self { keep, total: Size(4 << 30), transcript: Size(1 << 30) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct CheckpointRetention {
+    /// How long after the last of them a session's checkpoints are kept.
+    pub keep: Span,
+    /// Past this, the oldest go sooner. No one session's take more.
+    pub total: Size,
+}
+
+impl Default for CheckpointRetention {
+    fn default() -> Self {
+        Self { keep: Retention::default().keep, total: Size(20 << 30) }
     }
 }
 

@@ -33,7 +33,7 @@ pub mod wildcard;
 
 pub use caller::{Account, Caller, Variables};
 pub use ceiling::{AgentRequest, Ceiling, CeilingRequest, POLICY};
-pub use config::{Config, Retention};
+pub use config::{CheckpointRetention, Config, Retention};
 pub use document::LARGEST_DOCUMENT;
 pub use fs_cache::{Files, FsCache, Identity, Kind, Listing, Resolved, Status};
 pub use limits::{Cpus, Limits, Size, Span};

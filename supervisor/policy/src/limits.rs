@@ -89,6 +89,18 @@ pub struct Size(pub u64);
 
 const UNITS: [&str; 5] = ["", "K", "M", "G", "T"];
 
+impl Size {
+    /// For a measured size, which is seldom a whole number of any unit.
+    pub fn roughly(self) -> String {
+        let power = (self.0.max(1).ilog2() as usize / 10).min(UNITS.len() - 1);
+        let number = self.0 as f64 / 1024_f64.powi(power as i32);
+        match power {
+            0 => format!("{number} bytes"),
+            _ => format!("{number:.*}{}", usize::from(number < 10.0), UNITS[power]),
+        }
+    }
+}
+
 impl FromStr for Size {
     type Err = String;
 

@@ -16,6 +16,7 @@ mod review;
 mod sessions;
 pub mod socket;
 pub mod stopped;
+mod undo;
 pub mod varlink;
 
 pub use approvals::*;
@@ -26,6 +27,7 @@ pub use methods::*;
 pub use output::*;
 pub use review::*;
 pub use sessions::*;
+pub use undo::*;
 
 pub const INTERFACE: &str = "io.pinfold.Sessions";
 pub const DESCRIPTION: &str = include_str!("io.pinfold.Sessions.varlink");

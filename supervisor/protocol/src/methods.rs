@@ -96,6 +96,9 @@ pub struct Options {
     pub review: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub learn: bool,
+    /// With none, the profile decides.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkpoints: Option<bool>,
 }
 
 impl Options {

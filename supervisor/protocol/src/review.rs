@@ -3,7 +3,7 @@
 use pinfold_policy::os_text::OsText;
 use serde::{Deserialize, Serialize};
 
-use crate::{Context, declare};
+use crate::{Context, GitChange, declare};
 
 declare! {
     GetDiff -> Diff;
@@ -11,13 +11,18 @@ declare! {
     Discard -> Discarded;
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct GetDiff {
     pub context: Option<Context>,
-    pub session: String,
-    #[serde(default)]
+    /// With none, it is the newest of the workspace.
+    pub session: Option<String>,
     pub paths: Vec<OsText>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn: Option<u32>,
+    /// Leaves the patch out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub brief: bool,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -26,6 +31,9 @@ pub struct Diff {
     /// Git's own files and ignored ones, by the directory.
     pub bulk: Vec<Bulk>,
     pub commits: Vec<Commit>,
+    /// What a session with checkpoints did to git's references, index and objects.
+    #[serde(default)]
+    pub git: Vec<GitChange>,
     pub patch: String,
 }
 

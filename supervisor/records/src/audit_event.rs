@@ -83,6 +83,37 @@ pub enum AuditEvent {
         changes: usize,
     },
     Discard {},
+    /// The session's first connection to a host.
+    Reached {
+        host: String,
+    },
+    /// One that the model asked for.
+    Command {
+        turn: u32,
+        tool: String,
+        command: String,
+    },
+    /// `more` counts the files that `paths` has no room for.
+    Changed {
+        turn: u32,
+        paths: Vec<String>,
+        more: usize,
+    },
+    /// A session has had `count` more `reached`, `command` or `changed` events than the log takes.
+    Omitted {
+        what: &'static str,
+        count: u64,
+    },
+    /// Of the turns from `turn` on.
+    Undo {
+        turn: u32,
+        paths: Vec<String>,
+        more: usize,
+    },
+    Redo {
+        paths: Vec<String>,
+        more: usize,
+    },
     /// It waits for a person.
     Attention {
         what: &'static str,

@@ -14,6 +14,7 @@ mod repo_state;
 mod session_store;
 mod store;
 mod stores;
+pub mod turns;
 mod verify;
 
 pub use audit_event::{AuditEvent, Grant, Sealed};

@@ -26,6 +26,9 @@ const LARGEST: u64 = 64 << 20;
 /// The directory of reviews, beside that of the sessions.
 pub(crate) const REVIEWS: &str = "reviews";
 
+/// The directory that has one for each repository.
+pub(crate) const REPOSITORIES: &str = "repositories";
+
 /// So many spaces follow the plan. The end is written over them, which a full disk allows.
 const ROOM_FOR_THE_END: usize = 768;
 
@@ -56,6 +59,9 @@ pub struct Start {
     /// The session that began its review, if that was an earlier one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub review_of: Option<String>,
+    /// If it has checkpoints, the name of its repository's directory in pinfold's state.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoints: Option<OsText>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -243,6 +249,12 @@ impl Record {
     /// Where its private version of the workspace is, or was.
     pub fn review(&self) -> Option<PathBuf> {
         Some(self.directory.ancestors().nth(2)?.join(REVIEWS).join(self.review_id()?.as_str()))
+    }
+
+    /// The directory of its repository in pinfold's state, if it was started with checkpoints.
+    pub fn checkpoints(&self) -> Option<PathBuf> {
+        let name = Path::new(&self.start.checkpoints.as_ref()?.0).file_name()?;
+        Some(self.directory.ancestors().nth(2)?.join(REPOSITORIES).join(name))
     }
 
     pub fn transcript(&self) -> PathBuf {

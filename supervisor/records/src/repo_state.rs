@@ -72,7 +72,7 @@ impl RepoState {
             link.as_ref().and_then(|link| Some(link.read_link().ok()?.file_name()?.to_owned()));
         let missing_link = link.filter(|_| linked.is_none());
         let name = linked.unwrap_or_else(|| format!("{name}-{digest}").into());
-        Self { directory: state.join("repositories").join(name), missing_link }
+        Self { directory: state.join(crate::record::REPOSITORIES).join(name), missing_link }
     }
 
     /// From now on, the project finds this directory even after it has been renamed.

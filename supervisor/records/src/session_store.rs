@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use pinfold_policy::os_text::OsText;
-use pinfold_policy::{Refusal, Retention, WindowSize};
+use pinfold_policy::{CheckpointRetention, Config, Refusal, Retention, WindowSize};
 use pinfold_transcript::{Secrets, Writer};
 
 use crate::audit_event::AuditEvent;
@@ -25,6 +25,7 @@ pub struct SessionStore {
     pub id: SessionId,
     pub log_owner: LogOwner,
     retention: Retention,
+    checkpoints: CheckpointRetention,
     secrets: Secrets,
     has_begun: AtomicBool,
 }
@@ -33,7 +34,7 @@ impl SessionStore {
     pub fn open(
         store: Arc<Store>,
         id: SessionId,
-        retention: Retention,
+        config: &Config,
         secrets: Secrets,
     ) -> Result<Self, Refusal> {
         store.claim(&id).map_err(|error| store.refusal(error))?;
@@ -41,7 +42,8 @@ impl SessionStore {
             log_owner: store.log_owner,
             store,
             id,
-            retention,
+            retention: config.records,
+            checkpoints: config.checkpoints,
             secrets,
             has_begun: false.into(),
         })
@@ -120,9 +122,14 @@ impl SessionStore {
         self.store.close(&self.id, record);
     }
 
-    /// Removes old sessions, if that is due now that so many more bytes were recorded. Blocks.
-    pub fn tidy(&self, recorded: u64) {
-        self.store.sweep_if_due(&self.retention, recorded);
+    /// Removes old sessions, if that is due now that so many more bytes were recorded. Old checkpoints go
+    /// then too, and whenever there are new ones. Blocks.
+    pub fn tidy(&self, recorded: u64, has_checkpoints: bool) -> io::Result<()> {
+        let CheckpointRetention { keep, total } = self.checkpoints;
+        if self.store.sweep_if_due(&self.retention, recorded) || has_checkpoints {
+            self.store.sweep_checkpoints(keep.0, total.0)?;
+        }
+        Ok(())
     }
 }
 

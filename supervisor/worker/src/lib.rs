@@ -27,6 +27,7 @@ mod session;
 mod shutdown;
 mod start;
 mod table;
+mod turns;
 mod watcher;
 #[cfg(target_os = "linux")]
 mod witness;

@@ -1,4 +1,4 @@
-//! Holding a review to the same rules as a session, as it is applied.
+//! Holding a review that is applied, or an undo, to the same rules as a session.
 //!
 //! A change to a file that is known to be guarded is judged before anything is written. What the new
 //! files themselves make guarded, such as the hooks of a new repository, is found by a check afterwards.
@@ -62,6 +62,16 @@ impl Applying {
 
     pub(crate) fn store(&self) -> &Store {
         &self.state.store
+    }
+
+    /// If no session is running, whatever the host's files hold now has been accepted.
+    pub(crate) fn is_alone(&self) -> bool {
+        self.state.run.sessions.len() == 1
+    }
+
+    /// Whether [`Self::screen`] will judge a change to `path`, and so need its content in [`Self::store`].
+    pub(crate) fn guards(&self, path: &Path) -> bool {
+        route_of(&self.routes, &self.state.run.scopes, path).is_some()
     }
 
     /// Returns the changes that are to be written, and the paths of those that are held in full.

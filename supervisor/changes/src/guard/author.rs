@@ -42,6 +42,11 @@ pub trait Witness: Send + Sync {
     /// What happened to `path` after a position, or in all the time that it remembers. `None` if it did
     /// not listen, or missed something.
     fn activity(&self, path: &Path, since: Option<u64>) -> Option<Activity>;
+    /// From now on it remembers who writes any file in the trees that it watches. Returns how many such
+    /// events it has had.
+    fn position_in_all(&self) -> u64;
+    /// Who changed any such `path` after that position. `None` if it heard nothing, or missed something.
+    fn writers(&self, path: &Path, since: u64) -> Option<Writers>;
     /// Forgets what it took for the user's changes to these paths, since the guard has just written them.
     fn disregard_own_writes(&self, paths: &[PathBuf]);
 }

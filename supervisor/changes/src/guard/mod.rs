@@ -44,11 +44,14 @@ use pinfold_workspace::autorun::{Layer, Scope};
 use pinfold_workspace::{Survey, secret_files};
 
 pub(crate) use self::applying::Applying;
+use self::author::Attribution;
 pub use self::author::{Activity, Author, Witness, Writers};
 use self::check::Occasion;
 pub use self::held::{HeldChange, HeldChanges, KeepError};
 pub use self::mounts::{Mount, add_mounts};
 use self::state::State;
+pub(crate) use self::state::gone_by;
+use crate::node::Time;
 use crate::{FileId, Git};
 
 /// What the guard needs to know of a session that is about to start.
@@ -80,6 +83,11 @@ pub struct Guard {
     witness: Option<Arc<dyn Witness>>,
     /// It is locked for as long as the session runs.
     session_file: File,
+    pub(crate) session_path: PathBuf,
+    /// What was last changed before this time, no session that is still running has planted.
+    pub(crate) run_began: Time,
+    /// The empty directories that are on the host only while sessions run.
+    pub(crate) mount_points: Vec<PathBuf>,
 }
 
 /// What the user should be told after a check.
@@ -129,6 +137,9 @@ impl Guard {
             survey,
             witness,
             session_file,
+            session_path: state.session_file(id),
+            run_began: state.run.began,
+            mount_points: state.run.mount_points.iter().map(|(path, ())| path.into()).collect(),
         };
         Ok((guard, mounts))
     }
@@ -148,6 +159,13 @@ impl Guard {
     pub fn author_of(&self, path: &Path) -> Author {
         let activity = self.witness.as_ref().and_then(|witness| witness.activity(path, None));
         activity.and_then(|it| it.changed_by.author()).unwrap_or(Author::Unknown)
+    }
+
+    /// The witness, if it says who made a change and hears every session of the repository.
+    pub fn naming_witness(&self) -> Option<&dyn Witness> {
+        let witness = self.witness.as_deref().filter(|witness| witness.names_authors())?;
+        let attribution = Attribution { witness: Some(witness), since: 0, ended_by: None };
+        attribution.naming_witness(&self.open().ok()?).map(|_| witness)
     }
 
     /// What the session could change when it began.

@@ -215,13 +215,7 @@ impl State {
             match file.try_lock() {
                 Err(TryLockError::WouldBlock) => {}
                 Err(TryLockError::Error(error)) => return Err(error),
-                Ok(()) => {
-                    let status = file.metadata()?;
-                    let noted = status.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
-                    let was_seen_to_end = status.len() > 0;
-                    let doubt = if was_seen_to_end { Duration::ZERO } else { TO_NOTICE_A_CHANGE };
-                    lost.push((id.clone(), nanoseconds(noted + doubt)));
-                }
+                Ok(()) => lost.push((id.clone(), gone_by(&file.metadata()?)?)),
             }
         }
         Ok(lost)
@@ -233,6 +227,14 @@ impl State {
         fs::create_dir_all(&all)?;
         tempfile::tempdir_in(all)
     }
+}
+
+/// The time by which a lost session was gone. `status` is that of its file.
+pub(crate) fn gone_by(status: &fs::Metadata) -> io::Result<Time> {
+    let noted = status.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
+    let was_seen_to_end = status.len() > 0;
+    let doubt = if was_seen_to_end { Duration::ZERO } else { TO_NOTICE_A_CHANGE };
+    Ok(nanoseconds(noted + doubt))
 }
 
 impl Drop for State {

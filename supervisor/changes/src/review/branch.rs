@@ -11,8 +11,8 @@ use super::Review;
 use super::apply::{Applied, ApplyError, Request};
 use super::base::Base;
 use super::git::{GitPlan, Update, is_as_committed};
-use super::ignored::Ignored;
 use crate::git::{Runner, ids_in, input_file, text_of};
+use crate::ignored::Ignored;
 use crate::node::Found;
 use crate::{Node, patch};
 

@@ -11,7 +11,7 @@ use rustix::fs::Stat;
 use super::Review;
 use super::apply::Progress;
 use super::base::{Base, Content, Original};
-use super::ignored::Ignored;
+use crate::ignored::Ignored;
 use crate::node::{Found, Stamp, naming};
 use crate::tree::scan;
 use crate::{Blob, Change, Node, Placement};

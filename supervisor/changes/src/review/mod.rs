@@ -8,7 +8,6 @@ mod base;
 mod branch;
 mod differences;
 mod git;
-mod ignored;
 mod masks;
 mod overlay;
 mod show;

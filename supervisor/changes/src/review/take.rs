@@ -15,11 +15,11 @@ use pinfold_workspace::autorun::Scope;
 use rustix::fs::{FileType, fstat};
 
 use super::base::{Base, Content, Original};
-use super::ignored::Ignored;
 use super::{Review, VERSION, overlay};
 use crate::change::with_directories;
 use crate::git::Mirror;
 use crate::guard::HeldChange;
+use crate::ignored::Ignored;
 use crate::node::{self, Found, Stamp, naming, permissions};
 use crate::tree::remove_tree;
 use crate::{Blob, Change, Git, Location, Node, Writer};

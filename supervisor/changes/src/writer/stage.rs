@@ -76,18 +76,22 @@ impl Writer<'_> {
             Some(Node::Special) => return Err(io::Error::other("a special file cannot be made")),
             Some(Node::File { mode, blob }) => (*mode, *blob),
         };
-        let (source, keeps_time) = match &change.placement {
+        let source = match &change.placement {
             Placement::FromFile { source, keeps_time } => {
-                (pinfold_sys::open_real_file(Path::new(&source.0))?, *keeps_time)
+                Some((pinfold_sys::open_real_file(Path::new(&source.0))?, *keeps_time))
             }
-            _ => (self.store.open(blob)?, false),
+            _ => None,
         };
         let file = Directory::open(parent)?.create_file(name)?;
-        if Blob::copy(&source, &file)? != blob {
+        let copied = match &source {
+            Some((source, _)) => Blob::copy(source, &file)?,
+            None => self.store.copy_to(blob, &file)?,
+        };
+        if copied != blob {
             return Err(io::Error::other("its new content has been damaged"));
         }
         fchmod(&file, Mode::from_raw_mode(mode as _))?;
-        if keeps_time {
+        if let Some((source, true)) = source {
             file.set_modified(source.metadata()?.modified()?)?;
         }
         if flushes { File::sync_data(&file) } else { Ok(()) }

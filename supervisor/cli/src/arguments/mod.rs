@@ -6,6 +6,7 @@ mod manifest;
 mod review;
 mod run_options;
 mod sessions;
+mod undo;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -19,6 +20,7 @@ pub(crate) use self::manifest::ManifestAction;
 pub(crate) use self::review::{ReviewAction, ReviewSelection};
 pub(crate) use self::run_options::RunOptions;
 pub(crate) use self::sessions::{AuditAction, Logs, SessionAction, Which, Whose};
+pub(crate) use self::undo::{ChangeSelection, UndoAction, UndoOptions};
 use crate::output::Output;
 
 /// Runs Claude Code, or any command, so that it works freely in one project and touches nothing else
@@ -49,6 +51,8 @@ pub(crate) enum Action {
     },
     #[command(flatten)]
     Session(SessionAction),
+    #[command(flatten)]
+    Undo(UndoAction),
     #[command(flatten)]
     Held(HeldAction),
     #[command(flatten)]

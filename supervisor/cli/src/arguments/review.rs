@@ -10,8 +10,6 @@ use crate::output::Output;
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub(crate) enum ReviewAction {
-    /// Show what a --review session changed
-    Diff(ReviewSelection),
     /// Make a --review session's changes real
     Apply {
         #[command(flatten)]

@@ -73,6 +73,12 @@ pub(crate) struct RunOptions {
     /// Work on a private version of the workspace, for `pinfold diff` and `pinfold apply`
     #[arg(long)]
     pub(crate) review: bool,
+    /// Take checkpoints, for `pinfold history` and `pinfold undo` [default: on for agents]
+    #[arg(long, overrides_with = "no_checkpoints")]
+    checkpoints: bool,
+    /// Take no checkpoints, so that nothing can be undone
+    #[arg(long)]
+    no_checkpoints: bool,
     /// Note what it asks for and cannot have, and print the lines that would allow it
     #[arg(long)]
     learn: bool,
@@ -127,6 +133,7 @@ impl From<RunOptions> for Options {
             simulate: typed.simulate,
             review: typed.review,
             learn: typed.learn,
+            checkpoints: (typed.checkpoints || typed.no_checkpoints).then_some(typed.checkpoints),
         }
     }
 }

@@ -9,7 +9,8 @@ use crate::connect::call;
 use crate::output::{Output, counted, json, print, say, say_all};
 
 /// The fields that a line shows, if the event has them. `--json` has the rest.
-const SHOWN: [&str; 21] = [
+const SHOWN: [&str; 25] = [
+    "turn",
     "verdict",
     "tool",
     "rule",
@@ -26,11 +27,14 @@ const SHOWN: [&str; 21] = [
     "host",
     "addresses",
     "path",
+    "paths",
+    "more",
     "cause",
     "limit",
     "by",
     "sessions",
     "what",
+    "count",
 ];
 
 pub(super) fn run(action: AuditAction) -> Result<u8, Failure> {
@@ -126,7 +130,8 @@ fn line(event: &Value) -> String {
     let fields = SHOWN
         .iter()
         .map(|field| (field, word(&event[field])))
-        .filter(|(_, value)| !value.is_empty());
+        .filter(|(_, value)| !value.is_empty())
+        .filter(|(field, value)| **field != "more" || value != "0");
     let details: String = fields.map(|(field, value)| format!("  {field}: {value}")).collect();
     printable(&format!("{time:.19}Z  {session:12}  {kind:8}{details}"))
 }

@@ -1,24 +1,25 @@
-//! `pinfold diff` shows what a `--review` session changed.
+//! `pinfold diff` shows what a session changed, in its review or by its checkpoints.
 
-use pinfold_policy::os_text::OsText;
 use pinfold_protocol::{Diff, Failure, FileChange, GetDiff};
 
-use crate::arguments::ReviewSelection;
+use crate::arguments::ChangeSelection;
 use crate::connect::call;
-use crate::output::{counted, patch, say, table};
+use crate::output::{Output, counted, patch, say, table};
 
 pub(super) fn run(
-    ReviewSelection { which, paths, output }: ReviewSelection,
+    selection: ChangeSelection,
+    turn: Option<u32>,
+    output: &Output,
 ) -> Result<(), Failure> {
-    let session = which.session;
-    let paths = paths.into_iter().map(OsText).collect();
-    let (diff, _) = call(|context| GetDiff { context: Some(context), session, paths })?;
+    let (session, paths) = selection.into_parts();
+    let (diff, _) =
+        call(|context| GetDiff { context: Some(context), session, paths, turn, brief: false })?;
     if output.json {
         return Ok(output.print(&diff, "")?);
     }
     let summary = summary(&diff);
     if summary.is_empty() {
-        say("there is nothing to review");
+        say("there are no changes");
     } else {
         crate::stdout::write(format!("{summary}\n{}", patch(&diff.patch)))?;
     }
@@ -51,6 +52,7 @@ fn summary(diff: &Diff) -> String {
     });
     let commits =
         diff.commits.iter().map(|commit| [format!(" {:.8}", commit.id), commit.what.clone()]);
-    let rows = table(diff.files.iter().map(file).chain(bulk)) + &table(commits);
+    let git = diff.git.iter().map(|change| [" git".into(), change.what.clone()]);
+    let rows = table(diff.files.iter().map(file).chain(bulk)) + &table(commits.chain(git));
     rows.lines().map(|row| format!("{}\n", row.trim_end())).collect()
 }

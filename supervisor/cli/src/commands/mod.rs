@@ -14,6 +14,7 @@ mod doctor;
 mod drop;
 mod exec;
 mod held;
+mod history;
 mod inspect;
 mod keep;
 mod logs;
@@ -30,6 +31,7 @@ mod reject;
 mod run;
 mod send;
 mod stop;
+mod undo;
 mod wait;
 mod why;
 mod worker;
@@ -38,6 +40,7 @@ use pinfold_protocol::Failure;
 
 use crate::arguments::{
     Action, ApprovalAction, HeldAction, ProfileAction, ReviewAction, RunOptions, SessionAction,
+    UndoAction,
 };
 
 /// Returns the exit status. It is 0 unless the subcommand has one of its own.
@@ -54,13 +57,22 @@ pub(crate) fn dispatch(action: Action) -> Result<u8, Failure> {
             ApprovalAction::Approve { request, output } => approve::run(request, &output)?,
             ApprovalAction::Reject { request, output } => reject::run(request, &output)?,
         },
+        Action::Undo(action) => match action {
+            UndoAction::History { which, full, output } => {
+                history::run(which.session, full, &output)?
+            }
+            UndoAction::Diff { selection, turn, output } => diff::run(selection, turn, &output)?,
+            UndoAction::Undo { selection, from, include_mine, options } => {
+                return undo::undo(selection, from, include_mine, &options);
+            }
+            UndoAction::Redo { which, options } => return undo::redo(which.session, &options),
+        },
         Action::Held(action) => match action {
             HeldAction::Held { paths, diff, options } => held::run(paths, diff, options)?,
             HeldAction::Keep { selection, force, options } => keep::run(selection, force, options)?,
             HeldAction::Drop { selection, options } => drop::run(selection, options)?,
         },
         Action::Review(action) => match action {
-            ReviewAction::Diff(selection) => diff::run(selection)?,
             ReviewAction::Apply { selection, branch } => apply::run(selection, branch)?,
             ReviewAction::Discard { which, output } => discard::run(which.session, &output)?,
         },

@@ -12,17 +12,9 @@ pub(super) fn run(older_than: Option<Span>, output: &Output) -> Result<(), Failu
     let words = format!(
         "removed {}, {}",
         counted(pruned.sessions.len() as u64, "session"),
-        roughly(pruned.bytes)
+        Size(pruned.bytes).roughly()
     );
     output
         .print(pruned.sessions.iter().map(|id| json!({ "id": id })).collect::<Vec<_>>(), &words)?;
     Ok(())
-}
-
-fn roughly(bytes: u64) -> String {
-    match bytes {
-        ..10_240 => format!("{bytes} bytes"),
-        10_240..10_485_760 => Size(bytes >> 10 << 10).to_string(),
-        _ => Size(bytes >> 20 << 20).to_string(),
-    }
 }

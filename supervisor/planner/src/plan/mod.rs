@@ -75,6 +75,10 @@ pub fn plan(
     add_own_variables(context, profile, &planner.view, &git_masks, &mut planner.variables);
     let streams = planner.choose_streams(agent.as_ref(), &command);
 
+    let is_the_agent =
+        program.as_ref().is_some_and(|it| command.first().is_some_and(|run| *run == it.real));
+    let turns = planner.plan_turns(is_the_agent, &network)?;
+
     let Planner { view, mut variables, mut notices, preparation, .. } = planner;
     notices.extend(view.take_notices());
     variables.insert("PINFOLD_SESSION".into(), request.session_id.into());
@@ -97,6 +101,7 @@ pub fn plan(
         network,
         agent,
         manifest,
+        turns,
         desktop: None,
         git_masks,
         git,

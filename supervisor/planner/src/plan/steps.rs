@@ -18,7 +18,7 @@ use crate::host_command::HostCommand;
 use crate::manifest::ActiveManifest;
 use crate::request::{Machine, Platform, Request};
 use crate::settings::Settings;
-use crate::spec::{AgentSpec, NetworkSpec, Preparation};
+use crate::spec::{AgentSpec, NetworkSpec, Preparation, TurnSpec};
 use crate::{ca_bundle, network, routes};
 
 /// What has been decided so far.
@@ -233,6 +233,28 @@ impl Planner<'_> {
             tools: planned.tools,
             first_run,
         }
+    }
+
+    pub(super) fn plan_turns(
+        &self,
+        is_the_agent: bool,
+        network: &NetworkSpec,
+    ) -> Result<TurnSpec, Refusal> {
+        let options = self.request.options;
+        if options.review && options.checkpoints == Some(true) {
+            return Err(Refusal::new(
+                "a review changes nothing until you apply it, so it has no checkpoints",
+                "leave out --review, or --checkpoints",
+            ));
+        }
+        let agent = self.profile.agent();
+        let written = self.profile.last(|file| file.files.checkpoints).map(|(is_so, _)| is_so);
+        let is_wanted = options.checkpoints.or(written).unwrap_or(agent.program.is_some());
+        Ok(TurnSpec {
+            has_checkpoints: is_wanted && !options.review,
+            follows_its_model: is_the_agent && network.routes.iter().any(|route| route.is_model),
+            acts_on_text: agent.acts_on_text.unwrap_or(false),
+        })
     }
 
     /// A detached agent gets a screen, since someone will come to it.

@@ -87,6 +87,7 @@ impl Profile {
         Agent {
             program: self.last(|file| file.agent.program.clone()).map(|(name, _)| name),
             kind: self.last(|file| file.agent.kind).map(|(kind, _)| kind),
+            acts_on_text: self.last(|file| file.agent.acts_on_text).map(|(is_so, _)| is_so),
             directories: self.each(|f| &f.agent.directories).map(|(d, _)| d.clone()).collect(),
         }
     }

@@ -38,6 +38,7 @@ pub struct FileRules {
     pub scratch: Vec<PathPattern>,
     pub supply: BTreeMap<PathPattern, String>,
     pub read_only_workspace: Option<bool>,
+    pub checkpoints: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -69,6 +70,7 @@ pub struct AutoRun {
 pub struct Agent {
     pub program: Option<String>,
     pub kind: Option<AgentKind>,
+    pub acts_on_text: Option<bool>,
     pub directories: Vec<PathPattern>,
 }
 

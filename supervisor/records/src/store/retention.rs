@@ -1,10 +1,11 @@
 //! Removing sessions that have ended: when asked, when they are old, or when there are too many.
 
-use std::fs;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
+use std::{fs, io};
 
+use pinfold_changes::checkpoints;
 use pinfold_changes::review::Review;
 use pinfold_policy::Retention;
 use pinfold_protocol::Pruned;
@@ -14,6 +15,7 @@ use super::Store;
 use crate::audit_event::AuditEvent;
 use crate::id::SessionId;
 use crate::log_owner::LogOwner;
+use crate::record::REPOSITORIES;
 
 /// Its time is that of the last sweep, and its text the settings that were used.
 const STAMP: &str = "swept";
@@ -40,7 +42,8 @@ struct Candidate {
 }
 
 impl Store {
-    pub(crate) fn sweep_if_due(&self, retention: &Retention, recorded: u64) {
+    /// Returns whether it was.
+    pub(crate) fn sweep_if_due(&self, retention: &Retention, recorded: u64) -> bool {
         let recorded =
             self.retention.recorded.fetch_add(recorded, Relaxed).saturating_add(recorded);
         let (stamp, settings) =
@@ -51,17 +54,33 @@ impl Store {
             && recorded < retention.total.0 / PART
             && crate::file::read_at_most(&stamp, 256).is_ok_and(|s| s == settings.as_bytes())
         {
-            return;
+            return false;
         }
         self.retention.recorded.store(0, Relaxed);
         // Without it, the next sweep only comes sooner.
         let _ = fs::write(&stamp, settings);
         // The newest stays whatever the settings: its client may be about to ask for it.
         self.remove(retention.keep.0, retention.total.0, 1);
+        true
     }
 
-    pub fn prune(&self, older_than: Duration) -> Pruned {
-        self.remove(older_than, u64::MAX, 0)
+    pub fn prune(&self, older_than: Duration) -> io::Result<Pruned> {
+        let mut pruned = self.remove(older_than, u64::MAX, 0);
+        let before = self.size_of_checkpoints();
+        self.sweep_checkpoints(Duration::MAX, u64::MAX)?;
+        pruned.bytes += before.saturating_sub(self.size_of_checkpoints());
+        Ok(pruned)
+    }
+
+    pub fn size_of_checkpoints(&self) -> u64 {
+        checkpoints::disk_use(&self.directory.join(REPOSITORIES))
+    }
+
+    /// The checkpoints of a session whose record is gone go in any case.
+    pub(crate) fn sweep_checkpoints(&self, keep: Duration, total: u64) -> io::Result<()> {
+        let is_on_record =
+            |id: &str| SessionId::parse(id).is_some_and(|id| self.home_of(&id).exists());
+        checkpoints::sweep(&self.directory.join(REPOSITORIES), keep, total, &is_on_record)
     }
 
     /// Keeps those that are younger than `keep` and together within `total`, and the `spared` newest.

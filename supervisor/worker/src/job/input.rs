@@ -9,7 +9,7 @@ use pinfold_protocol::frame::Kind;
 use pinfold_transcript::Stream;
 use rustix::termios::{self, LocalModes, Winsize};
 use tokio::io::Interest;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Duration, Instant};
 
 use super::{AgentStream, Job};
@@ -22,6 +22,9 @@ const END_OF_FILE: &[u8] = b"\x04";
 
 /// Ctrl-V, in each encoding. It counts only by itself, which no reply of a terminal's is.
 const PASTE: [&[u8]; 3] = [b"\x16", b"\x1b[118;5u", b"\x1b[27;5;118~"];
+
+/// The command gets the input when this is dropped.
+pub(crate) type HeldInput = oneshot::Sender<()>;
 
 impl Job {
     /// Where input goes that does not say: the terminal, if that is the standard input.
@@ -49,9 +52,41 @@ impl Job {
     }
 
     fn is_asking_for_a_password(&self) -> bool {
-        let modes = self.terminal.as_ref().and_then(|end| termios::tcgetattr(end.get_ref()).ok());
-        let echo = modes.map(|modes| modes.local_modes & (LocalModes::ECHO | LocalModes::ICANON));
+        let echo =
+            self.terminal_modes().map(|modes| modes & (LocalModes::ECHO | LocalModes::ICANON));
         echo == Some(LocalModes::ICANON)
+    }
+
+    pub(crate) fn reads_single_keys(&self) -> bool {
+        self.terminal_modes().is_some_and(|modes| !modes.contains(LocalModes::ICANON))
+    }
+
+    fn terminal_modes(&self) -> Option<LocalModes> {
+        Some(termios::tcgetattr(self.terminal.as_ref()?.get_ref()).ok()?.local_modes)
+    }
+
+    /// Whether its standard input is a pipe that more may be written to.
+    pub(crate) fn has_an_open_pipe(&self) -> bool {
+        self.stdin.try_lock().is_ok_and(|stdin| stdin.is_some())
+    }
+
+    pub(crate) fn inputs(&self) -> u64 {
+        self.inputs.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn hold_next_input(&self) -> oneshot::Receiver<HeldInput> {
+        let (sender, receiver) = oneshot::channel();
+        *pinfold_sys::lock(&self.before_input) = Some(sender);
+        receiver
+    }
+
+    async fn announce_input(&self) {
+        self.inputs.fetch_add(1, Ordering::Relaxed);
+        let Some(listener) = pinfold_sys::lock(&self.before_input).take() else { return };
+        let (held, released) = oneshot::channel();
+        // If the listener has gone, `held` is dropped here, which releases the input too.
+        drop(listener.send(held));
+        let _ = released.await;
     }
 
     async fn write(&self, kind: Kind, mut rest: &[u8]) -> io::Result<()> {
@@ -60,6 +95,7 @@ impl Job {
             let input =
                 (if kind == Kind::Terminal { &self.keys } else { &self.stdin }).lock().await;
             let end = input.as_ref().ok_or(ErrorKind::BrokenPipe)?;
+            self.announce_input().await;
             while !rest.is_empty() {
                 let write = |end: &_| Ok(rustix::io::write(end, rest)?);
                 let written = end.async_io(Interest::WRITABLE, write).await?;
@@ -79,6 +115,7 @@ impl Job {
     }
 
     pub(super) async fn close_input(&self) {
+        self.inputs.fetch_add(1, Ordering::Relaxed);
         *self.stdin.lock().await = None;
     }
 

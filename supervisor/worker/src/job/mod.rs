@@ -32,6 +32,7 @@ use tokio::time::Instant;
 
 pub(crate) use self::backlog::Backlog;
 pub(crate) use self::client_relay::ClientRelay;
+pub(crate) use self::input::HeldInput;
 use self::pump::{End, Pump, PumpCommand};
 pub(crate) use self::question::Question;
 use self::recorder::Recorder;
@@ -57,6 +58,8 @@ pub(crate) enum Cause {
     Guard,
     /// The agent had tools that its tier does not.
     Tier,
+    /// Its first checkpoint could not be taken.
+    Checkpoint,
     /// The worker is exiting.
     Shutdown,
 }
@@ -69,6 +72,7 @@ impl Cause {
             Self::Client => "client",
             Self::Guard => "guard",
             Self::Tier => "tier",
+            Self::Checkpoint => "checkpoint",
             Self::Shutdown => "shutdown",
         }
     }
@@ -112,6 +116,10 @@ pub(crate) struct Job {
     stdin: Mutex<Option<End>>,
     keys: Mutex<Option<End>>,
     fed: AtomicU64,
+    /// How often it has been given input, or the end of it.
+    inputs: AtomicU64,
+    /// Whoever is to hear of the next input before the command does.
+    before_input: std::sync::Mutex<Option<oneshot::Sender<HeldInput>>>,
     unread: Option<OwnedFd>,
     prompts: Option<mpsc::Sender<Option<Vec<u8>>>>,
     stream: Option<AgentStream>,
@@ -190,6 +198,8 @@ impl Job {
             keys: Mutex::new(terminal.clone()),
             terminal,
             fed: AtomicU64::new(0),
+            inputs: AtomicU64::new(0),
+            before_input: Default::default(),
             unread: ends.unread,
             prompts,
             stream,

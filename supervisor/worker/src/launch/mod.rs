@@ -4,6 +4,7 @@
 //! does either needs the [`admit::Admitted`] that only admission makes.
 
 mod admit;
+mod checkpoints;
 mod credentials;
 mod guard;
 mod host_command;
@@ -53,7 +54,7 @@ pub(crate) async fn start(
     worker.shutdown.refuse_if_begun()?;
     let counted = worker.shutdown.sessions.begin();
     let launching = worker.clone();
-    let Spawned { session, resources, running } = blocking(move || {
+    let Spawned { session, resources, turns, running } = blocking(move || {
         let context = request.run.context.clone();
         let mut launched = launch(&launching, request);
         if let Err(Failure::Refused(refusal)) = &mut launched {
@@ -65,12 +66,18 @@ pub(crate) async fn start(
     .await?;
 
     let session = Arc::new(session);
+    for other in worker.sessions.running() {
+        if other.repo_state.directory == session.repo_state.directory {
+            other.note_company();
+            session.note_company();
+        }
+    }
     worker.sessions.add(session.clone());
     worker.shutdown.stop_if_begun(&session.job);
     let busy = worker.services.activity.begin();
     let (worker, supervised) = (worker.clone(), session.clone());
     tokio::spawn(async move {
-        let recorded = supervised.supervise(resources).await;
+        let recorded = supervised.supervise(resources, turns).await;
         worker.sessions.retire(&supervised, !supervised.job.has_owner());
         supervised.clean_up(recorded).await;
         drop((busy, counted));

@@ -15,6 +15,7 @@ pub(super) fn write(
     plan: &Plan,
     enforced: Enforced,
     program: Option<Program>,
+    has_checkpoints: bool,
 ) -> Result<(Record, Option<String>), Refusal> {
     let (request, context, spec) = (admitted.request(), admitted.context(), admitted.spec());
     let is_conversation = request.conversation.is_some();
@@ -35,6 +36,12 @@ pub(super) fn write(
         conversation: request.conversation.clone(),
         review: request.run.options.review,
         review_of: request.review_of.clone().map(String::from),
+        checkpoints: context
+            .repo_state
+            .directory
+            .file_name()
+            .filter(|_| has_checkpoints)
+            .map(Into::into),
         manifest: spec.manifest.as_ref().map(ActiveManifest::summary),
     };
     let (program, program_sha256) =

@@ -9,11 +9,11 @@ use std::sync::Arc;
 
 use pinfold_policy::profile::Catalog;
 use pinfold_policy::{
-    Caller, Ceiling, CeilingRequest, Command, FsCache, Limits, Plan, ProtectedPaths, Reduced,
-    Refusal, Size, View,
+    Caller, Ceiling, CeilingRequest, CheckpointRetention, Command, Config, FsCache, Limits, Plan,
+    ProtectedPaths, Reduced, Refusal, Size, View,
 };
 use pinfold_protocol::{Check, Diagnose, Diagnosis};
-use pinfold_records::{LogOwner, SessionId};
+use pinfold_records::{LogOwner, SessionId, Store};
 use pinfold_sandbox::{Event, Launcher, Limiter, Ready};
 use pinfold_workspace::HostFiles;
 
@@ -82,6 +82,7 @@ fn examine(worker: &Worker, request: Diagnose) -> Result<Diagnosis, Refusal> {
         true,
         store.try_writing().map(|()| caller.show(&store.directory)),
     ));
+    checks.push(check("checkpoints", false, checkpoints(&store, &caller, &fs_cache)));
     checks.push(check("journal", false, journal()));
     let log = diagnostics::file()
         .map_or("journalctl -t pinfold-worker".into(), |file| caller.show(&file));
@@ -188,6 +189,12 @@ fn landlock(ready: &Ready) -> Result<String, Refusal> {
             "use Linux 5.19 or later with `landlock` in its lsm= option, or pass --allow-reduced",
         )
     })
+}
+
+fn checkpoints(store: &Store, caller: &Caller, fs_cache: &FsCache<'_>) -> Result<String, Refusal> {
+    let CheckpointRetention { keep, total } = Config::load(caller, fs_cache)?.checkpoints;
+    let used = Size(store.size_of_checkpoints()).roughly();
+    Ok(format!("they take {used} of at most {total}, and are kept for {keep}"))
 }
 
 fn journal() -> Result<String, Refusal> {

@@ -104,7 +104,13 @@ pub(super) async fn prune(worker: &Arc<Worker>, request: Prune) -> Result<Pruned
     blocking(move || {
         let store = worker.services.store(request.context.as_ref())?;
         store.recover();
-        Ok(store.prune(request.older_than.map_or(Duration::ZERO, |span| span.0)))
+        let pruned = store.prune(request.older_than.map_or(Duration::ZERO, |span| span.0));
+        Ok(pruned.map_err(|error| {
+            Refusal::new(
+                format!("removed the sessions, but not all of their checkpoints: {error}"),
+                "mend that, and prune again",
+            )
+        })?)
     })
     .await
 }

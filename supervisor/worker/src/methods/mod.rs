@@ -5,19 +5,23 @@ mod doctor;
 mod events;
 mod grants;
 mod held;
+mod history;
 mod launch;
 mod lifecycle;
 mod other_users;
 mod output;
+mod past_session;
 mod resume;
 mod review;
 mod self_test;
 mod transcript;
+mod undo;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use pinfold_policy::{FsCache, Refusal};
+use pinfold_policy::os_text::OsText;
+use pinfold_policy::{Caller, FsCache, Refusal};
 use pinfold_protocol::varlink::{self, Call};
 use pinfold_protocol::*;
 use pinfold_workspace::HostFiles;
@@ -88,6 +92,9 @@ pub(crate) async fn dispatch(
         GetDiff::NAME => reply(call, |it| review::diff(worker, it)).await,
         Apply::NAME => reply(call, |it| review::apply(worker, it)).await,
         Discard::NAME => reply(call, |it| review::discard(worker, it)).await,
+        GetHistory::NAME => reply(call, |it| history::get(worker, it)).await,
+        Undo::NAME => reply(call, |it| undo::undo(worker, it)).await,
+        Redo::NAME => reply(call, |it| undo::redo(worker, it)).await,
         ListHeld::NAME => reply(call, |it| held::list(worker, it)).await,
         KeepHeld::NAME => reply(call, |it| held::keep(worker, it)).await,
         DropHeld::NAME => reply(call, |it| held::drop(worker, it)).await,
@@ -146,6 +153,13 @@ async fn why(
         )
     };
     Ok(blocking(explain).await?)
+}
+
+/// The paths start at the current directory if that is in the workspace, else at its top.
+fn locate(caller: &Caller, workspace: &Path, paths: &[OsText]) -> Vec<PathBuf> {
+    let here = &caller.directory;
+    let start = if here.starts_with(workspace) { here } else { workspace };
+    paths.iter().map(|path| resolve_dots(&caller.absolute(Path::new(&path.0), start))).collect()
 }
 
 /// An absolute path without its `..`. It may name a file that no longer exists.

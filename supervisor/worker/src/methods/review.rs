@@ -2,18 +2,18 @@
 
 use std::fs::File;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use pinfold_changes::review::{self, ApplyError, Request, Review};
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::{Caller, FsCache, Refusal, printable};
-use pinfold_protocol::{
-    Applied, Apply, Bulk, Commit, Context, Diff, Discard, Discarded, FileChange, GetDiff,
-};
+use pinfold_protocol::{Applied, Apply, Bulk, Commit, Context, Diff, Discard, Discarded, GetDiff};
 use pinfold_records::{AuditEvent, Auditor, LogOwner, SessionId};
 use pinfold_workspace::HostFiles;
 
+use super::history;
+use super::past_session::{PastSession, file_change};
 use crate::blocking::blocking;
 use crate::call_error::CallError;
 use crate::held::{self, Wording};
@@ -37,8 +37,23 @@ impl OpenReview {
         worker: &Arc<Worker>,
         context: Option<Context>,
         wanted: &str,
-        must_have_ended: bool,
     ) -> Result<Self, CallError> {
+        let is_direct = |id| {
+            Refusal::new(
+                format!("session {id} changed its workspace directly"),
+                "start one with --review",
+            )
+        };
+        Ok(Self::look_up(worker, context, wanted, true).await?.map_err(is_direct)?)
+    }
+
+    /// If the session is no review, this gives its id instead.
+    async fn look_up(
+        worker: &Arc<Worker>,
+        context: Option<Context>,
+        wanted: &str,
+        must_have_ended: bool,
+    ) -> Result<Result<Self, String>, CallError> {
         let (finder, given, name) = (worker.clone(), context.clone(), wanted.to_owned());
         let (store, caller, waiting) = blocking(move || {
             let store = finder.services.store(given.as_ref())?;
@@ -61,13 +76,8 @@ impl OpenReview {
             .into());
         }
         let record = found.record();
-        let directory = record.review().ok_or_else(|| {
-            Refusal::new(
-                format!("session {} changed its workspace directly", record.start.id),
-                "start one with --review",
-            )
-        })?;
-        Ok(Self {
+        let Some(directory) = record.review() else { return Ok(Err(record.start.id)) };
+        Ok(Ok(Self {
             id: record.start.id,
             name: record.start.name,
             directory,
@@ -75,7 +85,7 @@ impl OpenReview {
             auditor: store.auditor.clone(),
             log_owner: record.start.audit,
             worker: worker.clone(),
-        })
+        }))
     }
 
     /// `None` once it has been decided.
@@ -100,14 +110,8 @@ impl OpenReview {
         )
     }
 
-    /// They start at the current directory if that is in the workspace, else at its top.
     fn locate(&self, review: &Review, paths: &[OsText]) -> Vec<PathBuf> {
-        let here = &self.caller.directory;
-        let start = if here.starts_with(review.workspace()) { here } else { review.workspace() };
-        paths
-            .iter()
-            .map(|path| super::resolve_dots(&self.caller.absolute(Path::new(&path.0), start)))
-            .collect()
+        super::locate(&self.caller, review.workspace(), paths)
     }
 
     fn audit(&self, what: AuditEvent) -> Result<(), Refusal> {
@@ -133,16 +137,7 @@ impl OpenReview {
         }
         for shown in overview.files {
             diff.patch += &shown.patch;
-            let (added, removed) = shown.lines.unzip();
-            diff.files.push(FileChange {
-                id: review.name(&shown.path).into(),
-                status: shown.status.into(),
-                from: shown.from.map(|from| review.name(&from).into()),
-                added,
-                removed,
-                auto_run: shown.is_auto_run,
-                conflicts: shown.conflicts,
-            });
+            diff.files.push(file_change(&shown, review.workspace()));
         }
         Ok(diff)
     }
@@ -290,12 +285,28 @@ fn notices(applied: &review::Applied, wording: Wording<'_>) -> Vec<String> {
 }
 
 pub(super) async fn diff(worker: &Arc<Worker>, request: GetDiff) -> Result<Diff, CallError> {
-    let review = OpenReview::find(worker, request.context, &request.session, false).await?;
-    Ok(blocking(move || review.diff(&request.paths)).await?)
+    let wanted = match request.session.clone() {
+        Some(wanted) => wanted,
+        None => PastSession::newest(worker, request.context.clone()).await?,
+    };
+    let review = match OpenReview::look_up(worker, request.context.clone(), &wanted, false).await? {
+        Ok(review) => review,
+        Err(id) => {
+            let session = PastSession::find(worker, request.context.clone(), Some(id)).await?;
+            return Ok(blocking(move || history::diff(&session, &request)).await?);
+        }
+    };
+    if request.turn.is_some() {
+        return Err(
+            Refusal::new("a review is one change, and has no turns", "leave out --turn").into()
+        );
+    }
+    let diff = blocking(move || review.diff(&request.paths)).await?;
+    Ok(if request.brief { Diff { patch: String::new(), ..diff } } else { diff })
 }
 
 pub(super) async fn apply(worker: &Arc<Worker>, request: Apply) -> Result<Applied, CallError> {
-    let review = OpenReview::find(worker, request.context, &request.session, true).await?;
+    let review = OpenReview::find(worker, request.context, &request.session).await?;
     Ok(blocking(move || review.apply(&request.paths, request.branch.as_deref())).await?)
 }
 
@@ -303,6 +314,6 @@ pub(super) async fn discard(
     worker: &Arc<Worker>,
     request: Discard,
 ) -> Result<Discarded, CallError> {
-    let review = OpenReview::find(worker, request.context, &request.session, true).await?;
+    let review = OpenReview::find(worker, request.context, &request.session).await?;
     Ok(blocking(move || review.discard()).await?)
 }

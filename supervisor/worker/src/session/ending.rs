@@ -14,6 +14,7 @@ use pinfold_workspace::IndexWatch;
 
 use super::learn::AccessLog;
 use super::monitor::Monitor;
+use super::turns::Follower;
 use super::{Resources, Session, notices};
 use crate::blocking::blocking;
 use crate::diagnostics::OrLog;
@@ -40,17 +41,27 @@ pub(super) async fn conclude(
     exited: Option<u8>,
     cause: Option<Cause>,
     monitor: Monitor,
+    follower: Option<Follower>,
 ) -> u64 {
     let Resources { reservation, review, temporary, index_watch, access_log, .. } = resources;
     let job = &session.job;
     let mut kept = monitor.stop().await;
     let ended = session.clone();
-    let check = move || (ended.tell_findings(&index_watch, access_log), ended.end_guard());
-    let (seal, (about_refusals, report)) = tokio::join!(job.seal(), blocking(check));
+    let check = move || {
+        let about_refusals = ended.tell_findings(&index_watch, access_log);
+        let report = ended.end_guard();
+        let has_exited = cause.is_none() && exited.is_some();
+        let about_changes = follower.map(|follower| follower.conclude(has_exited, &report.held));
+        (about_refusals, report, about_changes.unwrap_or_default())
+    };
+    let (seal, (about_refusals, report, about_changes)) = tokio::join!(job.seal(), blocking(check));
     session.await_execs().await;
 
     let (state, status) = session.outcome(exited, cause);
     if let Some(notice) = notices::ended(state, cause, &session.limits.asked) {
+        job.tell(notice);
+    }
+    for notice in about_changes {
         job.tell(notice);
     }
     for notice in session.with_wording(|wording| wording.troubles(&report)) {
@@ -103,6 +114,7 @@ impl Session {
                 lock(&self.limits.reached).insert("timeout");
                 (State::Stopped, TIMED_OUT)
             }
+            (Some(Cause::Checkpoint), _) => (State::Stopped, pinfold_protocol::REFUSED),
             (Some(_), _) => (State::Stopped, exited.unwrap_or(KILLED)),
             (None, Some(status)) => (State::Exited, status),
             // Out of memory, the kernel may choose the init.

@@ -15,8 +15,7 @@ use crate::held::{self, Wording};
 impl Session {
     /// Gives `work` the wording for where the workspace is now, since it may have been renamed.
     pub(crate) fn with_wording<T>(&self, work: impl FnOnce(Wording<'_>) -> T) -> T {
-        let workspace = self.guard.workspace().unwrap_or_else(|| self.workspace.clone());
-        work(Wording { caller: &self.caller, workspace: &workspace })
+        work(Wording { caller: &self.caller, workspace: &self.workspace_now() })
     }
 
     /// Where the host has what the session sees at `path`, since the workspace may have been renamed.

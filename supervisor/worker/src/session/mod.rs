@@ -1,5 +1,6 @@
 //! A running session: it is supervised and monitored, and then its end is put on record.
 
+mod checkpoints;
 mod desktop;
 mod ending;
 mod exec;
@@ -16,9 +17,12 @@ mod review;
 mod supervise;
 mod tree_watch;
 mod trust_prompt;
+mod turns;
+mod waiting;
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use pinfold_agent::Agent;
@@ -29,6 +33,7 @@ use pinfold_records::{Record, RepoState, SessionStore};
 use pinfold_sys::lock;
 use pinfold_workspace::secret_files::SecretFile;
 
+pub(crate) use self::checkpoints::FirstCheckpoint;
 pub(crate) use self::ending::PendingPrompts;
 pub(crate) use self::exec::explain_exec_failure;
 pub(crate) use self::hard_links::separate_at_launch as separate_hard_links;
@@ -40,6 +45,8 @@ pub(crate) use self::notices::reduced as notice_of_reduction;
 pub(crate) use self::resources::{Resources, TemporaryDirectories};
 pub(crate) use self::review::{ReviewCopy, remove_in_the_background, waiting_review};
 pub(crate) use self::trust_prompt::notice as notice_of_trust_prompt;
+use self::turns::TurnSignals;
+pub(crate) use self::turns::TurnSource;
 use crate::gate::Gate;
 use crate::job::Job;
 use crate::services::Services;
@@ -74,6 +81,9 @@ pub(crate) struct Session {
 #[derive(Default)]
 pub(crate) struct State {
     monitor_signals: MonitorSignals,
+    turn_signals: TurnSignals,
+    /// Whether another session of this worker's has run in the same repository meanwhile.
+    has_had_company: AtomicBool,
     /// The numbers of the held changes that are in the audit log.
     audited_holds: Mutex<HashSet<u64>>,
     /// What it waits for a person to do.

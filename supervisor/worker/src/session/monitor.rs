@@ -45,6 +45,8 @@ const MOST_HOLDS: (usize, Duration) = (8, Duration::from_secs(5));
 #[derive(Default)]
 pub(super) struct MonitorSignals {
     changed: Arc<Notify>,
+    /// Someone waits for a check, so it comes without a pause.
+    is_awaited: Notify,
     /// Each is dropped once a whole check has been made.
     waiting: Mutex<Vec<oneshot::Sender<()>>>,
 }
@@ -73,7 +75,7 @@ impl Session {
     pub(crate) async fn check_now(&self) {
         let (waiting, done) = oneshot::channel();
         lock(&self.state.monitor_signals.waiting).push(waiting);
-        self.state.monitor_signals.changed.notify_one();
+        self.state.monitor_signals.is_awaited.notify_one();
         tokio::select! {
             _ = done => {}
             _ = self.job.status() => {}
@@ -118,9 +120,11 @@ impl Monitor {
                     }
                 };
                 tokio::select! {
-                    () = due => is_watching = true,
+                    () = due => {}
+                    () = session.state.monitor_signals.is_awaited.notified() => {}
                     _ = &mut stopped => break,
                 }
+                is_watching = true;
                 let began = Instant::now();
                 (is_due, check) = blocking(move || (check.make(), check)).await;
                 // A session that changes files without pause gets a third of one core.

@@ -8,6 +8,7 @@ use pinfold_sys::lock;
 use tokio::task::JoinSet;
 
 use super::monitor::Monitor;
+use super::turns::{Following, TurnSource};
 use super::{Resources, Session, desktop, ending};
 use crate::blocking::blocking;
 use crate::diagnostics::OrLog;
@@ -17,8 +18,13 @@ impl Session {
     /// Returns once its end is on record and its clients have been let go, with the size of its transcript.
     ///
     /// Nothing here returns early: whatever happens, the auto-run files are checked.
-    pub(crate) async fn supervise(self: &Arc<Self>, mut resources: Resources) -> u64 {
+    pub(crate) async fn supervise(
+        self: &Arc<Self>,
+        mut resources: Resources,
+        turns: TurnSource,
+    ) -> u64 {
         let monitor = Monitor::start(self.clone());
+        let following = Following::start(self.clone(), turns);
         let servers = self.start_serving(&mut resources);
         let exit = self.until_over().await;
         // The cause is fixed now: a client that goes while the end is written did not bring it on.
@@ -34,7 +40,8 @@ impl Session {
         }
         self.egress.close();
         drop(servers);
-        ending::conclude(self, resources, exit.status, cause, monitor).await
+        let follower = following.stop().await;
+        ending::conclude(self, resources, exit.status, cause, monitor, follower).await
     }
 
     /// The tasks that it returns end when that is dropped. The others end with the session's job.
@@ -76,6 +83,7 @@ impl Session {
     pub(crate) async fn clean_up(self: Arc<Self>, recorded: u64) {
         let (records, services) = (self.records.clone(), self.services.clone());
         let (init, plan) = (self.job.init.clone(), self.plan.clone());
+        let has_checkpoints = lock(&self.record).start.checkpoints.is_some();
         drop(self);
         // The client is told of the end meanwhile.
         tokio::time::sleep(Duration::from_millis(1)).await;
@@ -84,6 +92,8 @@ impl Session {
         if let Ok(launcher) = &services.launcher {
             launcher.make_spare(&plan);
         }
-        blocking(move || records.tidy(recorded)).await;
+        blocking(move || records.tidy(recorded, has_checkpoints))
+            .await
+            .or_log("remove old checkpoints");
     }
 }

@@ -17,6 +17,7 @@ const PLACING: ReadFlags = REPLACING.union(ReadFlags::CREATE);
 /// What the kernel's events call a directory.
 pub(super) type DirectoryKey = Vec<u8>;
 
+#[derive(Clone)]
 pub(super) struct Event {
     pub(super) directory: DirectoryKey,
     pub(super) name: OsString,

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Once, Weak};
 use std::time::{Duration, SystemTime};
 
-use pinfold_changes::guard::{Activity, Witness};
+use pinfold_changes::guard::{Activity, Witness, Writers};
 use pinfold_sandbox::Launcher;
 use pinfold_sys::lock;
 use pinfold_workspace::autorun::Listed;
@@ -77,6 +77,8 @@ struct Heard {
     whole: HashSet<DirectoryKey>,
     trees: Trees,
     log: EventLog,
+    /// Once checkpoints ask for it, this has every event, and not only those that concern the guard.
+    all: Option<EventLog>,
 }
 
 impl Listener {
@@ -96,9 +98,18 @@ impl Listener {
     /// Runs `work` once every event so far is in the log.
     fn when_current<T>(&self, work: impl FnOnce(&mut Heard) -> T) -> T {
         let mut heard = lock(&self.heard);
-        let Heard { whole, trees, log, .. } = &mut *heard;
-        lock(&self.source)
-            .read_into(log, &mut |event| trees.hear(event) || whole.contains(&event.directory));
+        let Heard { whole, trees, log, all, .. } = &mut *heard;
+        let is_whole = lock(&self.source).read(&mut |event| {
+            if let Some(all) = all {
+                all.add(event.clone());
+            }
+            if trees.hear(&event) || whole.contains(&event.directory) {
+                log.add(event);
+            }
+        });
+        if !is_whole {
+            all.iter_mut().chain([log]).for_each(EventLog::note_loss);
+        }
         work(&mut heard)
     }
 
@@ -181,11 +192,30 @@ impl Witness for Listener {
         })
     }
 
+    fn position_in_all(&self) -> u64 {
+        self.when_current(|heard| heard.all.get_or_insert_default().position())
+    }
+
+    fn writers(&self, path: &Path, since: u64) -> Option<Writers> {
+        self.when_current(|heard| {
+            let all = heard.all.as_ref()?;
+            let activity = |path: &Path| {
+                all.activity(heard.key_of_parent(path)?, path.file_name()?, Some(since))
+            };
+            let own = activity(path).map(|it| it.changed_by);
+            // It may have come or gone with a directory above it.
+            let above = path.ancestors().skip(1).filter_map(activity).map(|it| it.placed_by);
+            own.into_iter().chain(above).find(|writers| *writers != Writers::default())
+        })
+    }
+
     fn disregard_own_writes(&self, paths: &[PathBuf]) {
         self.when_current(|heard| {
             for path in paths {
                 if let Some((directory, name)) = heard.key_of_parent(path).zip(path.file_name()) {
-                    heard.log.forget_users_events(directory, name);
+                    for log in heard.all.iter_mut().chain([&mut heard.log]) {
+                        log.forget_users_events(directory.clone(), name);
+                    }
                 }
             }
         });

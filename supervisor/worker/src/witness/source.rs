@@ -15,7 +15,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
-use super::log::{DirectoryKey, Event, EventLog};
+use super::log::{DirectoryKey, Event};
 
 /// A session can make events faster than they are read. After this many, the rest count as lost.
 const MOST_AT_ONCE: usize = 1 << 16;
@@ -46,7 +46,7 @@ impl Source {
     pub(super) fn join(&mut self) -> bool {
         self.listeners += 1;
         // What waits from earlier sessions is no evidence about the next.
-        self.read_into(&mut EventLog::default(), &mut |_| false);
+        self.read(&mut drop);
         matches!(self.queue, Queue::Fanotify(_))
     }
 
@@ -95,14 +95,13 @@ impl Source {
         }
     }
 
-    pub(super) fn read_into(&self, log: &mut EventLog, is_wanted: &mut dyn FnMut(&Event) -> bool) {
+    /// Gives `hear` each event that waits. Returns whether none was lost.
+    pub(super) fn read(&self, hear: &mut dyn FnMut(Event)) -> bool {
         let read = match &self.queue {
-            Queue::Fanotify(launcher) => read_fanotify(launcher, log, is_wanted),
-            Queue::Inotify { descriptor, .. } => read_inotify(descriptor, log),
+            Queue::Fanotify(launcher) => read_fanotify(launcher, hear),
+            Queue::Inotify { descriptor, .. } => read_inotify(descriptor, hear),
         };
-        if read.is_err() {
-            log.note_loss();
-        }
+        read.unwrap_or(false)
     }
 }
 
@@ -117,11 +116,8 @@ pub(super) fn await_an_event(launcher: &Launcher) -> io::Result<()> {
     Ok(())
 }
 
-fn read_fanotify(
-    launcher: &Launcher,
-    log: &mut EventLog,
-    is_wanted: &mut dyn FnMut(&Event) -> bool,
-) -> io::Result<()> {
+fn read_fanotify(launcher: &Launcher, hear: &mut dyn FnMut(Event)) -> io::Result<bool> {
+    let mut is_whole = true;
     let group = group_of(launcher)?;
     let mut count = 0;
     while poll(&mut [PollFd::new(&group, PollFlags::IN)], Some(&Timespec::default()))? > 0 {
@@ -132,32 +128,29 @@ fn read_fanotify(
         }
         for fanotify::Event { directory, name, mask, is_visible_to_reader } in events {
             if directory.is_empty() {
-                log.note_loss();
+                is_whole = false;
                 continue;
             }
             let kinds = ReadFlags::from_bits_truncate(mask as u32);
-            let event =
-                Event { directory, name, kinds, is_by_a_session: Some(is_visible_to_reader) };
-            if is_wanted(&event) {
-                log.add(event);
-            }
+            hear(Event { directory, name, kinds, is_by_a_session: Some(is_visible_to_reader) });
         }
     }
-    Ok(())
+    Ok(is_whole)
 }
 
-fn read_inotify(descriptor: &OwnedFd, log: &mut EventLog) -> io::Result<()> {
+fn read_inotify(descriptor: &OwnedFd, hear: &mut dyn FnMut(Event)) -> io::Result<bool> {
+    let mut is_whole = true;
     let mut buffer = [MaybeUninit::uninit(); 4096];
     let mut reader = inotify::Reader::new(descriptor, &mut buffer);
     for _ in 0..MOST_AT_ONCE {
         let event = match reader.next() {
-            Err(Errno::AGAIN) => return Ok(()),
+            Err(Errno::AGAIN) => return Ok(is_whole),
             read => read?,
         };
         if event.events().contains(ReadFlags::QUEUE_OVERFLOW) {
-            log.note_loss();
+            is_whole = false;
         } else if let Some(name) = event.file_name() {
-            log.add(Event {
+            hear(Event {
                 directory: event.wd().to_ne_bytes().into(),
                 name: OsStr::from_bytes(name.to_bytes()).into(),
                 kinds: event.events(),

@@ -19,8 +19,8 @@ use super::log::{DirectoryKey, Event};
 /// The kernel's limit is shared by all users. In further directories, a change has no known author.
 const MOST_DIRECTORIES: usize = 1 << 15;
 
-/// These hold most of a repository's directories, and nothing that git runs.
-const GITS_DATA: [&str; 5] = ["lfs", "logs", "objects", "refs", "rr-cache"];
+/// These hold most of a repository's directories, and nothing that git runs or that an undo removes.
+const GITS_DATA: [&str; 3] = ["lfs", "objects", "rr-cache"];
 
 #[derive(Default)]
 pub(super) struct Trees {

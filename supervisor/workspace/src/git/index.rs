@@ -26,6 +26,8 @@ const HAS_MORE_FLAGS: u16 = 0x4000;
 const NAME_LENGTH_BITS: u16 = 0x0fff;
 const LONGEST_NAME: u64 = 1 << 13;
 const MOST_NAMES: usize = 1 << 16;
+/// Two million files have fewer.
+const MOST_BYTES_OF_NAMES: usize = 256 << 20;
 const MOST_EXTENSIONS: usize = 32;
 
 static SUMMARIES: Memo<Arc<Summary>> = Memo::new();
@@ -91,6 +93,57 @@ pub fn staged(path: &Path) -> Option<[u8; 32]> {
     })
 }
 
+/// Every file in an index, in the order of the names' bytes.
+#[derive(Default)]
+pub struct Tracked {
+    files: Vec<TrackedFile>,
+    bytes_of_names: usize,
+}
+
+pub struct TrackedFile {
+    name: Box<[u8]>,
+    pub mode: u32,
+    pub id: Box<[u8]>,
+}
+
+impl Tracked {
+    /// An index that is absent or cannot be read tracks nothing.
+    pub fn read(path: &Path) -> Self {
+        let read = ID_LENGTHS.into_iter().find_map(|id_length| {
+            let mut scan = Scan::new(id_length, None);
+            scan.tracked = Some(Self::default());
+            scan.file_and_base(path).ok().and(scan.tracked)
+        });
+        let mut tracked = read.unwrap_or_default();
+        tracked.files.sort_by(|one, other| one.name.cmp(&other.name));
+        tracked
+    }
+
+    /// `path` starts at the top of the work tree.
+    pub fn file(&self, path: &Path) -> Option<&TrackedFile> {
+        let name = path.as_os_str().as_encoded_bytes();
+        self.first_from(name).filter(|file| *file.name == *name)
+    }
+
+    pub fn has_files_in(&self, directory: &Path) -> bool {
+        let prefix = [directory.as_os_str().as_encoded_bytes(), b"/"].concat();
+        self.first_from(&prefix).is_some_and(|file| file.name.starts_with(&prefix))
+    }
+
+    fn first_from(&self, name: &[u8]) -> Option<&TrackedFile> {
+        self.files.get(self.files.partition_point(|file| *file.name < *name))
+    }
+
+    fn add(&mut self, name: &[u8], mode: u32, id: &[u8]) -> io::Result<()> {
+        self.bytes_of_names += name.len() + id.len();
+        if self.bytes_of_names > MOST_BYTES_OF_NAMES {
+            return Err(invalid());
+        }
+        self.files.push(TrackedFile { name: name.into(), mode, id: id.into() });
+        Ok(())
+    }
+}
+
 /// For each of some paths in the work tree, a hash of what is staged at it or within it.
 pub(crate) type Fingerprints = BTreeMap<PathBuf, [u8; 32]>;
 
@@ -117,6 +170,7 @@ struct Scan {
     summary: Summary,
     staged: Option<Sha256>,
     fingerprints: Fingerprints,
+    tracked: Option<Tracked>,
 }
 
 fn invalid() -> io::Error {
@@ -131,6 +185,7 @@ impl Scan {
             summary: Summary::default(),
             staged,
             fingerprints: Fingerprints::new(),
+            tracked: None,
         }
     }
 
@@ -208,6 +263,9 @@ impl Scan {
                 [&fixed[24..28], &fixed[40..], &flags.to_be_bytes(), &more, &name, &[0]]
                     .iter()
                     .for_each(|part| staged.update(part));
+            }
+            if let Some(tracked) = &mut self.tracked {
+                tracked.add(&name, mode, &fixed[40..])?;
             }
             self.add_to_fingerprint(&name, mode, &fixed[40..]);
             self.note(&name, mode, &fixed[40..])?;

@@ -15,7 +15,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-pub use self::index::staged;
+pub use self::index::{Tracked, TrackedFile, staged};
 pub use self::layout::unprotected_work_trees;
 pub use self::personal::make_global_config_editable;
 

@@ -4,7 +4,7 @@
 //! A link that is made from outside changes nothing but the file's own status. So a launch must ask for
 //! every file's. A session's end needs only names, and lists only the directories that have changed.
 
-mod threads;
+pub mod threads;
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};

@@ -19,7 +19,7 @@ struct Queue<J> {
 }
 
 /// Does each job, and those that `visit` adds. Returns what each thread has gathered.
-pub(super) fn share<J: Send, T: Default + Send>(
+pub fn share<J: Send, T: Default + Send>(
     mut pending: Vec<J>,
     visit: impl Fn(J, &mut Vec<J>, &mut T) + Sync,
 ) -> Vec<T> {

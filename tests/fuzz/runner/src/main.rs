@@ -32,6 +32,7 @@ const TARGETS: &[Target] = &[
     pinfold_changes::SETTINGS,
     pinfold_changes::GIT_OBJECTS,
     pinfold_changes::PATCH,
+    pinfold_changes::PACKED_REFERENCES,
     pinfold_policy::fuzz::PROFILE,
     pinfold_policy::fuzz::HOST,
     pinfold_egress::fuzz::DNS,

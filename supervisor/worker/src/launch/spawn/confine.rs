@@ -9,13 +9,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use pinfold_changes::guard::Guard;
-use pinfold_egress::{Egress, Route, Settings};
+use pinfold_egress::{Egress, Observer, Route, Settings, Traffic};
 use pinfold_planner::{ListenerKind, SessionSpec};
 use pinfold_policy::{Limits, Plan, Refusal, Role};
 use pinfold_protocol::{Failure, State};
 use pinfold_records::{AuditEvent, End, Record, SessionStore};
 use pinfold_sandbox::{HeadStart, Init, Limiter, Ready};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, mpsc};
 
 use super::host_side::HostSide;
 use crate::diagnostics::{self, Fault};
@@ -34,6 +34,8 @@ pub(super) struct Started {
     pub(super) program_sha256: Option<String>,
     pub(super) job: Arc<Job>,
     pub(super) egress: Egress,
+    pub(super) observer: Arc<Observer>,
+    pub(super) traffic: mpsc::UnboundedReceiver<Traffic>,
     /// It is notified when a host is refused.
     pub(super) on_refusal: Arc<Notify>,
     pub(super) limiter: Option<Limiter>,
@@ -52,7 +54,8 @@ pub(super) fn start(
 ) -> Result<Started, Failure> {
     let Planned { id, request, context, config, store, spec, .. } = admitted.planned();
     let secrets = credentials.secrets(spec);
-    let settings = network_settings(spec, credentials.routes, host);
+    let (observer, traffic) = Observer::new(spec.turns.acts_on_text);
+    let settings = network_settings(spec, credentials.routes, host, observer.clone());
     let of_the_network =
         settings.listeners().into_iter().map(|listener| (ListenerKind::Network, listener));
     let (kinds, listeners): (Vec<_>, _) = of_the_network.chain(spec.own_listeners()).unzip();
@@ -61,7 +64,7 @@ pub(super) fn start(
 
     let preparing = worker.services.launcher()?.prepare(plan, head_start).map_err(Refusal::from)?;
     // These are done while the init confines itself.
-    let records = Arc::new(SessionStore::open(store.clone(), id.clone(), config.records, secrets)?);
+    let records = Arc::new(SessionStore::open(store.clone(), id.clone(), config, secrets)?);
     diagnostics::redact_secrets_of(&records);
     let transcript = records.transcript(None, plan.streams.screen_size())?;
     let learn =
@@ -83,8 +86,14 @@ pub(super) fn start(
     }
 
     worker.shutdown.refuse_if_begun()?;
-    let (record, program_sha256) =
-        start_record::write(admitted, &records, plan, enforced, program)?;
+    let (record, program_sha256) = start_record::write(
+        admitted,
+        &records,
+        plan,
+        enforced,
+        program,
+        host.first_checkpoint.is_some(),
+    )?;
     if let Err(error) = confined.init.go(Some(guard.session_file())) {
         let failure = explain_exec_failure(error, &plan.command, plan, &context.caller);
         let end = End::now(State::Exited, Some(failure.status()), Some(transcript.finish()));
@@ -109,6 +118,8 @@ pub(super) fn start(
         record,
         program_sha256,
         egress,
+        observer,
+        traffic,
         on_refusal,
         limiter: confined.limiter.take(),
         access_log,
@@ -117,7 +128,12 @@ pub(super) fn start(
     })
 }
 
-fn network_settings(spec: &SessionSpec, routes: Vec<Route>, host: &HostSide) -> Settings {
+fn network_settings(
+    spec: &SessionSpec,
+    routes: Vec<Route>,
+    host: &HostSide,
+    observer: Arc<Observer>,
+) -> Settings {
     Settings {
         network: spec.network.rules.clone(),
         routes,
@@ -126,6 +142,7 @@ fn network_settings(spec: &SessionSpec, routes: Vec<Route>, host: &HostSide) -> 
         login: host.proxy.as_ref().map(|proxy| proxy.login.clone()),
         quarantine: spec.manifest.as_ref().map(|manifest| manifest.quarantine.clone()),
         interceptor: spec.manifest.as_ref().map(|manifest| manifest.traffic.clone() as _),
+        observer,
     }
 }
 

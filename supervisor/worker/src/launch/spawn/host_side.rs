@@ -15,13 +15,14 @@ use crate::launch::credentials::Credentials;
 use crate::launch::no_namespaces::{self, Proxy};
 use crate::launch::planning::Planned;
 use crate::services::Services;
-use crate::session::{ReviewCopy, TemporaryDirectories};
+use crate::session::{FirstCheckpoint, ReviewCopy, TemporaryDirectories};
 
 const DEFAULT_UMASK: u32 = 0o022;
 
 pub(super) struct HostSide {
     pub(super) plan: Plan,
     pub(super) review: Option<ReviewCopy>,
+    pub(super) first_checkpoint: Option<FirstCheckpoint>,
     pub(super) temporary: Option<TemporaryDirectories>,
     pub(super) published: Vec<TcpListener>,
     /// It is there if the session has no network of its own.
@@ -55,6 +56,7 @@ impl HostSide {
         let mut host = Self {
             plan,
             review: None,
+            first_checkpoint: None,
             temporary: None,
             published: Vec::new(),
             proxy: None,

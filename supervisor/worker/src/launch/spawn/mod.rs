@@ -18,20 +18,21 @@ use self::host_side::HostSide;
 use super::admit::Admitted;
 use super::credentials::Credentials;
 use super::planning::Planned;
-use super::{guard, mount_points, secret_files};
+use super::{checkpoints, guard, mount_points, secret_files};
 use crate::diagnostics::OrLog;
 use crate::gate::{Gate, GateContext};
 use crate::inherited_limits::Shortfall;
 use crate::services::Services;
 use crate::session::{
-    LimitWatch, RefusedHosts, Resources, Session, notice_of_reduction, notice_of_trust_prompt,
-    separate_hard_links,
+    LimitWatch, RefusedHosts, Resources, Session, TurnSource, notice_of_reduction,
+    notice_of_trust_prompt, separate_hard_links,
 };
 use crate::worker::Worker;
 
 pub(super) struct Spawned {
     pub(super) session: Session,
     pub(super) resources: Resources,
+    pub(super) turns: TurnSource,
     /// What the client is told.
     pub(super) running: Running,
 }
@@ -61,8 +62,14 @@ pub(super) fn spawn(
         .or_log("tidy the private home");
     }
     let index_watch = IndexWatch::start(admitted.spec().git_masks.clone(), &host.plan);
-    let started = confine::start(worker, &admitted, credentials, &mut host, &guard, head_start)
-        .inspect_err(|_| guard::abandon(services, context, admitted.store(), &guard))?;
+    let abandon = || guard::abandon(services, context, admitted.store(), &guard);
+    host.first_checkpoint =
+        checkpoints::begin(services, &admitted, &guard).inspect_err(|_| abandon())?;
+    let started = confine::start(worker, &admitted, credentials, &mut host, &guard, head_start);
+    let started = started.inspect_err(|_| {
+        host.first_checkpoint.iter_mut().for_each(checkpoints::abandon);
+        abandon();
+    })?;
     Ok(assemble(services, admitted, host, guard, index_watch, started, remembered))
 }
 
@@ -105,6 +112,7 @@ fn assemble(
         ceiling_request,
         desktop,
         secret_files,
+        turns,
         ..
     } = spec;
     let gate = manifest.map(|manifest| {
@@ -137,6 +145,12 @@ fn assemble(
         desktop_listener: started.desktop_listener.zip(desktop),
         trust_prompt,
     };
+    let turns = TurnSource {
+        observer: started.observer,
+        traffic: started.traffic,
+        follows_its_model: turns.follows_its_model,
+        first: host.first_checkpoint,
+    };
     let quiet = profile.each(|file| &file.network.quiet).map(|(rule, _)| rule.clone()).collect();
     let session = Session {
         services: services.clone(),
@@ -163,7 +177,7 @@ fn assemble(
         limits: LimitWatch::new(limits, started.limiter),
         state: Default::default(),
     };
-    Spawned { session, resources, running }
+    Spawned { session, resources, turns, running }
 }
 
 fn notices_at_the_start(

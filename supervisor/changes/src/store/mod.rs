@@ -1,8 +1,13 @@
 //! File contents in the state directory, each kept once and named by its [`Blob`].
+//!
+//! Each is a file of its own, except that a store for whole trees keeps the small ones in a `pack`.
+
+mod pack;
 
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Seek, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -10,6 +15,8 @@ use std::time::{Duration, SystemTime};
 
 use rustix::fs::{AtFlags, CWD};
 
+use self::pack::Pack;
+use crate::blob::{BLOCK, fill};
 use crate::node::{Found, naming};
 use crate::{Blob, state_file};
 
@@ -24,31 +31,94 @@ pub struct Store {
     directory: PathBuf,
     /// How many bytes have been added through this value.
     added: Arc<AtomicU64>,
+    pack: Option<Arc<Pack>>,
 }
 
 impl Store {
     /// The directory is made when something is first added.
     pub fn at(directory: PathBuf) -> Self {
-        Self { directory, added: Arc::default() }
+        Self { directory, added: Arc::default(), pack: None }
+    }
+
+    /// The caller sees to it that nobody else has it open. What is added lasts only after [`Self::flush`].
+    pub(crate) fn with_pack(directory: PathBuf) -> io::Result<Self> {
+        fs::create_dir_all(&directory)?;
+        let pack = Pack::open(&directory).map_err(|error| naming(&directory, error))?;
+        Ok(Self { pack: Some(pack.into()), ..Self::at(directory) })
     }
 
     /// Keeps what the file holds now.
     pub fn add(&self, file: &File) -> io::Result<Blob> {
-        let blob = Blob::of(file)?;
-        if self.renew(blob) {
-            return Ok(blob);
+        if self.pack.is_some()
+            && let size @ ..=BLOCK = file.metadata()?.len()
+        {
+            return self.add_bytes(fill(file, 0, &mut vec![0; size as usize])?);
         }
+        let blob = Blob::of(file)?;
+        if self.renew(blob) { Ok(blob) } else { self.add_copy(file) }
+    }
+
+    /// Like [`Self::add`] for a large file, which is read only once and is copied even if it is here.
+    pub(crate) fn add_copy(&self, file: &File) -> io::Result<Blob> {
         let draft = self.draft()?;
         // The file may have changed meanwhile, so the name comes from the copy.
         let blob = Blob::copy(file, draft.as_file())?;
+        if self.pack_for(blob.size).is_some() {
+            return self.add(draft.as_file());
+        }
         self.publish(draft, blob)
     }
 
     pub fn add_bytes(&self, bytes: &[u8]) -> io::Result<Blob> {
+        if let Some(pack) = self.pack_for(bytes.len() as u64) {
+            let blob = Blob::of_small(bytes);
+            if pack.add(blob, bytes)? {
+                self.added.fetch_add(blob.size, Relaxed);
+            }
+            return Ok(blob);
+        }
         let mut draft = self.draft()?;
         draft.write_all(bytes)?;
         let blob = Blob::of(draft.as_file())?;
         self.publish(draft, blob)
+    }
+
+    pub(crate) fn flush(&self) -> io::Result<()> {
+        self.pack.as_deref().map_or(Ok(()), Pack::flush)
+    }
+
+    /// Returns once all that has been added would outlast a power cut.
+    pub(crate) fn make_durable(&self) -> io::Result<()> {
+        self.flush()?;
+        for entry in fs::read_dir(&self.directory)? {
+            File::open(entry?.path())?.sync_data()?;
+        }
+        File::open(&self.directory)?.sync_all()
+    }
+
+    /// An empty file beside the contents, which goes with the value.
+    pub(crate) fn nameless_file(&self) -> io::Result<File> {
+        Ok(self.draft()?.into_file())
+    }
+
+    pub(crate) fn contains(&self, blob: Blob) -> bool {
+        match self.pack_for(blob.size) {
+            Some(pack) => pack.contains(blob),
+            None => self.path(blob).metadata().is_ok_and(|status| status.len() == blob.size),
+        }
+    }
+
+    /// The sizes of the contents that are files of their own.
+    pub(crate) fn large_sizes(&self) -> io::Result<HashSet<u64>> {
+        Ok(self.own_files()?.into_iter().filter_map(|(_, blob)| Some(blob?.size)).collect())
+    }
+
+    /// Fills the empty file `to`, which must be open for reading too. Returns what it then holds.
+    pub(crate) fn copy_to(&self, blob: Blob, to: &File) -> io::Result<Blob> {
+        if self.pack_for(blob.size).is_some() {
+            return to.write_all_at(&self.read(blob)?, 0).map(|()| blob);
+        }
+        Blob::copy(&self.open(blob)?, to)
     }
 
     /// Keeps a file by giving it a second name, which needs no room on a full disk. Its first name must
@@ -59,12 +129,16 @@ impl Store {
         Ok(rustix::fs::linkat(&found.directory, found.name, CWD, kept, AtFlags::empty())?)
     }
 
+    /// It is not for a store with a pack.
     pub fn open(&self, blob: Blob) -> io::Result<File> {
         File::open(self.path(blob)).map_err(|error| naming(&self.path(blob), error))
     }
 
     /// The whole content, after checking that it is what its name says.
     pub fn read(&self, blob: Blob) -> io::Result<Vec<u8>> {
+        if let Some(pack) = self.pack_for(blob.size) {
+            return pack.read(blob).map_err(|error| naming(&self.directory, error));
+        }
         let mut file = self.open(blob)?;
         let size = file.metadata()?.len();
         state_file::check_size(&self.path(blob), size)?;
@@ -84,12 +158,10 @@ impl Store {
     /// Removes old content that is not in `referenced`. Nothing may be added meanwhile.
     pub(crate) fn sweep(&self, referenced: &HashSet<Blob>) -> io::Result<()> {
         let mut unreferenced = Vec::new();
-        for entry in fs::read_dir(&self.directory)? {
-            let entry = entry?;
-            match entry.file_name().to_str().and_then(|name| name.parse::<Blob>().ok()) {
+        for (entry, blob) in self.own_files()? {
+            match blob {
                 Some(blob) if referenced.contains(&blob) => {}
                 Some(blob) => unreferenced.push((entry.metadata()?.modified()?, blob)),
-                // It is the draft of a worker that was killed.
                 None => fs::remove_file(entry.path())?,
             }
         }
@@ -104,6 +176,33 @@ impl Store {
             }
         }
         Ok(())
+    }
+
+    /// Removes all that is not in `referenced`, however new.
+    pub(crate) fn keep_only(self, referenced: &HashSet<Blob>) -> io::Result<()> {
+        for (entry, blob) in self.own_files()? {
+            if !blob.is_some_and(|blob| referenced.contains(&blob)) {
+                fs::remove_file(entry.path())?;
+            }
+        }
+        self.pack.map_or(Ok(()), |pack| pack.keep_only(referenced))
+    }
+
+    /// All but the pack. A file that is no content is the draft of a worker that was killed.
+    fn own_files(&self) -> io::Result<Vec<(fs::DirEntry, Option<Blob>)>> {
+        let mut files = Vec::new();
+        for entry in fs::read_dir(&self.directory)? {
+            let entry = entry?;
+            let name = entry.file_name();
+            if !self.pack.as_ref().is_some_and(|pack| pack.has_file(&name)) {
+                files.push((entry, name.to_str().and_then(|name| name.parse().ok())));
+            }
+        }
+        Ok(files)
+    }
+
+    fn pack_for(&self, size: u64) -> Option<&Pack> {
+        self.pack.as_deref().filter(|_| size <= BLOCK)
     }
 
     fn path(&self, blob: Blob) -> PathBuf {

@@ -8,19 +8,19 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 /// Git itself reads a larger file of rules, but no project has one.
 const LARGEST_READ: u64 = 1 << 20;
 
-pub(super) struct Ignored<'a> {
+pub(crate) struct Ignored<'a> {
     workspace: &'a Path,
     /// By the directory that has them.
     rules: HashMap<PathBuf, Option<Gitignore>>,
 }
 
 impl<'a> Ignored<'a> {
-    pub(super) fn new(workspace: &'a Path) -> Self {
+    pub(crate) fn new(workspace: &'a Path) -> Self {
         Self { workspace, rules: HashMap::new() }
     }
 
     /// The outermost ignored path that is or holds `path`.
-    pub(super) fn around<'p>(&mut self, path: &'p Path, is_directory: bool) -> Option<&'p Path> {
+    pub(crate) fn around<'p>(&mut self, path: &'p Path, is_directory: bool) -> Option<&'p Path> {
         let workspace = self.workspace;
         let way: Vec<&Path> = path
             .ancestors()
@@ -30,7 +30,7 @@ impl<'a> Ignored<'a> {
     }
 
     /// Whether a rule names `path` itself. The nearest file that has a rule for it decides.
-    pub(super) fn names(&mut self, path: &Path, is_directory: bool) -> bool {
+    pub(crate) fn names(&mut self, path: &Path, is_directory: bool) -> bool {
         let workspace = self.workspace;
         let mut above =
             path.ancestors().skip(1).take_while(|directory| directory.starts_with(workspace));
@@ -45,14 +45,16 @@ impl<'a> Ignored<'a> {
     }
 }
 
-fn read(directory: &Path) -> Option<Gitignore> {
+/// The rules that one directory adds, if it has any.
+pub(crate) fn read(directory: &Path) -> Option<Gitignore> {
     let files = [".git/info/exclude", ".gitignore"]
         .map(|name| pinfold_sys::read_real(&directory.join(name), LARGEST_READ).ok());
-    let text = files.into_iter().flatten().collect::<Vec<_>>().join(&b'\n');
     let mut rules = GitignoreBuilder::new(directory);
-    for line in String::from_utf8_lossy(&text).lines() {
-        // A pattern that is not valid matches nothing, as in git.
-        let _ = rules.add_line(None, line);
+    for text in files.iter().flatten() {
+        for line in String::from_utf8_lossy(text).trim_start_matches('\u{feff}').lines() {
+            // A pattern that is not valid matches nothing, as in git.
+            let _ = rules.add_line(None, line);
+        }
     }
     rules.build().ok().filter(|rules| !rules.is_empty())
 }

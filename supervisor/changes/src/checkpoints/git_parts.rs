@@ -1,0 +1,131 @@
+//! What each file in a git directory is for, which decides how it is undone.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+/// Git writes these as it goes, and loses no work without them.
+const NOTES: [&str; 12] = [
+    "AUTO_MERGE",
+    "COMMIT_EDITMSG",
+    "FETCH_HEAD",
+    "ORIG_HEAD",
+    "REBASE_HEAD",
+    "SQUASH_MSG",
+    "TAG_EDITMSG",
+    "gc.log",
+    "gitk.cache",
+    "lfs",
+    "logs",
+    "rr-cache",
+];
+
+/// After a submodule's name, which may have slashes, comes one of these or one of the notes.
+const ENTRIES: [&str; 10] = [
+    "HEAD",
+    "config",
+    "hooks",
+    "index",
+    "info",
+    "modules",
+    "objects",
+    "packed-refs",
+    "refs",
+    "worktrees",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Part {
+    /// Its name stands for its content, so an extra one does no harm, and a missing one may.
+    Object,
+    /// The file of one reference, or a directory of those.
+    Reference,
+    PackedReferences,
+    Index,
+    Note,
+    Other,
+}
+
+/// Where a path lies among git's files.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'p> {
+    /// The outermost git directory.
+    pub(super) repository: &'p Path,
+    /// That, or the one in it for a submodule or a linked work tree.
+    pub(super) directory: &'p Path,
+    pub(super) part: Part,
+}
+
+/// `named` is a git directory that need not be called `.git`. Such a directory itself is not among git's files.
+pub(super) fn place_of<'p>(path: &'p Path, named: Option<&Path>) -> Option<Place<'p>> {
+    let is_a_repository = |outer: &&Path| outer.ends_with(".git") || named == Some(outer);
+    let repository = path.ancestors().skip(1).filter(is_a_repository).last()?;
+    let names: Vec<&OsStr> = path.strip_prefix(repository).ok()?.iter().collect();
+    let within = within_its_directory(&names);
+    let directory = path.ancestors().nth(within.len())?;
+    let words: Vec<&str> = within.iter().map(|name| name.to_str().unwrap_or("?")).collect();
+    let part = match words[..] {
+        ["objects", "info", "alternates"] | ["logs", "refs", "stash"] => Part::Other,
+        ["objects", "info", _, ..] | ["info", "refs"] => Part::Note,
+        ["objects", "pack", name] if name.starts_with("multi-pack-index") => Part::Note,
+        ["objects", ..] | ["lfs", "objects", ..] => Part::Object,
+        [name] if name.starts_with("sharedindex.") => Part::Object,
+        ["refs", ..] | ["HEAD"] => Part::Reference,
+        ["packed-refs"] => Part::PackedReferences,
+        ["index"] => Part::Index,
+        [name, ..] if NOTES.contains(&name) => Part::Note,
+        _ => Part::Other,
+    };
+    Some(Place { repository, directory, part })
+}
+
+fn within_its_directory<'n>(mut names: &'n [&'n OsStr]) -> &'n [&'n OsStr] {
+    let is_an_entry = |name: &&OsStr| ENTRIES.iter().chain(&NOTES).any(|entry| name == entry);
+    loop {
+        names = match names {
+            [first, _, rest @ ..] if *first == "worktrees" && !rest.is_empty() => rest,
+            [first, _, rest @ ..] if *first == "modules" => match rest.iter().position(is_an_entry)
+            {
+                Some(start) => &rest[start..],
+                None => return names,
+            },
+            _ => return names,
+        };
+    }
+}
+
+/// Whether git makes a file of this name only for the moment. One that came back would block it.
+pub(super) fn is_passing(name: &OsStr) -> bool {
+    let name = name.as_encoded_bytes();
+    let starts = ["tmp_obj_", "tmp_pack_", "tmp_idx_", "tmp_rev_", ".tmp-", "fsmonitor--daemon"];
+    name.ends_with(b".lock")
+        || name == b"gc.pid"
+        || starts.iter().any(|start| name.starts_with(start.as_bytes()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_belongs_to_the_innermost_git_directory() {
+        for (path, directory, part) in [
+            ("/p/.git/refs/heads/index", "/p/.git", Part::Reference),
+            ("/p/.git/logs/refs/stash", "/p/.git", Part::Other),
+            ("/p/.git/logs/HEAD", "/p/.git", Part::Note),
+            ("/p/.git/worktrees/w/index", "/p/.git/worktrees/w", Part::Index),
+            ("/p/.git/worktrees/w", "/p/.git", Part::Other),
+            ("/p/.git/modules/lib/a/objects/ab/cd", "/p/.git/modules/lib/a", Part::Object),
+            (
+                "/p/.git/modules/a/modules/b/packed-refs",
+                "/p/.git/modules/a/modules/b",
+                Part::PackedReferences,
+            ),
+            ("/bare/objects/pack/pack-1.pack", "/bare", Part::Object),
+        ] {
+            let place = place_of(path.as_ref(), Some("/bare".as_ref())).unwrap();
+            assert_eq!((place.directory, place.part), (directory.as_ref(), part), "{path}");
+        }
+        assert!(place_of("/p/objects/ab".as_ref(), None).is_none());
+        assert!(place_of("/p/.git".as_ref(), None).is_none());
+    }
+}

@@ -1,0 +1,206 @@
+//! What a session has destroyed that git could not bring back.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use pinfold_workspace::autorun::Repository;
+use pinfold_workspace::git::refs::is_id;
+use pinfold_workspace::git::{Tracked, TrackedFile};
+
+use super::course::{Courses, net};
+use super::git_parts::Part;
+use super::listing::{Entry, Item, Reason};
+use super::references::Value;
+use super::report::short_name;
+use super::timeline::Timeline;
+use super::trees::{Difference, Trees};
+use crate::git::{Mirror, is_same_as_blob};
+use crate::ignored::Ignored;
+use crate::{Blob, Git, Node};
+
+/// So many files are compared with git's index, and so many references are given to git.
+const MOST_FILES: usize = 2000;
+const MOST_REFERENCES: usize = 20;
+const LARGEST_COMPARED: u64 = 16 << 20;
+
+#[derive(Default)]
+pub struct Losses {
+    /// Each is a phrase, such as `2 commits of main`.
+    pub history: Vec<String>,
+    /// Files that git did not have: untracked ones that are gone, and uncommitted changes that were thrown away.
+    pub work: Vec<PathBuf>,
+    /// What was removed or overwritten, and is in no checkpoint either.
+    pub uncovered: Vec<PathBuf>,
+}
+
+impl Losses {
+    pub(super) fn of(
+        timeline: &Timeline,
+        trees: &Trees<'_>,
+        courses: &Courses,
+    ) -> io::Result<Self> {
+        let files = net(&courses.files);
+        let scratch = tempfile::tempdir_in(timeline.shelf.directory())?;
+        let finder = Finder { timeline, trees, scratch: scratch.path() };
+        let mut history = finder.repositories(&files)?;
+        if history.is_empty() {
+            history = finder.commits(&net(&courses.references));
+        }
+        let is_dear = |entry: &Entry| entry.left_out().is_some_and(|it| it != Reason::IgnoredCache);
+        let uncovered = files.iter().filter(|it| it.before.as_ref().is_some_and(is_dear));
+        Ok(Self {
+            history,
+            work: finder.work(&files)?,
+            uncovered: uncovered.map(|it| it.path.clone()).collect(),
+        })
+    }
+}
+
+struct Finder<'a> {
+    timeline: &'a Timeline,
+    trees: &'a Trees<'a>,
+    scratch: &'a Path,
+}
+
+impl Finder<'_> {
+    /// What shows without asking git.
+    fn repositories(&self, files: &[Difference]) -> io::Result<Vec<String>> {
+        let mut lost = Vec::new();
+        let mut objects = 0;
+        let mut is_repacked = false;
+        for Difference { path, before, after } in files {
+            let name = || path.strip_prefix(self.timeline.workspace()).unwrap_or(path).display();
+            let place = self.trees.setting.place_of(path);
+            if path.ends_with(".git")
+                && before.as_ref().is_some_and(Entry::is_directory)
+                && after.is_none()
+            {
+                lost.push(format!("the repository {}", name()));
+            } else if place.is_some_and(|place| place.part == Part::Object) {
+                is_repacked |= before.is_none() && path.extension().is_some_and(|it| it == "pack");
+                objects += usize::from(before.as_ref().is_some_and(|it| !it.is_directory()));
+            } else if place.is_some() && path.ends_with("logs/refs/stash") {
+                let [before, after] = [self.stashes(before)?, self.stashes(after)?];
+                lost.extend(before.difference(&after).next().map(|_| "a stash".into()));
+            }
+        }
+        if lost.is_empty() && objects > 0 && !is_repacked {
+            lost.push(format!("{objects} of git's objects"));
+        }
+        Ok(lost)
+    }
+
+    /// The second word of each line of the log is a stash's id.
+    fn stashes(&self, log: &Option<Entry>) -> io::Result<HashSet<Vec<u8>>> {
+        let text = self.trees.content(log.as_ref(), LARGEST_COMPARED)?.unwrap_or_default();
+        let lines = text.split(|&byte| byte == b'\n');
+        Ok(lines.filter_map(|line| Some(line.split(|&byte| byte == b' ').nth(1)?.into())).collect())
+    }
+
+    /// The commits that the workspace's branches and tags had, and that none has now.
+    fn commits(&self, references: &[Difference<Value>]) -> Vec<String> {
+        let Some(repository) = &self.trees.setting.scope.repository else { return Vec::new() };
+        let former = references.iter().filter_map(|Difference { path, before, .. }| {
+            let name = path.strip_prefix(&repository.common).ok()?;
+            let id = str::from_utf8(before.as_ref()?).ok().filter(|id| is_id(id))?;
+            (name.starts_with("refs/heads") || name.starts_with("refs/tags")).then_some((name, id))
+        });
+        let former: Vec<_> = former.take(MOST_REFERENCES).collect();
+        if former.is_empty() {
+            return Vec::new();
+        }
+        let git = Git::or_the_systems(self.trees.setting.git.as_ref());
+        let Ok(git) = git else { return Vec::new() };
+        let runner = self.mirror(repository).map(|mirror| mirror.runner(&git));
+        let lost = |(name, id): (&Path, &str)| {
+            let counted = runner.as_ref().ok().and_then(|runner| {
+                let printed = runner.run(&["rev-list", "--count", id, "--not", "--all"]).ok()?;
+                str::from_utf8(&printed).ok()?.trim().parse::<u64>().ok()
+            });
+            let name = short_name(name);
+            match counted {
+                Some(0) => None,
+                Some(1) => Some(format!("1 commit of {name}")),
+                Some(count) => Some(format!("{count} commits of {name}")),
+                // Git cannot read the repository any more.
+                None => Some(format!("the history of {name}")),
+            }
+        };
+        former.into_iter().filter_map(lost).collect()
+    }
+
+    fn mirror(&self, repository: &Repository) -> io::Result<Mirror> {
+        let mirror = Mirror::create(&self.scratch.join("git"), Mirror::storage_of(repository)?)?;
+        mirror.borrow_objects(&[&repository.common.join("objects")])?;
+        mirror.copy_references(repository).map(|()| mirror)
+    }
+
+    fn work(&self, files: &[Difference]) -> io::Result<Vec<PathBuf>> {
+        let content = |entry: &Option<Entry>| entry.as_ref()?.item.content();
+        let moved: HashSet<Blob> = files.iter().filter_map(|it| content(&it.after)).collect();
+        let is_stashed =
+            files.iter().any(|it| it.path.ends_with("refs/stash") && it.after.is_some());
+        let replaced = files.iter().filter(|it| {
+            content(&it.before).is_some_and(|blob| !moved.contains(&blob))
+                && self.trees.setting.place_of(&it.path).is_none()
+        });
+        let replaced: Vec<&Difference> = replaced.collect();
+        if replaced.is_empty() || is_stashed {
+            return Ok(Vec::new());
+        }
+        let tracked = self.tracked_at_the_start()?;
+        let workspace = self.timeline.workspace();
+        let mut ignored = Ignored::new(workspace);
+        let mut work = Vec::new();
+        for (count, Difference { path, before, after }) in replaced.into_iter().enumerate() {
+            let is_lost = match path.strip_prefix(workspace).ok().and_then(|it| tracked.file(it)) {
+                // Builds remove what lies in an ignored directory all the time.
+                None => after.is_none() && ignored.around(path, false).is_none_or(|it| it == path),
+                Some(staged) if count < MOST_FILES => {
+                    (after.is_none() || self.is_staged(after, staged)? == Some(true))
+                        && self.is_staged(before, staged)? == Some(false)
+                }
+                Some(_) => false,
+            };
+            work.extend(is_lost.then(|| path.clone()));
+        }
+        Ok(work)
+    }
+
+    fn tracked_at_the_start(&self) -> io::Result<Tracked> {
+        let (Some(repository), Some(first)) =
+            (&self.trees.setting.scope.repository, self.timeline.log.steps.first())
+        else {
+            return Ok(Tracked::default());
+        };
+        let listing = self.trees.entry_at(first.tree, &repository.own)?.and_then(|it| it.listing());
+        for entry in
+            listing.map(|it| self.trees.entries(it)).transpose()?.as_deref().unwrap_or_default()
+        {
+            let is_needed = entry.name.0 == "index"
+                || entry.name.0.as_encoded_bytes().starts_with(b"sharedindex.");
+            if let Some(blob) = entry.item.content().filter(|_| is_needed) {
+                self.trees
+                    .store
+                    .copy_to(blob, &File::create_new(self.scratch.join(&entry.name.0))?)?;
+            }
+        }
+        Ok(Tracked::read(&self.scratch.join("index")))
+    }
+
+    /// `None` if that cannot be told.
+    fn is_staged(&self, entry: &Option<Entry>, staged: &TrackedFile) -> io::Result<Option<bool>> {
+        let Some(Entry { item: Item::File { mode, blob }, .. }) = *entry else { return Ok(None) };
+        if blob.size > LARGEST_COMPARED {
+            return Ok(None);
+        }
+        let open = || {
+            let copy = tempfile::tempfile_in(self.scratch)?;
+            self.trees.store.copy_to(blob, &copy).map(|_| copy)
+        };
+        is_same_as_blob(&Node::File { mode, blob }, &open, staged.mode, &hex::encode(&staged.id))
+            .map(Some)
+    }
+}

@@ -1,0 +1,144 @@
+//! Taking a running session's checkpoints.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::git_parts::Part;
+use super::listing::Reason;
+use super::log::{self, Author, Line, Step};
+use super::look::{Occasion, Progress};
+use super::setting::Setting;
+use super::shelf;
+use super::timeline::{ALIVE, Timeline};
+use super::trees::Difference;
+use crate::guard::Guard;
+use crate::tree::remove_tree;
+use crate::{Git, state_file};
+
+pub struct Recorder {
+    repository: PathBuf,
+    id: String,
+    /// How many bytes its checkpoints may add to the store.
+    allowance: u64,
+    marker: File,
+}
+
+/// What one checkpoint has found.
+#[derive(Default)]
+pub struct Taken {
+    /// Whether a turn has changed anything.
+    pub is_the_turns: bool,
+    /// The files that it has changed. Git's objects and notes are not among them.
+    pub changed: Vec<PathBuf>,
+    /// What is left out from now on.
+    pub left_out: Vec<(PathBuf, Reason)>,
+}
+
+impl Recorder {
+    /// `repository` is the repository's directory in pinfold's state. No file of the project is read yet.
+    pub fn begin(
+        repository: &Path,
+        id: &str,
+        guard: &Guard,
+        git: Option<Git>,
+        allowance: u64,
+    ) -> io::Result<Self> {
+        let setting = Setting::new(guard.scope(), git, guard.run_began, &guard.mount_points);
+        let recorder = Self::with_setting(repository, id, setting, allowance)?;
+        // Without it, whatever was written since a lost session's last checkpoint counts as its user's.
+        let _ = fs::hard_link(&guard.session_path, recorder.directory().join(ALIVE));
+        Ok(recorder)
+    }
+
+    pub(super) fn with_setting(
+        repository: &Path,
+        id: &str,
+        setting: Setting,
+        allowance: u64,
+    ) -> io::Result<Self> {
+        let marker = state_file::open_lock(&shelf::marker(repository, id))?;
+        marker.lock()?;
+        let recorder = Self { repository: repository.into(), id: id.into(), allowance, marker };
+        fs::create_dir_all(recorder.directory())?;
+        recorder.append(&Line::Setting(setting.into()))?;
+        Ok(recorder)
+    }
+
+    /// Whether the repository has had a checkpoint before, so that the first of this session costs little.
+    pub fn has_earlier_ones(&self) -> bool {
+        shelf::has_latest(&self.repository)
+    }
+
+    /// `workspace` is where that is now, here and below.
+    pub fn take_first(&self, workspace: &Path, progress: Progress<'_>) -> io::Result<()> {
+        for lost in shelf::unfinished_sessions(&self.repository) {
+            if !shelf::is_running(&self.repository, &lost)? {
+                // Another session's trouble is no reason to refuse this one. It is told to whoever opens that.
+                let _ = Timeline::open(&self.repository, &lost, workspace);
+            }
+        }
+        let mut timeline = self.open(workspace)?;
+        let tree = timeline.look(Occasion::First, self.allowance, progress)?;
+        let added = timeline.shelf.store.added();
+        timeline.log.add(Line::Step(Step { added, ..Step::now(tree, Author::User) }))?;
+        timeline.share_last_tree()
+    }
+
+    /// What has changed since the last checkpoint is `by`'s, unless `author_of` names another for its path.
+    pub fn take(
+        &self,
+        workspace: &Path,
+        by: Author,
+        author_of: &dyn Fn(&Path) -> Option<Author>,
+    ) -> io::Result<Taken> {
+        let mut timeline = self.open(workspace)?;
+        let changes = timeline.advance(by, self.allowance, &|it| author_of(&it.path))?;
+        let mut taken = Taken::default();
+        for (Difference { path, before, after }, author) in changes {
+            let [was_left_out, is_left_out] = [&before, &after].map(|it| it.as_ref()?.left_out());
+            taken.left_out.extend(
+                is_left_out.filter(|_| was_left_out.is_none()).map(|it| (path.clone(), it)),
+            );
+            taken.is_the_turns |= author.turn().is_some();
+            let part = timeline.log.setting.place_of(&path).map(|place| place.part);
+            let is_a_file = [before, after].iter().flatten().any(|it| it.listing().is_none());
+            if is_a_file && !matches!(part, Some(Part::Object | Part::Note)) {
+                taken.changed.extend(author.turn().map(|_| path));
+            }
+        }
+        Ok(taken)
+    }
+
+    /// Notes whose the changes from now on are, in case the session is lost before the next checkpoint.
+    pub fn expect(&self, author: Author) -> io::Result<()> {
+        self.append(&Line::Next(author))
+    }
+
+    /// Call it after the last checkpoint.
+    pub fn end(&self, workspace: &Path) -> io::Result<Timeline> {
+        let mut timeline = self.open(workspace)?;
+        timeline.end()?;
+        self.marker.unlock()?;
+        timeline.share_last_tree().map(|()| timeline)
+    }
+
+    /// For a session that has no first checkpoint. What it has stored goes with the next sweep.
+    pub fn abandon(&self) -> io::Result<()> {
+        remove_tree(&self.directory())?;
+        state_file::remove(&shelf::marker(&self.repository, &self.id))
+    }
+
+    fn open(&self, workspace: &Path) -> io::Result<Timeline> {
+        Timeline::as_it_is(&self.repository, &self.id, workspace)?
+            .ok_or_else(|| io::Error::other("the checkpoints were removed while the session ran"))
+    }
+
+    fn append(&self, line: &Line) -> io::Result<()> {
+        log::append(&self.directory().join(log::FILE), line)
+    }
+
+    fn directory(&self) -> PathBuf {
+        shelf::session_directory(&self.repository, &self.id)
+    }
+}

@@ -1,0 +1,301 @@
+//! Following a session's turns, and deciding when to take a checkpoint.
+//!
+//! An agent is at work from a tool call until it gives its model the result. A checkpoint at each of those two
+//! moments parts its changes from its user's. One that falls silent while at work is `waiting` for an answer of its
+//! user's, which takes two more. Any other command is at work for as long as it runs.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use pinfold_changes::checkpoints::Author;
+use pinfold_changes::guard::HeldChange;
+use pinfold_egress::{Observer, Traffic};
+use pinfold_sys::lock;
+use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::task::JoinHandle;
+
+use super::Session;
+use super::checkpoints::{Checkpoints, FirstCheckpoint};
+use super::waiting::{Sign, Waiting};
+use crate::blocking::blocking;
+use crate::diagnostics::OrLog;
+use crate::job::Cause;
+use crate::turns::{Closed, Journal, OpenCalls, first_failure};
+
+/// A checkpoint since the agent's request still serves when a call begins this soon after it, or when the call
+/// is whole this soon.
+const FRESH_AT_A_CALLS_START: Duration = Duration::from_millis(100);
+const FRESH_AT_ITS_END: Duration = Duration::from_millis(500);
+
+/// What the launch hands over.
+pub(crate) struct TurnSource {
+    pub(crate) observer: Arc<Observer>,
+    pub(crate) traffic: mpsc::UnboundedReceiver<Traffic>,
+    pub(crate) follows_its_model: bool,
+    pub(crate) first: Option<FirstCheckpoint>,
+}
+
+/// How a checkpoint is called for from outside. Each caller is told whether the session is at work.
+#[derive(Default)]
+pub(super) struct TurnSignals {
+    called: Notify,
+    callers: Mutex<Vec<oneshot::Sender<bool>>>,
+}
+
+pub(super) struct Following {
+    stop: oneshot::Sender<()>,
+    task: JoinHandle<Follower>,
+}
+
+pub(super) struct Follower {
+    session: Arc<Session>,
+    observer: Arc<Observer>,
+    follows_its_model: bool,
+    /// Only blocking work uses these, one piece at a time.
+    books: Arc<Mutex<Books>>,
+    has_checkpoints: bool,
+    calls: OpenCalls,
+    waiting: Waiting,
+    /// When the last checkpoint was done, if that was after the agent's last request.
+    looked: Option<Instant>,
+    /// Whether no tool can have run since the last checkpoint but the one that is open.
+    is_at_its_first_call: bool,
+    inputs_at_the_last_request: u64,
+}
+
+struct Books {
+    journal: Journal,
+    checkpoints: Option<Checkpoints>,
+}
+
+impl Session {
+    /// Takes a checkpoint now. Returns whether the session is at work, so that more changes may come at any time.
+    pub(crate) async fn catch_up(&self) -> bool {
+        let (caller, is_at_work) = oneshot::channel();
+        lock(&self.state.turn_signals.callers).push(caller);
+        self.state.turn_signals.called.notify_one();
+        tokio::select! {
+            Ok(is_at_work) = is_at_work => is_at_work,
+            _ = self.job.status() => false,
+        }
+    }
+}
+
+impl Following {
+    pub(super) fn start(session: Arc<Session>, source: TurnSource) -> Self {
+        let TurnSource { observer, traffic, follows_its_model, first } = source;
+        let command = (!follows_its_model).then(|| session.record().start.command);
+        let journal = Journal::new(session.records.clone(), command.as_deref());
+        let follower = Follower {
+            waiting: Waiting::new(session.job.clone(), follows_its_model),
+            session,
+            observer,
+            follows_its_model,
+            books: Arc::new(Mutex::new(Books { journal, checkpoints: None })),
+            has_checkpoints: false,
+            calls: OpenCalls::default(),
+            looked: None,
+            is_at_its_first_call: false,
+            inputs_at_the_last_request: 0,
+        };
+        let (stop, stopped) = oneshot::channel();
+        Self { stop, task: tokio::spawn(follower.follow(first, traffic, stopped)) }
+    }
+
+    /// The session's monitor must still be running.
+    pub(super) async fn stop(self) -> Option<Follower> {
+        drop(self.stop);
+        self.task.await.or_log("follow a session's turns")
+    }
+}
+
+impl Follower {
+    async fn follow(
+        mut self,
+        first: Option<FirstCheckpoint>,
+        mut traffic: mpsc::UnboundedReceiver<Traffic>,
+        mut stopped: oneshot::Receiver<()>,
+    ) -> Self {
+        if let Some(first) = first
+            && let Err(error) = self.await_the_first(first).await
+        {
+            self.session.job.tell(first_failure(&error).to_string());
+            self.session.job.end(Cause::Checkpoint, Duration::ZERO);
+            return self;
+        }
+        let session = self.session.clone();
+        loop {
+            self.note_the_author().await;
+            let is_watched = self.has_checkpoints && self.has_work();
+            tokio::select! {
+                biased;
+                Some(traffic) = traffic.recv() => self.hear(traffic).await,
+                _ = &mut stopped => return self,
+                () = session.state.turn_signals.called.notified() => self.answer_callers().await,
+                sign = self.waiting.next_sign(), if is_watched => self.heed(sign).await,
+            }
+        }
+    }
+
+    async fn await_the_first(
+        &mut self,
+        FirstCheckpoint { recorder, taking }: FirstCheckpoint,
+    ) -> std::io::Result<()> {
+        let for_the_books = recorder.clone();
+        self.write(|books, session| {
+            books.checkpoints = Some(Checkpoints::new(for_the_books, session))
+        })
+        .await;
+        if let Some(taking) = taking
+            && let Err(error) = taking.await?
+        {
+            self.write(move |books, _| {
+                books.checkpoints = None;
+                recorder.abandon().or_log("remove a checkpoint that failed");
+            })
+            .await;
+            return Err(error);
+        }
+        self.has_checkpoints = true;
+        Ok(())
+    }
+
+    async fn hear(&mut self, traffic: Traffic) {
+        match traffic {
+            Traffic::Reached { destination, is_the_models } => {
+                let host = destination.to_string();
+                self.write(move |books, _| books.journal.add_host(&host, is_the_models)).await;
+            }
+            Traffic::Asked { results } => {
+                self.inputs_at_the_last_request = self.session.job.inputs();
+                self.looked = None;
+                let was_at_work = self.is_at_work();
+                let closed = self.calls.close(&results);
+                if closed != Closed::Nothing {
+                    // If it has a result, it was not waiting after all.
+                    self.look(was_at_work || closed == Closed::ACall).await;
+                    self.waiting.resume();
+                }
+            }
+            Traffic::CallBegun => self.look_unless_fresh(FRESH_AT_A_CALLS_START).await,
+            Traffic::MayAct { answer, is_opaque, proceed } => {
+                self.look_unless_fresh(FRESH_AT_ITS_END).await;
+                self.is_at_its_first_call = !self.has_work();
+                self.calls.begin_answer(answer, is_opaque);
+                self.waiting.resume();
+                self.begin_turn().await;
+                // The agent may have hung up.
+                let _ = proceed.send(());
+            }
+            Traffic::Called { answer, call } => {
+                self.calls.add_call(answer, &call);
+                self.write(move |books, _| books.journal.add_call(&call)).await;
+            }
+            Traffic::Ended { answer, is_broken } => self.calls.end_answer(answer, is_broken),
+        }
+    }
+
+    async fn heed(&mut self, sign: Sign) {
+        match sign {
+            // It has not run the call, or it would have asked its model again. So it asks for permission.
+            Sign::Silent
+                if self.is_at_its_first_call
+                    && self.calls.has_only_one()
+                    && self.waiting.is_sure() => {}
+            Sign::Silent => self.look(true).await,
+            Sign::Answered(input) => {
+                self.look(false).await;
+                if self.calls.has_no_call() {
+                    self.begin_turn().await;
+                }
+                self.note_the_author().await;
+                drop(input);
+            }
+        }
+    }
+
+    async fn answer_callers(&mut self) {
+        let callers = std::mem::take(&mut *lock(&self.session.state.turn_signals.callers));
+        let is_at_work = self.is_at_work();
+        self.look(is_at_work).await;
+        for caller in callers {
+            // It may have gone.
+            let _ = caller.send(is_at_work);
+        }
+    }
+
+    fn has_work(&self) -> bool {
+        !self.follows_its_model || !self.calls.is_empty()
+    }
+
+    fn is_at_work(&self) -> bool {
+        self.has_work() && !self.waiting.is_sure()
+    }
+
+    fn author(&self, is_the_turns: bool) -> Author {
+        if is_the_turns { Author::Turn(lock(&self.books).journal.turn()) } else { Author::User }
+    }
+
+    async fn begin_turn(&mut self) {
+        if lock(&self.books).journal.begin_turn() {
+            self.observer.forget_hosts();
+        }
+        self.note_the_author().await;
+    }
+
+    async fn note_the_author(&mut self) {
+        let author = self.author(self.is_at_work());
+        if lock(&self.books).checkpoints.as_ref().is_some_and(|it| !it.is_expecting(author)) {
+            self.write(move |books, _| books.checkpoints.as_mut().map(|it| it.expect(author)))
+                .await;
+        }
+    }
+
+    async fn look_unless_fresh(&mut self, fresh: Duration) {
+        if self.looked.is_none_or(|looked| looked.elapsed() > fresh) {
+            self.look(self.is_at_work()).await;
+        }
+    }
+
+    async fn look(&mut self, is_the_turns: bool) {
+        if !self.has_checkpoints {
+            return;
+        }
+        // What the guard takes off the host at once is then in no checkpoint.
+        if is_the_turns {
+            self.session.check_now().await;
+        }
+        let by = self.author(is_the_turns);
+        self.write(move |Books { journal, checkpoints }, session| {
+            checkpoints.as_mut().map(|it| it.take(session, journal, by, &[]))
+        })
+        .await;
+        self.looked = Some(Instant::now());
+        self.is_at_its_first_call = false;
+    }
+
+    async fn write<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Books, &Session) -> T + Send + 'static,
+    ) {
+        let (books, session) = (self.books.clone(), self.session.clone());
+        blocking(move || work(&mut lock(&books), &session)).await;
+    }
+
+    /// Takes the last checkpoint, once the guard has taken `held` off the host. Returns what the user is told.
+    /// Blocks.
+    pub(super) fn conclude(self, has_exited: bool, held: &[HeldChange]) -> Vec<String> {
+        // If it has ended by itself, and with no word from its user, it was never waiting for them.
+        let was_left_alone =
+            has_exited && self.session.job.inputs() == self.inputs_at_the_last_request;
+        let by =
+            self.author(self.is_at_work() || was_left_alone || (has_exited && self.has_work()));
+        let Books { journal, checkpoints } = &mut *lock(&self.books);
+        let notices = checkpoints.take().map(|mut checkpoints| {
+            checkpoints.take(&self.session, journal, by, held);
+            checkpoints.end(&self.session)
+        });
+        journal.end(self.observer.omitted_hosts());
+        notices.unwrap_or_default()
+    }
+}

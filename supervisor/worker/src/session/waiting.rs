@@ -1,0 +1,94 @@
+//! Noticing that a session which is at work has stopped to wait for its user, as for a permission.
+//!
+//! An agent's screen moves for as long as a tool runs. So one that reads single keys and draws nothing is waiting.
+//! Behind a pipe, silence may as well be work, and only input that comes before any output shows that it was not.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep_until};
+
+use crate::job::{HeldInput, Job};
+
+/// A screen that shows only a count of seconds must not seem still.
+const SILENCE: Duration = Duration::from_millis(1250);
+const BETWEEN_GLANCES: Duration = Duration::from_millis(250);
+
+pub(super) struct Waiting {
+    job: Arc<Job>,
+    /// Whether silence behind a pipe counts.
+    heeds_pipes: bool,
+    /// How much output and input there has been, and when either last grew.
+    seen: (u64, u64),
+    active_at: Instant,
+    next_glance: Instant,
+    pause: Option<Pause>,
+}
+
+struct Pause {
+    is_on_a_terminal: bool,
+    next_input: oneshot::Receiver<HeldInput>,
+}
+
+pub(super) enum Sign {
+    Silent,
+    /// The session gets the input when this is dropped.
+    Answered(HeldInput),
+}
+
+impl Waiting {
+    pub(super) fn new(job: Arc<Job>, heeds_pipes: bool) -> Self {
+        let now = Instant::now();
+        Self { job, heeds_pipes, seen: (0, 0), active_at: now, next_glance: now, pause: None }
+    }
+
+    /// Whether it is waiting, as far as can be known before its user answers.
+    pub(super) fn is_sure(&self) -> bool {
+        self.pause.as_ref().is_some_and(|pause| pause.is_on_a_terminal)
+    }
+
+    pub(super) fn resume(&mut self) {
+        self.pause = None;
+        self.active_at = Instant::now();
+    }
+
+    /// It may be cancelled, and called again.
+    pub(super) async fn next_sign(&mut self) -> Sign {
+        loop {
+            let is_sure = self.is_sure();
+            let input = async { (&mut self.pause.as_mut()?.next_input).await.ok() };
+            tokio::select! {
+                Some(input) = input => {
+                    let was_waiting = is_sure || self.job.backlog.borrow().end() == self.seen.0;
+                    self.resume();
+                    if was_waiting {
+                        return Sign::Answered(input);
+                    }
+                }
+                () = sleep_until(self.next_glance), if !is_sure => {
+                    if self.glance() {
+                        return Sign::Silent;
+                    }
+                }
+                else => std::future::pending().await,
+            }
+        }
+    }
+
+    /// Returns whether it has just fallen silent.
+    fn glance(&mut self) -> bool {
+        self.next_glance = Instant::now() + BETWEEN_GLANCES;
+        let now = (self.job.backlog.borrow().end(), self.job.inputs());
+        if std::mem::replace(&mut self.seen, now) != now {
+            self.resume();
+        }
+        let is_on_a_terminal = self.job.reads_single_keys();
+        let can_wait = is_on_a_terminal || (self.heeds_pipes && self.job.has_an_open_pipe());
+        if self.pause.is_some() || !can_wait || self.active_at.elapsed() < SILENCE {
+            return false;
+        }
+        self.pause = Some(Pause { is_on_a_terminal, next_input: self.job.hold_next_input() });
+        true
+    }
+}

@@ -1,0 +1,99 @@
+//! The notices about checkpoints, and about what a session has changed.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use pinfold_changes::checkpoints::{Losses, Reason, Report};
+use pinfold_policy::{Refusal, printable};
+
+use crate::held::Wording;
+use crate::table::table;
+
+/// One line names so many paths.
+const MOST_NAMED: usize = 3;
+const MOST_NAMED_AS_LOST: usize = 6;
+
+pub(crate) fn first_failure(error: &io::Error) -> Refusal {
+    let mend = match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+            "free some space, have git ignore what is large, or raise `checkpoints.total` in config.toml"
+        }
+        _ => "mend that",
+    };
+    Refusal::new(
+        format!(
+            "cannot take the first checkpoint, so nothing could be undone: {}",
+            printable(&error.to_string())
+        ),
+        format!("{mend}; or go without undo, with --no-checkpoints"),
+    )
+}
+
+pub(crate) fn later_failure(error: &io::Error) -> String {
+    format!(
+        "cannot take a checkpoint: {}\n  the session goes on; until this is mended, what it changes cannot be undone",
+        printable(&error.to_string())
+    )
+}
+
+impl Wording<'_> {
+    /// For what a checkpoint has failed to cover. What git ignores is left out by design.
+    pub(crate) fn newly_left_out(&self, left_out: &[(PathBuf, Reason)]) -> Option<String> {
+        let failed =
+            left_out.iter().filter(|(_, why)| matches!(why, Reason::Unreadable | Reason::NoRoom));
+        let rows: Vec<_> =
+            failed.map(|(path, why)| (self.show(path), why.words().into())).collect();
+        (!rows.is_empty()).then(|| {
+            format!(
+                "checkpoints leave these out, so later changes to them cannot be undone{}",
+                table(&rows)
+            )
+        })
+    }
+
+    /// For a session's end.
+    pub(crate) fn changes(&self, id: &str, report: &Report, losses: &Losses) -> Vec<String> {
+        let mut changed = Vec::new();
+        if !report.files.is_empty() {
+            let count = report.files.len();
+            let names =
+                self.some_of(report.files.iter().map(|file| file.path.as_path()), MOST_NAMED);
+            changed.push(format!("{count} file{} ({names})", if count == 1 { "" } else { "s" }));
+        }
+        changed.extend(report.git.first().map(|_| "the repository".into()));
+        let mut notices = Vec::new();
+        let changed = changed.join(" and ");
+        let mut lost: Vec<_> =
+            losses.history.iter().map(|what| ("history".into(), printable(what))).collect();
+        if !losses.work.is_empty() {
+            let names = self.some_of(losses.work.iter().map(PathBuf::as_path), MOST_NAMED_AS_LOST);
+            lost.push(("uncommitted work".into(), names));
+        }
+        if !lost.is_empty() {
+            notices.push(format!(
+                "WARNING: the session destroyed what git cannot bring back{}\n  in all it changed {changed}\n  `pinfold history {id}` shows how, and `pinfold undo {id}` brings it all back",
+                table(&lost)
+            ));
+        } else if !report.is_empty() {
+            notices.push(format!(
+                "changed {changed}; see `pinfold history {id}`, or `pinfold undo {id}`"
+            ));
+        }
+        if !losses.uncovered.is_empty() {
+            notices.push(format!(
+                "WARNING: the session removed or changed these, which no checkpoint has{}",
+                self.list(&losses.uncovered)
+            ));
+        }
+        notices
+    }
+
+    fn some_of<'p>(&self, paths: impl ExactSizeIterator<Item = &'p Path>, most: usize) -> String {
+        let rest = if paths.len() > most {
+            format!(" and {} more", paths.len() - most)
+        } else {
+            String::new()
+        };
+        paths.take(most).map(|path| self.show(path)).collect::<Vec<_>>().join(", ") + &rest
+    }
+}

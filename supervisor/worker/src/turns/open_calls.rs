@@ -1,0 +1,143 @@
+//! What an agent may be doing on its model's word. With nothing open, it waits for its model or its user.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use pinfold_egress::MOST_OPEN_CALLS;
+use pinfold_model::ToolCall;
+
+/// A call that has had no result for this long will get none.
+const LONGEST_CALL: Duration = Duration::from_secs(2 * 60 * 60);
+
+#[derive(Default)]
+pub(crate) struct OpenCalls(VecDeque<Open>);
+
+struct Open {
+    answer: u64,
+    until: Until,
+    since: Instant,
+}
+
+#[derive(PartialEq, Eq)]
+enum Until {
+    ItsResult(String),
+    /// More calls may come in the same answer.
+    TheAnswerEnds,
+    /// The call has no id, or only starts another agent.
+    TheNextRequest,
+    /// The answer has no calls to go by, so anything in it may be acted on.
+    TheNextPrompt,
+}
+
+/// What a request has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Closed {
+    Nothing,
+    /// The agent may have finished with it long ago.
+    AnOpaqueAnswer,
+    /// The agent has just finished with it.
+    ACall,
+}
+
+impl OpenCalls {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether one call is open, and nothing else.
+    pub(crate) fn has_only_one(&self) -> bool {
+        self.0.len() == 1 && matches!(self.0[0].until, Until::ItsResult(_) | Until::TheNextRequest)
+    }
+
+    pub(crate) fn has_no_call(&self) -> bool {
+        self.0.iter().all(|open| open.until == Until::TheNextPrompt)
+    }
+
+    pub(crate) fn begin_answer(&mut self, answer: u64, is_opaque: bool) {
+        self.add(answer, if is_opaque { Until::TheNextPrompt } else { Until::TheAnswerEnds });
+    }
+
+    pub(crate) fn add_call(&mut self, answer: u64, call: &ToolCall) {
+        let id = call.id.clone().filter(|_| !call.only_waits());
+        self.add(answer, id.map_or(Until::TheNextRequest, Until::ItsResult));
+    }
+
+    pub(crate) fn end_answer(&mut self, answer: u64, is_broken: bool) {
+        self.0.retain(|open| open.answer != answer || open.until != Until::TheAnswerEnds);
+        for open in self.0.iter_mut().filter(|open| is_broken && open.answer == answer) {
+            open.until = Until::TheNextRequest;
+        }
+    }
+
+    /// `results` are the ids of the calls whose results the request brings.
+    pub(crate) fn close(&mut self, results: &[String]) -> Closed {
+        let mut closed = Closed::Nothing;
+        self.0.retain(|open| {
+            let ends = match &open.until {
+                Until::ItsResult(id) if results.contains(id) => Closed::ACall,
+                Until::TheNextRequest => Closed::ACall,
+                Until::TheNextPrompt => Closed::AnOpaqueAnswer,
+                _ if open.since.elapsed() > LONGEST_CALL => Closed::AnOpaqueAnswer,
+                _ => Closed::Nothing,
+            };
+            closed = closed.max(ends);
+            ends == Closed::Nothing
+        });
+        closed
+    }
+
+    fn add(&mut self, answer: u64, until: Until) {
+        self.0.push_back(Open { answer, until, since: Instant::now() });
+        if self.0.len() > MOST_OPEN_CALLS {
+            self.0.pop_front();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after_an_answer(calls: &[(Option<&str>, &str)], is_broken: bool) -> OpenCalls {
+        let mut open = OpenCalls::default();
+        open.begin_answer(1, false);
+        for (id, tool) in calls {
+            let call =
+                ToolCall { id: id.map(String::from), tool: (*tool).into(), command: String::new() };
+            open.add_call(1, &call);
+        }
+        open.end_answer(1, is_broken);
+        open
+    }
+
+    #[test]
+    fn a_request_on_the_side_does_not_end_a_running_command() {
+        let mut open = after_an_answer(&[(Some("a"), "Bash"), (Some("b"), "Bash")], false);
+        assert_eq!(open.close(&[]), Closed::Nothing);
+        assert_eq!(open.close(&["a".into()]), Closed::ACall);
+        assert!(open.has_only_one());
+        assert_eq!(open.close(&["b".into()]), Closed::ACall);
+        assert!(open.is_empty());
+    }
+
+    #[test]
+    fn a_call_that_no_result_will_name_soon_ends_with_the_next_request() {
+        for (call, is_broken) in
+            [((None, "Bash"), false), ((Some("a"), "Agent"), false), ((Some("a"), "Bash"), true)]
+        {
+            let mut open = after_an_answer(&[call], is_broken);
+            assert!(!open.is_empty());
+            assert_eq!(open.close(&[]), Closed::ACall);
+            assert!(open.is_empty());
+        }
+    }
+
+    #[test]
+    fn an_answer_without_calls_leaves_nothing_open_unless_it_is_opaque() {
+        assert!(after_an_answer(&[], false).is_empty());
+        let mut open = OpenCalls::default();
+        open.begin_answer(1, true);
+        open.end_answer(1, false);
+        assert_eq!(open.close(&[]), Closed::AnOpaqueAnswer);
+    }
+}
