@@ -44,6 +44,8 @@ pub struct Applied {
     pub unfollowed: Option<String>,
     /// With a branch, how many changed paths it could not take.
     pub left_out: usize,
+    /// The masked files whose edits were left out, if their session could not say so.
+    pub masked_left_out: Vec<PathBuf>,
     /// With a branch, the auto-run files that it changes.
     pub auto_run: Vec<PathBuf>,
     /// What became of auto-run files.
@@ -170,10 +172,13 @@ impl Review {
         let mut applied = applied?;
         applied.report = report.map_err(ApplyError::Unfinished)?;
         applied.report.held.extend(lost.held);
+        applied.masked_left_out = self.left_out().map_err(ApplyError::Unfinished)?;
         Progress::clear(&self.directory).map_err(ApplyError::Unfinished)?;
         let is_all = request.paths.is_empty() && applied.left_out == 0;
         if is_all || (request.branch.is_none() && self.is_empty(request.caller)?) {
             applied.decided = Some(Self::close(&self.directory)?);
+        } else {
+            self.forget_left_out()?;
         }
         Ok(applied)
     }

@@ -3,10 +3,11 @@
 //! The private version keeps the real text, so that no stand-in can be applied. The session works on a
 //! further copy, whose changes are brought into that version once it has ended.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use pinfold_policy::{Entry, os_text};
+use pinfold_policy::Entry;
+use pinfold_policy::os_text::{self, OsText};
 use pinfold_sys::{Directory, read_real};
 use pinfold_workspace::autorun::{Layer, LayerKind};
 use pinfold_workspace::secret_files::{Format, LARGEST_MASKED, Originals, SecretFile};
@@ -20,6 +21,9 @@ use crate::tree::remove_tree;
 
 const LIST: &str = "masked.v2.json";
 const COPIES: &str = "masked";
+
+/// The files whose edits were left out, until the user has been told.
+const LEFT_OUT: &str = "left-out.v2.json";
 
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Masked {
@@ -62,29 +66,62 @@ impl Review {
         add_mounts(&mounts, &all.iter().map(|masked| &*masked.path).collect::<Vec<_>>(), view)
     }
 
-    /// No session may be working in the review. Returns the files whose changes are left out, because they
-    /// would have cost a secret.
-    pub fn unmask(&self) -> io::Result<Vec<PathBuf>> {
-        let mut left_out = Vec::new();
-        for (number, Masked { path, format }) in self.masked()?.into_iter().enumerate() {
-            let Ok(edited) = read_real(&self.masked_copy(number, &path), LARGEST_MASKED) else {
-                continue;
-            };
-            let Some(((real, mode), private)) = self.private_text(&path).zip(self.copy_of(&path))
-            else {
-                continue;
-            };
-            let shown = format.mask(&real);
-            let unmasked =
-                format.unmask(&edited, &Originals { base: &real, shown: &shown, meant: &real });
-            if edited != shown && unmasked.spoils_secrets {
-                left_out.push(path);
-            } else if edited != shown {
-                let (directory, name) = split(&private)?;
-                Directory::open(directory)?.replace(name, &unmasked.text, mode)?;
+    /// Brings a session's edits into the private version. No session may be working in the review.
+    pub fn unmask(&self) -> io::Result<()> {
+        let mut left_out = self.left_out()?;
+        let known = left_out.len();
+        for (number, masked) in self.masked()?.into_iter().enumerate() {
+            if !self.take_edit(number, &masked)? && !left_out.contains(&masked.path) {
+                left_out.push(masked.path);
             }
         }
-        remove_tree(&self.directory.join(COPIES)).map(|()| left_out)
+        if left_out.len() > known {
+            let paths: Vec<OsText> = left_out.iter().map(OsText::from).collect();
+            state_file::save(&self.directory.join(LEFT_OUT), &paths)?;
+        }
+        remove_tree(&self.directory.join(COPIES))
+    }
+
+    /// Whether a session is working on masked copies, or was lost while it did.
+    pub fn has_masked_copies(&self) -> bool {
+        self.directory.join(COPIES).exists()
+    }
+
+    /// The files whose edits [`Self::unmask`] could not take, and of which nobody has been told.
+    pub fn left_out(&self) -> io::Result<Vec<PathBuf>> {
+        let paths: Option<Vec<OsText>> = state_file::load(&self.directory.join(LEFT_OUT))?;
+        Ok(paths.into_iter().flatten().map(|path| path.0.into()).collect())
+    }
+
+    /// Call it once the user has been told of them.
+    pub fn forget_left_out(&self) -> io::Result<()> {
+        state_file::remove(&self.directory.join(LEFT_OUT))
+    }
+
+    /// Returns false if there is an edit that would cost a secret, or of which that cannot be told.
+    fn take_edit(&self, number: usize, Masked { path, format }: &Masked) -> io::Result<bool> {
+        let edited = match read_real(&self.masked_copy(number, path), LARGEST_MASKED) {
+            Ok(edited) => edited,
+            Err(error) => match error.kind() {
+                ErrorKind::NotFound => return Ok(true),
+                ErrorKind::FileTooLarge | ErrorKind::PermissionDenied => return Ok(false),
+                _ => return Err(error),
+            },
+        };
+        let Some(((real, mode), private)) = self.private_text(path).zip(self.copy_of(path)) else {
+            return Ok(false);
+        };
+        let shown = format.mask(&real);
+        if edited == shown {
+            return Ok(true);
+        }
+        let unmasked =
+            format.unmask(&edited, &Originals { base: &real, shown: &shown, meant: &real });
+        if !unmasked.spoils_secrets {
+            let (directory, name) = split(&private)?;
+            Directory::open(directory)?.replace(name, &unmasked.text, mode)?;
+        }
+        Ok(!unmasked.spoils_secrets)
     }
 
     fn masked(&self) -> io::Result<Vec<Masked>> {

@@ -96,6 +96,13 @@ impl Wording<'_> {
         notices
     }
 
+    pub(crate) fn left_out_of_review(&self, masked_files: &[PathBuf]) -> String {
+        format!(
+            "the review leaves out the changes to these files, which would drop or replace secrets that the session could not see, or are too large to check{}",
+            self.list(masked_files)
+        )
+    }
+
     /// Each on a line of its own.
     pub(crate) fn list(&self, paths: &[PathBuf]) -> String {
         let mut list: String =

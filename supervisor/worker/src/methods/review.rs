@@ -120,6 +120,13 @@ impl OpenReview {
 
     fn diff(&self, paths: &[OsText]) -> Result<Diff, Refusal> {
         let Some(review) = self.open()? else { return Ok(Diff::default()) };
+        // What a lost session did to masked files would otherwise be applied without having been shown.
+        if review.has_masked_copies()
+            && let Some(_turn) =
+                Review::lock(&self.directory).map_err(|error| self.unreadable(error))?
+        {
+            review.unmask().map_err(|error| self.unreadable(error))?;
+        }
         let overview = review
             .overview(&self.locate(&review, paths), &self.caller)
             .map_err(|error| self.unreadable(error))?;
@@ -252,6 +259,9 @@ impl OpenReview {
 
 fn notices(applied: &review::Applied, wording: Wording<'_>) -> Vec<String> {
     let mut notices = wording.report(&applied.report);
+    if !applied.masked_left_out.is_empty() {
+        notices.push(wording.left_out_of_review(&applied.masked_left_out));
+    }
     for review::Beside { name, arrives_as } in &applied.beside {
         let (name, arrives_as) = (printable(name), printable(arrives_as));
         notices.push(format!("your {name} has moved too, so the session's is now {arrives_as}"));

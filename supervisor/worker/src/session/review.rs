@@ -129,18 +129,15 @@ impl ReviewCopy {
         let review =
             session.with_wording(|wording| Review::open(&self.directory, wording.workspace));
         let review = review.or_log("open a review").flatten();
-        match review.as_ref().map_or(Ok(Vec::new()), Review::unmask) {
-            Ok(left_out) if left_out.is_empty() => {}
-            Ok(left_out) => session.job.tell(format!(
-                "the review leaves out the changes to these files, which would drop or replace secrets that the session could not see{}",
-                session.with_wording(|wording| wording.list(&left_out))
-            )),
-            Err(error) => session.job.tell(format!(
+        let unmasked = review.as_ref().map_or(Ok(()), |review| unmask(review, session));
+        if let Err(error) = &unmasked {
+            session.job.tell(format!(
                 "cannot bring the changes to masked files into the review yet: {error}\n  `pinfold apply` tries again"
-            )),
+            ));
         }
-        if review.and_then(|review| review.is_empty(&session.caller).or_log("read a review"))
-            == Some(true)
+        if unmasked.is_ok()
+            && review.and_then(|review| review.is_empty(&session.caller).or_log("read a review"))
+                == Some(true)
             && let Some(decided) = Review::close(&self.directory).or_log("close an empty review")
         {
             remove_in_the_background(decided, &session.services.activity);
@@ -152,6 +149,17 @@ impl ReviewCopy {
             "the session's changes wait for your review\n  pinfold diff {id}\n  pinfold apply {id}, or pinfold discard {id}"
         )
     }
+}
+
+/// It also tells of the edits that an earlier session left out, if that was lost.
+fn unmask(review: &Review, session: &Session) -> io::Result<()> {
+    review.unmask()?;
+    let left_out = review.left_out()?;
+    if left_out.is_empty() {
+        return Ok(());
+    }
+    session.job.tell(session.with_wording(|wording| wording.left_out_of_review(&left_out)));
+    review.forget_left_out()
 }
 
 impl Drop for ReviewCopy {
