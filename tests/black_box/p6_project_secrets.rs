@@ -256,6 +256,68 @@ fn in_a_review_an_edit_waits_with_its_secrets_in_place() {
 }
 
 #[test]
+fn a_review_tells_once_of_each_edit_that_it_leaves_out() {
+    world(|world| {
+        let edit = "echo A=1 >>.env; echo PAY_KEY= >.env.b; seq -f A%g=1 600000 >>.env.c";
+        let told = ["leaves out the changes", ".env.b", ".env.c"];
+        let with_secrets = || {
+            let user = world.user();
+            user.ok(&format!("{DOTENV} | tee .env .env.b >.env.c"));
+            user
+        };
+        assert_has(&with_secrets().inside("--review", edit).err, &told);
+
+        for is_continued in [false, true] {
+            let user = with_secrets();
+            let script = format!("{edit}; echo edited; sleep 600");
+            let line = User::line("--review --name r", &script);
+            let mut session = user.start(&format!("exec {line} >~/out 2>&1"));
+            wait_until("it has edited", || user.read("../out").contains("edited"));
+            user.kill_workers();
+            session.wait().unwrap();
+            if is_continued {
+                assert_has(&user.inside("--name r", "true").err, &told);
+                assert_lacks(&user.run("pinfold apply r").err, &told);
+            } else {
+                assert_has(&user.ok("pinfold diff r"), &["+A=1"]);
+                assert_has(&user.run("pinfold apply r").err, &told);
+            }
+            assert_eq!(user.read(".env"), user.read(".env.b") + "A=1\n");
+            user.ok("cmp .env.b .env.c; grep $SECRET .env.b");
+        }
+    });
+}
+
+#[test]
+fn what_lies_too_deep_to_be_named_is_hidden() {
+    world(|world| {
+        let descend = |levels: u32| {
+            format!("for _ in {{1..{levels}}}; do mkdir -p {0}; cd {0}; done", "d".repeat(200))
+        };
+        let user = world.user();
+        user.ok(&format!("{}; echo plain >a; echo A=$SECRET >.env", descend(12)));
+        assert_eq!(user.works("", "find . -name a -execdir cat {} +"), "plain");
+
+        user.ok(&format!("{}; echo A=$SECRET >.env", descend(22)));
+        let search = "find . -name .env -execdir cat {} +";
+        assert_eq!(user.ok(search).matches(SECRET).count(), 2);
+        let done = user.inside("", search);
+        assert_lacks(&done.out, &[SECRET]);
+        assert_has(&done.err, &["too long to be checked"]);
+
+        // A link is a short way to what a session leaves there.
+        let user = world.user();
+        let plant = format!(
+            "top=$PWD; {}; ln -s $PWD $top/short; {}; touch .envrc",
+            descend(12),
+            descend(10)
+        );
+        assert_has(&user.inside("", &plant).err, &["held", "short"]);
+        user.ok("test ! -e short");
+    });
+}
+
+#[test]
 fn git_does_not_put_work_away_that_it_could_not_bring_back() {
     world(|world| {
         let user = world.user();

@@ -78,13 +78,19 @@ fn a_workspace_on_the_path_keeps_its_repository() {
 }
 
 #[test]
-fn a_project_that_is_too_large_to_search_is_named() {
+fn a_directory_on_the_path_is_searched_whole_however_large() {
     world(|world| {
         let user = with_path(&world.user(), &["large"]);
-        user.ok("git init -q ~/large; mkdir -p ~/large/node_modules/{1..2000}");
-        assert_eq!(user.inside("", "true").err, "");
-        user.ok("mv ~/large/node_modules ~/large/source");
-        assert_has(&user.inside("", "true").err, &["~/large is on your PATH", "too large"]);
+        at_home(
+            &user,
+            "mkdir -p large/{1..2500}; tool large/run 'cat ~/large/9/a/b/plain'; put large/9/a/b/plain plain
+             put large/9/a/b/.env $SECRET; put large/closed/.env $SECRET; chmod 111 large/closed
+             (yes 'a = 1' | head -300000; echo password = $SECRET) >large/config.toml",
+        );
+        assert_eq!(user.works("", "run"), "plain");
+        assert_eq!(user.inside("", "cat ~/large/closed/.env").out, "");
+        assert_covered(&user, &["large/9/a/b/.env", "large/config.toml", "large/closed/.env"]);
+        user.ok("chmod 755 ~/large/closed");
     });
 }
 

@@ -143,7 +143,11 @@ impl<'a> FsCache<'a> {
 
     /// Like [`Self::list`], but faster, for a path that is known to be real.
     pub(crate) fn list_real(&self, real: &Path) -> Listing {
-        self.files.list(real).unwrap_or_default()
+        self.try_list_real(real).unwrap_or_default()
+    }
+
+    pub(crate) fn try_list_real(&self, real: &Path) -> io::Result<Listing> {
+        self.files.list(real)
     }
 
     pub(crate) fn try_list(&self, path: &Path) -> io::Result<Listing> {

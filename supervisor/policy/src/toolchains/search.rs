@@ -1,9 +1,9 @@
 //! Finding the files that hold secrets among what PATH has brought into the view.
 //!
 //! An installed toolchain is too large to walk at each launch, so only the places where its tools keep
-//! their settings are looked at. A directory that is itself on PATH may be anything, and is walked.
+//! their settings are looked at. A directory that is itself on PATH may be anything, and is walked whole.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
@@ -12,6 +12,8 @@ use crate::profile::Profile;
 use crate::{Kind, Origin, View, wildcard};
 
 const ORIGIN: Origin = Origin::Automatic("it may hold a secret, and came with your PATH");
+const UNLISTED: Origin =
+    Origin::Automatic("it came with your PATH, and cannot be listed to search it for secrets");
 
 /// Each of these is an install, a version or an environment, and is searched as a toolchain is.
 const INSTALLS: [&str; 14] = [
@@ -94,7 +96,7 @@ const JUDGED_BY_CONTENT: [&str; 33] = [
 /// A repository has its remotes' logins, and every secret that was ever committed.
 const REPOSITORIES: [&str; 4] = [".git", ".hg", ".jj", ".svn"];
 
-/// A directory with one of these at its top is a project, as is one with a repository anywhere in it.
+/// A directory with one of these at its top is a project.
 const PROJECT_FILES: [&str; 6] =
     [".git", "Cargo.toml", "Gemfile", "go.mod", "package.json", "pyproject.toml"];
 
@@ -104,15 +106,8 @@ const PACKAGES: [&str; 3] = ["__pycache__", "node_modules", "site-packages"];
 /// A directory with this file is a cache, and a walk goes no deeper.
 const CACHE_TAG: &str = "CACHEDIR.TAG";
 
-/// A walk's effort is counted in names. To open a directory takes about as long as this many do.
-const DIRECTORY_EFFORT: usize = 30;
-/// This covers a project of about a thousand directories, in a few milliseconds.
-const MOST_EFFORT_IN_A_PROJECT: usize = 50_000;
-/// Any other large directory on PATH is an SDK, whose settings are near its top.
-const MOST_EFFORT_ELSEWHERE: usize = 5_000;
-
-/// No settings are larger than this.
-const MOST_READ: u64 = 1 << 20;
+/// A file whose copy would be larger is hidden, since each copy is a part of the plan.
+const LARGEST_COPY: usize = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Action {
@@ -211,17 +206,17 @@ struct Search<'a, 'v> {
 }
 
 impl Search<'_, '_> {
-    /// Searches the directories under `top`, the nearest first.
+    /// Searches the directories under `top`, however many. One that was left out could hold a secret.
     fn walk(&mut self, top: &Path) {
-        let fs_cache = self.view.fs_cache;
-        let mut is_project = self.has_project_file(top);
-        let mut effort = 0;
-        let mut pending = VecDeque::from([top.to_owned()]);
-        while effort < if is_project { MOST_EFFORT_IN_A_PROJECT } else { MOST_EFFORT_ELSEWHERE }
-            && let Some(directory) = pending.pop_front()
-        {
-            let listing = fs_cache.list_real(&directory);
-            effort += DIRECTORY_EFFORT + listing.len();
+        let mut pending = vec![top.to_owned()];
+        while let Some(directory) = pending.pop() {
+            let Ok(listing) = self.view.fs_cache.try_list_real(&directory) else {
+                // A file there may still be opened by its name.
+                if self.is_only_shown(&directory) {
+                    self.view.hide_by_default(&directory, &UNLISTED);
+                }
+                continue;
+            };
             let is_cache = listing.iter().any(|(name, _)| name == CACHE_TAG);
             for (name, kind) in listing.iter() {
                 self.treat_entry(&directory, name, *kind);
@@ -230,22 +225,14 @@ impl Search<'_, '_> {
                 }
                 let path = directory.join(name);
                 if REPOSITORIES.iter().any(|repository| name == *repository) {
-                    is_project = true;
                     self.treat(&path, Action::Hide);
                 } else if !is_cache
                     && !PACKAGES.iter().any(|packages| name == *packages)
                     && !self.view.is_writable(&path)
                 {
-                    pending.push_back(path);
+                    pending.push(path);
                 }
             }
-        }
-        if is_project && !pending.is_empty() {
-            self.view.add_notice(format!(
-                "{} is on your PATH, and is too large to search whole: a secret deep in it may be read\n  \
-                 put only the directory of its programs on PATH",
-                self.view.caller.show(top)
-            ));
         }
     }
 
@@ -356,14 +343,15 @@ impl Search<'_, '_> {
         if is_program && !cleaning::is_script_of_variables(&name) {
             return;
         }
-        let cleaned = match fs_cache.read_start(real, MOST_READ) {
+        let cleaned = match fs_cache.read(real) {
             Ok(content) if action == Action::Hide => cleaning::of_secrets(&name, &content),
             Ok(content) => cleaning::of_settings(&name, &content),
+            // One that is too large to be read whole is among these.
             Err(_) => Cleaned::Nothing,
         };
         match cleaned {
             Cleaned::Unchanged => {}
-            Cleaned::Copy(text) if (text.len() as u64) < MOST_READ / 16 => {
+            Cleaned::Copy(text) if text.len() < LARGEST_COPY => {
                 self.view.replace_by_default(&found, text, &ORIGIN);
             }
             Cleaned::Copy(_) | Cleaned::Nothing => {

@@ -32,7 +32,7 @@ impl View<'_> {
         self.add_notice(format!("the session goes without {path}: {why}\n  {fix}"));
     }
 
-    pub(crate) fn add_notice(&self, notice: String) {
+    pub fn add_notice(&self, notice: String) {
         self.notices.borrow_mut().insert(notice);
     }
 

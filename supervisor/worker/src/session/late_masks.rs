@@ -17,8 +17,8 @@ use pinfold_workspace::secret_files::{self, Format};
 
 use super::Session;
 
-/// Each version of each file costs a mount.
-const MOST_MOUNTS: usize = 256;
+/// Each edit in place costs a further mount. After this many, sessions go on seeing the last masked version.
+const MOST_UPDATES: usize = 256;
 
 pub(super) struct LateMasks {
     /// The directories of the files that were masked at the start. A session cannot rename these.
@@ -26,20 +26,22 @@ pub(super) struct LateMasks {
     /// Those of them that the user has since moved.
     moved: Vec<FileId>,
     files: HashMap<PathBuf, Late>,
-    mounts: usize,
+    updates: usize,
 }
 
 struct Late {
     format: Format,
     /// The inode and the change time of the version that is masked.
     version: Option<(u64, i64, i64)>,
+    /// The file that has a mask on it. The mask drops when the file is replaced.
+    covered: Option<FileId>,
 }
 
 impl LateMasks {
     pub(super) fn new(session: &Session) -> Self {
         let parents = session.secret_files.iter().filter_map(|file| file.path.parent());
         let in_place = parents.filter_map(|path| Some((path.into(), FileId::at(path)?))).collect();
-        Self { in_place, moved: Vec::new(), files: HashMap::new(), mounts: 0 }
+        Self { in_place, moved: Vec::new(), files: HashMap::new(), updates: 0 }
     }
 
     /// Whether a masked file's directory has left its place since this was last asked.
@@ -68,7 +70,9 @@ impl LateMasks {
             let has_moved = directory.is_some_and(|id| self.moved.contains(&id));
             let author = if has_moved { Author::User } else { session.guard.author_of(&path) };
             match author {
-                Author::User => drop(self.files.insert(path, Late { format, version: None })),
+                Author::User => {
+                    drop(self.files.insert(path, Late { format, version: None, covered: None }))
+                }
                 Author::Unknown => unmasked.push(path),
                 Author::Session => {}
             }
@@ -86,13 +90,20 @@ impl LateMasks {
             if std::mem::replace(&mut late.version, version) == version {
                 continue;
             }
+            let id = FileId::at(path);
+            // Without a time of birth, a new file with the same inode would pass for the old one.
+            if id.is_some() && id == late.covered && status.created().is_ok() {
+                if self.updates == MOST_UPDATES {
+                    continue;
+                }
+                self.updates += 1;
+            }
             let text =
                 pinfold_sys::read_real(path, secret_files::LARGEST_MASKED).unwrap_or_default();
             let content = Content::Text(OsText(OsString::from_vec(late.format.mask(&text))));
             let entry = Entry { at: session.path_inside(path), content, origin: None };
-            self.mounts += 1;
-            let is_masked = self.mounts <= MOST_MOUNTS
-                && launcher.add_cover(&session.job.init, &entry).unwrap_or(false);
+            let is_masked = launcher.add_cover(&session.job.init, &entry).unwrap_or(false);
+            late.covered = id.filter(|_| is_masked);
             covered.push((path.clone(), is_masked));
         }
         covered

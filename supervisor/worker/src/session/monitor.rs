@@ -28,9 +28,6 @@ const LEAST_PAUSE: Duration = Duration::from_millis(20);
 /// How often in one pause the layers are mounted again.
 const MOST_EARLY_REMOUNTS: usize = 8;
 
-/// Each costs a mount.
-const MOST_NEW_TREES: usize = 64;
-
 /// For what raises no event: a write through `mmap`, or one on a network file system.
 const REGULARLY: Duration = Duration::from_secs(5);
 
@@ -62,6 +59,7 @@ struct Check {
     covered_trees: Vec<Option<FileId>>,
     /// Each is mentioned once, however often it happens.
     told: BTreeSet<PathBuf>,
+    has_told_enough: bool,
     notices: Vec<String>,
     /// When the latest rounds held something.
     holds: Vec<Instant>,
@@ -91,6 +89,7 @@ impl Monitor {
             session: session.clone(),
             covered_trees: Vec::new(),
             told: BTreeSet::new(),
+            has_told_enough: false,
             notices: Vec::new(),
             holds: Vec::new(),
             tree: TreeWatch::new(&session),
@@ -208,7 +207,7 @@ impl Check {
                 }
                 _ => continue,
             };
-            if self.is_news(&entry.at) {
+            if self.told.insert(entry.at.clone()) {
                 self.tell(format!(
                     "{} was replaced from outside, and {what}",
                     session.caller.show(&entry.at)
@@ -220,7 +219,7 @@ impl Check {
 
     fn tell_of_dropped_masks(&mut self) {
         for path in std::mem::take(&mut self.unmasked) {
-            if self.is_news(&path) {
+            if self.told.insert(path.clone()) {
                 self.tell(format!(
                     "{} was replaced from outside, and is masked again, but the session could read it for a moment",
                     self.session.caller.show(&path)
@@ -235,8 +234,7 @@ impl Check {
         let Ok(launcher) = &self.session.services.launcher else { return };
         for entry in unprotected_work_trees(plan, workspace) {
             let id = FileId::at(&entry.at);
-            if self.covered_trees.len() < MOST_NEW_TREES
-                && !self.covered_trees.contains(&id)
+            if !self.covered_trees.contains(&id)
                 && launcher.add_cover(&job.init, &entry).unwrap_or(false)
             {
                 self.covered_trees.push(id);
@@ -265,8 +263,17 @@ impl Check {
         }
     }
 
+    /// For the paths that a session can make without end. Those of its plan are told of in any case.
     fn is_news(&mut self, path: &Path) -> bool {
-        self.told.len() < MOST_TOLD && self.told.insert(path.into())
+        if self.told.len() >= MOST_TOLD {
+            if !std::mem::replace(&mut self.has_told_enough, true) {
+                self.tell(format!(
+                    "after notices about {MOST_TOLD} files, no more are given while this session runs\n  restart it if you add a file of secrets"
+                ));
+            }
+            return false;
+        }
+        self.told.insert(path.into())
     }
 
     fn tell(&mut self, notice: String) {

@@ -139,14 +139,19 @@ impl Scope {
     /// What the walk needs of a survey: its sites, and each link to a directory that it did not look into.
     pub fn sites_in(&self, survey: &Survey) -> Vec<PathBuf> {
         let leads_out_of_sight = |link: &PathBuf| {
-            link.canonicalize().is_ok_and(|real| {
-                let is_passed_over = if self.exposes(&real) {
-                    lies_among_packages(&real) || real.iter().any(|name| name == ".git")
-                } else {
-                    self.unguarded.iter().any(|place| real.starts_with(&place.0))
-                };
-                is_passed_over && real.is_dir()
-            })
+            let real = match link.canonicalize() {
+                Ok(real) => real,
+                Err(error) => return error.kind() == std::io::ErrorKind::InvalidFilename,
+            };
+            let is_passed_over = if self.exposes(&real) {
+                let is_related = |deep: &PathBuf| deep.starts_with(&real) || real.starts_with(deep);
+                lies_among_packages(&real)
+                    || real.iter().any(|name| name == ".git")
+                    || survey.too_deep().iter().any(is_related)
+            } else {
+                self.unguarded.iter().any(|place| real.starts_with(&place.0))
+            };
+            is_passed_over && real.is_dir()
         };
         let sites =
             survey.sites().map(PathBuf::from).chain(survey.links().filter(leads_out_of_sight));

@@ -212,7 +212,7 @@ impl Walk<'_> {
     pub(super) fn follow_for(&mut self, path: &Path, is_urgent: bool) -> Option<PathBuf> {
         let mut real = PathBuf::new();
         let mut path = path.to_owned();
-        'path: for _ in 0..MOST_LINKS {
+        'path: for _ in 0..=MOST_LINKS {
             let mut rest = path.components();
             while let Some(component) = rest.next() {
                 match component {

@@ -26,6 +26,9 @@ pub const MASKED: Origin = Origin::Automatic("it holds secrets, so a session see
 const CLOSED: Origin =
     Origin::Automatic("you cannot read it either, so nobody knows what it holds");
 
+const TOO_DEEP: Origin =
+    Origin::Automatic("paths in it are too long to be named, so nobody knows what it holds");
+
 /// Each costs a mount.
 const MOST_MASKS: usize = 1000;
 
@@ -59,6 +62,14 @@ pub(crate) fn mask(
 ) -> Result<Vec<SecretFile>, Refusal> {
     for directory in survey.closed() {
         view.hide_by_default(directory, &CLOSED);
+    }
+    for directory in survey.too_deep() {
+        if view.hide_by_default(directory, &TOO_DEEP) {
+            view.add_notice(format!(
+                "the far end of {:.100}… is hidden, since paths there are too long to be checked\n  remove it, or move it up",
+                view.caller.show(directory)
+            ));
+        }
     }
     let mut candidates: Vec<(PathBuf, Format)> = survey.secret_files().chain(remembered).collect();
     candidates.sort_by(|one, other| one.0.cmp(&other.0));
@@ -134,11 +145,14 @@ pub fn in_layers(
     all
 }
 
-/// Whether the file at a real path has secrets that git's index lacks.
+/// Whether the file at a real path has secrets that git's index lacks, or is too large to tell.
 pub fn needs_a_mask(path: &Path, format: Format) -> bool {
-    pinfold_sys::read_real(path, LARGEST_MASKED).is_ok_and(|text| {
-        format.mask(&text) != text && !is_staged(path, &text, &FsCache::new(&HostFiles))
-    })
+    match pinfold_sys::read_real(path, LARGEST_MASKED) {
+        Ok(text) => {
+            format.mask(&text) != text && !is_staged(path, &text, &FsCache::new(&HostFiles))
+        }
+        Err(error) => error.kind() == std::io::ErrorKind::FileTooLarge,
+    }
 }
 
 /// Whether git's index has this very text. A session can write the index, but not the id of a text that it

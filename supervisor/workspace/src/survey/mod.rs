@@ -22,12 +22,16 @@ use crate::memo::{change_time, is_settled};
 use crate::names::{fold, is_package_directory};
 use crate::secret_files::Format;
 
+/// The kernel takes no path this long, but a program can get there by steps, or through a link.
+const PATH_MAX: usize = nix::libc::PATH_MAX as usize;
+
 #[derive(Default)]
 pub struct Survey {
     listed: Listed,
     directories: HashMap<OsString, Seen>,
     linked: Vec<Linked>,
     closed: Vec<PathBuf>,
+    too_deep: Vec<PathBuf>,
     drafts: Vec<PathBuf>,
 }
 
@@ -128,6 +132,11 @@ impl Survey {
         &self.closed
     }
 
+    /// The directories under which something lies whose path is too long to be named.
+    pub(crate) fn too_deep(&self) -> &[PathBuf] {
+        &self.too_deep
+    }
+
     /// What a launch left that was killed as it gave files their own copies.
     pub fn drafts(&self) -> &[PathBuf] {
         &self.drafts
@@ -175,8 +184,11 @@ impl Survey {
             survey.directories.extend(part.directories);
             survey.linked.append(&mut part.linked);
             survey.closed.append(&mut part.closed);
+            survey.too_deep.append(&mut part.too_deep);
             survey.drafts.append(&mut part.drafts);
         }
+        survey.too_deep.sort();
+        survey.too_deep.dedup();
         Ok(survey)
     }
 }
@@ -203,6 +215,7 @@ struct Part {
     directories: Vec<(OsString, Seen)>,
     linked: Vec<Linked>,
     closed: Vec<PathBuf>,
+    too_deep: Vec<PathBuf>,
     drafts: Vec<PathBuf>,
     error: Option<io::Error>,
 }
@@ -243,12 +256,13 @@ impl Part {
             seen => seen,
         };
         match seen {
-            // It has just gone or been replaced, it is too deep for any path to name, or its server is away.
+            // It has just gone or been replaced, or its server is away.
             Err(error)
                 if matches!(
                     Errno::from_io_error(&error),
-                    Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::NAMETOOLONG)
-                        | Some(Errno::NOTCONN | Errno::STALE)
+                    Some(
+                        Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::NOTCONN | Errno::STALE
+                    )
                 ) =>
             {
                 Ok(None)
@@ -279,6 +293,14 @@ impl Part {
                 && let Some(stat) = directory.stat(&name)?.filter(|stat| stat.st_nlink > 1)
             {
                 self.linked.extend(Linked::of(&path.join(&name), &stat));
+            }
+            if path.as_os_str().len() + 1 + name.len() >= PATH_MAX {
+                // This leaves room for the longer paths by which a mount is made.
+                let outer = path.ancestors().find(|it| it.as_os_str().len() <= PATH_MAX * 3 / 4);
+                self.too_deep.extend(outer.map(PathBuf::from));
+                // The next survey must come to this name again.
+                seen.stamp = None;
+                continue;
             }
             let folded = fold(&name);
             has_head |= folded == "head";
