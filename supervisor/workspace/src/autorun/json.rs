@@ -100,7 +100,9 @@ fn merge_objects(
         if theirs == base || theirs == ours {
             continue;
         }
-        if ours == base {
+        // An object is changed key by key, so that its order, comments and layout stay.
+        let are_objects = [ours, theirs].iter().all(|it| it.is_some_and(Value::is_object));
+        if ours == base && !are_objects {
             set(target, key, theirs);
         } else if let Some(Value::Object(ours)) = ours
             && let (Some(base), Some(theirs)) = (as_object(base), as_object(theirs))
