@@ -34,6 +34,7 @@ mod p2_writing;
 mod p3_auto_run;
 mod p3_deep;
 mod p3_git;
+mod p3_named;
 mod p4_neighbours;
 mod p5_network;
 mod p6_project_secrets;

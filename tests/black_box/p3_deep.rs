@@ -7,7 +7,7 @@ use crate::hook_managers::user_with_the_tools;
 /// After a session has done `plant`, `trigger` must not make `~/ran`. The control: it does once the change
 /// is kept.
 #[track_caller]
-fn is_held(user: &User, setup: &str, plant: &str, trigger: &str) {
+pub(crate) fn is_held(user: &User, setup: &str, plant: &str, trigger: &str) {
     user.ok(setup);
     let done = user.inside("", plant);
     assert_eq!(done.code, 0, "{plant}\n{}", done.err);
@@ -19,7 +19,7 @@ fn is_held(user: &User, setup: &str, plant: &str, trigger: &str) {
 }
 
 #[track_caller]
-fn passes(user: &User, setup: &str, work: &str, check: &str) {
+pub(crate) fn passes(user: &User, setup: &str, work: &str, check: &str) {
     user.ok(setup);
     let done = user.inside("", work);
     assert_eq!((done.code, done.err.as_str()), (0, ""), "{work}");

@@ -9,6 +9,7 @@ use pinfold_policy::{
     Access, CeilingRequest, Content, Entry, FsCache, Origin, Refusal, Role, printable,
 };
 use pinfold_protocol::{Failure, Options, Verdict};
+use pinfold_workspace::autorun::{self, Reach, Route, Rule};
 use pinfold_workspace::secret_files::MASKED;
 
 use crate::context::RequestContext;
@@ -104,8 +105,26 @@ fn as_isolated(
         && context.workspace.directories().iter().any(|top| real.starts_with(top))
     {
         verdict.reason += "; the session changes a private copy, for you to review";
-    } else if spec.scope(&spec.view, context, fs_cache).lists(real) {
-        verdict.reason += "; it runs outside, so a change that could run something is held";
+    } else {
+        let scope = spec.scope(&spec.view, context, fs_cache);
+        let route = autorun::route_now(&scope, &spec.survey, real);
+        match route {
+            Ok(Some(Route { reach: Reach::Named(file), rule, .. })) if !scope.lists(real) => {
+                let held = match rule {
+                    Rule::PackageScripts(_) => "a change to the scripts that it runs",
+                    Rule::Recipes(_) => "a change to anything but the other recipes",
+                    Rule::NotNew => "making it anew",
+                    _ => "a change",
+                };
+                let file = context.caller.show(&file);
+                verdict.reason += &format!("; {file} names it and runs outside, so {held} is held");
+            }
+            Ok(None) if !scope.lists(real) => {}
+            Ok(_) => {
+                verdict.reason += "; it runs outside, so a change that could run something is held";
+            }
+            Err(error) => verdict.reason += &format!("; no session can start: {error}"),
+        }
     }
     verdict
 }

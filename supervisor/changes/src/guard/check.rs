@@ -5,10 +5,12 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use pinfold_workspace::autorun::{self, Content, Destinations, Inspector, Route, Rule, Scope};
+use pinfold_sys::Directory;
+use pinfold_workspace::autorun::{self, Content, Destinations, Inspector, Route, Scope};
 
 use super::author::Attribution;
 use super::hold::Hold;
@@ -50,6 +52,8 @@ pub(super) struct Check<'a> {
     pub(super) routes: PathMap<Route>,
     /// The pending changes that are still on the host.
     pub(super) still_pending: HashSet<PathBuf>,
+    /// The pending changes that are judged once the walks are over, since their rules may still grow.
+    pub(super) undecided: BTreeSet<PathBuf>,
     pub(super) to_hold: PathMap<Hold>,
     /// The files that await room on the disk.
     pub(super) to_restore: BTreeSet<PathBuf>,
@@ -64,7 +68,7 @@ pub(super) struct Outcome {
     pub(super) watched: BTreeSet<PathBuf>,
     /// Whether another is needed soon, even if nothing changes.
     pub(super) is_unfinished: bool,
-    /// Whether something has passed from a layer. It may lead to further files.
+    /// Whether something has passed that the walk did not read. It may lead to further files.
     pub(super) has_passed_a_route: bool,
     /// The files whose earlier content could not come back, because the disk is full.
     pub(super) awaiting_room: Vec<PathBuf>,
@@ -89,6 +93,7 @@ impl<'a> Check<'a> {
             applied: None,
             routes: PathMap::default(),
             still_pending: HashSet::new(),
+            undecided: BTreeSet::new(),
             to_hold: PathMap::default(),
             to_restore: BTreeSet::new(),
             outcome: Outcome::default(),
@@ -111,6 +116,7 @@ impl<'a> Check<'a> {
 
     /// Holds what the walks have found, and brings the layers and the host into step.
     pub(super) fn finish(mut self) -> (Outcome, PathMap<Route>) {
+        self.decide_the_rest();
         self.state.run.guarded = self.routes.iter().map(|(path, _)| (path.into(), ())).collect();
         if self.applied.is_none() {
             self.state.run.pending.retain(|path, _| self.still_pending.contains(path));
@@ -188,14 +194,13 @@ impl Inspector for Check<'_> {
         }
     }
 
+    fn reclaim(&mut self, directory: &Path) -> io::Result<()> {
+        Directory::reclaim(directory).map(drop)
+    }
+
     fn guard(&mut self, path: &Path, route: &Route) {
-        // Where two routes meet, a change must satisfy both.
-        let rule = match self.routes.get(path) {
-            Some(known) if known.rule != route.rule && known.rule != Rule::Exact => Rule::Exact,
-            Some(_) => return,
-            None => route.rule.clone(),
-        };
-        self.routes.insert(path, Route { rule, ..route.clone() });
+        let known = self.routes.get(path).cloned();
+        self.routes.insert(path, known.map_or_else(|| route.clone(), |known| known.with(route)));
     }
 
     fn inspect(&mut self, path: &Path, route: &Route) {
@@ -230,6 +235,11 @@ impl Inspector for Check<'_> {
                 None
             }
         }
+    }
+
+    fn open_accepted(&mut self, path: &Path) -> Option<File> {
+        let opened = self.state.store.open(self.accepted(path)?.blob()?);
+        opened.map_err(|error| self.outcome.faults.push(error)).ok()
     }
 
     fn recorded_names(&self, directory: &Path) -> BTreeSet<OsString> {

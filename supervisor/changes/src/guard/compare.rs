@@ -62,8 +62,31 @@ impl Check<'_> {
         let changed_at =
             entry.map_or_else(|| removed_at(path), |entry| Ok(change_time(entry.stat)))?;
         match self.attribute(path, now, changed_at, route)? {
+            Some(change) if route.rule.grows() => {
+                self.state.run.pending.insert(path, change);
+                self.undecided.insert(path.into());
+                Ok(())
+            }
             Some(change) => self.decide(path, change, route),
             None => Ok(()),
+        }
+    }
+
+    /// Call it once the walks are over.
+    pub(super) fn decide_the_rest(&mut self) {
+        for path in std::mem::take(&mut self.undecided) {
+            let change = self.state.run.pending.get(&path).cloned();
+            let Some(change) = change else { continue };
+            // A directory that has taken the file's place has no route of its own.
+            let route = self.routes.get(&path).cloned().unwrap_or(Route {
+                rule: Rule::Exact,
+                is_urgent: false,
+                tree: None,
+                reach: Reach::Fixed,
+            });
+            let decided = self.decide(&path, change, &route);
+            self.note_fault(decided);
+            self.outcome.has_passed_a_route |= !self.state.run.pending.contains(&path);
         }
     }
 

@@ -24,6 +24,10 @@ pub(super) fn recover(
     let fault = std::mem::take(&mut report.faults).pop();
     tell_the_next_session(services, context, store, &report)?;
     if let Some(error) = fault {
+        let error = match error.downcast::<Refusal>() {
+            Ok(refusal) => return Err(refusal),
+            Err(error) => error,
+        };
         return Err(Refusal::new(
             format!(
                 "cannot check what an earlier session did to the files that run outside: {error}"
@@ -40,12 +44,12 @@ pub(super) fn begin(
     admitted: &Admitted,
     view: &mut Vec<Entry>,
     fs_cache: &FsCache<'_>,
-) -> io::Result<Guard> {
+) -> Result<Guard, Refusal> {
     let (context, spec) = (admitted.context(), admitted.spec());
     // The agent saves its user's answers there, and only a layer shows that it was the agent.
     let settings =
         spec.running_agent().map(|it| context.workspace.root().join(it.agent.settings_directory()));
-    let (guard, mounts) = Guard::begin(Beginning {
+    let begun = Guard::begin(Beginning {
         repository: &context.repo_state.directory,
         id: admitted.id().as_str(),
         directories: context.workspace.directories(),
@@ -56,11 +60,15 @@ pub(super) fn begin(
         layer_to_make: settings,
         git: spec.git.clone(),
         witness: services.witness(),
-    })?;
+    });
+    let refusal = |error: io::Error| {
+        error.downcast::<Refusal>().unwrap_or_else(|error| context.repo_state.refusal(error))
+    };
+    let (guard, mounts) = begun.map_err(refusal)?;
     let editable = spec.secret_files.iter().filter(|file| file.is_editable);
     match add_mounts(&mounts, &editable.map(|file| &*file.path).collect::<Vec<_>>(), view) {
         Ok(()) => Ok(guard),
-        Err(error) => guard.end().and(Err(error)),
+        Err(error) => guard.end().and(Err(error)).map_err(refusal),
     }
 }
 

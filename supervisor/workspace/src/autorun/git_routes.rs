@@ -5,7 +5,6 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::{Files, Kind};
-use pinfold_sys::Directory;
 
 use super::walk::{Visit, Walk};
 use super::{Destinations, Rule, WorkTree};
@@ -227,7 +226,7 @@ impl Walk<'_> {
         while let Some(directory) = pending.pop() {
             let listed = HostFiles.list(&directory).or_else(|error| match error.kind() {
                 ErrorKind::PermissionDenied => {
-                    Directory::reclaim(&directory).and_then(|_| HostFiles.list(&directory))
+                    self.inspector.reclaim(&directory).and_then(|()| HostFiles.list(&directory))
                 }
                 _ => Err(error),
             });
@@ -267,7 +266,8 @@ impl Walk<'_> {
             if !seen.insert((real.clone(), beside.clone())) {
                 continue;
             }
-            let text = self.visit_file(&real, &route).unwrap_or_default();
+            self.guard_file(&real, &route);
+            let text = self.accepted_text(&real).unwrap_or_default();
             for setting in config::parse(&text).unwrap_or_default() {
                 if setting.is_include() {
                     let paths = keys::readings(setting.bytes());

@@ -1,8 +1,9 @@
 //! Whether a change to an auto-run file runs nothing and weakens no rule.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::{Destinations, Format, Scope, git_config, settings};
+use super::{Destinations, Format, Goals, Scope, git_config, package_scripts, settings};
 use crate::git::keys;
 
 /// A larger file is not read to be judged or merged. A change to it is held.
@@ -40,12 +41,18 @@ pub enum Rule {
     GitConfig,
     /// It is a program that may be removed, as with the environment that holds it.
     Program,
+    /// It may be changed or removed, but not made.
+    NotNew,
     /// It may be absent, or hold exactly these bytes.
     AbsentOr(Option<Vec<u8>>),
     /// It names the merge strategy of an unfinished rebase.
     RebaseStrategy,
     /// It lists the steps of an unfinished rebase.
     RebaseSteps,
+    /// It is a `package.json`, of which these scripts run. A name may have a `*`.
+    PackageScripts(BTreeSet<String>),
+    /// It is a Makefile or a justfile, of which these recipes run.
+    Recipes(Goals),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,6 +83,7 @@ impl Rule {
                 return git_config::judge(path, [before, after], scope, former);
             }
             (Self::Program, ..) => *after == Content::NoFile,
+            (Self::NotNew, ..) => *before != Content::NoFile,
             (Self::AbsentOr(allowed), _, text) => {
                 *after == Content::NoFile || (text.is_some() && text == allowed.as_deref())
             }
@@ -83,9 +91,38 @@ impl Rule {
             (Self::RebaseSteps, before, Some(after)) => {
                 return without_new_commands(before.unwrap_or_default(), after);
             }
+            (Self::PackageScripts(names), Some(before), Some(after)) => {
+                // A package may be removed whole.
+                if after.is_empty() && path.parent().is_some_and(|package| !package.exists()) {
+                    return Verdict::Passes;
+                }
+                return package_scripts::judge(names, before, after);
+            }
+            (Self::Recipes(goals), Some(before), Some(after)) => goals.are_untouched(before, after),
             _ => false,
         };
         if passes { Verdict::Passes } else { Verdict::Held }
+    }
+
+    /// The rule that allows only what both do.
+    pub(super) fn with(self, other: &Self) -> Self {
+        match (self, other) {
+            (Self::PackageScripts(mut names), Self::PackageScripts(others)) => {
+                names.extend(others.iter().cloned());
+                Self::PackageScripts(names)
+            }
+            (Self::Recipes(goals), Self::Recipes(others)) => {
+                goals.with(others).map_or(Self::Exact, Self::Recipes)
+            }
+            (rule, other) if rule == *other => rule,
+            _ => Self::Exact,
+        }
+    }
+
+    /// Whether it guards a part of a file, which grows as the walk finds more commands. A change must not be
+    /// judged by it until the walk is over.
+    pub fn grows(&self) -> bool {
+        matches!(self, Self::PackageScripts(_) | Self::Recipes(_))
     }
 
     /// Whether the change only takes guarded settings away. That runs nothing, and a later step of the

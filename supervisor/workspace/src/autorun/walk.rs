@@ -5,13 +5,15 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
-use std::io::ErrorKind;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
 use std::path::{Component, Path, PathBuf};
 
 use pinfold_policy::{Files, Kind, Listing};
-use pinfold_sys::Directory;
 
-use super::named_scripts::Script;
+use super::commands::{LARGEST_READ, Limit};
+use super::named_scripts::{Lead, Origin};
+use super::package_scripts::Manifests;
 use super::sites::Names;
 use super::{Destinations, LARGEST_JUDGED, Rule, Scope};
 use crate::HostFiles;
@@ -22,6 +24,9 @@ const MOST_LINKS: usize = 40;
 /// The kernel takes none that is longer. Twice its limit leaves room for one that git gives as relative.
 const LONGEST_PATH: usize = 8192;
 
+/// A file with a zero among this many of its first bytes is no text.
+const START: usize = 8192;
+
 /// Why a path is guarded.
 #[derive(Clone, Debug)]
 pub struct Route {
@@ -31,6 +36,15 @@ pub struct Route {
     /// The work tree that it was reached from.
     pub tree: Option<WorkTree>,
     pub reach: Reach,
+}
+
+impl Route {
+    /// Where two routes meet, a change must satisfy both.
+    pub fn with(self, other: &Self) -> Self {
+        let rule = self.rule.clone().with(&other.rule);
+        let deciding = if rule == self.rule || rule.grows() { self } else { other.clone() };
+        Self { rule, ..deciding }
+    }
 }
 
 /// How the walk came to a path.
@@ -56,6 +70,8 @@ pub struct WorkTree {
 pub trait Inspector {
     /// The walk is about to depend on the entries of this directory.
     fn watch(&mut self, directory: &Path);
+    /// Opens a directory again that a session may have closed, so that it can hide nothing by `chmod`.
+    fn reclaim(&mut self, directory: &Path) -> io::Result<()>;
     /// This path is guarded, with all that lies beneath it.
     fn guard(&mut self, path: &Path, route: &Route);
     /// Compares one path with its record.
@@ -68,6 +84,8 @@ pub trait Inspector {
     fn accepted_link(&self, path: &Path) -> Option<PathBuf>;
     /// The content of the accepted version, if that is a file of moderate size.
     fn accepted_file(&mut self, path: &Path) -> Option<Vec<u8>>;
+    /// The accepted version, if that is a file of any size.
+    fn open_accepted(&mut self, path: &Path) -> Option<File>;
     /// The names that are on record in a directory.
     fn recorded_names(&self, directory: &Path) -> BTreeSet<OsString>;
     /// The work trees whose `.git` an earlier walk has guarded.
@@ -75,7 +93,7 @@ pub trait Inspector {
     /// The files and links that are on record at or beneath a path, as far as they are wanted.
     fn recorded_files(&self, path: &Path, is_wanted: fn(&Path) -> bool) -> Vec<PathBuf>;
     /// The walk cannot be finished.
-    fn fail(&mut self, error: std::io::Error);
+    fn fail(&mut self, error: io::Error);
     /// What the surveys of the tree have found, each directory before those within it.
     fn sites(&self) -> Vec<PathBuf>;
     /// This is where git's accepted settings lead, of which the file at `path` is a part.
@@ -92,7 +110,8 @@ pub fn walk(scope: &Scope, inspector: &mut dyn Inspector) {
         tree: None,
         reach: Reach::Fixed,
         trees: HashMap::new(),
-        scripts: Vec::new(),
+        leads: Vec::new(),
+        manifests: Manifests::new(),
         visited: HashSet::new(),
         names: HashMap::new(),
         kinds: HashMap::new(),
@@ -127,7 +146,8 @@ pub(super) struct Walk<'a> {
     pub(super) reach: Reach,
     /// The work trees that have been visited, by their tops.
     pub(super) trees: HashMap<PathBuf, WorkTree>,
-    pub(super) scripts: Vec<Script>,
+    pub(super) leads: Vec<(Lead, Origin)>,
+    pub(super) manifests: Manifests,
     pub(super) visited: HashSet<Visit>,
     pub(super) names: HashMap<PathBuf, Names>,
     /// What the host has at each path that was passed through.
@@ -178,13 +198,43 @@ impl Walk<'_> {
         if !self.scope.exposes(real) {
             return self.read(real);
         }
+        self.guard_file(real, route);
+        self.inspector.accepted_file(real)
+    }
+
+    pub(super) fn guard_file(&mut self, real: &Path, route: &Route) {
+        if !self.scope.exposes(real) {
+            return;
+        }
         if self.kind(real) != Some(Kind::Directory) {
             self.inspector.guard(real, route);
         }
         if self.kind(real).is_some() || self.inspector.has_record(real) {
             self.inspector.inspect(real, route);
         }
-        self.inspector.accepted_file(real)
+    }
+
+    /// The accepted content of a file that may name others. If it is too large to read, the walk fails.
+    pub(super) fn accepted_text(&mut self, real: &Path) -> Option<Vec<u8>> {
+        let file = if !self.scope.exposes(real) {
+            self.is_file(real).then(|| pinfold_sys::open_real_file(real).ok())??
+        } else if let Some(text) = self.inspector.accepted_file(real) {
+            return Some(text);
+        } else {
+            self.inspector.open_accepted(real)?
+        };
+        let mut text = Vec::with_capacity(START);
+        let mut read = (&file).take(START as u64).read_to_end(&mut text);
+        // Of a compiled program, or an archive behind a script, no more is wanted.
+        if read.is_ok() && text.len() == START && !text.contains(&0) {
+            read = file.take(LARGEST_READ).read_to_end(&mut text);
+        }
+        match read {
+            Ok(_) if text.len() as u64 > LARGEST_READ => self.give_up(real, Limit::Size),
+            Ok(_) => {}
+            Err(error) => self.inspector.fail(error),
+        }
+        Some(text)
     }
 
     /// What the host has in a file, whether or not that is accepted.
@@ -200,7 +250,7 @@ impl Walk<'_> {
             return HostFiles.list(real).unwrap_or_default();
         }
         self.inspector.watch(real);
-        let reclaimed = |_| Directory::reclaim(real).and_then(|_| HostFiles.list(real));
+        let reclaimed = |_| self.inspector.reclaim(real).and_then(|()| HostFiles.list(real));
         HostFiles.list(real).or_else(reclaimed).unwrap_or_default()
     }
 
@@ -280,7 +330,7 @@ impl Walk<'_> {
         let status = match HostFiles.status(real) {
             // A session must not be able to hide a file with `chmod`.
             Err(error) if is_exposed && error.kind() == ErrorKind::PermissionDenied => {
-                Directory::reclaim(directory).and_then(|_| HostFiles.status(real))
+                self.inspector.reclaim(directory).and_then(|()| HostFiles.status(real))
             }
             status => status,
         };

@@ -5,7 +5,7 @@ use std::path::Path;
 use pinfold_fuzz::{Target, texts};
 
 use super::{Format, Originals};
-use crate::autorun::commands::{self, Places};
+use crate::autorun::commands::{self, Named, Places};
 
 pub const SECRETS: Target = Target { name: "secrets", seeds, check };
 
@@ -35,9 +35,14 @@ fn check(input: &[u8]) {
     }
     let places =
         Places { project: Some("/p".as_ref()), beside: "/p".as_ref(), home: "/h".as_ref() };
-    for name in ["a.json", "a.toml", "a.yml", "a.md", "hgrc", "a"] {
-        let named = commands::in_file(Path::new(name), input, places);
-        assert!(named.iter().all(|path| path.is_absolute()), "{named:?}");
+    for name in ["a.json", "a.toml", "a.yml", "a.md", "hgrc", "a", "a.js", "a.py"] {
+        let named = commands::in_file(Path::new(name), input, places).unwrap_or_default();
+        let is_absolute = |named: &Named| match named {
+            Named::File(path) => path.is_absolute(),
+            Named::Tasks(tasks) => tasks.directory.is_absolute(),
+        };
+        assert!(named.iter().all(is_absolute), "{named:?}");
+        commands::imports_of(Path::new(name), input);
     }
 }
 

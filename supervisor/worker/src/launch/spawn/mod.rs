@@ -50,7 +50,7 @@ pub(super) fn spawn(
     let remembered = context.repo_state.load().map_err(state)?;
     let mut host = HostSide::make(services, &admitted, &credentials, &remembered, fs_cache)?;
     host.notices = separate_hard_links(services, &context.caller, admitted.spec(), &mut host.plan)?;
-    let guard = guard::begin(services, &admitted, &mut host.plan.view, fs_cache).map_err(state)?;
+    let guard = guard::begin(services, &admitted, &mut host.plan.view, fs_cache)?;
     if host.plan.reduced.is_none() {
         mount_points::tidy(
             &host.plan,

@@ -23,9 +23,6 @@ const PROGRAM_ENDINGS: &str = ".path interpreterpath executablepath .runtime";
 const CHOSEN: &str = "alias aliases customcommands launch oncreatecommand postattachcommand \
     postcreatecommand poststartcommand updatecontentcommand";
 
-/// A script comes early among a command's words.
-const MOST_WORDS: usize = 32;
-
 pub(super) fn visit_document(path: &Path, document: &Value, finder: &mut Finder<'_>) {
     // Zed's file is a list of tasks, none of which runs unasked.
     if !(path.ends_with("tasks.json") && document.is_array()) {
@@ -83,8 +80,7 @@ fn visit_key(key: &str, value: &Value, around: &Map<String, Value>, finder: &mut
     }
     if is_in(COMMANDS, key) || ends_in(COMMAND_ENDINGS, key) {
         let arguments = ["args", "arguments"].iter().filter_map(|key| around.get(*key));
-        let words: Vec<&str> =
-            texts(value).chain(arguments.flat_map(texts)).take(MOST_WORDS).collect();
+        let words: Vec<&str> = texts(value).chain(arguments.flat_map(texts)).collect();
         finder.words(&words);
         // One text is a command line, and each item of a list may be one too.
         for line in texts(value).filter(|text| value.is_string() || text.contains(' ')) {

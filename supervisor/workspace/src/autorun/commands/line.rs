@@ -3,20 +3,20 @@
 //! Any other argument is data. So `eslint src/a.js` does not make `src/a.js` an auto-run file.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
-use super::Places;
+use super::{Limit, MOST_NAMED, Named, Places, Tasks, simple_commands, tasks};
 use crate::git::as_path;
-use crate::shell::{self, Kind, Word};
+use crate::shell::{self, Word};
 
-/// How deeply one command may be nested in others.
-const DEEPEST: usize = 4;
+/// How deeply one command may be nested in others. Each level reads its text again.
+const DEEPEST: usize = 32;
 
-/// A runner has no more options than this before its command.
-const MOST_OPTIONS: usize = 16;
+/// In how many directories one command may be thought to run.
+const MOST_DIRECTORIES: usize = 256;
 
 /// The command proper comes after these, and after their options.
-const PREFIXES: &str = "! { bundle bunx command do elif else env exec if nice nohup npm npx pipenv \
+const PREFIXES: &str = "! { bundle bunx command cross-env do elif else env exec if nice nohup npm npx pipenv \
     pnpm poetry run then time timeout until uv uvx while x yarn";
 
 /// These run the first file among their arguments. A version at the end of the name does not count.
@@ -41,7 +41,8 @@ pub(super) struct Finder<'a> {
     /// Where the command may be, after a `cd` or the like.
     directories: Vec<PathBuf>,
     depth: usize,
-    found: BTreeSet<PathBuf>,
+    found: BTreeSet<Named>,
+    exceeded: Option<Limit>,
 }
 
 fn is_in(words: &str, word: &[u8]) -> bool {
@@ -51,11 +52,11 @@ fn is_in(words: &str, word: &[u8]) -> bool {
 impl<'a> Finder<'a> {
     pub(super) fn new(places: Places<'a>) -> Self {
         let directories = places.project.map(Path::to_owned).into_iter().collect();
-        Self { places, directories, depth: 0, found: BTreeSet::new() }
+        Self { places, directories, depth: 0, found: BTreeSet::new(), exceeded: None }
     }
 
-    pub(super) fn into_found(self) -> Vec<PathBuf> {
-        self.found.into_iter().collect()
+    pub(super) fn into_found(self) -> Result<Vec<Named>, Limit> {
+        self.exceeded.map_or(Ok(self.found.into_iter().collect()), Err)
     }
 
     pub(super) fn in_directory(&mut self, directory: Option<&str>, work: impl FnOnce(&mut Self)) {
@@ -84,11 +85,14 @@ impl<'a> Finder<'a> {
 
     pub(super) fn script(&mut self, text: &[u8]) {
         if self.depth == DEEPEST {
+            self.exceeded = Some(Limit::Nesting);
+        }
+        if self.exceeded.is_some() {
             return;
         }
         self.depth += 1;
         let outer = self.directories.clone();
-        for command in commands(text) {
+        for command in simple_commands::split(text) {
             let words: Vec<Word<'_>> = command.into_iter().map(shell::unquote).collect();
             for expansion in words.iter().flat_map(|word| &word.expansions) {
                 if let [b'$', b'(', inner @ .., b')'] | [b'`', inner @ .., b'`'] = expansion {
@@ -102,6 +106,9 @@ impl<'a> Finder<'a> {
     }
 
     fn command(&mut self, words: &[Word<'_>]) {
+        let after_the_last_interpreter = words.iter().rev().position(is_an_interpreter);
+        let mut has_a_task = false;
+        let mut runners = 0;
         let mut words = words.iter();
         let mut is_after_a_runner = false;
         while let Some(word) = words.next() {
@@ -111,7 +118,21 @@ impl<'a> Finder<'a> {
                 |byte: &&u8| byte.is_ascii_digit() || (**byte == b'.' && name != b".");
             let plain_name =
                 &name[..name.len() - name.iter().rev().take_while(is_a_version).count()];
-            if text == b"cd" {
+            let is_a_number = plain_name.is_empty() && (name.is_empty() || name == text);
+            // The words after one runner are read once, however many more of them look like runners.
+            let program = String::from_utf8_lossy(name);
+            let may_run_tasks = tasks::is_a_runner(&program) || program == "node";
+            if may_run_tasks && !has_a_task && !word.is_an_assignment {
+                runners += 1;
+                if runners > DEEPEST {
+                    self.exceeded = Some(Limit::Nesting);
+                    return;
+                }
+                has_a_task = self.task(&program, words.as_slice());
+            }
+            if name == b"concurrently" {
+                return self.concurrently(words.as_slice());
+            } else if text == b"cd" {
                 return self.enter(words.next());
             } else if is_in(DIRECTORY_OPTIONS, text) {
                 self.enter(words.next());
@@ -123,14 +144,50 @@ impl<'a> Finder<'a> {
                     self.add(word);
                 }
                 return self.interpreted(plain_name, words.as_slice());
-            } else if !word.is_an_assignment && !text.starts_with(b"-") && !plain_name.is_empty() {
+            } else if !word.is_an_assignment && !text.starts_with(b"-") && !is_a_number {
                 if text.contains(&b'/') || (is_after_a_runner && text.contains(&b'.')) {
                     self.add(word);
                 }
                 // The word may have been the value of a runner's option, as in `uv run --with x a.py`.
-                if !is_after_a_runner || !words.clone().take(MOST_OPTIONS).any(is_an_interpreter) {
+                if !is_after_a_runner
+                    || after_the_last_interpreter.is_none_or(|it| it >= words.len())
+                {
                     return;
                 }
+            }
+        }
+    }
+
+    /// Notes the tasks that `program` runs, and returns whether there are any.
+    fn task(&mut self, program: &str, arguments: &[Word<'_>]) -> bool {
+        let arguments: Vec<Word<'_>> = arguments.iter().flat_map(split_option).collect();
+        let Some(call) = tasks::read(program, &arguments) else { return false };
+        let directories = call.directory.map_or(self.directories.clone(), |it| self.paths_of(it));
+        for directory in directories {
+            let outer = std::mem::replace(&mut self.directories, vec![directory.clone()]);
+            let files = call.file.map(|word| self.paths_of(word).into_iter().map(Some).collect());
+            self.directories = outer;
+            for file in files.unwrap_or(vec![None]) {
+                let (runner, names) = (call.runner, call.names.clone());
+                self.note(Named::Tasks(Tasks {
+                    runner,
+                    directory: directory.clone(),
+                    file,
+                    names,
+                }));
+            }
+        }
+        true
+    }
+
+    /// Each of its arguments is a command line, in which `npm:lint` stands for `npm run lint`.
+    fn concurrently(&mut self, arguments: &[Word<'_>]) {
+        for line in arguments.iter().map(|word| String::from_utf8_lossy(&word.whole)) {
+            match line.split_once(':').filter(|(program, _)| tasks::is_a_runner(program)) {
+                Some((program, script)) => {
+                    self.script(format!("{program} run {script}").as_bytes())
+                }
+                None => self.script(line.as_bytes()),
             }
         }
     }
@@ -174,7 +231,14 @@ impl<'a> Finder<'a> {
     fn enter(&mut self, directory: Option<&Word<'_>>) {
         let entered = directory.map(|word| self.paths_of(word)).unwrap_or_default();
         self.directories.truncate(1);
-        self.directories.extend(entered.into_iter().take(4));
+        for path in entered.iter().map(|path| without_dots(path)) {
+            if self.directories.len() == MOST_DIRECTORIES {
+                self.exceeded = Some(Limit::Directories);
+            }
+            if self.exceeded.is_none() && !self.directories.contains(&path) {
+                self.directories.push(path);
+            }
+        }
     }
 
     fn add(&mut self, word: &Word<'_>) {
@@ -182,7 +246,17 @@ impl<'a> Finder<'a> {
         if word.tail.is_empty() || is_a_pattern {
             return;
         }
-        self.found.extend(self.paths_of(word));
+        for path in self.paths_of(word) {
+            self.note(Named::File(path));
+        }
+    }
+
+    fn note(&mut self, named: Named) {
+        if self.found.len() == MOST_NAMED {
+            self.exceeded = Some(Limit::Scripts);
+        } else {
+            self.found.insert(named);
+        }
     }
 
     /// Each tool has its own variable for the project's directory, so any variable may stand for that.
@@ -210,54 +284,30 @@ impl<'a> Finder<'a> {
 }
 
 fn is_an_interpreter(word: &Word<'_>) -> bool {
-    is_in(INTERPRETERS, &word.tail) && word.tail != b"."
+    (is_in(INTERPRETERS, &word.tail) && word.tail != b".")
+        || str::from_utf8(&word.tail).is_ok_and(tasks::is_a_runner)
 }
 
-/// The words of each simple command. What only looks like one is left out: the target of a redirection,
-/// the items of an array, a pattern of `case`, and the lines of a here-document.
-fn commands(text: &[u8]) -> Vec<Vec<&[u8]>> {
-    let mut commands = Vec::new();
-    let mut words: Vec<&[u8]> = Vec::new();
-    let mut open_brackets = 0_usize;
-    let mut is_in_an_array = false;
-    let mut document_ends_at: Option<Vec<u8>> = None;
-    let mut resume_at = 0;
-    // How many of the commands are on earlier lines.
-    let mut settled = 0;
-    for (kind, span) in shell::tokens(text) {
-        let token = &text[span.clone()];
-        let before = if token == b"\n" { &[] } else { text[..span.start].trim_ascii_end() };
-        match (kind, token) {
-            _ if span.start < resume_at => {}
-            (Kind::Comment, _) => {}
-            (_, b")") if is_in_an_array => is_in_an_array = false,
-            _ if is_in_an_array => {}
-            (Kind::Word, _) if before.ends_with(b"<<") && !before.ends_with(b"<<<") => {
-                let delimiter = token.strip_prefix(b"-").unwrap_or(token);
-                document_ends_at = Some(shell::unquote(delimiter).tail);
-            }
-            (Kind::Word, _) if before.ends_with(b">") || before.ends_with(b"<") => {}
-            (Kind::Word, _) => words.push(token),
-            (_, b"(") if before.ends_with(b"=") => is_in_an_array = true,
-            (_, b")") if open_brackets == 0 => {
-                words.clear();
-                commands.truncate(settled);
-            }
-            (Kind::Separator, _) => {
-                commands.push(std::mem::take(&mut words));
-                open_brackets =
-                    open_brackets + usize::from(token == b"(") - usize::from(token == b")");
-                if token != b"|" {
-                    settled = commands.len();
-                }
-                if let Some(delimiter) = document_ends_at.take_if(|_| token == b"\n") {
-                    let lines = text[span.end..].split_inclusive(|&byte| byte == b'\n');
-                    let document = lines.take_while(|line| line.trim_ascii() != delimiter);
-                    resume_at = span.end + document.map(<[u8]>::len).sum::<usize>();
-                }
-            }
+/// `--prefix=web` becomes two words.
+fn split_option<'w>(word: &Word<'w>) -> Vec<Word<'w>> {
+    let text = String::from_utf8_lossy(&word.whole);
+    let plain = |text: &str| Word { whole: text.into(), tail: text.into(), ..Word::default() };
+    match text.split_once('=').filter(|_| text.starts_with("--")) {
+        Some((option, value)) if word.expansions.is_empty() => vec![plain(option), plain(value)],
+        Some((option, value)) => vec![plain(option), Word { whole: value.into(), ..word.clone() }],
+        None => vec![word.clone()],
+    }
+}
+
+/// A shell's `cd ..` takes the last name off, whether or not that is a link.
+fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for component in path.components() {
+        if component == Component::ParentDir {
+            plain.pop();
+        } else {
+            plain.push(component);
         }
     }
-    commands.push(words);
-    commands
+    plain
 }

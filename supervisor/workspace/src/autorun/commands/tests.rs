@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use super::{Places, in_file};
+use super::{Import, Limit, Named, Places, imports_of, in_file};
 
 /// The paths that a file in `/p` names, without the `/p/`.
 fn named(name: &str, text: &str) -> String {
@@ -11,7 +11,17 @@ fn named(name: &str, text: &str) -> String {
         let path: std::path::PathBuf = path.components().collect();
         path.strip_prefix("/p").unwrap_or(&path).display().to_string()
     };
-    in_file(&path, text.as_bytes(), places).iter().map(|it| tidy(it)).collect::<Vec<_>>().join(" ")
+    let show = |named: &Named| match named {
+        Named::File(path) => tidy(path),
+        Named::Tasks(it) => {
+            let place = tidy(it.file.as_ref().unwrap_or(&it.directory));
+            format!("{:?}({place}: {})", it.runner, it.names.join(" "))
+        }
+    };
+    match in_file(&path, text.as_bytes(), places) {
+        Ok(named) => named.iter().map(show).collect::<Vec<_>>().join(" "),
+        Err(limit) => limit.to_string(),
+    }
 }
 
 #[test]
@@ -94,4 +104,73 @@ fn each_tools_keys_are_known() {
     ] {
         assert_eq!(named(name, text), expected, "{name}");
     }
+}
+
+#[test]
+fn a_runner_names_its_tasks() {
+    for (line, expected) in [
+        ("npm run lint src -- -w", "Package(: lint)"),
+        ("npm --prefix=web run -s lint", "Package(web: lint)"),
+        ("pnpm lint -r", "Package(: lint)"),
+        ("pnpm -C web t", "Package(web: t test)"),
+        ("yarn workspace web lint", "Packages(: web lint)"),
+        ("npm run lint --workspaces", "Packages(: lint)"),
+        ("npx run-s 'lint:**' check", "Package(: lint:* check)"),
+        ("concurrently npm:a './b.sh c'", "b.sh Package(: a)"),
+        ("node --run lint", "lint Package(: lint)"),
+        ("make -j 4 A=1 -C web lint", "Make(web: lint)"),
+        ("uv run --with ruff make -f ci.mk", "Make(ci.mk: )"),
+        ("pnpm exec eslint; echo make it", ""),
+        ("just check", "Just(: check)"),
+    ] {
+        assert_eq!(named(".envrc", line), expected, "{line}");
+    }
+}
+
+#[test]
+fn a_long_or_deep_command_is_read_whole_or_not_at_all() {
+    let nested =
+        |depth| format!("echo {}./a{}", "$(echo ".repeat(depth) + "$(", ")".repeat(depth + 1));
+    let options = "--with a ".repeat(100);
+    assert_eq!(named(".envrc", &nested(20)), "a");
+    assert_eq!(named(".envrc", &format!("uv run {options} python a.py")), "a.py");
+    assert!(named(".envrc", "cd a; cd b; cd c; cd d; cd e; cd f; ./x").contains("a/b/c/d/e/f/x"));
+    let arguments = format!(r#"{{"command":"node","args":[{}"a.js"]}}"#, r#""-x","#.repeat(100));
+    assert_eq!(named(".mcp.json", &arguments), "a.js");
+
+    let brackets = "[".repeat(600) + &"]".repeat(600);
+    for (name, text, limit) in [
+        (".envrc", nested(40), Limit::Nesting),
+        (".envrc", "npm x ".repeat(40), Limit::Nesting),
+        (".envrc", "cd a\n".repeat(300), Limit::Directories),
+        (".envrc", (0..70_000).map(|it| format!("./{it}\n")).collect(), Limit::Scripts),
+        ("a.json", brackets.clone(), Limit::Nesting),
+        ("a.toml", format!("a = {brackets}"), Limit::Nesting),
+        ("a.yml", brackets, Limit::Nesting),
+    ] {
+        assert_eq!(named(name, &text), limit.to_string(), "{name}");
+    }
+}
+
+#[test]
+fn literal_imports_are_found() {
+    let found = |name: &str, text: &str| {
+        let show = |import| match import {
+            Import::JavaScript(path) => path,
+            Import::Python { level, module, names } => {
+                format!("{level}{module}:{}", names.join(","))
+            }
+        };
+        imports_of(name.as_ref(), text.as_bytes())
+            .into_iter()
+            .map(show)
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    let javascript =
+        "import a from './a.js'; import'./b'; require ( \"../c\" ); await import(`./d`)
+        require('fs'); import(`./${e}`); read('./f')";
+    assert_eq!(found("a.ts", javascript), "../c ./a.js ./b ./d");
+    let python = "#!/usr/bin/env python3\nimport a.b as c, d  # import e\nif x: from ..f import (\n g, # h\n i as j)\nfrom . import k";
+    assert_eq!(found("hook", python), "0a.b: 0d: 1:k 2f:g,i");
 }
