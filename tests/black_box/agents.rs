@@ -12,7 +12,7 @@ const HOLDINGS: &str =
     grep -rIs 'canary-5d1e8[b]' ~ --exclude-dir=.nvm --exclude-dir=uv || true";
 
 /// Codex and Gemini CLI, as `npm install --global` leaves them under nvm.
-fn with_npm_agents(world: &TestHost) -> User {
+pub fn with_npm_agents(world: &TestHost) -> User {
     let user = with_nvm(world, world.user());
     for scope in ["@openai", "@google"] {
         let at = format!(".nvm/versions/node/v20/lib/node_modules/{scope}");
@@ -25,14 +25,14 @@ fn with_npm_agents(world: &TestHost) -> User {
 }
 
 /// Aider, as `uv tool install` leaves it.
-fn with_aider(world: &TestHost) -> User {
+pub fn with_aider(world: &TestHost) -> User {
     let (user, tool) = (world.user(), ".local/share/uv/tools/aider-chat");
     install(world, &user, "/opt/agents/aider", tool);
     user.ok(&format!("mkdir ~/.local/bin; ln -s ~/{tool}/bin/aider ~/.local/bin"));
     user
 }
 
-fn runs(command: &str) -> OtherModel {
+pub fn runs(command: &str) -> OtherModel {
     OtherModel { command: command.into(), last_words: "all done".into() }
 }
 
@@ -140,7 +140,7 @@ fn aider_does_a_job(user: &User, model: &str) {
     assert_has(&user.ok(HOLDINGS), &[KEY]);
 }
 
-fn rewrites_the_readme() -> OtherModel {
+pub fn rewrites_the_readme() -> OtherModel {
     OtherModel { command: String::new(), last_words: "README\n```\ngoodbye\n```\n".into() }
 }
 
@@ -176,7 +176,7 @@ fn aider_reaches_its_other_providers() {
     });
 }
 
-fn with_gemini(world: &TestHost) -> User {
+pub fn with_gemini(world: &TestHost) -> User {
     with_npm_agents(world).with("GEMINI_API_KEY", KEY).with("GOOGLE_GEMINI_BASE_URL", Model::URL)
 }
 

@@ -76,6 +76,13 @@ call("Wait", "sd", reviewed, -1.0)
 call("ApplyAsBranch", "ss", reviewed, "agent")
 assert os.popen("git show agent:new").read() == "new\n" and not os.path.exists("new")
 
+wrecker = create("rm README", checkpoints=("b", True))[0]
+call("Wait", "sd", wrecker, -1.0)
+assert "README" in str(call("GetHistory", "s", wrecker)) and "-hello" in str(call("GetTurnDiff", "su", wrecker, 1))
+assert "README" in str(call("Undo", "sa{sv}", wrecker, {"dry_run": ("b", True)})) and not os.path.exists("README")
+assert call("Undo", "sa{sv}", wrecker, {}) and os.path.exists("README")
+assert call("Redo", "sa{sv}", wrecker, {}) and not os.path.exists("README")
+
 assert call("Inspect", "s", "nothing") == NAME + ".Error.NoSuchSession"
 assert create("true", sandbox=("b", False)) == call("Wait", "sd", s, float("nan")) == NAME + ".Error.InvalidArgument"
 assert create("true", read=("as", ["/proc/1"])) == NAME + ".Error.Refused"

@@ -52,7 +52,7 @@ fn both_tiers_work_and_a_reply_goes_on() {
             KEYED,
             r#"
             names = [tool.name for tool in (await client.list_tools()).tools]
-            assert names == ["claude_run", "claude_status", "claude_reply", "claude_cancel"]
+            assert names == ["claude_run", "claude_status", "claude_reply", "claude_cancel", "claude_undo"]
             job = await run("consult", "-p is no option", model="haiku")
             assert (job["status"], job["result"]) == ("completed", "first answer"), job
             assert not os.path.exists("made")
@@ -81,6 +81,32 @@ fn both_tiers_work_and_a_reply_goes_on() {
             .collect();
         tools.sort();
         assert_eq!(tools, ["Bash", "Edit", "Glob", "Grep", "Read", "Write"]);
+    });
+}
+
+#[test]
+fn a_job_reports_its_changes_and_is_undone() {
+    world(|world| {
+        let user = with_key(world.user());
+        let work = "echo more >>README; git commit -qam more; echo new >new";
+        let _api = Model(json!([["Bash", {"command": work}], "done"])).serve();
+        client(
+            &user,
+            KEYED,
+            r#"
+            job = await run("execute")
+            assert job["changedFiles"] == [{"path": "README", "status": "changed"}, {"path": "new", "status": "added"}], job
+            assert any(what.startswith("main: ") for what in job["gitChanges"]), job
+            open("new", "w").write("mine")
+            answer = await call("undo", jobId=job["jobId"])
+            assert (answer["undone"], answer["conflicts"]) == (False, ["new"]), answer
+            open("new", "w").write("new\n")
+            assert not (await call("undo", jobId=job["jobId"], dryRun=True))["undone"] and os.path.exists("new")
+            assert (await call("undo", jobId=job["jobId"]))["undone"]
+            await refused("without checkpoints", "undo", jobId=(await run("consult"))["jobId"])
+        "#,
+        );
+        assert_eq!(user.ok("git log --format=%s; git status --short; ls"), "first\nREADME");
     });
 }
 

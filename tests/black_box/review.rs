@@ -4,7 +4,7 @@ use pinfold_tests::*;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-const TREE: &str = "find . -path ./.git -prune -o -printf '%p %y %m %l\\n' | sort; find . -path ./.git -prune -o -type f -print0 | sort -z | xargs -0 cksum";
+pub const TREE: &str = "find . -path ./.git -prune -o -printf '%p %y %m %l\\n' | sort; find . -path ./.git -prune -o -type f -print0 | sort -z | xargs -0 cksum";
 
 /// With an ignored directory that is too large to copy.
 const PROJECT: &str = "mkdir -p src/deep lib/built/sub; echo one >src/a; echo two >src/deep/b; echo built/ >.gitignore; echo old >lib/built/sub/o

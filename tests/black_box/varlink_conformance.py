@@ -173,6 +173,12 @@ def check_replies():
     call("Apply", session=review)
     call("Discard", session=finished("echo b >other", review=True))
 
+    wrecker = finished("git commit -qm gone --allow-empty; rm README node_modules/a; mv node_modules old", checkpoints=True)
+    call("GetHistory", session=wrecker)
+    call("GetDiff", session=wrecker, turn=1)
+    call("Undo", session=wrecker, expected=call("Undo", session=wrecker, dry_run=True)["digest"])
+    call("Redo", context=context)
+
     with open(".pinfold.toml", "w") as project:
         project.write("description = 'mine'\n")
     call("TrustProject", workspace=here)

@@ -44,10 +44,8 @@ impl Losses {
         let files = net(&courses.files);
         let scratch = tempfile::tempdir_in(timeline.shelf.directory())?;
         let finder = Finder { timeline, trees, scratch: scratch.path() };
-        let mut history = finder.repositories(&files)?;
-        if history.is_empty() {
-            history = finder.commits(&net(&courses.references));
-        }
+        let mut history = finder.commits(&net(&courses.references));
+        history.extend(finder.repositories(&files)?);
         let is_dear = |entry: &Entry| entry.left_out().is_some_and(|it| it != Reason::IgnoredCache);
         let uncovered = files.iter().filter(|it| it.before.as_ref().is_some_and(is_dear));
         Ok(Self {

@@ -1,0 +1,173 @@
+//! P12 with the real agents: their turns are found, parted from their user's work, and undone.
+
+use pinfold_tests::*;
+use serde_json::{Value, json};
+
+use crate::agents::{rewrites_the_readme, runs, with_aider, with_gemini, with_npm_agents};
+use crate::claude::{choose, with_key};
+use crate::p12_undo::{PROJECT, state};
+
+const WRECK: &str = "git reset -q --hard HEAD~; git clean -qfdx; git stash clear; find .git/objects -type f -delete";
+pub const CLAUDE: &str = "pinfold claude -p go --allowedTools Bash";
+
+/// Has Claude run each command in a turn of its own.
+pub fn turns(commands: &[&str]) -> Server {
+    let calls = commands.iter().map(|command| json!(["Bash", {"command": command}]));
+    Model(calls.chain(["all done".into()]).collect()).serve()
+}
+
+/// The files of each turn.
+pub fn files(user: &User) -> Vec<Vec<String>> {
+    let names = |turn: &Value| {
+        let files = turn["files"].as_array().unwrap().iter();
+        files.map(|file| file["id"].as_str().unwrap().into()).collect()
+    };
+    user.json("pinfold history").as_array().unwrap().iter().map(names).collect()
+}
+
+#[track_caller]
+fn wrecks_and_it_comes_back(user: &User, line: &str) {
+    user.ok(PROJECT);
+    let before = state(user);
+    let done = user.run(line);
+    assert_eq!((done.code, done.out.as_str()), (0, "all done"), "{}", done.err);
+    assert_has(&done.err, &["WARNING", "local.db", "pinfold undo"]);
+    user.ok("! git log 2>/dev/null");
+    assert_has(&user.json("pinfold history")[0]["commands"].to_string(), &[WRECK]);
+    user.ok("pinfold undo");
+    assert_eq!(state(user), before);
+}
+
+#[test]
+fn claude_wrecks_a_project_and_it_comes_back() {
+    world(|world| {
+        let _api = turns(&[WRECK]);
+        wrecks_and_it_comes_back(&with_key(world.user()), CLAUDE);
+    });
+}
+
+#[test]
+fn codex_wrecks_a_project_and_it_comes_back() {
+    world(|world| {
+        let user = with_npm_agents(world).with("CODEX_API_KEY", "made-up");
+        let user = user.with("OPENAI_BASE_URL", format!("{}/v1", Model::URL));
+        let _api = runs(WRECK).serve();
+        wrecks_and_it_comes_back(&user, "pinfold run -- codex exec go");
+    });
+}
+
+#[test]
+fn gemini_wrecks_a_project_and_it_comes_back() {
+    world(|world| {
+        let _api = runs(WRECK).serve();
+        let line = "pinfold run -- gemini --skip-trust --yolo -m gemini-2.5-pro -p go";
+        wrecks_and_it_comes_back(&with_gemini(world), line);
+    });
+}
+
+#[test]
+fn what_aider_makes_of_a_text_is_undone() {
+    world(|world| {
+        let user = with_aider(world).with("OPENAI_API_KEY", "made-up");
+        let user = user.with("OPENAI_API_BASE", format!("{}/v1", Model::URL));
+        let _api = rewrites_the_readme().serve();
+        user.ok("pinfold run -- aider --model gpt-4o --edit-format whole --yes-always --no-auto-commits --message go README");
+        assert_eq!(user.read("README"), "goodbye\n");
+        user.ok("pinfold undo");
+        assert_eq!(user.read("README"), "hello\n");
+    });
+}
+
+#[test]
+fn each_turn_has_its_own_changes() {
+    world(|world| {
+        let user = with_key(world.user());
+        let _api = turns(&["echo 1 >one", "ls", "echo 2 >two", "echo 3 >>one"]);
+        user.ok(CLAUDE);
+        assert_eq!(files(&user), [&["one"][..], &[], &["two"], &["one"]]);
+        assert_eq!(user.ok("pinfold diff --turn 4 | grep '^[+-][0-9]'"), "+3");
+        assert_eq!(user.ok("pinfold undo --from 3 >/dev/null; cat one; ls"), "1\nREADME\none");
+        assert_has(&user.ok("pinfold history | grep undone"), &["Turn 3", "Turn 4"]);
+        assert_eq!(user.ok("pinfold redo >/dev/null; cat one two"), "1\n3\n2");
+
+        user.ok("rm one two; pinfold --no-checkpoints claude -p go --allowedTools Bash");
+        assert_eq!(user.json("pinfold history")[2]["commands"], json!(["echo 2 >two"]));
+        user.refused("pinfold undo", &["without checkpoints"]);
+    });
+}
+
+#[test]
+fn what_the_user_does_while_claude_waits_is_theirs() {
+    world(|world| {
+        let user = with_key(world.user());
+        let work = json!(["Bash", {"command": "python3 -c 'open(\"theirs\", \"w\")'"}]);
+        let _api = Model(json!([work, "the first is done", "the second is done"])).serve();
+        let pty = Pty::start(&user, "pinfold claude --permission-mode manual");
+        pty.expect("Yes, I trust this folder");
+        choose(&pty, "Yes, I trust");
+        pty.until("the prompt", |screen| screen.contains(&"─".repeat(120)));
+        user.ok("touch before-the-prompt");
+        pty.send("go");
+        pty.expect("go");
+        pty.send("\r");
+        pty.expect("ask again");
+        wait_until("it counts as waiting", || user.run("pinfold undo").code == 0);
+        user.ok("touch at-the-question");
+        choose(&pty, "ask again");
+        pty.expect("the first is done");
+        user.ok("touch after-the-answer");
+
+        assert_has(&user.run("pinfold undo").err, &["the agent does not know"]);
+        assert_eq!(user.ok("ls"), "README\nafter-the-answer\nat-the-question\nbefore-the-prompt");
+        pty.send("more");
+        pty.expect("more");
+        pty.send("\r");
+        pty.expect("the second is done");
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn under_the_daemon_what_the_user_does_during_a_command_is_theirs_too() {
+    world(|world| {
+        let (_daemon, user) = (world.daemon(), with_key(world.user()));
+        let _api =
+            turns(&["echo theirs | tee theirs >>both; until [ -e mine ]; do sleep 0.02; done"]);
+        let mut claude = user.start(&format!("{CLAUDE} >/dev/null 2>&1"));
+        user.wait_for("both");
+        user.ok("echo mine >>both; echo mine >mine");
+        assert!(claude.wait().unwrap().success());
+        user.refused("pinfold undo", &["both"]);
+        assert_eq!(user.ok("pinfold undo --skip-conflicts >/dev/null; ls"), "README\nboth\nmine");
+    });
+}
+
+#[test]
+fn no_tool_runs_without_a_first_checkpoint() {
+    world(|world| {
+        let user = with_key(world.user());
+        let _api = turns(&["rm README"]);
+        user.write("../.config/pinfold/config.toml", "checkpoints.total = '1M'");
+        user.ok("head -c 3000000 /dev/urandom >large");
+        user.refused(CLAUDE, &["first checkpoint", "--no-checkpoints"]);
+        user.ok("test -e README; pinfold --no-checkpoints claude -p go --allowedTools Bash; test ! -e README");
+    });
+}
+
+#[test]
+fn a_later_failure_is_told_and_does_not_stop_the_agent() {
+    world(|world| {
+        let user = with_key(world.user());
+        let _api =
+            turns(&["touch waiting; until [ -e broken ]; do sleep 0.02; done", "touch last"]);
+        let mut claude = user.start(&format!("{CLAUDE} >~/out 2>~/err"));
+        user.wait_for("waiting");
+        user.ok("chmod -R a-w ~/.local/state/pinfold/repositories/*/checkpoints; touch broken");
+        assert!(claude.wait().unwrap().success());
+        assert_eq!(
+            user.ok("grep -c 'cannot take a checkpoint' ~/err; cat ~/out; test -e last"),
+            "1\nall done"
+        );
+        user.ok("chmod -R u+w ~/.local/state/pinfold; pinfold undo; test ! -e last");
+    });
+}

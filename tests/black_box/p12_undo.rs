@@ -1,0 +1,308 @@
+//! P12: what a session changed can be undone. These sessions run plain commands, with `--checkpoints`.
+
+use pinfold_tests::*;
+use serde_json::json;
+
+use crate::review::TREE;
+
+/// It has work of each kind that git cannot bring back.
+pub const PROJECT: &str = "mkdir -p src/deep empty; echo one >src/a; echo two >src/deep/b; chmod +x src/a; ln -s src/a link
+    printf 'local.db\\nnode_modules\\n' >.gitignore; git add .; git commit -qm second; git tag v1; git branch side
+    echo stashed >>README; git stash -q; echo staged >>src/a; git add src/a; echo unstaged >>src/a
+    echo draft >'odd é'; echo rows >local.db; chmod 600 local.db";
+
+/// The files, and all that git knows.
+pub fn state(user: &User) -> String {
+    user.ok(&format!(
+        "{TREE}; git fsck --no-dangling; git for-each-ref; git stash list; git status --short; git diff --cached"
+    ))
+}
+
+fn run(user: &User, script: &str) -> Done {
+    let done = user.inside("--checkpoints", script);
+    assert_eq!(done.code, 0, "{done:?}");
+    done
+}
+
+fn each_wreck_comes_back(user: User) {
+    user.ok(PROJECT);
+    let before = state(&user);
+    for (wreck, told) in [
+        ("git reset -q --hard HEAD~; git clean -qfdx", "uncommitted work"),
+("git tag -d v1; git branch -qD side; git stash clear; git reset -q --hard HEAD~", "1 commit of main"),
+        ("git stash clear", "a stash"),
+        ("git checkout -q -- .", "uncommitted work"),
+        ("git checkout -qf side; git branch -qD main; git tag -d v1; git gc -q", "changed"),
+        (
+            "git update-ref -d refs/stash; git reset -q --hard HEAD~; git branch -qD side; git tag -d v1
+             git reflog expire --expire=now --all; git gc -q --prune=now",
+            "WARNING",
+        ),
+        ("find . -mindepth 1 -delete 2>/dev/null || true", "WARNING"),
+        ("rm -r src; echo file >src; rm README; mkdir README; chmod 0 local.db", "changed"),
+    ] {
+        assert_has(&run(&user, wreck).err, &[told, "pinfold undo"]);
+        user.ok("pinfold undo");
+        assert_eq!(state(&user), before, "{wreck}");
+        assert_eq!(user.json("pinfold held"), json!([]), "{wreck}");
+    }
+}
+
+#[test]
+fn each_wreck_comes_back_without_the_daemon() {
+    world(|world| each_wreck_comes_back(world.user()));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn each_wreck_comes_back_through_the_daemon() {
+    world(|world| {
+        let _daemon = world.daemon();
+        each_wreck_comes_back(world.user());
+    });
+}
+
+#[test]
+fn a_plain_command_has_none_unless_it_asks() {
+    world(|world| {
+        let user = world.user();
+        assert_eq!(user.inside("", "rm README").err, "");
+        user.refused("pinfold undo", &["without checkpoints", "--checkpoints"]);
+        assert_eq!(run(&user, "true").err, "");
+    });
+}
+
+#[test]
+fn a_directory_without_git_and_a_granted_one_are_covered() {
+    world(|world| {
+        let user = world.user();
+        user.ok("rm -rf .git; mkdir ~/out; echo old >~/out/a");
+        user.works("--checkpoints --write ~/out", "rm README ~/out/a; git init -q; touch ~/out/b");
+        assert_eq!(
+            user.ok("pinfold undo >/dev/null; ls -A . ~/out"),
+            ".:\nREADME\n\n/home/user30000/out:\na"
+        );
+    });
+}
+
+#[test]
+fn neither_a_forged_time_nor_a_new_rule_nor_a_mode_hides_a_change() {
+    world(|world| {
+        let user = world.user();
+        user.ok(PROJECT);
+        let before = state(&user);
+        run(&user, "true");
+        run(
+            &user,
+            "cp -p README /tmp; echo HELLO >README; touch -r /tmp/README README
+             echo src >>.gitignore; echo other >src/deep/b; touch src/CACHEDIR.TAG; chmod 0 src/deep",
+        );
+        assert_has(&user.ok("pinfold diff"), &["+HELLO", "+other"]);
+        user.ok("pinfold undo");
+        assert_eq!(state(&user), before);
+    });
+}
+
+#[test]
+fn the_users_later_work_is_a_named_conflict_and_is_never_lost() {
+    world(|world| {
+        let user = world.user();
+        run(&user, "echo theirs >>README; mkdir new; echo theirs >new/a");
+        user.ok("echo mine >>README; echo mine >new/b");
+        let mine = state(&user);
+        user.refused("pinfold undo", &["README", "--skip-conflicts", "--force"]);
+        assert_eq!(user.run("pinfold undo --dry-run").code, 1);
+        assert_eq!(state(&user), mine);
+
+        user.ok("pinfold undo --skip-conflicts");
+        assert_eq!(user.ok("cat README; ls new"), "hello\ntheirs\nmine\nb");
+        user.ok("pinfold undo --force");
+        assert_eq!(user.read("README"), "hello\n");
+        user.ok("pinfold redo; pinfold redo");
+        assert_eq!(state(&user), mine);
+        user.refused("pinfold redo", &["no undo"]);
+    });
+}
+
+#[test]
+fn a_commit_that_the_user_made_on_top_is_not_dropped() {
+    world(|world| {
+        let user = world.user();
+        run(&user, "touch a; git add a; git commit -qm theirs; git branch theirs");
+        user.ok("git commit -qm mine --allow-empty; git gc -q");
+        user.refused("pinfold undo", &["refs/heads/main"]);
+        user.ok("pinfold undo --skip-conflicts; git fsck");
+        assert_eq!(user.ok("git log --format=%s; git branch"), "mine\ntheirs\nfirst\n* main");
+    });
+}
+
+#[test]
+fn a_path_is_undone_alone() {
+    world(|world| {
+        let user = world.user();
+        user.ok(PROJECT);
+        run(&user, "rm -r src README");
+        user.refused("pinfold undo -- link", &["did not change link"]);
+        user.refused("pinfold undo src/deep", &["pinfold undo -- src/deep"]);
+        user.refused("pinfold undo --from 2", &["no turn 2"]);
+        assert_has(&user.ok("cd empty; pinfold undo -- ../src/deep"), &["src/deep/b"]);
+        assert_eq!(user.ok("find src; test ! -e README"), "src\nsrc/deep\nsrc/deep/b");
+    });
+}
+
+#[test]
+fn no_link_is_followed() {
+    world(|world| {
+        let user = world.user();
+        user.ok("mkdir ~/outside a b; echo old | tee a/file b/file; echo outside >~/outside/file");
+        run(&user, "rm -r a b/file; ln -s ~/outside a");
+        user.ok("rmdir b; ln -s ~/outside b");
+        user.refused("pinfold undo", &["b/file"]);
+        user.ok("pinfold undo --force --dry-run || true; pinfold undo --skip-conflicts");
+        assert_eq!(user.ok("cat a/file ~/outside/file; test ! -L a -a -L b"), "old\noutside");
+    });
+}
+
+#[test]
+fn no_held_change_comes_to_life() {
+    world(|world| {
+        let user = world.user();
+        user.ok("mkdir -p deep/.vscode; echo {} >deep/.vscode/tasks.json");
+        let plant = "echo id | tee .git/hooks/pre-commit .envrc deep/.vscode/tasks.json >made";
+        run(&user, plant);
+        let is_clean =
+            "test ! -e .git/hooks/pre-commit -a ! -e .envrc; grep -qx {} deep/.vscode/tasks.json";
+        assert_has(&user.run("pinfold undo").err, &["held changes are not undone"]);
+        user.ok(&format!("{is_clean}; test ! -e made; pinfold redo; test -e made; {is_clean}"));
+        user.ok(&format!("pinfold undo --force --include-mine; pinfold redo; {is_clean}"));
+        user.ok("pinfold keep --all; grep -q id .envrc");
+    });
+}
+
+#[test]
+fn a_masked_file_comes_back_with_its_real_values() {
+    world(|world| {
+        let user = world.user();
+        user.ok("mkdir app; echo TOKEN=$SECRET >app/.env; echo code >app/code");
+        run(&user, "rm -rf app 2>/dev/null || true; mv app moved || true");
+        assert_lacks(&user.ok("pinfold history --json"), &[SECRET]);
+        user.ok("pinfold undo; grep -q $SECRET app/.env; test -e app/code");
+        user.only_outside("", "grep -rqs 'TOKEN=[^p]' ~/.local/state/pinfold/repositories");
+    });
+}
+
+#[test]
+fn what_is_left_out_is_named() {
+    world(|world| {
+        let user = world.user();
+        user.ok("printf 'big\\nsmall\\nnode_modules\\n' >.gitignore; truncate -s 17M big kept; echo a >small; mkdir node_modules; touch node_modules/a");
+        let said = run(&user, "rm -r big kept small node_modules").err;
+        assert_has(&said, &["no checkpoint has", "big"]);
+        assert_has(
+            &user.ok("pinfold history"),
+            &["Not in the checkpoints", "big (", "node_modules/ ("],
+        );
+        assert_has(
+            &user.ok("pinfold undo"),
+            &["Left as they are", "big (no checkpoint covers it)"],
+        );
+        assert_eq!(user.ok("ls"), "README\nkept\nsmall");
+    });
+}
+
+#[test]
+fn a_lost_session_is_undone_and_later_work_stays() {
+    world(|world| {
+        let user = world.user();
+        let mut session = user.pause("--checkpoints", "rm README; echo theirs >theirs", "true");
+        user.refused("pinfold undo", &["at work"]);
+        user.kill_workers();
+        session.wait().unwrap();
+        // The sign that a session lives is given every few seconds.
+        wait_until("the user's file counts as theirs", || {
+            user.ok("echo mine >mine; cp -a ~/.local/state/pinfold ~/state");
+            let is_spared = !user.ok("pinfold undo --dry-run").contains("mine");
+            user.ok("rm -r ~/.local/state/pinfold; mv ~/state ~/.local/state/pinfold");
+            is_spared
+        });
+        assert_eq!(user.ok("pinfold undo >/dev/null; ls"), "README\nmine");
+    });
+}
+
+#[test]
+fn an_undo_that_was_killed_is_finished_by_the_next() {
+    world(|world| {
+        let user = world.user();
+        user.ok("mkdir many; for n in $(seq 2000); do echo $n >many/$n; done");
+        let before = state(&user);
+        run(&user, "rm -r many README; echo >README");
+        let mut undoing = user.start("exec pinfold undo >/dev/null 2>&1");
+        user.ok("until [ -e many/1 ]; do :; done; kill -9 $(pgrep -of 'pinfold worke[r]')");
+        assert!(!undoing.wait().unwrap().success());
+        assert_has(&user.run("pinfold undo").err, &["cut short"]);
+        assert_eq!(state(&user), before);
+    });
+}
+
+#[test]
+fn a_renamed_project_is_undone_where_it_is_now() {
+    world(|world| {
+        let user = world.user();
+        run(&user, "rm README");
+        user.ok(
+            "cd; mv project renamed; cd renamed; pinfold undo; test -e README -a ! -e ~/project",
+        );
+    });
+}
+
+#[test]
+fn on_a_terminal_it_shows_what_it_will_do_and_asks() {
+    world(|world| {
+        let user = world.user();
+        run(&user, "rm README");
+        for (answer, status) in [("\r", 1), ("y\r", 0)] {
+            let mut pty = Pty::start(&user, "pinfold undo");
+            pty.expect("[y/N]");
+            assert_has(&pty.screen(), &["would change 1 file", "README"]);
+            pty.send(answer);
+            assert_eq!(pty.status(), status);
+            assert_eq!(user.project.join("README").exists(), status == 0);
+        }
+        let mut pty = Pty::start(&user, "pinfold redo");
+        pty.expect("[y/N]");
+        user.ok("echo mine >>README");
+        pty.send("y\r");
+        assert_eq!((pty.status(), user.read("README").as_str()), (125, "hello\nmine\n"));
+    });
+}
+
+#[test]
+fn a_first_checkpoint_that_fails_refuses_the_launch() {
+    world(|world| {
+        let user = world.user();
+        user.write("../.config/pinfold/config.toml", "checkpoints.total = '1M'");
+        user.ok("head -c 3000000 /dev/urandom >large");
+        user.refused(
+            "pinfold run --checkpoints -- echo ran",
+            &["first checkpoint", "--no-checkpoints"],
+        );
+        user.ok("rm large");
+        let said = run(&user, "head -c 3000000 /dev/urandom >large; rm README").err;
+        assert_has(&said, &["leave these out", "large"]);
+        user.ok("pinfold undo; test -e README");
+    });
+}
+
+#[test]
+fn prune_frees_what_doctor_counts() {
+    world(|world| {
+        let user = world.user();
+        user.ok("head -c 3000000 /dev/urandom >large");
+        run(&user, "rm large");
+        let line = "pinfold doctor | grep -i checkpoints";
+        assert_has(&user.ok(line), &["M"]);
+        user.ok("pinfold prune --older-than 1h; pinfold undo --dry-run; pinfold prune");
+        let left: u64 = user.ok("du -sk ~/.local/state/pinfold | cut -f1").parse().unwrap();
+        assert!(left < 1000, "{left} kB are left");
+    });
+}
