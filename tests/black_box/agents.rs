@@ -107,7 +107,8 @@ fn codex_works_on_a_terminal() {
         pty.expect("/quit");
         pty.send("\r");
         assert_eq!(pty.status(), 0);
-        assert_lacks(&pty.screen(), &["pinfold:"]);
+        assert_eq!(pty.screen().matches("pinfold:").count(), 1);
+        pty.expect("pinfold: changed 1 file (README)");
         assert_eq!(user.read("README"), "goodbye\n");
         assert_has(&api.heard(), &["POST /v1/responses "]);
         assert_brokered(&api, "authorization");
@@ -134,7 +135,8 @@ fn aider_does_a_job(user: &User, model: &str) {
          --auto-test --test-cmd 'sh holdings >held' --message go README"
     ));
     assert_eq!((done.code, user.read("README").as_str()), (0, "goodbye\n"), "{done:?}");
-    assert_lacks(&done.err, &["pinfold:"]);
+    assert_eq!(done.err.matches("pinfold:").count(), 1, "{}", done.err);
+    assert_has(&done.err, &["pinfold: changed ", "files (README, "]);
     assert_has(&user.read("held"), &["API_KEY=pinfold-stand-in"]);
     assert_lacks(&user.read("held"), &[SECRET]);
     assert_has(&user.ok(HOLDINGS), &[KEY]);
@@ -214,7 +216,7 @@ fn gemini_works_on_a_terminal_and_looks_for_no_update() {
         );
         for (options, looks) in [("", false), ("--read ~/.gemini/settings.json", true)] {
             let line = format!(
-                "pinfold run {options} -- gemini --yolo -m gemini-2.5-pro -i go; echo ended $?"
+                "pinfold run --no-checkpoints {options} -- gemini --yolo -m gemini-2.5-pro -i go; echo ended $?"
             );
             let pty = Pty::start(&user, &line);
             pty.expect("all done");

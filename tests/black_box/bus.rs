@@ -116,7 +116,7 @@ fn the_daemon_serves_the_system_bus_with_a_bridge_that_is_no_one() {
         wait_until("the bridge follows", || user.run("pgrep -f 'bus --syste[m]'").code == 1);
         let _daemon = world.daemon();
         await_name(&user);
-        assert_eq!(python(&user, "print(call('Prune', 'd', 0.0)[0])"), "5");
+        assert_eq!(python(&user, "print(call('Prune', 'd', 0.0)[0])"), "6");
     });
 }
 

@@ -45,7 +45,8 @@ fn does_a_job(user: User) {
     let done = user.run(
         "pinfold claude -p go --tools Read,Edit,Grep,Bash --permission-mode bypassPermissions",
     );
-    assert_eq!((done.code, done.out.as_str(), done.err.as_str()), (0, "all done", ""));
+    assert_eq!((done.code, done.out.as_str(), done.err.lines().count()), (0, "all done", 1));
+    assert_has(&done.err, &["changed 1 file (README) and the repository"]);
     assert_eq!(
         user.ok("git log -1 --format=%an/%s; git show HEAD:README"),
         "Tester/edited\ngoodbye"

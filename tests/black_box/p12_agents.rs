@@ -171,3 +171,22 @@ fn a_later_failure_is_told_and_does_not_stop_the_agent() {
         user.ok("chmod -R u+w ~/.local/state/pinfold; pinfold undo; test ! -e last");
     });
 }
+
+#[test]
+fn throwing_away_what_the_user_saved_between_turns_is_a_warning() {
+    world(|world| {
+        let user = with_key(world.user());
+        let calls = ["echo theirs >>README", "git checkout README"]
+            .map(|it| json!(["Bash", {"command": it}]));
+        let (model, editor) = (Model(json!([calls[0], calls[1], "done"])), user.clone());
+        let _api = Server::start("127.0.0.1:8788", None, move |request| {
+            if request.text().contains("toolu_0000") && !request.text().contains("toolu_0001") {
+                // Each `history` has a checkpoint taken, so the edit falls between the turns.
+                editor.ok("pinfold history; echo mine >README; pinfold history");
+            }
+            model.answer(request)
+        });
+        assert_has(&user.run(CLAUDE).err, &["what you saved while it ran, in README", "--from 2"]);
+        assert_eq!(user.ok("pinfold undo --from 2 >/dev/null; cat README"), "mine");
+    });
+}

@@ -306,3 +306,115 @@ fn prune_frees_what_doctor_counts() {
         assert!(left < 1000, "{left} kB are left");
     });
 }
+
+#[test]
+fn a_directory_that_is_moved_back_brings_no_hook_with_it() {
+    world(|world| {
+        let user = world.user();
+        user.ok("echo 'big*/' >.gitignore; mkdir big; (cd big; seq 1100 | xargs touch); git config core.hooksPath big/hooks");
+        run(
+            &user,
+            "mv big big2; mkdir big2/hooks; echo id >big2/hooks/pre-commit; chmod +x big2/hooks/*",
+        );
+        user.ok("pinfold undo; test -e big/1 -a ! -e big/hooks/pre-commit");
+        user.ok("pinfold keep --all; test -x big/hooks/pre-commit");
+    });
+}
+
+#[test]
+fn only_a_real_work_trees_branch_is_spared() {
+    world(|world| {
+        let user = world.user();
+        user.ok("git worktree add -q ../other");
+        run(
+            &user,
+            "echo more >>README; git commit -qam more; git update-ref refs/heads/other main
+             for head in / refs/heads/main; do d=.git/worktrees/${head##*/}x; mkdir $d; echo /etc/passwd >$d/gitdir; echo ref: $head >$d/HEAD; done",
+        );
+        assert_has(&user.ok("pinfold undo"), &["refs/heads/other (another work tree uses it)"]);
+        assert_eq!(
+            user.ok("cat README; git log --format=%s main; git log -1 --format=%s other"),
+            "hello\nfirst\nmore"
+        );
+    });
+}
+
+#[test]
+fn a_work_tree_in_a_bare_repository_has_files_of_its_own() {
+    world(|world| {
+        let mut user = world.user();
+        user.ok("git clone -q --bare . ../bare; cd ../bare; git worktree add -q tree; echo old >tree/Cargo.lock");
+        user.project = user.home.join("bare/tree");
+        run(&user, "echo new >Cargo.lock; git commit -q --allow-empty -m more");
+        assert_eq!(
+            user.ok("pinfold undo >/dev/null; cat Cargo.lock; git log --format=%s"),
+            "old\nfirst"
+        );
+    });
+}
+
+#[test]
+fn emptying_what_is_too_large_to_cover_is_a_warning() {
+    world(|world| {
+        let user = world.user();
+        user.ok("echo data >.gitignore; mkdir data; cd data; seq 1100 | xargs touch");
+        assert_eq!(run(&user, "touch data/more").err, "");
+        assert_has(&run(&user, "rm data/*").err, &["WARNING", "no checkpoint has", "data"]);
+    });
+}
+
+#[test]
+fn neither_deep_directories_nor_sparse_files_cost_without_bound() {
+    world(|world| {
+        let user = world.user();
+        let said = run(&user, "rm README; mkdir -p $(printf 'd/%.0s' $(seq 1500))").err;
+        assert_has(&said, &["nested too deeply"]);
+        user.ok("pinfold undo; test -e README; rm -r d");
+        user.write("../.config/pinfold/config.toml", "checkpoints.total = '5M'");
+        let said = run(&user, "for n in $(seq 30); do echo $n >$n; truncate -s 1M $n; done").err;
+        assert_has(&said, &["cannot take a checkpoint"]);
+    });
+}
+
+#[test]
+fn a_linked_work_trees_own_branch_goes_back() {
+    world(|world| {
+        let mut user = world.user();
+        user.ok("git worktree add -q ../tree");
+        user.project = user.home.join("tree");
+        run(&user, "echo more >>README; git commit -qam more");
+        assert_eq!(
+            user.ok("pinfold undo >/dev/null; git status --short; git log --format=%s"),
+            "first"
+        );
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn under_the_daemon_the_users_edits_and_commits_during_a_command_are_theirs() {
+    world(|world| {
+        let (_daemon, user) = (world.daemon(), world.user());
+        let session = user.pause("--checkpoints", "touch theirs", "true");
+        user.ok("pinfold held; echo mine >>README; git commit -qam mine");
+        assert_eq!(user.resume(session), 0);
+        assert_lacks(&user.read("../session.err"), &["README", "repository"]);
+        user.ok("pinfold undo; test ! -e theirs");
+        assert_eq!(user.ok("tail -1 README; git log -1 --format=%s"), "mine\nmine");
+    });
+}
+
+#[test]
+fn gits_own_files_are_told_of_in_gits_words() {
+    world(|world| {
+        let user = world.user();
+        user.ok("git switch -qc side; echo side >README; git commit -qam side; git switch -q main; echo main >README; git commit -qam main");
+        let before = state(&user);
+        run(&user, "echo more >>README; git stash -q; git rebase side || true");
+        let history = user.ok("pinfold history");
+        assert_has(&history, &["a rebase is under way", "stash: none -> "]);
+        assert_lacks(&history, &[".git/"]);
+        user.ok("pinfold undo; test ! -e .git/rebase-merge");
+        assert_eq!(state(&user), before);
+    });
+}

@@ -167,7 +167,7 @@ fn a_linked_work_tree_and_a_running_or_plain_session() {
         assert_has(&user.ok("pinfold diff r"), &["commit: inside"]);
         assert_eq!(user.ok("pinfold stop r; git log -1 --format=%s linked; pinfold apply r >/dev/null; git log -1 --format=%s linked"), "first\ninside");
         assert_has(&user.inside("--review", "git status").err, &["changed nothing"]);
-        user.refused("pinfold run --name plain -- true; pinfold diff plain", &["--review"]);
+        user.refused("pinfold run --name plain -- true; pinfold diff plain", &["--checkpoints"]);
     });
 }
 

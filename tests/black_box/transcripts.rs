@@ -110,8 +110,10 @@ fn variables_and_headers_in_inline_settings_stay_off_the_disk() {
             r#"pinfold exec {id} -- sh -c ": --settings '$SETTINGS' after"; pinfold stop {id}"#
         ));
 
-        let stored =
-            user.ok(&format!("find {STATE} -name home -prune -o -type f -exec cat {{}} +"));
+        // The checkpoints have the file that the session wrote, as it is.
+        let stored = user.ok(&format!(
+            "find {STATE} -name home -prune -o -name store -prune -o -type f -exec cat {{}} +"
+        ));
         let shown =
             user.ok("pinfold ps --all --json; pinfold inspect s; pinfold audit show --json");
         for text in [stored, shown] {

@@ -126,6 +126,7 @@ impl AnswerBody {
         let answer = self.answer.as_mut()?;
         let mut calls = frame.and_then(Frame::data_ref).map_or(Vec::new(), |it| answer.read(it));
         let mut stage = answer.stage();
+        self.is_broken |= answer.has_failed();
         // A client that knows the length does not wait for the end.
         if frame.is_none() || self.body.is_end_stream() {
             calls.extend(self.answer.take()?.finish());

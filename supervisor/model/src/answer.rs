@@ -69,6 +69,11 @@ impl Answer {
         self.progress.take_calls()
     }
 
+    /// Whether the API has reported an error in the middle of it. An agent may then drop its calls.
+    pub fn has_failed(&self) -> bool {
+        self.progress.has_failed
+    }
+
     pub fn stage(&self) -> Stage {
         self.progress.stage()
     }
@@ -82,6 +87,7 @@ fn visit(reader: &mut dyn Reader, path: &str, token: Token, progress: &mut Progr
         ("" | "[]", Token::Word(_) | Token::StringStart) => progress.reach(Stage::MayAct),
         ("" | "[]", Token::ObjectStart) => reader.begin_event(),
         ("" | "[]", Token::ObjectEnd) => reader.end_event(progress),
+        (".error" | ".response.error", Token::ObjectStart) => progress.has_failed = true,
         _ => reader.visit(within(path, "[]").unwrap_or(path), token, progress),
     }
 }

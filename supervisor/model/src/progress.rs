@@ -36,11 +36,12 @@ pub enum Stage {
 pub(crate) struct Progress {
     stage: Stage,
     calls: Vec<ToolCall>,
+    pub(crate) has_failed: bool,
 }
 
 impl Progress {
     pub(crate) fn new() -> Self {
-        Self { stage: Stage::Text, calls: Vec::new() }
+        Self { stage: Stage::Text, calls: Vec::new(), has_failed: false }
     }
 
     pub(crate) fn stage(&self) -> Stage {

@@ -37,6 +37,8 @@ pub(super) struct Course<V> {
     earlier: Vec<V>,
     /// Whether someone else changed it between two of them.
     is_mixed: bool,
+    /// The last such version, and the turn that replaced it.
+    pub(super) overwritten: Option<(V, u32)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -125,9 +127,13 @@ fn follow<'s, V: Version + 's>(
                         versions: vec![before.clone()],
                         earlier: earlier.remove(path.as_path()).unwrap_or_default(),
                         is_mixed: false,
+                        overwritten: None,
                     });
                     let is_known = has(&course.versions, before) || has(&course.earlier, before);
                     course.is_mixed |= !is_known || matches!(author, Author::Both(_));
+                    if let Some(turn) = author.turn().filter(|_| !is_known) {
+                        course.overwritten = Some((before.clone(), turn));
+                    }
                     course.versions.push(after.clone());
                 }
                 Role::Other => {

@@ -19,10 +19,14 @@ const LARGEST_IGNORED: u64 = 16 << 20;
 /// An ignored directory is small with up to so many entries, whose small files have up to so many bytes.
 const MOST_IGNORED: (usize, u64) = (1000, 64 << 20);
 
+/// What an undo does for one path grows with its depth, and a session can nest directories without end.
+const DEEPEST: usize = 200;
+
 /// What decides on the entries of one directory.
 #[derive(Clone)]
 pub(super) struct Context {
     coverage: Coverage,
+    depth: usize,
     pub(super) is_gits: bool,
     rules: Option<Arc<Rules>>,
     work_tree: Option<Arc<WorkTree>>,
@@ -42,12 +46,17 @@ struct WorkTree {
 
 impl Context {
     pub(super) fn of_the_tops() -> Self {
-        Self { coverage: Coverage::Whole, is_gits: false, rules: None, work_tree: None }
+        Self { coverage: Coverage::Whole, depth: 0, is_gits: false, rules: None, work_tree: None }
     }
 
     /// The one for a directory in this one, before its entries are known.
     pub(super) fn within(&self, coverage: Coverage, is_a_git_directory: bool) -> Self {
-        Self { coverage, is_gits: self.is_gits || is_a_git_directory, ..self.clone() }
+        Self {
+            coverage,
+            depth: self.depth + 1,
+            is_gits: self.is_gits || is_a_git_directory,
+            ..self.clone()
+        }
     }
 
     /// Takes in what the directory's own entries mean to git.
@@ -69,6 +78,9 @@ impl Context {
     }
 
     pub(super) fn of_directory(&self, path: &Path) -> Result<Coverage, Reason> {
+        if self.depth > DEEPEST {
+            return Err(Reason::TooDeep);
+        }
         if path.ends_with(".git") || !self.ignores(path, true) || is_a_linked_work_tree(path) {
             return Ok(Coverage::Whole);
         }
@@ -130,7 +142,7 @@ fn is_a_cache(path: &Path) -> bool {
     path.file_name().is_some_and(is_known) || path.join("CACHEDIR.TAG").symlink_metadata().is_ok()
 }
 
-fn is_small(top: &Path) -> bool {
+pub(super) fn is_small(top: &Path) -> bool {
     let mut pending = vec![top.to_owned()];
     let mut count = 0;
     let mut bytes = 0;

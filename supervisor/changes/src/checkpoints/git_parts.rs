@@ -4,10 +4,13 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 /// Git writes these as it goes, and loses no work without them.
-const NOTES: [&str; 12] = [
+const NOTES: [&str; 15] = [
     "AUTO_MERGE",
     "COMMIT_EDITMSG",
     "FETCH_HEAD",
+    "MERGE_MODE",
+    "MERGE_MSG",
+    "MERGE_RR",
     "ORIG_HEAD",
     "REBASE_HEAD",
     "SQUASH_MSG",
@@ -55,10 +58,8 @@ pub(super) struct Place<'p> {
     pub(super) part: Part,
 }
 
-/// `named` is a git directory that need not be called `.git`. Such a directory itself is not among git's files.
-pub(super) fn place_of<'p>(path: &'p Path, named: Option<&Path>) -> Option<Place<'p>> {
-    let is_a_repository = |outer: &&Path| outer.ends_with(".git") || named == Some(outer);
-    let repository = path.ancestors().skip(1).filter(is_a_repository).last()?;
+/// `repository` is the outermost git directory above `path`.
+pub(super) fn place_of<'p>(path: &'p Path, repository: &'p Path) -> Option<Place<'p>> {
     let names: Vec<&OsStr> = path.strip_prefix(repository).ok()?.iter().collect();
     let within = within_its_directory(&names);
     let directory = path.ancestors().nth(within.len())?;
@@ -93,6 +94,17 @@ fn within_its_directory<'n>(mut names: &'n [&'n OsStr]) -> &'n [&'n OsStr] {
     }
 }
 
+/// The unfinished command of git's whose state the file at `path` keeps, if it is such a file.
+pub(super) fn operation_of(place: Place<'_>, path: &Path) -> Option<&'static str> {
+    Some(match path.strip_prefix(place.directory).ok()?.iter().next()?.to_str()? {
+        "rebase-merge" | "rebase-apply" => "a rebase",
+        "MERGE_HEAD" => "a merge",
+        "CHERRY_PICK_HEAD" | "REVERT_HEAD" | "sequencer" => "a cherry-pick or a revert",
+        name if name.starts_with("BISECT_") => "a bisection",
+        _ => return None,
+    })
+}
+
 /// Whether git makes a file of this name only for the moment. One that came back would block it.
 pub(super) fn is_passing(name: &OsStr) -> bool {
     let name = name.as_encoded_bytes();
@@ -122,10 +134,9 @@ mod tests {
             ),
             ("/bare/objects/pack/pack-1.pack", "/bare", Part::Object),
         ] {
-            let place = place_of(path.as_ref(), Some("/bare".as_ref())).unwrap();
+            let repository = if path.starts_with("/bare") { "/bare" } else { "/p/.git" };
+            let place = place_of(path.as_ref(), repository.as_ref()).unwrap();
             assert_eq!((place.directory, place.part), (directory.as_ref(), part), "{path}");
         }
-        assert!(place_of("/p/objects/ab".as_ref(), None).is_none());
-        assert!(place_of("/p/.git".as_ref(), None).is_none());
     }
 }

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::course::{Courses, Role, StepChanges, net};
+use super::git_parts::Part;
 use super::listing::Reason;
 use super::log::Author;
 use super::losses::Losses;
@@ -114,10 +115,6 @@ impl Timeline {
             }
         };
         let courses = Courses::of(&self.changes(&trees)?, role);
-        let [files, references] = [net(&courses.files).len(), net(&courses.references).len()];
-        if files + references == 0 {
-            return Ok(Default::default());
-        }
         Ok((net_report(&trees, &courses, &[], Detail::Names), Losses::of(self, &trees, &courses)?))
     }
 }
@@ -140,5 +137,9 @@ fn net_report(trees: &Trees<'_>, courses: &Courses, paths: &[PathBuf], detail: D
     let mut references = net(&courses.references);
     files.retain(|it| is_wanted(&it.path));
     references.retain(|it| is_wanted(&it.path));
+    // A further object changes nothing by itself, and the kernel is not asked who wrote one.
+    let is_an_object =
+        |path: &Path| trees.setting.place_of(path).is_some_and(|it| it.part == Part::Object);
+    files.retain(|it| it.before.is_some() || !is_an_object(&it.path));
     Report::of(trees, &files, &references, detail)
 }

@@ -66,6 +66,7 @@ pub enum Reason {
     IgnoredCache,
     Unreadable,
     NoRoom,
+    TooDeep,
 }
 
 impl Reason {
@@ -75,6 +76,7 @@ impl Reason {
             Self::IgnoredCache => "an ignored cache",
             Self::Unreadable => "cannot be read",
             Self::NoRoom => "no room for it",
+            Self::TooDeep => "nested too deeply",
         }
     }
 }
@@ -91,6 +93,15 @@ impl Entry {
 
     pub(super) fn is_directory(&self) -> bool {
         matches!(self.item, Item::Directory { .. } | Item::LeftOut { is_directory: true, .. })
+    }
+
+    /// Whether its mode keeps its owner from reading it.
+    pub(super) fn is_closed(&self) -> bool {
+        match self.item {
+            Item::File { mode, .. } => mode & 0o400 == 0,
+            Item::Directory { mode, .. } => mode & 0o500 != 0o500,
+            _ => false,
+        }
     }
 
     pub(super) fn left_out(&self) -> Option<Reason> {

@@ -1,6 +1,6 @@
 //! What a session has destroyed that git could not bring back.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -10,6 +10,7 @@ use pinfold_workspace::git::refs::is_id;
 use pinfold_workspace::git::{Tracked, TrackedFile};
 
 use super::course::{Courses, net};
+use super::coverage::is_small;
 use super::git_parts::Part;
 use super::listing::{Entry, Item, Reason};
 use super::references::Value;
@@ -33,6 +34,8 @@ pub struct Losses {
     pub work: Vec<PathBuf>,
     /// What was removed or overwritten, and is in no checkpoint either.
     pub uncovered: Vec<PathBuf>,
+    /// What the user saved between two turns and the later one threw away, each with that turn.
+    pub later_work: Vec<(PathBuf, u32)>,
 }
 
 impl Losses {
@@ -42,18 +45,52 @@ impl Losses {
         courses: &Courses,
     ) -> io::Result<Self> {
         let files = net(&courses.files);
-        let scratch = tempfile::tempdir_in(timeline.shelf.directory())?;
-        let finder = Finder { timeline, trees, scratch: scratch.path() };
-        let mut history = finder.commits(&net(&courses.references));
-        history.extend(finder.repositories(&files)?);
+        let references = net(&courses.references);
+        let (interrupted, turns) = overwritten_between_turns(courses);
         let is_dear = |entry: &Entry| entry.left_out().is_some_and(|it| it != Reason::IgnoredCache);
         let uncovered = files.iter().filter(|it| it.before.as_ref().is_some_and(is_dear));
-        Ok(Self {
-            history,
-            work: finder.work(&files)?,
-            uncovered: uncovered.map(|it| it.path.clone()).collect(),
-        })
+        let mut losses = Self {
+            uncovered: uncovered
+                .map(|it| it.path.clone())
+                .chain(emptied(timeline, trees)?)
+                .collect(),
+            ..Self::default()
+        };
+        if files.is_empty() && references.is_empty() && interrupted.is_empty() {
+            return Ok(losses);
+        }
+        let scratch = tempfile::tempdir_in(timeline.shelf.directory())?;
+        let finder = Finder { timeline, trees, scratch: scratch.path() };
+        losses.history = finder.commits(&references);
+        losses.history.extend(finder.repositories(&files)?);
+        losses.work = finder.work(&files, &files)?;
+        let later = finder.work(&interrupted, &files)?.into_iter();
+        losses.later_work =
+            later.filter_map(|path| turns.get(&path).map(|turn| (path, *turn))).collect();
+        Ok(losses)
     }
+}
+
+/// From the last version of each file that someone else saved between two turns, to what the turns made of it.
+fn overwritten_between_turns(courses: &Courses) -> (Vec<Difference>, HashMap<PathBuf, u32>) {
+    let each = courses.files.iter().filter_map(|(path, course)| {
+        let (before, turn) = course.overwritten.clone()?;
+        let difference = Difference { path: path.clone(), before, after: course.last().clone() };
+        Some((difference, (path.clone(), turn)))
+    });
+    each.unzip()
+}
+
+/// The directories that were too large to cover, and no longer are.
+fn emptied(timeline: &Timeline, trees: &Trees<'_>) -> io::Result<Vec<PathBuf>> {
+    let Some(first) = timeline.log.steps.first() else { return Ok(Vec::new()) };
+    let large = Item::LeftOut { reason: Reason::IgnoredAndLarge, is_directory: true };
+    let is_restamped = |before: &Option<Entry>, after: &Option<Entry>| {
+        let both = before.as_ref().zip(after.as_ref());
+        both.is_some_and(|(before, after)| before.item == large && before.stamp != after.stamp)
+    };
+    let restamped = trees.differences_by(first.tree, timeline.last_tree()?, is_restamped)?;
+    Ok(restamped.into_iter().map(|it| it.path).filter(|path| is_small(path)).collect())
 }
 
 struct Finder<'a> {
@@ -135,14 +172,15 @@ impl Finder<'_> {
         mirror.copy_references(repository).map(|()| mirror)
     }
 
-    fn work(&self, files: &[Difference]) -> io::Result<Vec<PathBuf>> {
+    /// Those of `candidates` whose earlier content is gone. `files` is all that the session changed.
+    fn work(&self, candidates: &[Difference], files: &[Difference]) -> io::Result<Vec<PathBuf>> {
         let content = |entry: &Option<Entry>| entry.as_ref()?.item.content();
         let moved: HashSet<Blob> = files.iter().filter_map(|it| content(&it.after)).collect();
         let is_stashed =
             files.iter().any(|it| it.path.ends_with("refs/stash") && it.after.is_some());
-        let replaced = files.iter().filter(|it| {
+        let replaced = candidates.iter().filter(|it| {
             content(&it.before).is_some_and(|blob| !moved.contains(&blob))
-                && self.trees.setting.place_of(&it.path).is_none()
+                && !self.trees.setting.is_a_git_directory(&it.path)
         });
         let replaced: Vec<&Difference> = replaced.collect();
         if replaced.is_empty() || is_stashed {
@@ -180,9 +218,15 @@ impl Finder<'_> {
             let is_needed = entry.name.0 == "index"
                 || entry.name.0.as_encoded_bytes().starts_with(b"sharedindex.");
             if let Some(blob) = entry.item.content().filter(|_| is_needed) {
-                self.trees
-                    .store
-                    .copy_to(blob, &File::create_new(self.scratch.join(&entry.name.0))?)?;
+                self.trees.store.copy_to(
+                    blob,
+                    &File::options()
+                        .read(true)
+                        .write(true)
+                        .create(true)
+                        .truncate(true)
+                        .open(self.scratch.join(&entry.name.0))?,
+                )?;
             }
         }
         Ok(Tracked::read(&self.scratch.join("index")))

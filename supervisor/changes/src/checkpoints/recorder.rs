@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::git_parts::Part;
-use super::listing::Reason;
+use super::listing::{Entry, Reason};
 use super::log::{self, Author, Line, Step};
 use super::look::{Occasion, Progress};
 use super::setting::Setting;
@@ -93,7 +93,14 @@ impl Recorder {
         author_of: &dyn Fn(&Path) -> Option<Author>,
     ) -> io::Result<Taken> {
         let mut timeline = self.open(workspace)?;
-        let changes = timeline.advance(by, self.allowance, &|it| author_of(&it.path))?;
+        let author_of = |it: &Difference| match author_of(&it.path) {
+            // To read it, the checkpoint has just changed its mode, which the kernel reports as the user's doing.
+            Some(Author::Both(turn)) if it.after.as_ref().is_some_and(Entry::is_closed) => {
+                Some(Author::Turn(turn))
+            }
+            author => author,
+        };
+        let changes = timeline.advance(by, self.allowance, &author_of)?;
         let mut taken = Taken::default();
         for (Difference { path, before, after }, author) in changes {
             let [was_left_out, is_left_out] = [&before, &after].map(|it| it.as_ref()?.left_out());

@@ -4,7 +4,9 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsStr;
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -110,16 +112,16 @@ pub(super) fn parse_packed(text: &[u8]) -> Packed {
     lines.filter_map(parse_line).map(|(id, name)| (name.into(), id.into())).collect()
 }
 
-/// A session writes these lines, and each name becomes a path. So it must be one that git would take.
 fn parse_line(line: &[u8]) -> Option<(&[u8], &Path)> {
     let (id, name) = line.split_at(line.iter().position(|&byte| byte == b' ')?);
-    let name = name.get(1..).filter(|name| name.starts_with(b"refs/"))?;
+    Some((id, name_in(&name[1..])?)).filter(|_| id.iter().all(u8::is_ascii_hexdigit))
+}
+
+/// A session writes these names, and each becomes a path. So it must be one that git would take.
+pub(super) fn name_in(text: &[u8]) -> Option<&Path> {
     let is_a_name = |part: &[u8]| !part.is_empty() && !part.starts_with(b".") && !part.contains(&0);
-    let is_valid =
-        id.iter().all(u8::is_ascii_hexdigit) && name.split(|&it| it == b'/').all(is_a_name);
-    is_valid.then(|| {
-        (id, Path::new(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(name)))
-    })
+    let is_valid = text.starts_with(b"refs/") && text.split(|&it| it == b'/').all(is_a_name);
+    is_valid.then(|| Path::new(OsStr::from_bytes(text)))
 }
 
 /// The text of `packed-refs` without these references. A line that begins with `^` belongs to the one before.

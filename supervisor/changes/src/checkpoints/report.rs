@@ -1,9 +1,9 @@
 //! Differences between checkpoints, for a person to read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::git_parts::{Part, Place};
+use super::git_parts::{Part, Place, operation_of};
 use super::listing::{Entry, Item};
 use super::references::Value;
 use super::trees::{Difference, Trees};
@@ -55,6 +55,7 @@ impl Report {
 
         let mut report = Self::default();
         let mut objects: BTreeMap<&Path, (usize, usize)> = BTreeMap::new();
+        let mut operations = BTreeSet::new();
         let mut length = 0;
         for (position, difference) in files.iter().enumerate() {
             let Difference { path, before, after } = difference;
@@ -69,13 +70,37 @@ impl Report {
                     let (added, lost) = objects.entry(directory).or_default();
                     *(if before.is_none() { added } else { lost }) += 1;
                 }
-                Some(Place { part: Part::Index, .. }) => {
-                    let what = if after.is_some() {
-                        "index: what is staged changes"
-                    } else {
-                        "index: removed"
+                Some(place @ Place { part: Part::Index, .. }) => {
+                    let what = if after.is_some() { "other files are staged" } else { "removed" };
+                    report.git.push(git_change(trees, place, path, &format!("index: {what}")));
+                }
+                Some(place) if operation_of(place, path).is_some() => {
+                    let operation = operation_of(place, path).unwrap_or_default();
+                    let what = match (before, after) {
+                        (None, _) => "is under way",
+                        (_, None) => "is no longer under way",
+                        _ => "has moved on",
                     };
-                    report.git.push(GitChange { path: path.clone(), what: what.into() });
+                    if operations.insert((place.directory, operation)) {
+                        report.git.push(git_change(
+                            trees,
+                            place,
+                            path,
+                            &format!("{operation} {what}"),
+                        ));
+                    }
+                }
+                // The line for the stash's reference says enough, if there is one.
+                Some(place) if path.ends_with("logs/refs/stash") => {
+                    let stash = place.directory.join("refs/stash");
+                    if references.iter().all(|it| it.path != stash) {
+                        report.git.push(git_change(
+                            trees,
+                            place,
+                            path,
+                            "stash: its older entries differ",
+                        ));
+                    }
                 }
                 Some(Place { part, .. }) if part != Part::Other || is_a_directory => {}
                 _ if is_a_directory
@@ -102,7 +127,7 @@ impl Report {
             if let Some(place) = place_of(path).filter(|place| !is_in_one(place)) {
                 let name = short_name(path.strip_prefix(place.directory).unwrap_or(path));
                 let what = format!("{name}: {} -> {}", short_value(before), short_value(after));
-                report.git.push(GitChange { path: path.clone(), what });
+                report.git.push(git_change(trees, place, path, &what));
             }
         }
         // Every commit adds objects, so those are told of only where nothing else explains them.
@@ -122,6 +147,19 @@ impl Report {
     pub fn is_empty(&self) -> bool {
         self.files.is_empty() && self.git.is_empty()
     }
+}
+
+/// It names the repository, unless that is the workspace's own.
+fn git_change(trees: &Trees<'_>, place: Place<'_>, path: &Path, what: &str) -> GitChange {
+    let scope = &trees.setting.scope;
+    let mut own = scope.repository.iter().flat_map(|it| [&it.own, &it.common]);
+    let name = place.directory.strip_prefix(scope.workspace()).unwrap_or(place.directory);
+    let what = if name == ".git" || own.any(|it| it == place.directory) {
+        what.into()
+    } else {
+        format!("{what} (in {})", name.display())
+    };
+    GitChange { path: path.into(), what }
 }
 
 fn shown(

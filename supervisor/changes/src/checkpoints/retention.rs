@@ -49,9 +49,7 @@ pub fn sweep(
             unused.insert(repository.clone());
         }
         for id in ids {
-            let directory = shelf::session_directory(&repository, &id);
-            let used = directory.join(log::FILE).metadata().or_else(|_| directory.metadata());
-            if let Ok(used) = used.and_then(|status| status.modified())
+            if let Some(used) = last_used(&repository, &id)
                 && !shelf::is_running(&repository, &id)?
             {
                 candidates.push(Candidate { used, repository: repository.clone(), id });
@@ -70,12 +68,22 @@ pub fn sweep(
     Ok(())
 }
 
+fn last_used(repository: &Path, id: &str) -> Option<SystemTime> {
+    let directory = shelf::session_directory(repository, id);
+    let status = directory.join(log::FILE).metadata().or_else(|_| directory.metadata());
+    status.ok()?.modified().ok()
+}
+
 /// Also frees what no session needs in `repositories`. It goes on after an error, and returns the first.
 fn remove(sessions: &[Candidate], mut repositories: BTreeSet<PathBuf>) -> io::Result<()> {
     repositories.extend(sessions.iter().map(|session| session.repository.clone()));
     let tidy = |repository: &PathBuf| {
         let shelf = Shelf::open(repository)?;
         for session in sessions.iter().filter(|session| session.repository == *repository) {
+            // An undo may have held the lock just now, and it has the only copy of what it replaced.
+            if last_used(repository, &session.id) != Some(session.used) {
+                continue;
+            }
             remove_tree(&shelf::session_directory(repository, &session.id))?;
             state_file::remove(&shelf::marker(repository, &session.id))?;
         }

@@ -96,13 +96,23 @@ impl Setting {
         self.mount_points.iter().any(|point| point.0 == path)
     }
 
+    /// Whether `path` is a git directory, or lies in one.
     pub(super) fn is_a_git_directory(&self, path: &Path) -> bool {
-        path.iter().any(|name| name == ".git")
-            || self.common().is_some_and(|it| path.starts_with(it))
+        path.ancestors().any(|outer| self.is_a_repository_for(outer, path))
     }
 
     pub(super) fn place_of<'p>(&self, path: &'p Path) -> Option<Place<'p>> {
-        git_parts::place_of(path, self.common())
+        let outermost =
+            path.ancestors().skip(1).filter(|it| self.is_a_repository_for(it, path)).last();
+        git_parts::place_of(path, outermost?)
+    }
+
+    /// A work tree may lie in a bare repository, and its files are still its own.
+    fn is_a_repository_for(&self, outer: &Path, path: &Path) -> bool {
+        let workspace = self.scope.workspace();
+        let holds_its_work_tree =
+            || outer != workspace && workspace.starts_with(outer) && path.starts_with(workspace);
+        (outer.ends_with(".git") || self.common() == Some(outer)) && !holds_its_work_tree()
     }
 
     fn common(&self) -> Option<&Path> {

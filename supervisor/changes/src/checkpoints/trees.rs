@@ -69,6 +69,16 @@ impl<'a> Trees<'a> {
 
     /// In the order of the paths. It reads only the directories that differ.
     pub(super) fn differences(&self, from: Blob, to: Blob) -> io::Result<Vec<Difference>> {
+        self.differences_by(from, to, |before, after| !are_same(before, after))
+    }
+
+    /// `counts` is asked about each path whose entries differ in anything, even in their stamps.
+    pub(super) fn differences_by(
+        &self,
+        from: Blob,
+        to: Blob,
+        counts: impl Fn(&Option<Entry>, &Option<Entry>) -> bool,
+    ) -> io::Result<Vec<Difference>> {
         let mut differences = Vec::new();
         let mut pending = vec![(None::<PathBuf>, from, to)];
         while let Some((directory, from, to)) = pending.pop() {
@@ -89,7 +99,7 @@ impl<'a> Trees<'a> {
                     let [old, new] = [old, new].map(|it| it.unwrap_or_else(listing::empty));
                     pending.push((Some(path.clone()), old, new));
                 }
-                if !are_same(&before, &after) && !self.setting.is_a_mount_point(&path) {
+                if counts(&before, &after) && !self.setting.is_a_mount_point(&path) {
                     differences.push(Difference { path, before, after });
                 }
             }

@@ -38,6 +38,8 @@ pub(crate) struct Applying {
     to_hold: Vec<Held>,
     /// The guarded files that pass, or that the user has named.
     allowed: Vec<Change>,
+    /// Directories that arrive whole, with whatever a session has put in them.
+    pub(crate) unscreened: Vec<PathBuf>,
     _session_file: File,
 }
 
@@ -56,6 +58,7 @@ impl Applying {
             routes,
             to_hold: Vec::new(),
             allowed: Vec::new(),
+            unscreened: Vec::new(),
             _session_file: session_file,
         })
     }
@@ -177,14 +180,18 @@ impl Applying {
                 self.state.record.add_held(held);
             }
         }
-        let nothing = HashSet::new();
+        let unscreened = std::mem::take(&mut self.unscreened);
+        let is_applied = |path: &Path| {
+            let is_unscreened = || unscreened.iter().any(|directory| path.starts_with(directory));
+            written.is_some_and(|written| written.contains(path) || is_unscreened())
+        };
         let found = self.state.find_sites(Some(&self.survey));
         let scopes = self.state.run.scopes.clone();
         let attribution = Attribution { witness: None, since: 0, ended_by: None };
         let mut check =
             Check::new(&mut self.state, Occasion::End { since: self.began }, attribution);
         check.note_fault(found);
-        check.applied = Some(written.unwrap_or(&nothing));
+        check.applied = Some(&is_applied);
         for scope in &scopes {
             check.walk(scope);
         }

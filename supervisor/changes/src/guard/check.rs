@@ -46,8 +46,8 @@ pub(super) struct Check<'a> {
     pub(super) user_changed_a_route: bool,
     /// Whether it has paused for an event that may have been late. It does so once.
     pub(super) has_waited: bool,
-    /// If a review is being applied, what it wrote. Any other change is then left as it is.
-    pub(super) applied: Option<&'a HashSet<PathBuf>>,
+    /// If a review is being applied, whether that wrote a path. Any other change is then left as it is.
+    pub(super) applied: Option<&'a dyn Fn(&Path) -> bool>,
     /// Why each path is guarded.
     pub(super) routes: PathMap<Route>,
     /// The pending changes that are still on the host.

@@ -206,8 +206,8 @@ impl Check<'_> {
         {
             return Some(Author::User);
         }
-        if let Some(applied) = self.applied {
-            return applied.contains(path).then_some(Author::Session);
+        if let Some(is_applied) = self.applied {
+            return is_applied(path).then_some(Author::Session);
         }
         let evidence = Evidence {
             path,

@@ -162,10 +162,11 @@ impl Guard {
     }
 
     /// The witness, if it says who made a change and hears every session of the repository.
-    pub fn naming_witness(&self) -> Option<&dyn Witness> {
-        let witness = self.witness.as_deref().filter(|witness| witness.names_authors())?;
-        let attribution = Attribution { witness: Some(witness), since: 0, ended_by: None };
-        attribution.naming_witness(&self.open().ok()?).map(|_| witness)
+    pub fn naming_witness(&self) -> Option<Arc<dyn Witness>> {
+        let witness = self.witness.as_ref().filter(|witness| witness.names_authors())?;
+        let attribution = Attribution { witness: Some(&**witness), since: 0, ended_by: None };
+        let state = State::open(&self.repository, &self.paths()).ok()?;
+        attribution.naming_witness(&state).map(|_| witness.clone())
     }
 
     /// What the session could change when it began.

@@ -115,20 +115,19 @@ fn describe(outcome: &Undone, verb: &str, is_a_plan: bool, is_brief: bool) -> St
     let hint = if is_a_plan { "--dry-run lists all" } else { "`pinfold diff` lists all" };
     let mut listing = Listing::new(is_brief.then_some(MOST_SHOWN), hint);
     if !outcome.files.is_empty() || !outcome.git.is_empty() {
-        let (id, count) =
-            (printable(&outcome.session), counted(outcome.files.len() as u64, "file"));
+        let id = printable(&outcome.session);
+        let files = outcome.files.first().map(|_| counted(outcome.files.len() as u64, "file"));
+        let git = outcome.git.first().map(|_| "the repository".into());
+        let what = files.into_iter().chain(git).collect::<Vec<_>>().join(" and ");
         let does = if is_a_plan { "would change" } else { "changed" };
-        let git = if outcome.git.is_empty() { "" } else { " and the repository" };
-        listing.heading(
-            &Style::Bold.paint(&format!("The {verb} of session {id} {does} {count}{git}")),
-        );
+        listing.heading(&Style::Bold.paint(&format!("The {verb} of session {id} {does} {what}")));
         listing.files(&outcome.files, 0);
         listing.git(&outcome.git);
     }
     if !outcome.conflicts.is_empty() {
         listing.heading(
             &Style::Bold
-                .paint("You have changed these too, so it needs --skip-conflicts or --force"),
+                .paint("These have been changed since, so it needs --skip-conflicts or --force"),
         );
         listing.items(
             "!",

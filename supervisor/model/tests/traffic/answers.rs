@@ -222,3 +222,12 @@ fn gemini_can_stream_an_array_and_give_no_id() {
     let calls = answer.read(event.to_string().as_bytes());
     assert_eq!((calls.len(), &calls[0].id, calls[0].command.as_str()), (1, &None, "ls"));
 }
+
+#[test]
+fn an_error_in_the_middle_of_a_stream_is_noticed() {
+    let mut answer = Answer::new(Anthropic, "text/event-stream");
+    answer.read(b"data: {\"type\": \"ping\", \"error\": null}\n\n");
+    assert!(!answer.has_failed());
+    answer.read(b"data: {\"type\": \"error\", \"error\": {\"type\": \"overloaded_error\"}}\n\n");
+    assert!(answer.has_failed());
+}

@@ -150,6 +150,19 @@ impl Undoing {
         ))
     }
 
+    fn about_a_later_session(&self) -> Option<String> {
+        let own = &self.session.record.start;
+        let later = past_session::newest_first(&self.session.store).into_iter().find(|other| {
+            other.start.time > own.time
+                && other.start.workspace == own.workspace
+                && other.start.checkpoints.is_some()
+        })?;
+        Some(format!(
+            "\n  if a later session changed them, undo that first: pinfold undo {}",
+            later.start.id
+        ))
+    }
+
     fn not_done(&self, error: UndoError, wording: Wording<'_>) -> Refusal {
         let id = self.session.id();
         let (verb, done) =
@@ -157,9 +170,13 @@ impl Undoing {
         let words = |error: io::Error| printable(&error.to_string());
         match error {
             UndoError::Conflicts(paths) => Refusal::new(
-                format!("nothing was {done}: you have changed these too{}", wording.list(&paths)),
                 format!(
-                    "add --skip-conflicts to {verb} the rest, or --force to replace yours as well; that can be taken back"
+                    "nothing was {done}: these have been changed since{}",
+                    wording.list(&paths)
+                ),
+                format!(
+                    "add --skip-conflicts to {verb} the rest, or --force to drop those changes too, which can be taken back{}",
+                    self.about_a_later_session().unwrap_or_default()
                 ),
             ),
             UndoError::Unchanged(path) => Refusal::new(

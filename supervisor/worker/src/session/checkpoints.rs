@@ -31,7 +31,7 @@ pub(super) struct Checkpoints {
 
 impl Checkpoints {
     pub(super) fn new(recorder: Arc<Recorder>, session: &Session) -> Self {
-        let heard_until = session.guard.naming_witness().map(Witness::position_in_all);
+        let heard_until = session.guard.naming_witness().map(|it| it.position_in_all());
         Self { recorder, heard_until, missed: None, expected: Author::User }
     }
 
@@ -63,6 +63,7 @@ impl Checkpoints {
             _ => by,
         };
         let witness = session.guard.naming_witness();
+        let witness = witness.as_deref();
         let position = witness.map(Witness::position_in_all);
         // The kernel says only that a writer was in some session.
         let may_be_this_sessions =

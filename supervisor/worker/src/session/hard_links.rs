@@ -7,7 +7,7 @@ use std::time::Duration;
 use pinfold_changes::hard_links::{Separated, SharedFiles};
 use pinfold_planner::SessionSpec;
 use pinfold_policy::{
-    Access, Caller, Content, Entry, Files, FsCache, Kind, Plan, Refusal, Role, printable,
+    Access, Caller, Content, Entry, Files, FsCache, Kind, Plan, Refusal, Role, Size, printable,
 };
 use pinfold_workspace::{HostFiles, Survey, survey};
 
@@ -54,8 +54,8 @@ pub(crate) fn separate_at_launch(
             format!("{count} files were hard links")
         };
         notices.push(format!(
-            "{files} to elsewhere, where a session's write would have shown; each now has its own copy ({:.1} MB)",
-            bytes as f64 / 1e6
+            "{files} to elsewhere, where a session's write would have shown; each now has its own copy ({})",
+            Size(bytes).roughly()
         ));
     }
     if failed.is_empty() {

@@ -293,6 +293,7 @@ impl Follower {
         let Books { journal, checkpoints } = &mut *lock(&self.books);
         let notices = checkpoints.take().map(|mut checkpoints| {
             checkpoints.take(&self.session, journal, by, held);
+            journal.write_own_command();
             checkpoints.end(&self.session)
         });
         journal.end(self.observer.omitted_hosts());

@@ -119,7 +119,7 @@ impl Journal {
         }
     }
 
-    fn write_own_command(&mut self) {
+    pub(crate) fn write_own_command(&mut self) {
         if let Some(command) = self.own_command.take() {
             self.write(Fact::Command(command));
         }

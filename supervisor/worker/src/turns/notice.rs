@@ -39,8 +39,9 @@ pub(crate) fn later_failure(error: &io::Error) -> String {
 impl Wording<'_> {
     /// For what a checkpoint has failed to cover. What git ignores is left out by design.
     pub(crate) fn newly_left_out(&self, left_out: &[(PathBuf, Reason)]) -> Option<String> {
-        let failed =
-            left_out.iter().filter(|(_, why)| matches!(why, Reason::Unreadable | Reason::NoRoom));
+        let failed = left_out.iter().filter(|(_, why)| {
+            matches!(why, Reason::Unreadable | Reason::NoRoom | Reason::TooDeep)
+        });
         let rows: Vec<_> =
             failed.map(|(path, why)| (self.show(path), why.words().into())).collect();
         (!rows.is_empty()).then(|| {
@@ -56,15 +57,19 @@ impl Wording<'_> {
         let mut changed = Vec::new();
         if !report.files.is_empty() {
             let count = report.files.len();
-            let names =
-                self.some_of(report.files.iter().map(|file| file.path.as_path()), MOST_NAMED);
+            let mut paths: Vec<&Path> = report.files.iter().map(|file| &*file.path).collect();
+            // An agent's own logs and caches should not take the place of the project's files.
+            paths.sort_by_cached_key(|path| self.show(path).starts_with('.'));
+            let names = self.some_of(paths.into_iter(), MOST_NAMED);
             changed.push(format!("{count} file{} ({names})", if count == 1 { "" } else { "s" }));
         }
         changed.extend(report.git.first().map(|_| "the repository".into()));
         let mut notices = Vec::new();
         let changed = changed.join(" and ");
-        let mut lost: Vec<_> =
-            losses.history.iter().map(|what| ("history".into(), printable(what))).collect();
+        let mut lost = Vec::new();
+        if !losses.history.is_empty() {
+            lost.push(("from git".into(), printable(&losses.history.join(", "))));
+        }
         if !losses.work.is_empty() {
             let names = self.some_of(losses.work.iter().map(PathBuf::as_path), MOST_NAMED_AS_LOST);
             lost.push(("uncommitted work".into(), names));
@@ -77,6 +82,15 @@ impl Wording<'_> {
         } else if !report.is_empty() {
             notices.push(format!(
                 "changed {changed}; see `pinfold history {id}`, or `pinfold undo {id}`"
+            ));
+        }
+        if let Some(turn) = losses.later_work.iter().map(|(_, turn)| turn).min() {
+            let names = self.some_of(
+                losses.later_work.iter().map(|(path, _)| path.as_path()),
+                MOST_NAMED_AS_LOST,
+            );
+            notices.push(format!(
+                "WARNING: the session threw away what you saved while it ran, in {names}\n  `pinfold undo {id} --from {turn}` brings that back"
             ));
         }
         if !losses.uncovered.is_empty() {

@@ -46,6 +46,8 @@ struct Visited {
     /// Its earlier listing, for as long as nothing is known to differ.
     listing: Option<Blob>,
     unread: Vec<Unread>,
+    /// Whether it was gone, or was another, by the time that it was opened. The next look must list it again.
+    has_moved: bool,
 }
 
 /// A file whose entry still says what it held before, if anything.
@@ -53,7 +55,7 @@ struct Unread {
     position: usize,
     mode: u32,
     size: u64,
-    /// A sparse file takes less room than its size.
+    /// A large sparse file takes less room than its size.
     room: u64,
 }
 
@@ -72,7 +74,7 @@ impl Look<'_> {
     /// Stores each listing that differs, from the bottom up.
     fn save(&self, mut visited: Vec<Visited>) -> io::Result<Blob> {
         visited.sort_unstable_by_key(|directory| directory.number);
-        while let Some(Visited { within, entries, listing, .. }) = visited.pop() {
+        while let Some(Visited { within, entries, listing, has_moved, .. }) = visited.pop() {
             let saved = match (listing, entries) {
                 (_, None) => None,
                 (Some(unchanged), _) => Some(unchanged),
@@ -83,8 +85,13 @@ impl Look<'_> {
             let Some(entry) = outer.entries.as_mut().map(|entries| &mut entries[position]) else {
                 continue;
             };
+            entry.is_settled &= !has_moved;
             match (&mut entry.item, saved) {
-                (Item::Directory { listing, .. }, Some(saved)) if *listing == saved => continue,
+                (Item::Directory { listing, .. }, Some(saved))
+                    if *listing == saved && !has_moved =>
+                {
+                    continue;
+                }
                 (Item::Directory { listing, .. }, Some(saved)) => *listing = saved,
                 (item, _) => {
                     *item = Item::LeftOut { reason: Reason::Unreadable, is_directory: true }

@@ -132,39 +132,52 @@ impl Reader<'_> {
     }
 
     fn store(&self, opened: &File, path: &Path, file: &Unread, earlier: &Item) -> io::Result<Item> {
-        let Look { store, setting, occasion, .. } = self.look;
+        let Look { setting, occasion, .. } = self.look;
         let Unread { mode, .. } = *file;
         let is_an_index = path.ends_with("index")
             && setting.place_of(path).is_some_and(|it| it.part == Part::Index);
-        if let Some(staged) = is_an_index.then(|| staged(path)).flatten() {
-            return Ok(match *earlier {
-                Item::Index { blob, staged: before, .. }
-                    if before == staged && *occasion != Occasion::BeforeUndoing =>
-                {
-                    Item::Index { mode, blob, staged }
-                }
-                _ => Item::Index { mode, blob: store.add(opened)?, staged },
-            });
+        let staged = is_an_index.then(|| staged_in(opened, path)).flatten();
+        if let Item::Index { blob, staged: before, .. } = *earlier
+            && Some(before) == staged
+            && *occasion != Occasion::BeforeUndoing
+        {
+            return Ok(Item::Index { mode, blob, staged: before });
         }
+        Ok(match (self.store_content(opened, file)?, staged) {
+            (None, _) => left_out(Reason::NoRoom),
+            (Some(blob), Some(staged)) => Item::Index { mode, blob, staged },
+            (Some(blob), None) => Item::File { mode, blob },
+        })
+    }
+
+    /// `None` if there is no room for it.
+    fn store_content(&self, opened: &File, file: &Unread) -> io::Result<Option<Blob>> {
+        let Look { store, occasion, .. } = self.look;
         if file.size <= BLOCK {
-            return Ok(Item::File { mode, blob: store.add(opened)? });
+            return store.add(opened).map(Some);
         }
         if !self.is_new(file)
             && let blob = Blob::of(opened)?
             && store.contains(blob)
         {
-            return Ok(Item::File { mode, blob });
+            return Ok(Some(blob));
         }
         match self.room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(file.room)) {
-            Ok(_) => Ok(Item::File { mode, blob: store.add_copy(opened)? }),
+            Ok(_) => store.add_copy(opened).map(Some),
             Err(_) if *occasion == Occasion::First => Err(no_room(self.total, self.look.room)),
-            Err(_) => Ok(left_out(Reason::NoRoom)),
+            Err(_) => Ok(None),
         }
     }
 
     fn is_new(&self, file: &Unread) -> bool {
         file.size <= BLOCK || !self.known_sizes.contains(&file.size)
     }
+}
+
+/// `None` too if git has just put another index in the place of the one that is open.
+fn staged_in(opened: &File, path: &Path) -> Option<[u8; 32]> {
+    let staged = staged(path)?;
+    (fstat(opened).ok()?.st_ino == rustix::fs::lstat(path).ok()?.st_ino).then_some(staged)
 }
 
 fn cost(file: &Unread) -> u64 {

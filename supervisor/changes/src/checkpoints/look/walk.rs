@@ -15,6 +15,7 @@ use rustix::io::Errno;
 
 use super::{Look, Occasion, Unread, Visited};
 use crate::Blob;
+use crate::blob::BLOCK;
 use crate::checkpoints::coverage::Context;
 use crate::checkpoints::git_parts::is_passing;
 use crate::checkpoints::listing::{self, Entry, Item, Reason};
@@ -35,6 +36,7 @@ struct Walk<'a> {
 /// A directory that is yet to be visited.
 struct Job {
     visited: Visited,
+    inode: u64,
     earlier: Option<Blob>,
     /// Its own stamp shows that no entry has come or gone.
     has_same_names: bool,
@@ -77,7 +79,7 @@ impl Walk<'_> {
     }
 
     fn visit(&self, job: Job, jobs: &mut Vec<Job>) -> io::Result<Visited> {
-        let Job { mut visited, earlier, has_same_names, mut context } = job;
+        let Job { mut visited, inode, earlier, has_same_names, mut context } = job;
         let before = match earlier.map(|listing| listing::load(self.look.store, listing)) {
             // Another session's listings only save time, and may have expired.
             Some(Err(_)) if self.look.occasion == Occasion::First => None,
@@ -88,7 +90,8 @@ impl Walk<'_> {
         let before = before.unwrap_or_default();
 
         let listed = Directory::open(&visited.path).and_then(|directory| {
-            let mut names: Vec<OsText> = if has_same_names {
+            visited.has_moved = fstat(&directory)?.st_ino != inode;
+            let mut names: Vec<OsText> = if has_same_names && !visited.has_moved {
                 before.iter().map(|entry| entry.name.clone()).collect()
             } else {
                 directory.entries()?.into_iter().map(|(name, _)| OsText(name)).collect()
@@ -99,8 +102,7 @@ impl Walk<'_> {
         });
         let (statuses, names, directory) = match listed {
             Ok(listed) => listed,
-            // It has just gone. The directory above it has then changed, so the next look finds that out.
-            Err(error) if is_absent(&error) => return Ok(visited),
+            Err(error) if is_absent(&error) => return Ok(Visited { has_moved: true, ..visited }),
             Err(error) if is_out_of_reach(&error) => {
                 return Ok(Visited { entries: None, ..visited });
             }
@@ -177,7 +179,13 @@ impl Walk<'_> {
                         let earlier = known.map(|(listing, _)| listing);
                         let visited =
                             Visited::new(path, self.numbers.fetch_add(1, Relaxed), within);
-                        jobs.push(Job { visited, earlier, has_same_names: is_unchanged, context });
+                        jobs.push(Job {
+                            visited,
+                            inode: stat.st_ino,
+                            earlier,
+                            has_same_names: is_unchanged,
+                            context,
+                        });
                         Item::Directory {
                             mode,
                             listing: earlier.unwrap_or_else(listing::empty),
@@ -199,7 +207,8 @@ impl Walk<'_> {
                     entry = stored.clone();
                     entry.item
                 } else {
-                    let room = size.min(stat.st_blocks as u64 * 512);
+                    let room =
+                        if size <= BLOCK { size } else { size.min(stat.st_blocks as u64 * 512) };
                     unread.push(Unread { position: entries.len(), mode, size, room });
                     stored.map_or(Item::Passing, |stored| stored.item.clone())
                 }
@@ -252,7 +261,15 @@ impl Walk<'_> {
 
 impl Visited {
     fn new(path: PathBuf, number: usize, within: Option<(usize, usize)>) -> Self {
-        Self { path, number, within, entries: Some(Vec::new()), listing: None, unread: Vec::new() }
+        Self {
+            path,
+            number,
+            within,
+            entries: Some(Vec::new()),
+            listing: None,
+            unread: Vec::new(),
+            has_moved: false,
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use pinfold_sys::Directory;
-use pinfold_workspace::git::path_in;
+use pinfold_workspace::git::{path_in, pointer_in};
 
 use super::plan::Planner;
 use super::{OnConflict, Spared};
@@ -38,7 +38,11 @@ impl Planner<'_> {
         let names = Directory::open(&all).and_then(|it| it.entries()).unwrap_or_default();
         let is_elsewhere = |git: &PathBuf| {
             let pointer = git.join(path_in(&read(git.join("gitdir"))));
-            pointer.is_file() && !pointer.canonicalize().is_ok_and(|real| scope.exposes(&real))
+            let Ok(pointer) = pointer.canonicalize() else { return false };
+            // A session can write git's side of this link, and not the work tree's.
+            let named = pointer_in(&read(pointer.clone())).map(|it| pointer.with_file_name(it));
+            !pointer.parent().is_some_and(|top| scope.exposes(top))
+                && named.and_then(|it| it.canonicalize().ok()).as_ref() == Some(git)
         };
         let mut others: Vec<PathBuf> =
             names.into_iter().map(|(name, _)| all.join(name)).filter(is_elsewhere).collect();
@@ -50,7 +54,9 @@ impl Planner<'_> {
             others.push(repository.common.clone());
         }
         for head in others.into_iter().map(|git| read(git.join("HEAD"))) {
-            if let Some(branch) = head.strip_prefix(b"ref: ").map(path_in) {
+            if let Some(branch) =
+                head.trim_ascii_end().strip_prefix(b"ref: ").and_then(references::name_in)
+            {
                 self.foreign.extend([
                     repository.common.join(branch),
                     repository.common.join("logs").join(branch),

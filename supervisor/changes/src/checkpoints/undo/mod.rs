@@ -100,7 +100,7 @@ impl From<io::Error> for UndoError {
 impl Spared {
     pub fn words(self) -> &'static str {
         match self {
-            Self::ChangedSince => "you have changed it too",
+            Self::ChangedSince => "it has been changed since",
             Self::NotCovered => "no checkpoint covers it",
             Self::MovedFromUncovered => {
                 "it is older than the session, and came from where no checkpoint covers"

@@ -49,6 +49,7 @@ pub(super) fn write(
     plan.now = cover_what_is_replaced(&trees, &plan)?;
     let (accepted, unaccepted) = sort_by_acceptance(timeline, &trees, choice, &plan)?;
     let changes = screen(&trees, guard, &mut plan, &accepted)?;
+    guard.unscreened.extend(plan.moves.keys().cloned());
     let after = trees.edit(plan.now, &plan.wanted)?;
     let Some(sample) = changes.iter().rfind(|it| it.before != it.after).cloned() else {
         return Ok(HashSet::new());
