@@ -83,6 +83,13 @@ assert "README" in str(call("Undo", "sa{sv}", wrecker, {"dry_run": ("b", True)})
 assert call("Undo", "sa{sv}", wrecker, {}) and os.path.exists("README")
 assert call("Redo", "sa{sv}", wrecker, {}) and not os.path.exists("README")
 
+os.mkdir("../lib")
+asker = create("pinfold ask example.net")[0]
+assert call("ApproveAlways", "sb", heard("ApprovalRequested")[1], False) == () and call("Wait", "sd", asker, -1.0) == ("exited", 0)
+lib = call("Grant", "sa{sv}", here, {"read": ("s", "../lib"), "everywhere": ("b", True)})[0]
+assert call("ListGrants", "s", here) == ([(lib, "read", "everywhere", ""), ("example.net", "host", "project", "")],)
+assert len(call("Revoke", "ss", here, lib)[0]) == 1 and len(call("ListGrants", "s", here)[0]) == 1
+
 assert call("Inspect", "s", "nothing") == NAME + ".Error.NoSuchSession"
 assert create("true", sandbox=("b", False)) == call("Wait", "sd", s, float("nan")) == NAME + ".Error.InvalidArgument"
 assert create("true", read=("as", ["/proc/1"])) == NAME + ".Error.Refused"
@@ -116,7 +123,7 @@ fn the_daemon_serves_the_system_bus_with_a_bridge_that_is_no_one() {
         wait_until("the bridge follows", || user.run("pgrep -f 'bus --syste[m]'").code == 1);
         let _daemon = world.daemon();
         await_name(&user);
-        assert_eq!(python(&user, "print(call('Prune', 'd', 0.0)[0])"), "6");
+        assert_eq!(python(&user, "print(call('Prune', 'd', 0.0)[0])"), "7");
     });
 }
 

@@ -2,6 +2,7 @@
 
 mod add_ons;
 mod agents;
+mod asking;
 mod attaching;
 mod audit;
 mod backing;
@@ -17,8 +18,10 @@ mod headless;
 mod held;
 mod history;
 mod hook_managers;
+mod host_questions;
 mod launch;
 mod learn;
+mod live_grants;
 mod load;
 mod logins;
 mod manifest_tools;

@@ -6,6 +6,8 @@ use std::sync::{Arc, Mutex};
 
 use pinfold_tests::*;
 
+use crate::host_questions::answer;
+
 /// Serves the repositories under `root` by git's smart protocol.
 pub fn git_backend(root: &std::path::Path, request: &Request) -> Reply {
     let (path, query) = request.path.split_once('?').unwrap_or((&request.path, ""));
@@ -175,20 +177,16 @@ fn on_a_terminal_a_refused_registry_is_one_key_away() {
 
         let line = User::line("", "curl -s http://nag.example.com; npm view p version");
         let mut pty = Pty::start(&user, &line);
-        pty.expect("Allow nag.example.com in this workspace");
+        answer(&pty, "nag.example.com", "n\r");
+        pty.expect("npm.example.com    the registry in ~/.npmrc");
+        assert_eq!(registry.connections(), 0);
+        answer(&pty, "npm.example.com", "p\r");
+        assert_eq!(pty.status(), 0);
+        pty.expect("--always pip.example.com");
         assert_has(
             &pty.screen(),
-            &[
-                "--always pip.example.com",
-                "--always more.example.com:8443",
-                "--always cargo.example.com",
-            ],
+            &["1.2.3", "--always more.example.com:8443", "--always cargo.example.com"],
         );
-        pty.send("n\r");
-        pty.expect("Allow npm.example.com, the registry in ~/.npmrc,");
-        pty.send("y\r");
-        assert_eq!(pty.status(), 1);
-        assert_eq!(registry.connections(), 0);
 
         // What was declined is not asked again.
         let mut pty = Pty::start(&user, &line);

@@ -179,6 +179,10 @@ def check_replies():
     call("Undo", session=wrecker, expected=call("Undo", session=wrecker, dry_run=True)["digest"])
     call("Redo", context=context)
 
+    call("Allow", workspace=here, host="example.net", everywhere=True)
+    call("ListGrants", workspace=here)
+    call("Revoke", workspace=here, subject="example.net")
+
     with open(".pinfold.toml", "w") as project:
         project.write("description = 'mine'\n")
     call("TrustProject", workspace=here)

@@ -56,6 +56,11 @@ impl User {
         user
     }
 
+    /// Whether the test host has this user's id. Without real root, its administrator owns what they do.
+    pub fn is_real(&self) -> bool {
+        self.real_root
+    }
+
     /// The same user, with one more variable.
     pub fn with(&self, name: &str, value: impl ToString) -> Self {
         let mut user = self.clone();

@@ -12,8 +12,8 @@ use zbus::{Connection, OwnedVariant};
 
 use crate::callers::Callers;
 use crate::values::{
-    self, Error, HeldRow, LONGEST_LIST, LONGEST_TEXT, Row, TurnRow, UndoneRow, exit_code, given,
-    keep_the_end, name, os, printed, row, span, text, word,
+    self, Error, GrantRow, HeldRow, LONGEST_LIST, LONGEST_TEXT, Row, TurnRow, UndoneRow, exit_code,
+    given, keep_the_end, name, os, printed, row, span, text, word,
 };
 
 pub(crate) struct Supervisor(pub(crate) Arc<Callers>);
@@ -228,8 +228,52 @@ impl Supervisor {
         host: String,
         always: bool,
     ) -> Result<String, Error> {
-        let request = |context| Allow { context, host, session: Some(session), always };
+        let request = |context| Allow {
+            context,
+            host: Some(host),
+            session: Some(session),
+            always,
+            ..Allow::default()
+        };
         Ok(name(self.0.admit(bus, &header).await?.call(request).await?.rule))
+    }
+
+    #[zbus(out_args("rule", "notices"))]
+    async fn grant(
+        &self,
+        #[zbus(connection)] bus: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        workspace: String,
+        options: Variants,
+    ) -> Result<(String, Vec<String>), Error> {
+        let request: Allow = values::options(options)?;
+        let request = |context| Allow { context, workspace: given(workspace).map(os), ..request };
+        let allowed = self.0.admit(bus, &header).await?.call(request).await?;
+        Ok((name(allowed.rule), allowed.notices.into_iter().take(8).map(text).collect()))
+    }
+
+    #[zbus(out_args("grants"))]
+    async fn list_grants(
+        &self,
+        #[zbus(connection)] bus: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        workspace: String,
+    ) -> Result<Vec<GrantRow>, Error> {
+        let request = |context| ListGrants { context, workspace: given(workspace).map(os) };
+        Ok(values::grants(self.0.admit(bus, &header).await?.call(request).await?.grants))
+    }
+
+    #[zbus(out_args("grants"))]
+    async fn revoke(
+        &self,
+        #[zbus(connection)] bus: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        workspace: String,
+        subject: String,
+    ) -> Result<Vec<GrantRow>, Error> {
+        let request =
+            |context| Revoke { context, workspace: given(workspace).map(os), subject: os(subject) };
+        Ok(values::grants(self.0.admit(bus, &header).await?.call(request).await?.grants))
     }
 
     #[zbus(out_args("addresses"))]
@@ -279,9 +323,20 @@ impl Supervisor {
         self.0
             .admit(bus, &header)
             .await?
-            .call(|context| Approve { context, request })
+            .call(|context| Approve { context, request, always: false, everywhere: false })
             .await
             .map(drop)
+    }
+
+    async fn approve_always(
+        &self,
+        #[zbus(connection)] bus: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        request: String,
+        everywhere: bool,
+    ) -> Result<(), Error> {
+        let request = |context| Approve { context, request, always: true, everywhere };
+        self.0.admit(bus, &header).await?.call(request).await.map(drop)
     }
 
     async fn reject(
@@ -530,6 +585,7 @@ pub(crate) async fn announce(to: &SignalEmitter<'_>, happened: Happened) -> zbus
         "decision" if event["verdict"] == "ASK" => {
             Supervisor::approval_requested(to, &session, &request).await?
         }
+        "ask" => Supervisor::approval_requested(to, &session, &request).await?,
         _ => {}
     }
     Supervisor::event(to, &session, &kind, &text(event)).await

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::{Refusal, Span};
 use pinfold_protocol::{
-    Applied, Diff, Failure, FileChange, GitChange, Held, Output, Session, Turn, Undone,
+    Applied, Diff, Failure, FileChange, GitChange, Granted, Held, Output, Session, Turn, Undone,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -120,6 +120,16 @@ pub(crate) fn applied(applied: Applied) -> (u64, Vec<String>) {
 pub(crate) fn patch(Diff { patch, .. }: Diff) -> (String, u64) {
     let missed = patch.len() - patch.floor_char_boundary(LONGEST_TEXT);
     (text(patch), missed as u64)
+}
+
+/// The host or the path, its kind, its extent, and the session that has it.
+pub(crate) type GrantRow = (String, String, String, String);
+
+pub(crate) fn grants(grants: Vec<Granted>) -> Vec<GrantRow> {
+    let row = |it: Granted| {
+        (name(it.id.0.display()), it.kind, word(it.extent), it.session.unwrap_or_default())
+    };
+    grants.into_iter().take(LONGEST_LIST).map(row).collect()
 }
 
 /// A path, and what happens to it or why it is listed.

@@ -6,19 +6,24 @@ const FLAG: &str = "--append-system-prompt";
 
 const CONFINED: &str = "You run in a Pinfold sandbox. You can change the workspace, a private home and /tmp, and \
     read system files and toolchains. Other paths look absent, only allowed hosts can be reached, and there is no \
-    sudo or Docker. Do not work round that. For a host, ask the user to run `pinfold allow HOST` in another \
-    terminal, which works at once. For a path, ask them to restart with `pinfold --read PATH claude --continue`, \
-    or with --write. Changes to files that run by themselves, such as git hooks and .claude settings, reach the \
-    user's project only if the user keeps them.";
+    sudo or Docker. Do not work round that. Changes to files that run by themselves, such as git hooks and .claude \
+    settings, reach the user's project only if the user keeps them.";
+const CAN_ASK: &str = " If you need a path outside the project, run `pinfold ask --read PATH --reason WHY`, or \
+    with --write. It waits for the user's answer, and exits with 0 once the path is there. The user is asked about a \
+    new host by itself; if one is refused, `pinfold ask HOST --reason WHY` asks for it. Take a no for an answer.";
+const CANNOT_ASK: &str =
+    " For a host or a path, the user can run `pinfold allow` in another terminal.";
 const GOVERNED: &str = " A manifest decides each tool call. The project's CLAUDE.md is not loaded: read it if it exists.";
 const REVIEWED: &str =
     " The workspace is a private copy, whose changes the user will review afterwards.";
 const MASKED: &str = " The secrets in files such as .env are hidden from you: you see `pinfold-stand-in` in \
     their place, and a service will reject that. The user's files are intact, so leave the stand-ins as they are. \
-    If the work needs the real values, ask the user to restart with --read FILE.";
+    Such a file, and the directories above it, cannot be renamed or removed. If the work needs the real values, the \
+    user can run `pinfold allow --read FILE`.";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Briefing {
+    pub(crate) can_ask: bool,
     pub(crate) has_manifest: bool,
     pub(crate) is_reviewed: bool,
     pub(crate) has_masked_files: bool,
@@ -29,6 +34,8 @@ impl Briefing {
     pub(crate) fn add_to(self, mut arguments: Vec<OsString>) -> Vec<OsString> {
         let parts = [
             (true, CONFINED),
+            (self.can_ask, CAN_ASK),
+            (!self.can_ask, CANNOT_ASK),
             (self.has_manifest, GOVERNED),
             (self.is_reviewed, REVIEWED),
             (self.has_masked_files, MASKED),

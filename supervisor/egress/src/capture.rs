@@ -58,8 +58,9 @@ pub(crate) async fn address_of(session: &Arc<SessionNetwork>, host: Host) -> Ipv
 /// Adds a rule, and listens wherever it needs that.
 pub(crate) async fn add_rule(session: &Arc<SessionNetwork>, rule: HostRule) -> io::Result<()> {
     let mut captured = session.captured.lock().await;
-    let taken: Vec<SocketAddr> =
+    let mut taken: Vec<SocketAddr> =
         lock(&session.network).rules.iter().flat_map(|(r, _)| literal_addresses(r)).collect();
+    taken.extend(lock(&session.revoked).iter().flat_map(literal_addresses));
     let mut listeners = Vec::new();
     for address in literal_addresses(&rule).into_iter().filter(|address| !taken.contains(address)) {
         match listen(session, address).await {
@@ -112,7 +113,7 @@ fn serve(
     session.accept(listener, move |session, client, slot| {
         let destination = destination.clone();
         async move {
-            match Tunnel::open(&session, destination, Purpose::Captured).await {
+            match Tunnel::open(&session, destination, Purpose::Captured, &slot).await {
                 Ok(tunnel) => tunnel.carry(session, client, Vec::new(), slot).await,
                 Err(denial) => refuse(client, &denial).await,
             }

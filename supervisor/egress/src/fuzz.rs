@@ -20,7 +20,7 @@ use tokio::sync::Semaphore;
 use crate::dial::Proxies;
 use crate::forwarder::Forwarder;
 use crate::route::{HeaderFormat, Route};
-use crate::session_network::SessionNetwork;
+use crate::session_network::{SessionNetwork, Slot};
 use crate::settings::Settings;
 use crate::{http, proxy, resolver, tunnel};
 
@@ -41,6 +41,7 @@ fn offline_session() -> Arc<SessionNetwork> {
         quarantine: None,
         interceptor: None,
         observer: crate::observer::Observer::new(false).0,
+        waiting: tokio::sync::mpsc::unbounded_channel().0,
     };
     Arc::new(SessionNetwork::new(
         settings,
@@ -145,7 +146,7 @@ async fn sniff(pieces: Vec<&[u8]>) -> (Option<Option<String>>, bool) {
 /// Every answer is a refusal, and the request cannot write a line of it.
 async fn check_proxy(input: &[u8]) {
     let slot = Arc::new(Semaphore::new(1)).try_acquire_owned().expect("a free slot");
-    let forwarder = Forwarder::new(offline_session(), Arc::new(slot));
+    let forwarder = Forwarder::new(offline_session(), Slot::new(slot, 0));
     let (mut client, server) = tokio::io::duplex(usize::MAX);
     client.write_all(input).await.and(client.shutdown().await).expect("room for the request");
     http::serve(server, move |request| proxy::handle(forwarder.clone(), request)).await;

@@ -28,12 +28,14 @@ mod route;
 mod session_network;
 mod settings;
 mod tunnel;
+mod waiting;
 
 use std::io;
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
+use pinfold_policy::Origin;
 use pinfold_policy::network::{HostRule, Mode};
 use pinfold_sys::lock;
 use rustix::net::SocketType;
@@ -50,6 +52,7 @@ pub use crate::route::{Route, Secret, Swap, Upstream};
 use crate::session_network::SessionNetwork;
 use crate::settings::ADDED;
 pub use crate::settings::{PROXY, RESOLVER, Settings, SocketMaker};
+pub use crate::waiting::WaitingConnection;
 
 /// One session's egress. Dropping it closes every listener and connection.
 pub struct Egress(Arc<SessionNetwork>);
@@ -96,6 +99,22 @@ impl Egress {
             return Ok(());
         }
         capture::add_rule(&self.0, rule).await
+    }
+
+    /// The rules that a person has given by an option or a command, and not in a profile.
+    pub fn granted(&self) -> Vec<HostRule> {
+        let network = lock(&self.0.network);
+        let granted =
+            network.rules.iter().filter(|(_, origin)| matches!(origin, Origin::Option(_)));
+        granted.map(|(rule, _)| rule.clone()).collect()
+    }
+
+    /// Takes back one of those. Connections that are open stay so.
+    pub fn revoke(&self, rule: &HostRule) {
+        lock(&self.0.revoked).push(rule.clone());
+        lock(&self.0.network)
+            .rules
+            .retain(|(own, origin)| own != rule || !matches!(origin, Origin::Option(_)));
     }
 
     /// The rules that [`Self::allow`] has added.

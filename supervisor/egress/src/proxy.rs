@@ -54,7 +54,7 @@ pub(crate) async fn handle(
     if request.method() == Method::CONNECT {
         return connect(forwarder, request, destination).await;
     }
-    match forwarder.session.admit(&destination)? {
+    match forwarder.session.admit(&destination, &forwarder.slot).await? {
         Admission::Brokered(route) => broker::forward(&route, &forwarder, request).await,
         Admission::Direct(permit) => {
             let target = Target { destination, permit: Some(permit), tls, is_model: false };
@@ -71,7 +71,7 @@ async fn connect(
 ) -> Result<Response, Denial> {
     let session = forwarder.session.clone();
     let slot = forwarder.slot.clone();
-    let tunnel = Tunnel::open(&session, destination, Purpose::Tunnel).await?;
+    let tunnel = Tunnel::open(&session, destination, Purpose::Tunnel, &slot).await?;
     forwarder.session.spawn(async move {
         let upgraded = hyper::upgrade::on(request).await.ok()?;
         let client = upgraded.downcast::<TokioIo<TcpStream>>().ok()?;

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use pinfold_policy::network::{Destination, Host, HostRule, Mode, Network, Permit};
 use pinfold_sys::lock;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use tokio::task::AbortHandle;
 
 use crate::captured_names::CapturedNames;
@@ -20,6 +20,7 @@ use crate::quarantine::{Quarantine, TrackedConnection};
 use crate::refusals::{Refusals, Witness};
 use crate::route::Route;
 use crate::settings::{Settings, SocketMaker};
+use crate::waiting::{self, WaitingConnection};
 
 /// This keeps a lack of descriptors from becoming a busy loop.
 const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(100);
@@ -36,6 +37,9 @@ pub(crate) struct SessionNetwork {
     pub(crate) interceptor: Option<Arc<dyn Interceptor>>,
     pub(crate) observer: Arc<Observer>,
     routes: Vec<Arc<Route>>,
+    waiting: mpsc::UnboundedSender<WaitingConnection>,
+    /// The rules that have been taken back. Their listeners stay.
+    pub(crate) revoked: Mutex<Vec<HostRule>>,
     pub(crate) amendments: Semaphore,
     connections: Arc<Semaphore>,
     /// These resolve names, and make sockets in the session's network.
@@ -52,7 +56,17 @@ pub(crate) enum Admission {
 }
 
 /// A connection's place within the limit. It goes with the connection from task to task.
-pub(crate) type Slot = Arc<OwnedSemaphorePermit>;
+#[derive(Clone)]
+pub(crate) struct Slot {
+    _permit: Arc<OwnedSemaphorePermit>,
+    client_port: u16,
+}
+
+impl Slot {
+    pub(crate) fn new(permit: OwnedSemaphorePermit, client_port: u16) -> Self {
+        Self { _permit: Arc::new(permit), client_port }
+    }
+}
 
 impl SessionNetwork {
     pub(crate) fn new(settings: Settings, inside: SocketMaker, witness: Witness) -> Self {
@@ -68,6 +82,8 @@ impl SessionNetwork {
             interceptor: settings.interceptor,
             observer: settings.observer,
             routes: settings.routes.into_iter().map(Arc::new).collect(),
+            waiting: settings.waiting,
+            revoked: Mutex::default(),
             amendments: Semaphore::new(MOST_AMENDMENTS),
             connections: Arc::new(Semaphore::new(MOST_CONNECTIONS)),
             threads,
@@ -76,7 +92,24 @@ impl SessionNetwork {
         }
     }
 
-    pub(crate) fn admit(&self, destination: &Destination) -> Result<Admission, Denial> {
+    /// Decides on a connection, once the session's user has had the chance to allow it.
+    pub(crate) async fn admit(
+        &self,
+        destination: &Destination,
+        slot: &Slot,
+    ) -> Result<Admission, Denial> {
+        let could_be_allowed = {
+            let network = lock(&self.network);
+            network.mode != Mode::Off && network.decide(destination).is_none()
+        };
+        if could_be_allowed {
+            self.check_quarantine(destination)?;
+            waiting::hold(&self.waiting, destination.clone(), slot.client_port).await;
+        }
+        self.decide(destination)
+    }
+
+    fn decide(&self, destination: &Destination) -> Result<Admission, Denial> {
         let is_route = |route: &&Arc<Route>| {
             destination.port == 443
                 && matches!(&destination.host, Host::Name(n) if *n == route.host)
@@ -149,14 +182,14 @@ impl SessionNetwork {
         let session = self.clone();
         self.spawn(async move {
             loop {
-                let Ok((client, _)) = listener.accept().await else {
+                let Ok((client, from)) = listener.accept().await else {
                     tokio::time::sleep(PAUSE_AFTER_FAULT).await;
                     continue;
                 };
-                let Ok(slot) = session.connections.clone().acquire_owned().await else { return };
+                let Ok(permit) = session.connections.clone().acquire_owned().await else { return };
                 // Only speed depends on this.
                 let _ = client.set_nodelay(true);
-                let slot = Arc::new(slot);
+                let slot = Slot::new(permit, from.port());
                 let served = serve(session.clone(), client, slot.clone());
                 session.spawn(async move { (served.await, slot) });
             }

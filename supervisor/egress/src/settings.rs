@@ -8,12 +8,14 @@ use std::sync::Arc;
 
 use pinfold_policy::network::{HostRule, Mode, Network};
 use pinfold_policy::{Listener, Origin};
+use tokio::sync::mpsc;
 
 use crate::dial::Proxies;
 use crate::interceptor::Interceptor;
 use crate::observer::Observer;
 use crate::quarantine::Quarantine;
 use crate::route::Route;
+use crate::waiting::WaitingConnection;
 
 /// Its port is just above the ports that the kernel picks by itself.
 pub const PROXY: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 61_080);
@@ -38,6 +40,8 @@ pub struct Settings {
     pub quarantine: Option<Arc<Quarantine>>,
     pub interceptor: Option<Arc<dyn Interceptor>>,
     pub observer: Arc<Observer>,
+    /// It gets each connection that a further rule could allow. There are never more than the session may have.
+    pub waiting: mpsc::UnboundedSender<WaitingConnection>,
 }
 
 /// Makes a TCP socket in the session's network, IPv6 if asked. It may block.

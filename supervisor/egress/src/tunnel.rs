@@ -44,8 +44,9 @@ impl Tunnel {
         session: &SessionNetwork,
         destination: Destination,
         purpose: Purpose,
+        slot: &Slot,
     ) -> Result<Self, Denial> {
-        Ok(match session.admit(&destination)? {
+        Ok(match session.admit(&destination, slot).await? {
             Admission::Brokered(route) => Self::Brokered(route),
             Admission::Direct(permit) if destination.port == 80 && is_named(&destination) => {
                 Self::Web(destination, permit)

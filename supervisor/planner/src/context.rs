@@ -23,6 +23,19 @@ pub fn read_ceiling(account: &Account, fs_cache: &FsCache<'_>) -> Result<Ceiling
     Ceiling::parse(Ceiling::read(fs_cache)?, account, &is_in)
 }
 
+pub fn protected_paths(
+    caller: &Caller,
+    ceiling: &Ceiling,
+    worker_socket: Option<&Path>,
+    fs_cache: &FsCache<'_>,
+) -> ProtectedPaths {
+    let sockets =
+        Sockets::new(caller.account.uid, |name| caller.variable(name).map(OsStr::to_owned));
+    let sockets = sockets.places().into_iter().chain(worker_socket.map(PathBuf::from));
+    let sockets: Vec<PathBuf> = sockets.map(|path| caller.directory.join(path)).collect();
+    ProtectedPaths::new(caller, &sockets, ceiling, fs_cache)
+}
+
 impl RequestContext {
     /// Finds the workspace that is `named`, or the one around the caller. It must be one that the policy allows.
     /// No session is shown `worker_socket`.
@@ -34,11 +47,7 @@ impl RequestContext {
         is_through_the_daemon: bool,
         fs_cache: &FsCache<'_>,
     ) -> Result<Self, Refusal> {
-        let sockets =
-            Sockets::new(caller.account.uid, |name| caller.variable(name).map(OsStr::to_owned));
-        let sockets = sockets.places().into_iter().chain(worker_socket.map(PathBuf::from));
-        let sockets: Vec<PathBuf> = sockets.map(|path| caller.directory.join(path)).collect();
-        let protected = ProtectedPaths::new(&caller, &sockets, &ceiling, fs_cache);
+        let protected = protected_paths(&caller, &ceiling, worker_socket, fs_cache);
         let workspace = Workspace::find(named, &caller, &protected, fs_cache)?;
         ceiling.judge(
             &CeilingRequest::of_workspace(workspace.root(), is_through_the_daemon),

@@ -3,12 +3,15 @@
 //! The planner runs no program and writes nothing. Where a launch must do either, the [`SessionSpec`] says
 //! what. `run` and `why` both come through [`plan`], so what is explained is what is enforced.
 
+mod ask;
 mod ca_bundle;
 mod ceiling_request;
 mod context;
 mod desktop;
 mod host_command;
 mod host_layout;
+mod lasting;
+mod live_grant;
 mod manifest;
 mod network;
 mod no_namespaces;
@@ -24,9 +27,11 @@ mod spec;
 mod tests;
 mod why;
 
-pub use context::{RequestContext, read_ceiling};
+pub use ask::may_ask_for;
+pub use context::{RequestContext, protected_paths, read_ceiling};
 pub use host_command::HostCommand;
 pub use host_layout::{HostLayout, SessionDirectories, replace_bytes};
+pub use live_grant::{check_path, graft_to_revoke, grafts_to_grant, granted_paths, has_access};
 pub use manifest::{APPROVAL_LAPSE, ActiveManifest, refuse_ports};
 pub use network::{ALLOWED_LATER, parse_rule};
 pub use plan::plan;

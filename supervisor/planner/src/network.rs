@@ -5,11 +5,9 @@ use std::path::Path;
 use pinfold_egress::{PROXY, Proxies, Publication, RESOLVER};
 use pinfold_policy::network::{Destination, Host, HostRule, Mode, Network};
 use pinfold_policy::profile::Profile;
-use pinfold_policy::{CeilingRequest, FsCache, Origin, Refusal, Variables, View, printable};
+use pinfold_policy::{Origin, Refusal, Variables, View, printable};
 use pinfold_protocol::Options;
-use pinfold_records::Remembered;
 
-use crate::context::RequestContext;
 use crate::settings::Settings;
 
 /// The origin of a host that is allowed once a session is running.
@@ -26,25 +24,6 @@ pub fn parse_rule(text: &str) -> Result<HostRule, Refusal> {
             "a rule is HOST, HOST:PORT or *.DOMAIN",
         )
     })
-}
-
-/// The hosts that the user allowed for good. One that the policy has since ruled out is no request
-/// of this launch's, so it is left out with a notice.
-pub(crate) fn remembered(
-    context: &RequestContext,
-    remembered: &Remembered,
-    fs_cache: &FsCache<'_>,
-    notices: &mut Vec<String>,
-) -> Vec<(HostRule, Origin)> {
-    let origin = Origin::Option("pinfold allow --always");
-    let mut hosts = Vec::new();
-    for rule in &remembered.allowed_hosts {
-        match context.judge(&CeilingRequest::of_host(rule, origin.clone()), fs_cache) {
-            Ok(_) => hosts.push((rule.clone(), origin.clone())),
-            Err(refusal) => notices.push(format!("{}, so it is left out", refusal.cause)),
-        }
-    }
-    hosts
 }
 
 pub(crate) fn rules(

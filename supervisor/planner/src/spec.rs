@@ -124,6 +124,7 @@ pub enum ListenerKind {
     Network,
     Gate,
     Desktop,
+    Ask,
 }
 
 impl SessionSpec {
@@ -148,7 +149,11 @@ impl SessionSpec {
             .desktop
             .as_ref()
             .map(|_| (ListenerKind::Desktop, pinfold_protocol::desktop::ADDRESS));
-        gate.into_iter().chain(desktop).map(|(kind, address)| (kind, Listener::Tcp(address)))
+        let ask = (ListenerKind::Ask, pinfold_protocol::ask::ADDRESS);
+        gate.into_iter()
+            .chain(desktop)
+            .chain([ask])
+            .map(|(kind, address)| (kind, Listener::Tcp(address)))
     }
 
     /// What a session could change with this `view`, and where its auto-run files are.

@@ -11,6 +11,7 @@ pub mod environment;
 mod fs_cache;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod graft;
 mod ini;
 mod letter_case;
 mod limits;
@@ -36,6 +37,7 @@ pub use ceiling::{AgentRequest, Ceiling, CeilingRequest, POLICY};
 pub use config::{CheckpointRetention, Config, Retention};
 pub use document::LARGEST_DOCUMENT;
 pub use fs_cache::{Files, FsCache, Identity, Kind, Listing, Resolved, Status};
+pub use graft::Graft;
 pub use limits::{Cpus, Limits, Size, Span};
 pub use plan::{
     Access, Bind, Command, Content, Enforced, Entry, Listener, Plan, Reduced, ResourceLimit, Role,

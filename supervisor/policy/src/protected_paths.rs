@@ -197,7 +197,7 @@ impl ProtectedPaths {
     }
 
     /// Whether pinfold may show the real path `path` without having been asked to.
-    pub(crate) fn may_offer(&self, path: &Path) -> bool {
+    pub fn may_offer(&self, path: &Path) -> bool {
         let overlaps = |place: &Path| place.starts_with(path) || path.starts_with(place);
         self.holds_home(path).is_none()
             && !SHARED.iter().chain(&["/run"]).any(|shared| Path::new(shared).starts_with(path))

@@ -1,4 +1,4 @@
-//! Tool calls that wait for their session's owner.
+//! The tool calls, hosts and paths that wait for their session's owner.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -42,6 +42,11 @@ pub struct Approvals {
 pub struct Approve {
     pub context: Option<Context>,
     pub request: String,
+    /// These are as for `Allow`, and only for a host or a path.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub always: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub everywhere: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -5,6 +5,8 @@ use std::io;
 use pinfold_policy::WindowSize;
 use serde::{Deserialize, Serialize};
 
+use crate::Extent;
+
 pub const HEADER: usize = 5;
 pub const LARGEST_BODY: usize = 128 << 10;
 
@@ -43,6 +45,8 @@ pub enum Control {
     Close(Kind),
     /// `None` if nobody answered.
     Answer(Option<bool>),
+    /// A yes that is to last, in answer to a question that came after [`Report::CanLast`].
+    AllowFor(Extent),
     /// Leaves the session running. [`Report::Detached`] follows.
     Detach,
 }
@@ -59,6 +63,8 @@ pub enum Report {
     Notice(String),
     /// Every process is gone, and all output has been sent.
     Ended,
+    /// The next question is about a grant, so [`Control::AllowFor`] answers it too.
+    CanLast,
     /// Awaits a [`Control::Answer`]. Nothing follows it meanwhile, unless it is withdrawn.
     Question(String),
     /// The question was answered elsewhere.

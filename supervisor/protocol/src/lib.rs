@@ -1,6 +1,7 @@
 //! The Varlink interface `io.pinfold.Sessions`: its types, its framing and its client.
 
 mod approvals;
+pub mod ask;
 mod audit;
 mod client;
 pub mod desktop;
@@ -8,6 +9,7 @@ pub mod frame;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 pub mod gate;
+mod grants;
 mod held;
 pub mod limits;
 mod methods;
@@ -22,6 +24,7 @@ pub mod varlink;
 pub use approvals::*;
 pub use audit::*;
 pub use client::Client;
+pub use grants::*;
 pub use held::*;
 pub use methods::*;
 pub use output::*;

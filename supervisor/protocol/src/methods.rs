@@ -34,7 +34,6 @@ impl CallFlags {
 
 declare! {
     Hello -> Greeting;
-    Allow -> Allowed;
     Publish -> Published;
     Why -> Verdict;
     TrustProject -> Trusted;
@@ -118,25 +117,6 @@ pub struct Greeting {
     pub version: String,
     /// The worker's process id. An older worker gives none.
     pub pid: Option<i32>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Allow {
-    pub context: Option<Context>,
-    pub host: String,
-    pub session: Option<String>,
-    #[serde(default)]
-    pub always: bool,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Allowed {
-    pub rule: String,
-    pub sessions: Vec<String>,
-    /// The workspace for which it is remembered.
-    pub workspace: Option<OsText>,
-    pub notices: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

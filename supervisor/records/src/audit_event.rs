@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use pinfold_audit::{Event, wire};
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::{Enforced, Limits};
-use pinfold_protocol::State;
+use pinfold_protocol::{Extent, State};
 use pinfold_transcript::Seal;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -69,6 +69,14 @@ pub enum AuditEvent {
         manifest_sha256: String,
         tainted: bool,
         simulated: bool,
+    },
+    Revoke(Grant),
+    /// The session's owner is asked for a host or a path. `subjects` are the hosts, or the one path.
+    Ask {
+        request: String,
+        action: &'static str,
+        subjects: Vec<String>,
+        reason: Option<String>,
     },
     Approval {
         request: String,
@@ -157,6 +165,14 @@ pub enum Grant {
     Host {
         host: String,
         workspace: Option<OsText>,
+        extent: Extent,
+    },
+    /// `access` is `read` or `write`.
+    Path {
+        path: OsText,
+        access: &'static str,
+        workspace: Option<OsText>,
+        extent: Extent,
     },
     Published {
         addresses: Vec<String>,

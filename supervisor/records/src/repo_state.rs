@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use pinfold_changes::FileId;
 use pinfold_policy::network::HostRule;
 use pinfold_policy::os_text::OsText;
-use pinfold_policy::{Caller, FsCache, Refusal};
+use pinfold_policy::{Access, Caller, FsCache, Refusal};
 use pinfold_sys::Directory;
 use pinfold_workspace::{Workspace, secret_files};
 use serde::{Deserialize, Serialize};
@@ -37,6 +37,8 @@ pub struct RepoState {
 pub struct Remembered {
     version: u32,
     pub allowed_hosts: BTreeSet<HostRule>,
+    /// A path that lies in the workspace is relative to it, so that it follows a rename.
+    pub allowed_paths: BTreeMap<OsText, Access>,
     /// The user was asked about these once, and is not asked again.
     pub declined_hosts: BTreeSet<HostRule>,
     /// The hashes of the project's `.pinfold.toml` that the user has trusted.
@@ -73,6 +75,13 @@ impl RepoState {
         let missing_link = link.filter(|_| linked.is_none());
         let name = linked.unwrap_or_else(|| format!("{name}-{digest}").into());
         Self { directory: state.join(crate::record::REPOSITORIES).join(name), missing_link }
+    }
+
+    /// Where the grants for every project are kept. No repository's directory has a name without a hash.
+    pub fn everywhere(caller: &Caller, fs_cache: &FsCache<'_>) -> Self {
+        let repositories =
+            fs_cache.locate(&caller.state_directory()).join(crate::record::REPOSITORIES);
+        Self { directory: repositories.join("everywhere"), missing_link: None }
     }
 
     /// From now on, the project finds this directory even after it has been renamed.

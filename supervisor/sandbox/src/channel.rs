@@ -33,9 +33,12 @@ pub(crate) type Started = Result<(), LaunchError>;
 /// From the worker to an init, which alone is inside the session.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Question {
-    /// The answer is the indices of the covers that have fallen off, and the mount namespace.
+    /// The answer is the indices of those paths that have no mount on them, and the mount namespace.
     #[cfg(target_os = "linux")]
-    FallenCovers,
+    Bare(Vec<OsText>),
+    /// The answer is the name of the program that has this local TCP port, if one is found.
+    #[cfg(target_os = "linux")]
+    ProgramAt { port: u16 },
     /// The answer is a new TCP socket in the session's network.
     Socket { ipv6: bool },
     /// Start an exec helper for this command, on the channel that is sent along.

@@ -50,7 +50,7 @@ struct Session<'a> {
     job: Job<'a>,
     questions: Channel,
     #[cfg_attr(target_os = "macos", expect(dead_code, reason = "it has no covers to look after"))]
-    plan: Plan,
+    is_isolated: bool,
     enforced: Enforced,
 }
 
@@ -66,7 +66,7 @@ impl<'a> Session<'a> {
         let setting =
             Setting { enforced: enforced.clone(), pid, process_tree, descriptors: listeners };
         let job = Job::start(worker, &plan.command, streams, setting)?;
-        Ok(Self { job, questions, plan, enforced })
+        Ok(Self { job, questions, is_isolated: plan.reduced.is_none(), enforced })
     }
 
     fn run_to_end(self) -> io::Result<u8> {
@@ -108,10 +108,18 @@ impl<'a> Session<'a> {
                 self.questions.send(&(), socket.as_ref().map(AsFd::as_fd).as_slice())
             }
             #[cfg(target_os = "linux")]
-            Question::FallenCovers => {
-                let (fallen, mounts) = platform::fallen_covers(&self.plan);
-                self.questions.send(&fallen, mounts.as_ref().map(AsFd::as_fd).as_slice())
+            Question::Bare(paths) => {
+                // A reduced session is in the host's namespace, where nothing is ever mounted.
+                let mounts = self.is_isolated.then(platform::own_mounts).flatten();
+                self.questions.send(
+                    &platform::bare_among(&paths),
+                    mounts.as_ref().map(AsFd::as_fd).as_slice(),
+                )
             }
+            #[cfg(target_os = "linux")]
+            Question::ProgramAt { port } => self
+                .questions
+                .send(&self.is_isolated.then(|| platform::program_at(port)).flatten(), &[]),
             Question::ExecHelper(command, streams) => {
                 for worker in descriptors.into_iter().map(Channel::from) {
                     let exec_helper = || {

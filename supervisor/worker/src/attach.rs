@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use pinfold_changes::guard::HeldChange;
 use pinfold_policy::WindowSize;
+use pinfold_protocol::Extent;
 use pinfold_protocol::frame::Report;
 use tokio::io::BufReader;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 
 use crate::blocking::blocking;
 use crate::diagnostics::OrLog;
+use crate::grant::Subject;
 use crate::held;
 use crate::job::{ClientRelay, ClientRole};
 use crate::session::{PendingPrompts, Session};
@@ -121,21 +123,14 @@ async fn offer_hosts(session: &Arc<Session>, client: &mut ClientRelay) -> io::Re
     let asker = session.clone();
     let rules = blocking(move || asker.worth_offering()).await;
     for rule in rules.iter().filter(|_| rules.len() <= MOST_HOSTS) {
-        let registry =
-            session.refused_hosts.registries.iter().find(|registry| registry.rule == *rule);
-        let known = registry
-            .map(|registry| format!(", the registry in {},", registry.named_in))
-            .unwrap_or_default();
+        let purpose = session.purpose_of(rule);
+        let known = if purpose.is_empty() { purpose } else { format!(", {purpose},") };
         let saved =
             match client.ask(format!("Allow {rule}{known} in this workspace from now on?")).await {
-                Some(true) => session.allow_always(rule).await.map(drop),
-                Some(false) => {
-                    let (repo_state, rule) = (session.repo_state.clone(), rule.clone());
-                    let decline = move || {
-                        repo_state.update(|remembered| remembered.declined_hosts.extend([rule]))
-                    };
-                    blocking(decline).await.map_err(|error| session.repo_state.refusal(error))
+                Some(true) => {
+                    session.remember(&Subject::Host(rule.clone()), Extent::Project).await.map(drop)
                 }
+                Some(false) => session.decline(vec![rule.clone()]).await,
                 None => break,
             };
         if let Err(refusal) = saved {

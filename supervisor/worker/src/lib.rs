@@ -1,15 +1,17 @@
 //! One user's worker: it launches their sessions, and stays with each to its end.
 //!
-//! Imports point one way: `serve` → `rpc` → `methods` → `launch` → `session` → `gate` → `job`.
+//! Imports point one way: `serve` → `rpc` → `methods` → `launch` → `session` → `gate` → `approvals` → `job`.
 
 mod activity;
 mod agents;
+mod approvals;
 mod attach;
 mod blocking;
 mod call_error;
 mod connection;
 mod diagnostics;
 mod gate;
+mod grant;
 mod held;
 mod inherited_limits;
 mod job;

@@ -114,7 +114,7 @@ impl Log {
 
     fn take_in(&mut self, line: Line) {
         match line {
-            Line::Setting(_) => {}
+            Line::Setting(setting) => self.setting = *setting,
             Line::Step(step) => self.steps.push(step),
             Line::Next(author) => self.next = author,
             Line::End {} => self.steps_at_the_end = Some(self.steps.len()),

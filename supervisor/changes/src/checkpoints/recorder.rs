@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use pinfold_workspace::autorun::Scope;
+
 use super::git_parts::Part;
 use super::listing::{Entry, Reason};
 use super::log::{self, Author, Line, Step};
@@ -44,7 +46,7 @@ impl Recorder {
         git: Option<Git>,
         allowance: u64,
     ) -> io::Result<Self> {
-        let setting = Setting::new(guard.scope(), git, guard.run_began, &guard.mount_points);
+        let setting = Setting::new(&guard.scope(), git, guard.run_began, &guard.mount_points);
         let recorder = Self::with_setting(repository, id, setting, allowance)?;
         // Without it, whatever was written since a lost session's last checkpoint counts as its user's.
         let _ = fs::hard_link(&guard.session_path, recorder.directory().join(ALIVE));
@@ -115,6 +117,15 @@ impl Recorder {
             }
         }
         Ok(taken)
+    }
+
+    /// Covers all of `scope` from now on. Call it just after a checkpoint, and before the session can write more.
+    pub fn widen(&self, workspace: &Path, scope: &Scope, by: Author) -> io::Result<()> {
+        let mut timeline = self.open(workspace)?;
+        let earlier = timeline.log.setting.clone();
+        timeline.log.add(Line::Setting(earlier.widened(scope).into()))?;
+        let author_of = |it: &Difference| (!earlier.covers(&it.path)).then_some(Author::Pinfold);
+        timeline.advance(by, self.allowance, &author_of).map(drop)
     }
 
     /// Notes whose the changes from now on are, in case the session is lost before the next checkpoint.

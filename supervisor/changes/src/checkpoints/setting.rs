@@ -1,4 +1,4 @@
-//! Where a session's checkpoints are taken. It is fixed when the session begins, but follows a rename.
+//! Where a session's checkpoints are taken. It follows a rename, and grows with a later grant.
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -45,6 +45,23 @@ impl Setting {
             scope: scope.clone(),
             git,
         }
+    }
+
+    /// The tops that it has keep their numbers.
+    pub(super) fn widened(&self, scope: &Scope) -> Self {
+        let extent = scope.extent();
+        let mut tops = self.tops.clone();
+        for top in &extent.tops {
+            if tops.iter().all(|known| known.path != *top) {
+                tops.push(Location::of(top));
+            }
+        }
+        let sealed = extent.skipped.iter().map(OsText::from).collect();
+        Self { tops, sealed, scope: scope.clone(), ..self.clone() }
+    }
+
+    pub(super) fn covers(&self, path: &Path) -> bool {
+        self.scope.exposes(path)
     }
 
     /// A top that has left its place is looked for at and above each of `hints`.

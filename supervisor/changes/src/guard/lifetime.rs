@@ -5,7 +5,7 @@ use std::io;
 use std::time::Duration;
 
 use pinfold_workspace::Survey;
-use pinfold_workspace::autorun::Route;
+use pinfold_workspace::autorun::{Route, Scope};
 
 use super::author::Attribution;
 use super::check::{Check, Occasion, Outcome};
@@ -89,6 +89,32 @@ impl State {
             return Err(error);
         }
         Ok((file, routes))
+    }
+
+    /// Gives a running session a `scope` that covers more, as if a session with that had joined.
+    pub(super) fn widen_session(
+        &mut self,
+        id: &str,
+        scope: &Scope,
+        survey: &Survey,
+        witness: Option<&dyn Witness>,
+    ) -> io::Result<()> {
+        self.note_sites(scope, survey);
+        let attribution = self.attribution(witness, None);
+        let running = self.run.scopes.clone();
+        let mut check = Check::new(self, Occasion::Periodic, attribution);
+        for scope in &running {
+            check.walk(scope);
+        }
+        let run = &mut check.state.run;
+        let wider = run.add_scope(scope.clone());
+        for session in run.sessions.iter_mut().filter(|session| session.id == id) {
+            session.scope = wider;
+        }
+        check.walk_new(scope);
+        let (mut outcome, _) = check.finish();
+        self.save()?;
+        outcome.faults.pop().map_or(Ok(()), Err).and_then(|()| self.check_all_is_kept())
     }
 
     /// For the first of the sessions that will run together.

@@ -36,10 +36,10 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-use pinfold_sys::Directory;
+use pinfold_sys::{Directory, lock};
 use pinfold_workspace::autorun::{Layer, Scope};
 use pinfold_workspace::{Survey, secret_files};
 
@@ -78,8 +78,8 @@ pub struct Guard {
     repository: PathBuf,
     id: String,
     directories: Vec<Directory>,
-    scope: Scope,
-    survey: Arc<Survey>,
+    /// What the session can change, and what that held when it last grew.
+    reach: Mutex<(Arc<Scope>, Arc<Survey>)>,
     witness: Option<Arc<dyn Witness>>,
     /// It is locked for as long as the session runs.
     session_file: File,
@@ -133,8 +133,7 @@ impl Guard {
             repository: repository.into(),
             id: id.into(),
             directories,
-            scope,
-            survey,
+            reach: Mutex::new((scope.into(), survey)),
             witness,
             session_file,
             session_path: state.session_file(id),
@@ -169,9 +168,19 @@ impl Guard {
         attribution.naming_witness(&state).map(|_| witness.clone())
     }
 
-    /// What the session could change when it began.
-    pub fn scope(&self) -> &Scope {
-        &self.scope
+    /// What the session can change.
+    pub fn scope(&self) -> Arc<Scope> {
+        lock(&self.reach).0.clone()
+    }
+
+    /// Records the auto-run files of `more`, before the session is let write there. `survey` has all of that.
+    pub fn widen(&self, more: &Scope, survey: Arc<Survey>) -> io::Result<()> {
+        let mut state = self.open()?;
+        let mut scope = Scope::clone(&self.scope());
+        scope.widen(more);
+        state.widen_session(&self.id, &scope, &survey, self.witness.as_deref())?;
+        *lock(&self.reach) = (scope.into(), survey);
+        Ok(())
     }
 
     /// Where the workspace is now.
@@ -186,7 +195,8 @@ impl Guard {
         let witness = self.witness.as_deref();
         // This is left until now so that a short session does not pay for it.
         if let Some(witness) = witness {
-            witness.watch_trees(&self.scope.extent().tops, self.scope.listed());
+            let scope = self.scope();
+            witness.watch_trees(&scope.extent().tops, scope.listed());
         }
         let attribution = state.attribution(witness, None);
         let mount_points = state.mount_points();
@@ -207,7 +217,8 @@ impl Guard {
         ended.or_else(|_| self.note_running())?;
         let report = self.open().and_then(|mut state| {
             let ids = std::slice::from_ref(&self.id);
-            state.end_sessions(ids, self.witness.as_deref(), None, Some(&self.survey))
+            let survey = lock(&self.reach).1.clone();
+            state.end_sessions(ids, self.witness.as_deref(), None, Some(&survey))
         });
         self.session_file.unlock()?;
         report

@@ -1,13 +1,14 @@
-//! The commands for tool calls that wait for approval.
+//! The commands for the tool calls, hosts and paths that wait for approval.
 
 use clap::Subcommand;
 
+use super::Lasting;
 use crate::output::Output;
 
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub(crate) enum ApprovalAction {
-    /// List the tool calls that wait for you, with their arguments
+    /// List the tool calls, hosts and paths that wait for your answer
     Approvals {
         /// Only this session's
         #[arg(value_name = "ID")]
@@ -15,13 +16,15 @@ pub(crate) enum ApprovalAction {
         #[command(flatten)]
         output: Output,
     },
-    /// Let a waiting tool call through, once
+    /// Let a waiting tool call through once, or grant a waiting host or path
     Approve {
         request: String,
         #[command(flatten)]
+        lasting: Lasting,
+        #[command(flatten)]
         output: Output,
     },
-    /// Deny a waiting tool call
+    /// Deny a waiting request
     Reject {
         request: String,
         #[command(flatten)]

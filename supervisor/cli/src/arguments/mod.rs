@@ -1,6 +1,7 @@
 //! The command line's grammar.
 
 mod approvals;
+mod grants;
 mod held;
 mod manifest;
 mod review;
@@ -15,6 +16,7 @@ use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 pub(crate) use self::approvals::ApprovalAction;
+pub(crate) use self::grants::{AllowOptions, GrantAction, GrantSubject, Lasting};
 pub(crate) use self::held::{HeldAction, HeldOptions, HeldSelection};
 pub(crate) use self::manifest::ManifestAction;
 pub(crate) use self::review::{ReviewAction, ReviewSelection};
@@ -68,19 +70,8 @@ pub(crate) enum Action {
         #[command(flatten)]
         output: Output,
     },
-    /// Let this workspace's running sessions reach a host
-    Allow {
-        /// Only this session
-        #[arg(long, value_name = "ID")]
-        session: Option<String>,
-        /// Also in every later session of this workspace
-        #[arg(long)]
-        always: bool,
-        #[arg(value_name = "HOST[:PORT]")]
-        host: String,
-        #[command(flatten)]
-        output: Output,
-    },
+    #[command(flatten)]
+    Grant(GrantAction),
     /// Make a port of this workspace's running session reachable from outside
     Publish {
         /// The session, if several are running

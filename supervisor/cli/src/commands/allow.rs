@@ -1,21 +1,72 @@
-//! `pinfold allow` lets sessions reach a further host.
+//! `pinfold allow` lets sessions reach a further host or path, and `pinfold revoke` takes that back.
 
-use pinfold_protocol::{Allow, Failure};
+use std::ffi::OsString;
 
+use pinfold_policy::os_text::OsText;
+use pinfold_protocol::{Allow, Extent, Failure, Granted, ListGrants, Revoke};
+
+use crate::arguments::{AllowOptions, GrantSubject, Lasting};
 use crate::connect::call;
-use crate::output::{Output, say_all};
+use crate::output::{Output, say, say_all, table};
 
-pub(super) fn run(
-    host: String,
-    session: Option<String>,
-    always: bool,
-    output: &Output,
-) -> Result<(), Failure> {
-    let (allowed, _) = call(|context| Allow { context: Some(context), host, session, always })?;
+pub(super) fn run(options: AllowOptions) -> Result<(), Failure> {
+    let AllowOptions { subject, session, lasting: Lasting { always, everywhere }, output, .. } =
+        options;
+    if options.list {
+        return list(&output);
+    }
+    let GrantSubject { host, read, write } = subject;
+    let verb = match (&read, &write) {
+        (Some(_), _) => "can be read",
+        (_, Some(_)) => "can be written",
+        _ => "is allowed",
+    };
+    let (read, write) = (read.map(OsText), write.map(OsText));
+    let (allowed, _) = call(|context| Allow {
+        context: Some(context),
+        workspace: None,
+        host,
+        read,
+        write,
+        session,
+        always,
+        everywhere,
+    })?;
     say_all(&allowed.notices);
     let now = allowed.sessions.iter().map(|id| format!("in session {id}"));
     let later = allowed.workspace.iter().map(|path| format!("from now on in {}", path.0.display()));
+    let later = later.chain(everywhere.then(|| "from now on in every project".into()));
     let scope = now.chain(later).collect::<Vec<_>>().join(", and ");
-    output.print(&allowed, &format!("{} is allowed {scope}", allowed.rule))?;
-    Ok(())
+    Ok(output.print(&allowed, &format!("{} {verb} {scope}", allowed.rule))?)
+}
+
+pub(super) fn revoke(subject: OsString, output: &Output) -> Result<(), Failure> {
+    let (revoked, _) = call(|context| Revoke {
+        context: Some(context),
+        workspace: None,
+        subject: OsText(subject),
+    })?;
+    say_all(&revoked.notices);
+    let line =
+        |it: &Granted| format!("{} is no longer allowed {}", it.id.0.display(), reach_of(it));
+    Ok(output
+        .print(&revoked.grants, &revoked.grants.iter().map(line).collect::<Vec<_>>().join("\n"))?)
+}
+
+fn list(output: &Output) -> Result<(), Failure> {
+    let (listed, _) = call(|context| ListGrants { context: Some(context), workspace: None })?;
+    if listed.grants.is_empty() && !output.json {
+        say("nothing has been allowed here beyond what the profiles give");
+        return Ok(());
+    }
+    let row = |it: &Granted| [it.kind.clone(), it.id.0.display().to_string(), reach_of(it)];
+    Ok(output.print(&listed.grants, table(listed.grants.iter().map(row)).trim_end())?)
+}
+
+fn reach_of(grant: &Granted) -> String {
+    match grant.extent {
+        Extent::Session => format!("in session {}", grant.session.as_deref().unwrap_or_default()),
+        Extent::Project => "in this project".into(),
+        Extent::Everywhere => "in every project".into(),
+    }
 }

@@ -1,13 +1,21 @@
-//! `pinfold approve` lets a waiting tool call through.
+//! `pinfold approve` lets a waiting tool call through, or grants a waiting host or path.
 
 use pinfold_protocol::{Approve, Failure};
 
+use crate::arguments::Lasting;
 use crate::connect::call;
 use crate::output::Output;
 
-pub(super) fn run(request: String, output: &Output) -> Result<(), Failure> {
-    let (settled, _) = call(|context| Approve { context: Some(context), request })?;
-    let first_line = settled.approval.text.lines().next().unwrap_or_default();
-    output.print(&settled.approval, &format!("approved {first_line}"))?;
+pub(super) fn run(
+    request: String,
+    &Lasting { always, everywhere }: &Lasting,
+    output: &Output,
+) -> Result<(), Failure> {
+    let (settled, _) =
+        call(|context| Approve { context: Some(context), request, always, everywhere })?;
+    output.print(
+        &settled.approval,
+        &format!("approved {}", super::approvals::name_of(&settled.approval)),
+    )?;
     Ok(())
 }

@@ -9,7 +9,7 @@ use crate::connect::call;
 use crate::output::{Output, counted, json, print, say, say_all};
 
 /// The fields that a line shows, if the event has them. `--json` has the rest.
-const SHOWN: [&str; 25] = [
+const SHOWN: [&str; 29] = [
     "turn",
     "verdict",
     "tool",
@@ -27,6 +27,10 @@ const SHOWN: [&str; 25] = [
     "host",
     "addresses",
     "path",
+    "access",
+    "extent",
+    "action",
+    "subjects",
     "paths",
     "more",
     "cause",

@@ -4,6 +4,7 @@ mod allow;
 mod apply;
 mod approvals;
 mod approve;
+mod ask;
 mod attach;
 mod audit;
 mod bus;
@@ -39,8 +40,8 @@ mod worker;
 use pinfold_protocol::Failure;
 
 use crate::arguments::{
-    Action, ApprovalAction, HeldAction, ProfileAction, ReviewAction, RunOptions, SessionAction,
-    UndoAction,
+    Action, ApprovalAction, GrantAction, HeldAction, ProfileAction, ReviewAction, RunOptions,
+    SessionAction, UndoAction,
 };
 
 /// Returns the exit status. It is 0 unless the subcommand has one of its own.
@@ -54,7 +55,9 @@ pub(crate) fn dispatch(action: Action) -> Result<u8, Failure> {
         Action::Doctor { claude, output } => return doctor::run(claude, &output),
         Action::Approval(action) => match action {
             ApprovalAction::Approvals { session, output } => approvals::run(session, &output)?,
-            ApprovalAction::Approve { request, output } => approve::run(request, &output)?,
+            ApprovalAction::Approve { request, lasting, output } => {
+                approve::run(request, &lasting, &output)?
+            }
             ApprovalAction::Reject { request, output } => reject::run(request, &output)?,
         },
         Action::Undo(action) => match action {
@@ -76,9 +79,13 @@ pub(crate) fn dispatch(action: Action) -> Result<u8, Failure> {
             ReviewAction::Apply { selection, branch } => apply::run(selection, branch)?,
             ReviewAction::Discard { which, output } => discard::run(which.session, &output)?,
         },
-        Action::Allow { session, always, host, output } => {
-            allow::run(host, session, always, &output)?
-        }
+        Action::Grant(action) => match action {
+            GrantAction::Allow(options) => allow::run(options)?,
+            GrantAction::Revoke { subject, output } => allow::revoke(subject, &output)?,
+            GrantAction::Ask { subject, reason, output } => {
+                return ask::run(subject, reason, &output);
+            }
+        },
         Action::Publish { session, port, output } => publish::run(port, session, &output)?,
         Action::Profile(ProfileAction::Query(query)) => profile::run(query)?,
         Action::Profile(ProfileAction::Trust { workspace, revoke, output }) => {

@@ -1,4 +1,4 @@
-//! `pinfold reject` denies a waiting tool call.
+//! `pinfold reject` denies a waiting request.
 
 use pinfold_protocol::{Failure, Reject};
 
@@ -7,7 +7,9 @@ use crate::output::Output;
 
 pub(super) fn run(request: String, output: &Output) -> Result<(), Failure> {
     let (settled, _) = call(|context| Reject { context: Some(context), request })?;
-    let first_line = settled.approval.text.lines().next().unwrap_or_default();
-    output.print(&settled.approval, &format!("rejected {first_line}"))?;
+    output.print(
+        &settled.approval,
+        &format!("rejected {}", super::approvals::name_of(&settled.approval)),
+    )?;
     Ok(())
 }

@@ -85,6 +85,8 @@ struct Relay {
     deferred: Vec<String>,
     /// Whether some output could not be written, other than because its reader had gone.
     lost_output: bool,
+    /// Whether the next question is about a grant that can last.
+    can_last: bool,
 }
 
 impl Relay {
@@ -111,6 +113,7 @@ impl Relay {
             guard: OutputGuard::default(),
             deferred: Vec::new(),
             lost_output: false,
+            can_last: false,
         })
     }
 
@@ -210,12 +213,15 @@ impl Relay {
                     return Some(if self.lost_output { REFUSED } else { 0 });
                 }
             }
+            Report::CanLast => self.can_last = true,
             Report::Question(question) => {
+                let can_last = std::mem::take(&mut self.can_last);
                 let connection = &self.client.connection;
-                let answer = terminal
-                    .filter(|_| connection.buffer().is_empty())
-                    .and_then(|terminal| terminal.ask(&question, connection.get_ref().as_fd()));
-                self.link.control(&Control::Answer(answer));
+                let answer =
+                    terminal.filter(|_| connection.buffer().is_empty()).and_then(|terminal| {
+                        terminal.ask(&question, can_last, connection.get_ref().as_fd())
+                    });
+                self.link.control(&answer.unwrap_or(Control::Answer(None)));
             }
             Report::Withdrawn => {}
             Report::Exit { status, input_read } => {

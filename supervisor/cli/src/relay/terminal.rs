@@ -10,6 +10,7 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use pinfold_policy::WindowSize;
+use pinfold_protocol::Extent;
 use pinfold_protocol::frame::Control;
 use pinfold_sys::{lock, wait_until};
 use rustix::event::{PollFd, PollFlags};
@@ -177,20 +178,41 @@ impl Terminal {
     }
 
     /// Only a plain yes is yes. `None` if nobody answers before `cancel` has something to read.
-    pub(super) fn ask(&self, question: &str, cancel: BorrowedFd<'_>) -> Option<bool> {
+    pub(super) fn ask(
+        &self,
+        question: &str,
+        can_last: bool,
+        cancel: BorrowedFd<'_>,
+    ) -> Option<Control> {
         if !self.is_foreground() {
             return None;
         }
         let was_held = self.is_held();
         self.release();
-        let answer = self.prompt(question, cancel, was_held);
+        let choices = if can_last {
+            "[y = this session, p = this project, e = everywhere, N]"
+        } else {
+            "[y/N]"
+        };
+        let answer = self.prompt(question, choices, cancel, was_held);
         if was_held {
             self.take();
         }
-        answer
+        Some(match answer?.trim_ascii().to_ascii_lowercase().as_slice() {
+            b"p" | b"project" if can_last => Control::AllowFor(Extent::Project),
+            b"e" | b"everywhere" if can_last => Control::AllowFor(Extent::Everywhere),
+            word => Control::Answer(Some(matches!(word, b"y" | b"yes"))),
+        })
     }
 
-    fn prompt(&self, question: &str, cancel: BorrowedFd<'_>, is_sudden: bool) -> Option<bool> {
+    /// Returns the line that is typed.
+    fn prompt(
+        &self,
+        question: &str,
+        choices: &str,
+        cancel: BorrowedFd<'_>,
+        is_sudden: bool,
+    ) -> Option<Vec<u8>> {
         // The session may have left the text invisible or in another alphabet.
         let mut screen = io::stderr();
         write!(
@@ -205,7 +227,7 @@ impl Terminal {
         let _ = termios::tcdrain(&self.device);
         std::thread::sleep(if is_sudden { IGNORE_KEYS_FOR } else { Duration::ZERO });
         let _ = termios::tcflush(&self.device, QueueSelector::IFlush);
-        write!(screen, " [y/N] ").ok()?;
+        write!(screen, " {choices} ").ok()?;
         let mut answer = Vec::new();
         while !answer.ends_with(b"\n") && !answer.ends_with(b"\r") {
             let mut byte = [0];
@@ -227,6 +249,6 @@ impl Terminal {
             }
             answer.extend(byte);
         }
-        Some(matches!(answer.trim_ascii().to_ascii_lowercase().as_slice(), b"y" | b"yes"))
+        Some(answer)
     }
 }

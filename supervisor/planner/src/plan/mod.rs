@@ -14,11 +14,12 @@ use pinfold_workspace::{GitMasks, Workspace};
 
 use self::steps::Planner;
 use crate::context::RequestContext;
+use crate::lasting::Lasting;
 use crate::manifest::ActiveManifest;
 use crate::request::{Machine, Platform, Request};
 use crate::select_profile::{Selection, select_profile};
 use crate::spec::{Isolation, Preparation, SessionSpec};
-use crate::{ceiling_request, desktop, no_namespaces, program};
+use crate::{ask, ceiling_request, desktop, no_namespaces, program};
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
@@ -43,6 +44,7 @@ pub fn plan(
         machine,
         profile,
         remembered: &remembered,
+        lasting: Lasting::read(context, &remembered, fs_cache)?,
         manifest: manifest.as_ref(),
         view: View::new(caller, fs_cache, protected, &ever_writable),
         variables: Variables::new(),
@@ -50,6 +52,10 @@ pub fn plan(
         preparation: Preparation::default(),
     };
 
+    // A manifest says itself which paths there are.
+    if manifest.is_none() {
+        planner.lasting.add_paths(context, &mut planner.view);
+    }
     let furnished = planner.show_files(selection.notice.clone())?;
     let masked_before =
         remembered.masked.iter().map(|(path, format)| (workspace.root().join(&path.0), *format));
@@ -143,6 +149,9 @@ fn isolate(
     pinfold_workspace::git::make_global_config_editable(&mut spec.view, &context.caller);
     if !request.options.unattended && spec.streams.screen_size().is_some() {
         spec.desktop = desktop::add_stand_ins(spec, &context.caller, fs_cache);
+    }
+    if !request.options.unattended {
+        ask::add_program(spec, &context.caller, fs_cache);
     }
     if !request.options.review {
         spec.isolation = Isolation::Direct {

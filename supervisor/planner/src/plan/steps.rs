@@ -15,6 +15,7 @@ use pinfold_workspace::Furnished;
 
 use crate::context::RequestContext;
 use crate::host_command::HostCommand;
+use crate::lasting::Lasting;
 use crate::manifest::ActiveManifest;
 use crate::request::{Machine, Platform, Request};
 use crate::settings::Settings;
@@ -28,6 +29,7 @@ pub(super) struct Planner<'a> {
     pub(super) machine: Machine,
     pub(super) profile: &'a Profile,
     pub(super) remembered: &'a Remembered,
+    pub(super) lasting: Lasting,
     pub(super) manifest: Option<&'a ActiveManifest>,
     pub(super) view: View<'a>,
     pub(super) variables: Variables,
@@ -190,8 +192,7 @@ impl Planner<'_> {
         let Self { context, profile, view, variables, .. } = self;
         let setup = agent.map(|agent| &*agent.setup);
         let settings = Settings { caller: &context.caller, setup, chosen: variables.clone() };
-        let remembered =
-            network::remembered(context, self.remembered, view.fs_cache, &mut self.notices);
+        let remembered = self.lasting.hosts(context, view);
         let rules = network::rules(profile, self.request.options, remembered)?;
         let publications = network::publications(self.request.options, &rules)?;
 

@@ -88,6 +88,19 @@ impl View<'_> {
         Ok(typed_reads.filter_map(|(found, _)| self.notice_if_still_writable(found)).collect())
     }
 
+    /// Adds one grant of an absolute path.
+    pub fn add_grant(
+        &mut self,
+        path: &Path,
+        access: Access,
+        origin: &Origin,
+    ) -> Result<Resolved, Refusal> {
+        let found = self.find_one(path, origin)?;
+        self.grant(&found, access, origin)?;
+        self.writable.extend((access == Access::Write).then(|| found.real.clone()));
+        Ok(found)
+    }
+
     fn notice_if_still_writable(&self, found: &Resolved) -> Option<String> {
         let entry = self.writable_entry_at(&found.real)?;
         let path = self.caller.show(&found.real);
@@ -111,22 +124,26 @@ impl View<'_> {
     fn find(&self, named: Named) -> Result<Vec<(Resolved, Origin)>, Refusal> {
         let mut found = Vec::new();
         for (path, origin) in named {
-            match self.fs_cache.resolve(&path) {
+            match self.find_one(&path, &origin) {
                 Ok(resolved) => found.push((resolved, origin)),
                 Err(_) if !origin.is_deliberate() => {}
-                Err(error) => {
-                    let why = match error.kind() {
-                        std::io::ErrorKind::NotFound => "it does not exist".into(),
-                        _ => error.to_string(),
-                    };
-                    return Err(Refusal::new(
-                        format!("cannot use {} ({origin}): {why}", self.caller.show(&path)),
-                        "correct the path, or create it first",
-                    ));
-                }
+                Err(refusal) => return Err(refusal),
             }
         }
         Ok(found)
+    }
+
+    fn find_one(&self, path: &Path, origin: &Origin) -> Result<Resolved, Refusal> {
+        self.fs_cache.resolve(path).map_err(|error| {
+            let why = match error.kind() {
+                std::io::ErrorKind::NotFound => "it does not exist".into(),
+                _ => error.to_string(),
+            };
+            Refusal::new(
+                format!("cannot use {} ({origin}): {why}", self.caller.show(path)),
+                "correct the path, or create it first",
+            )
+        })
     }
 
     pub(super) fn grant(

@@ -93,6 +93,7 @@ fn confine<'a>(
 ) -> Result<Confined, LaunchError> {
     let rest = premounted.rest_of(&plan.view).filter(|_| plan.reduced.is_none());
     view.add_all(&rest.ok_or_else(wrong_kind_of_plan)?, &prepared.identity)?;
+    view.allow_later_grants(plan).during(Step::Mounts)?;
     view.enter()?;
     let listeners = network::listen(&plan.listeners).during(Step::Network)?;
     prepared.identity.become_session().during(Step::Privileges)?;

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Mutex;
 
 use nix::sched::CloneFlags;
-use pinfold_policy::{Command, Entry, Plan};
+use pinfold_policy::{Command, Entry, Graft, Plan};
 use pinfold_sys::linux::fanotify;
 use pinfold_sys::lock;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -180,11 +180,11 @@ impl Launcher {
         plan: &'a Plan,
         is_chosen: fn(&Entry) -> bool,
     ) -> io::Result<Vec<(&'a Entry, bool)>> {
-        let (fallen, namespace) = init.ask::<Vec<usize>>(&Question::FallenCovers, &[])?;
-        let fallen = fallen
-            .into_iter()
-            .filter_map(|index| plan.view.get(index))
-            .filter(|entry| is_chosen(entry));
+        let covers: Vec<&Entry> =
+            plan.covers().map(|(_, entry)| entry).filter(|it| is_chosen(it)).collect();
+        let paths = covers.iter().map(|entry| (&entry.at).into()).collect();
+        let (fallen, namespace) = init.ask::<Vec<usize>>(&Question::Bare(paths), &[])?;
+        let fallen = fallen.into_iter().filter_map(|index| covers.get(index).copied());
         Ok(fallen
             .map(|entry| (entry, self.cover(entry, namespace.first()).unwrap_or(false)))
             .collect())
@@ -192,8 +192,18 @@ impl Launcher {
 
     /// Mounts a further cover in a running session. Returns whether that worked.
     pub fn add_cover(&self, init: &Init, entry: &Entry) -> io::Result<bool> {
-        let (_, namespace) = init.ask::<Vec<usize>>(&Question::FallenCovers, &[])?;
-        self.cover(entry, namespace.first())
+        self.cover(entry, Some(&mounts_of(init)?))
+    }
+
+    /// Blocks.
+    pub fn add_graft(&self, init: &Init, graft: &Graft) -> io::Result<()> {
+        let answer = self.request(&Request::Graft(graft.clone()), Some(&mounts_of(init)?))?;
+        answer.receive::<Result<(), String>>()?.0.map_err(io::Error::other)
+    }
+
+    /// The name that the session's program with this local TCP port gives itself. Blocks.
+    pub fn program_at(&self, init: &Init, port: u16) -> Option<String> {
+        init.ask::<Option<String>>(&Question::ProgramAt { port }, &[]).ok()?.0
     }
 
     fn cover(&self, entry: &Entry, namespace: Option<&OwnedFd>) -> io::Result<bool> {
@@ -216,6 +226,11 @@ impl Launcher {
         let _in_order = lock(&self.spare);
         self.channel.send(request, &with).map(|()| ours)
     }
+}
+
+fn mounts_of(init: &Init) -> io::Result<OwnedFd> {
+    let (_, mut namespace) = init.ask::<Vec<usize>>(&Question::Bare(Vec::new()), &[])?;
+    namespace.pop().ok_or_else(|| io::Error::other("the session has no mounts of its own"))
 }
 
 impl AsFd for Launcher {

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use nix::sched::CloneFlags;
 use nix::sys::prctl;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
-use pinfold_policy::{Entry, Plan};
+use pinfold_policy::{Entry, Graft, Plan};
 use pinfold_sys::linux::fork;
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +39,8 @@ pub(crate) enum Request {
     ReducedSession,
     /// Mount this entry again, in the mount namespace that is sent along.
     Cover(Entry),
+    /// Mount these entries there.
+    Graft(Graft),
     /// Read some of the fanotify group's events. The answer is their bytes, as they are.
     FileEvents,
 }
@@ -137,7 +139,16 @@ fn serve(
                     i32::from(answer.send(&restored.is_ok(), &[]).is_err())
                 });
             }
-            (Request::Cover(_), None) => {}
+            (Request::Graft(graft), Some(mounts)) => {
+                let keep = [keep.as_slice(), &[mounts.as_fd()]].concat();
+                let _ = fork(CloneFlags::empty(), &keep, || {
+                    let mounted = view::mount_graft(&graft, mounts.as_fd(), &prepared.identity);
+                    i32::from(
+                        answer.send(&mounted.map_err(|error| error.to_string()), &[]).is_err(),
+                    )
+                });
+            }
+            (Request::Cover(_) | Request::Graft(_), None) => {}
             (Request::FileEvents, _) => {
                 let mut bytes = vec![0; EVENT_BYTES];
                 let read = file_events.and_then(|group| rustix::io::read(group, &mut bytes).ok());

@@ -15,6 +15,7 @@ mod privileges;
 mod process_tree;
 mod reduced;
 mod seccomp;
+mod sockets;
 mod view;
 mod watch;
 
@@ -22,13 +23,13 @@ pub use handle::{HeadStart, Launcher};
 pub use limits::Limiter;
 pub(crate) use pinfold_sys::linux::seal_descriptors;
 pub(crate) use process_tree::{Children, Process, ProcessTree, fork_exec_helper};
+pub(crate) use sockets::program_at;
 
-/// The indices of the plan's covers that have fallen off and, if any has, the mount namespace.
-pub(crate) fn fallen_covers(plan: &pinfold_policy::Plan) -> (Vec<usize>, Option<std::fs::File>) {
-    let fallen = plan.covers().filter(|(_, entry)| view::is_bare(&entry.at));
-    let fallen: Vec<usize> = fallen.map(|(index, _)| index).collect();
-    // A reduced session is in the host's namespace, where nothing is ever mounted.
-    let mounts =
-        plan.reduced.is_none().then(|| std::fs::File::open("/proc/self/ns/mnt").ok()).flatten();
-    (fallen, mounts)
+/// The indices of the paths that have no mount on them.
+pub(crate) fn bare_among(paths: &[pinfold_policy::os_text::OsText]) -> Vec<usize> {
+    (0..paths.len()).filter(|&index| view::is_bare(paths[index].0.as_ref())).collect()
+}
+
+pub(crate) fn own_mounts() -> Option<std::fs::File> {
+    std::fs::File::open("/proc/self/ns/mnt").ok()
 }

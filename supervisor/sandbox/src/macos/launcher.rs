@@ -93,6 +93,15 @@ impl Launcher {
         Ok(false)
     }
 
+    pub fn add_graft(&self, _init: &Init, _graft: &pinfold_policy::Graft) -> io::Result<()> {
+        Err(io::Error::other("a Seatbelt profile cannot change while its session runs"))
+    }
+
+    /// Its sessions share the machine's network, where a port says nothing of them.
+    pub fn program_at(&self, _init: &Init, _port: u16) -> Option<String> {
+        None
+    }
+
     /// Returns a channel to a new init.
     fn request(&self) -> io::Result<Channel> {
         let (ours, theirs) = Channel::pair()?;

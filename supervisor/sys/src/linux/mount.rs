@@ -9,6 +9,8 @@ use nix::errno::Errno;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Attributes<'a> {
     pub read_only: bool,
+    /// Whether it stops being read-only.
+    pub writable: bool,
     /// Whether device files can be opened.
     pub devices: bool,
     /// Whether the mounts beneath this one get the same.
@@ -24,7 +26,7 @@ pub fn set_attributes(mount: impl AsFd, attributes: Attributes<'_>) -> io::Resul
             | flag(attributes.read_only, libc::MOUNT_ATTR_RDONLY)
             | flag(!attributes.devices, libc::MOUNT_ATTR_NODEV)
             | flag(attributes.id_map.is_some(), libc::MOUNT_ATTR_IDMAP),
-        attr_clr: 0,
+        attr_clr: flag(attributes.writable, libc::MOUNT_ATTR_RDONLY),
         propagation: libc::MS_PRIVATE,
         userns_fd: attributes.id_map.map_or(0, |namespace| namespace.as_raw_fd() as u64),
     };

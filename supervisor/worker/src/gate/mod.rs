@@ -3,12 +3,12 @@
 //! Anything in the session can call it, and can lie. So nothing that a call says ever widens what the
 //! session can do: it can only spend the budget, taint the session, or have its owner asked.
 
-mod approvals;
 mod conversations;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod hook_socket;
 mod paths;
+mod tokens;
 
 use std::net::TcpListener;
 use std::path::PathBuf;
@@ -19,15 +19,14 @@ use pinfold_agent::ToolCall;
 use pinfold_manifest::{Call, Decision, SideEffect, Situation, Taint, Usage, Verdict};
 use pinfold_planner::ActiveManifest;
 use pinfold_policy::{Caller, FsCache, Plan, Refusal};
-use pinfold_protocol::Approval;
 use pinfold_records::{AuditEvent, RepoState, SessionStore};
 use serde_json::{Value, json};
 
-use self::approvals::{Approvals, Request};
 pub(crate) use self::conversations::forget_clean_conversations;
+use self::tokens::{AskedCall, Tokens};
+use crate::approvals::Queue;
 use crate::blocking::blocking;
 use crate::diagnostics::OrLog;
-use crate::job::Job;
 
 /// How long the fetch that taints a session may go on, if its model is not asked sooner.
 const TO_FINISH: Duration = Duration::from_secs(120);
@@ -38,13 +37,11 @@ const LONGEST_RECORDED: usize = 1000;
 /// What the gate needs of its session.
 pub(crate) struct GateContext {
     pub(crate) records: Arc<SessionStore>,
-    pub(crate) job: Arc<Job>,
+    pub(crate) approvals: Arc<Queue>,
     pub(crate) plan: Arc<Plan>,
     pub(crate) workspace: PathBuf,
     pub(crate) caller: Caller,
     pub(crate) repo_state: RepoState,
-    /// The address of its user's session bus, if they can be notified there.
-    pub(crate) bus_address: Option<String>,
     pub(crate) is_unattended: bool,
 }
 
@@ -53,14 +50,14 @@ pub(crate) struct Gate {
     context: GateContext,
     /// It is held through each decision, so that two calls never share the last of a budget.
     usage: Arc<tokio::sync::Mutex<Usage>>,
-    approvals: Approvals,
+    tokens: Tokens,
     conversations: Mutex<Vec<String>>,
 }
 
 enum Ruling {
     /// The hook's output.
     Final(Value),
-    Waits(Arc<Request>),
+    Waits(Arc<AskedCall>),
 }
 
 impl Gate {
@@ -69,24 +66,9 @@ impl Gate {
             manifest,
             context,
             usage: Arc::default(),
-            approvals: Approvals::default(),
+            tokens: Tokens::default(),
             conversations: Mutex::default(),
         }
-    }
-
-    /// The calls that wait for the session's owner.
-    pub(crate) fn pending(&self) -> Vec<Approval> {
-        self.approvals.pending()
-    }
-
-    /// Approves or rejects one of them. `by` says where the answer came from. Blocks.
-    pub(crate) fn answer(
-        &self,
-        id: &str,
-        approved: bool,
-        by: &'static str,
-    ) -> Result<Approval, Refusal> {
-        self.approvals.answer(&self.context, id, approved, by)
     }
 
     pub(crate) fn tainted_by(&self) -> Option<String> {
@@ -102,7 +84,7 @@ impl Gate {
             context.records.queue(AuditEvent::Taint {
                 by: context.records.redact(&self.tainted_by().unwrap_or_default()),
             });
-            self.approvals.void_those_from_before_the_taint();
+            self.tokens.void_those_from_before_the_taint();
             tokio::time::sleep(TO_FINISH).await;
             quarantine.seal();
         };
@@ -122,7 +104,7 @@ impl Gate {
             match blocking(move || gate.rule(&call, &mut usage)).await {
                 Ok(Ruling::Final(output)) => return output,
                 Ok(Ruling::Waits(request)) => {
-                    if let Err(why) = request.wait(self).await {
+                    if let Err(why) = request.wait(&self.context).await {
                         return deny(why);
                     }
                 }
@@ -175,11 +157,11 @@ impl Gate {
                 simulate
             ]);
             let binding = pinfold_audit::sha256(bound.to_string().as_bytes());
-            approval = self.approvals.spend(&binding, decision.action.as_deref());
+            approval = self.tokens.spend(&binding, decision.action.as_deref());
             if approval.is_none() {
                 let record = |id: &str| self.record(context, call.tool, &decision, Some(id.into()));
                 return self
-                    .approvals
+                    .tokens
                     .request(context, binding, tainted, call.tool, &decision, record)
                     .map(Ruling::Waits);
             }

@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
 use pinfold_policy::WindowSize;
+use pinfold_protocol::Extent;
 use pinfold_protocol::frame::{self, Control, HEADER, Kind, LARGEST_BODY, Report, WINDOW};
 use pinfold_sandbox::Order;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
@@ -13,7 +14,7 @@ use tokio::task::JoinSet;
 
 use super::pump::PumpCommand;
 use super::screen::Screen;
-use super::{Cause, ClientRole, Job, Question};
+use super::{Answer, Cause, ClientRole, Job, Question};
 
 /// About as much as is sent in one write.
 const BATCH: usize = 128 << 10;
@@ -21,7 +22,7 @@ const BATCH: usize = 128 << 10;
 /// From the tasks that read and feed, to the one that writes.
 enum RelayEvent {
     Taken(Kind),
-    Answer(Option<bool>),
+    Answer(Option<Answer>),
     Detach,
     Gone,
 }
@@ -148,7 +149,7 @@ impl ClientRelay {
         self.tell(Report::Question(question)).await.ok()?;
         loop {
             match self.events.recv().await? {
-                RelayEvent::Answer(answer) => return answer,
+                RelayEvent::Answer(answer) => return answer.map(|answer| answer != Answer::No),
                 RelayEvent::Gone => self.events.close(),
                 RelayEvent::Taken(_) | RelayEvent::Detach => {}
             }
@@ -159,7 +160,7 @@ impl ClientRelay {
     async fn interrupt(
         &mut self,
         question: &Question,
-        answer: &mpsc::Sender<bool>,
+        answer: &mpsc::Sender<Option<Answer>>,
     ) -> io::Result<()> {
         if !self.role.attended {
             return self.tell(Report::Notice(question.hint.clone())).await;
@@ -167,9 +168,14 @@ impl ClientRelay {
         let text = question.text.clone().unwrap_or_else(|| {
             format!("{}\nIt is too long to approve here. Reject it?", question.hint)
         });
-        let meaning =
-            |yes: bool| if question.text.is_some() { Some(yes) } else { yes.then_some(false) };
+        let meaning = |given: Answer| match question.text {
+            Some(_) => Some(given),
+            None => (given != Answer::No).then_some(Answer::No),
+        };
         self.depart().await?;
+        if question.can_last && question.text.is_some() {
+            self.tell(Report::CanLast).await?;
+        }
         self.tell(Report::Question(text)).await?;
         let (mut taken, mut is_open) = (Vec::new(), true);
         loop {
@@ -177,7 +183,7 @@ impl ClientRelay {
                 events = self.events.recv() => match events {
                     Some(RelayEvent::Answer(given)) => {
                         // Only the first answer counts.
-                        let _ = given.and_then(meaning).map(|given| answer.try_send(given));
+                        let _ = answer.try_send(given.and_then(meaning));
                         break;
                     }
                     Some(RelayEvent::Taken(kind)) => taken.push(kind),
@@ -321,7 +327,14 @@ impl Input {
                 drop(job.pump_commands.send(PumpCommand::Close(kind)).await)
             }
             Control::Close(_) => {}
-            Control::Answer(answer) => drop(self.post.send(RelayEvent::Answer(answer)).await),
+            Control::Answer(answer) => {
+                let answer =
+                    answer.map(|yes| if yes { Answer::Yes(Extent::Session) } else { Answer::No });
+                drop(self.post.send(RelayEvent::Answer(answer)).await)
+            }
+            Control::AllowFor(extent) => {
+                drop(self.post.send(RelayEvent::Answer(Some(Answer::Yes(extent)))).await)
+            }
             Control::Detach => {
                 self.role.disown();
                 // The relay may have ended first.

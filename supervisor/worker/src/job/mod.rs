@@ -34,7 +34,7 @@ pub(crate) use self::backlog::Backlog;
 pub(crate) use self::client_relay::ClientRelay;
 pub(crate) use self::input::HeldInput;
 use self::pump::{End, Pump, PumpCommand};
-pub(crate) use self::question::Question;
+pub(crate) use self::question::{Answer, Question};
 use self::recorder::Recorder;
 pub(crate) use self::role::ClientRole;
 
@@ -92,6 +92,8 @@ struct Progress {
     /// When Ctrl-V was last pressed.
     pasted: Option<Instant>,
     was_attended: bool,
+    /// How many of its clients have a person who could answer a question.
+    attendants: usize,
     status: Option<u8>,
 }
 

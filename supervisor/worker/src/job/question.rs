@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use pinfold_protocol::Extent;
 use tokio::sync::mpsc;
 
 use super::Job;
@@ -12,21 +13,61 @@ pub(crate) struct Question {
     pub(crate) text: Option<String>,
     /// For a client that cannot be asked: how else to answer.
     pub(crate) hint: String,
+    /// Whether a yes can be for later sessions too.
+    pub(crate) can_last: bool,
 }
 
-/// Its number, and where the answer goes. That is closed once the question is withdrawn.
-pub(super) type Asked = (u64, Arc<Question>, mpsc::Sender<bool>);
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Answer {
+    No,
+    Yes(Extent),
+}
+
+/// Its number, and where the answer goes, or `None` from a client that could not ask. That is closed once the
+/// question is withdrawn.
+pub(super) type Asked = (u64, Arc<Question>, mpsc::Sender<Option<Answer>>);
+
+/// So many clients can each give their answer, or none, before the asker has read any.
+const ROOM_FOR_ANSWERS: usize = 8;
 
 impl Job {
-    /// Waits for a client's answer. Dropping this withdraws the question.
-    pub(crate) async fn ask(&self, question: Question) -> bool {
-        let (answer, mut answered) = mpsc::channel(1);
+    /// Waits for a client's answer, though none may be attached yet. Dropping this withdraws the question.
+    pub(crate) async fn ask(&self, question: Question) -> Answer {
+        let mut answers = self.post(question);
+        loop {
+            if let Some(answer) = answers.recv().await.unwrap_or(Some(Answer::No)) {
+                return answer;
+            }
+        }
+    }
+
+    /// Like [`Self::ask`], but gives up once nobody is at a terminal.
+    pub(crate) async fn ask_whoever_is_there(&self, question: Question) -> Option<Answer> {
+        if !self.is_attended() {
+            return None;
+        }
+        let mut answers = self.post(question);
+        let mut progress = self.progress.subscribe();
+        tokio::select! {
+            biased;
+            answer = answers.recv() => answer.flatten(),
+            _ = progress.wait_for(|progress| progress.attendants == 0) => None,
+        }
+    }
+
+    /// Whether a person who could answer is at its terminal now.
+    pub(crate) fn is_attended(&self) -> bool {
+        self.progress.borrow().attendants > 0
+    }
+
+    fn post(&self, question: Question) -> mpsc::Receiver<Option<Answer>> {
+        let (answer, answers) = mpsc::channel(ROOM_FOR_ANSWERS);
         self.progress.send_modify(|progress| {
             let number = progress.questions.last().map_or(1, |(last, ..)| last + 1);
             progress.questions.retain(|(.., answer)| !answer.is_closed());
             progress.questions.push((number, Arc::new(question), answer));
         });
-        answered.recv().await.unwrap_or(false)
+        answers
     }
 
     /// The first that is still open, of those after the one with this number.

@@ -18,7 +18,10 @@ pub(crate) struct ClientRole {
 
 impl ClientRole {
     pub(crate) fn owner(job: &Arc<Job>, attended: bool, grace: Duration) -> Self {
-        job.progress.send_modify(|progress| progress.was_attended |= attended);
+        job.progress.send_modify(|progress| {
+            progress.was_attended |= attended;
+            progress.attendants += usize::from(attended);
+        });
         Self { job: job.clone(), attended, is_owner: AtomicBool::new(true), grace }
     }
 
@@ -56,5 +59,6 @@ impl ClientRole {
 impl Drop for ClientRole {
     fn drop(&mut self) {
         self.leave();
+        self.job.progress.send_modify(|progress| progress.attendants -= usize::from(self.attended));
     }
 }

@@ -1,14 +1,17 @@
-//! Listing and answering the calls that wait for a session's owner.
+//! Listing and answering the requests that wait for a session's owner.
 
 use std::sync::Arc;
 
 use pinfold_policy::{Refusal, printable};
-use pinfold_protocol::{Approval, Approvals, Client, Context, Failure, ListApprovals, Settled};
+use pinfold_protocol::{
+    Approval, Approvals, Approve, Client, Context, Extent, Failure, ListApprovals, Reject, Settled,
+};
 use pinfold_records::Location;
 
 use crate::blocking::blocking;
 use crate::call_error::CallError;
 use crate::diagnostics::Fault;
+use crate::job::Answer;
 use crate::lookup;
 use crate::worker::Worker;
 
@@ -25,19 +28,17 @@ pub(super) async fn list(
             worker.sessions.running()
         }
     };
-    let gates = sessions.iter().filter_map(|session| session.gate.as_ref());
-    approvals.extend(gates.flat_map(|gate| gate.pending()));
+    approvals.extend(sessions.iter().flat_map(|session| session.approvals.pending()));
     Ok(Approvals { approvals })
 }
 
-/// The calls that wait in the sessions of the user's other workers on this machine. Blocks.
+/// The requests that wait in the sessions of the user's other workers on this machine. Blocks.
 fn list_elsewhere(worker: &Worker, context: Option<Context>) -> Result<Vec<Approval>, Failure> {
     let store = worker.services.store(context.as_ref())?;
     let mut approvals = Vec::new();
     for id in store.running() {
-        let has_gate = store.read(&id).is_ok_and(|record| record.start.manifest.is_some());
         let Ok(Location::With(peer)) = store.locate(&id) else { continue };
-        if !has_gate || peer.connect().is_err() {
+        if peer.connect().is_err() {
             continue;
         }
         let connect = || {
@@ -54,12 +55,21 @@ fn list_elsewhere(worker: &Worker, context: Option<Context>) -> Result<Vec<Appro
     Ok(approvals)
 }
 
+pub(super) async fn approve(worker: &Arc<Worker>, request: Approve) -> Result<Settled, CallError> {
+    let yes = Answer::Yes(Extent::of(request.always, request.everywhere));
+    answer(worker, request.context, request.request, yes).await
+}
+
+pub(super) async fn reject(worker: &Arc<Worker>, request: Reject) -> Result<Settled, CallError> {
+    answer(worker, request.context, request.request, Answer::No).await
+}
+
 /// A request's id is its session's, and a number.
-pub(super) async fn answer(
+async fn answer(
     worker: &Arc<Worker>,
     context: Option<Context>,
     id: String,
-    approved: bool,
+    answer: Answer,
 ) -> Result<Settled, CallError> {
     let unknown = || {
         Refusal::new(
@@ -69,7 +79,6 @@ pub(super) async fn answer(
     };
     let (wanted, number) = id.rsplit_once('-').ok_or_else(unknown)?;
     let session = lookup::find(worker, context, wanted).await?.running()?;
-    let (gate, id) =
-        (session.gate.clone().ok_or_else(unknown)?, format!("{}-{number}", session.records.id));
-    Ok(Settled { approval: blocking(move || gate.answer(&id, approved, "request")).await? })
+    let id = format!("{}-{number}", session.records.id);
+    Ok(Settled { approval: session.approvals.settle(id, answer).await? })
 }

@@ -1,15 +1,13 @@
-//! Changing what sessions can reach: `allow`, `publish`, and trust in a project's file.
+//! `publish`, trust in a project's file, and what these share with `allow`.
 
 use std::path::Path;
 use std::sync::Arc;
 
 use pinfold_egress::Publication;
-use pinfold_planner::{ALLOWED_LATER, RequestContext, parse_rule};
-use pinfold_policy::network::{HostRule, Mode};
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::profile::{Catalog, PROJECT_FILE, Project};
-use pinfold_policy::{CeilingRequest, FsCache, Refusal};
-use pinfold_protocol::{Allow, Allowed, Context, Publish, Published, TrustProject, Trusted};
+use pinfold_policy::{Caller, CeilingRequest, FsCache, Refusal};
+use pinfold_protocol::{Context, Publish, Published, TrustProject, Trusted};
 use pinfold_records::{AuditEvent, Grant, Location};
 use pinfold_workspace::HostFiles;
 
@@ -17,97 +15,32 @@ use crate::blocking::blocking;
 use crate::call_error::CallError;
 use crate::diagnostics::Fault;
 use crate::lookup;
+use crate::services::Services;
 use crate::session::Session;
 use crate::worker::Worker;
 
-pub(super) async fn allow(worker: &Arc<Worker>, request: Allow) -> Result<Allowed, CallError> {
-    let (rule, context) =
-        (parse_rule(&request.host)?, worker.services.context(request.context, None));
-    let mut sessions = choose(worker, &context, request.session.as_deref()).await?;
-    let first = sessions.first().cloned();
-    sessions.retain(|session| session.egress.mode() != Mode::Off);
-    let (workspace, mut notices) = match first {
-        Some(session) if request.always => {
-            (Some(session.workspace.as_path().into()), session.allow_always(&rule).await?)
-        }
-        None if request.always => {
-            let (worker, rule) = (worker.clone(), rule.clone());
-            blocking(move || allow_later(&worker, &context, rule))
-                .await
-                .map(|(root, notices)| (Some(root), notices))?
-        }
-        Some(_) if sessions.is_empty() => {
-            return Err(Refusal::new(
-                "that session's network is off",
-                format!("start one with --allow-host {rule}"),
-            )
-            .into());
-        }
-        None => {
-            let fix = format!(
-                "name one with --session, or for later ones: pinfold allow --always {rule}"
-            );
-            return Err(Refusal::new("no session is running in this workspace", fix).into());
-        }
-        Some(_) => (None, Vec::new()),
-    };
-    for session in sessions.iter().filter(|session| !session.egress.allows(&rule)) {
-        notices = session.allow(&rule).await?;
-    }
-    Ok(Allowed { rule: rule.to_string(), sessions: ids(&sessions), workspace, notices })
-}
-
-fn allow_later(
-    worker: &Worker,
-    context: &Context,
-    rule: HostRule,
-) -> Result<(OsText, Vec<String>), Refusal> {
-    let fs_cache = FsCache::new(&HostFiles);
-    let request_context = worker.services.find_workspace(context, None, &fs_cache)?;
-    let root = OsText::from(request_context.workspace.root());
-    let grant = Grant::Host { host: rule.to_string(), workspace: Some(root.clone()) };
-    let notices = grant_to(
-        &request_context,
-        worker,
-        &CeilingRequest::of_host(&rule, ALLOWED_LATER),
-        grant,
-        &fs_cache,
-    )?;
-    request_context
-        .repo_state
-        .update(|remembered| remembered.allowed_hosts.insert(rule))
-        .map_err(|error| request_context.repo_state.refusal(error))?;
-    Ok((root, notices))
-}
-
-/// Holds a grant to a workspace against the policy, and puts it on record.
-fn grant_to(
-    request_context: &RequestContext,
-    worker: &Worker,
+/// Holds a grant to later sessions against the policy, and puts it on record. Blocks.
+pub(super) fn permit_for_later(
+    services: &Services,
+    caller: &Caller,
     request: &CeilingRequest,
     grant: Grant,
-    fs_cache: &FsCache<'_>,
 ) -> Result<Vec<String>, Refusal> {
-    let auditor = &worker.services.store_of(&request_context.caller, fs_cache).auditor;
+    let auditor = &services.store_of(caller, &FsCache::new(&HostFiles)).auditor;
     let audit = |refusal: &Refusal| {
         auditor.queue(
-            worker.services.log_owner,
+            services.log_owner,
             None,
             AuditEvent::RequestRefused { cause: refusal.cause.clone() },
         )
     };
-    let reports = request_context
-        .ceiling
-        .judge(request, &request_context.caller, fs_cache)
-        .inspect_err(audit)?;
+    let reports = services.judge(request, caller).inspect_err(audit)?;
     let notices = auditor.report_only(
-        worker.services.log_owner,
+        services.log_owner,
         None,
         reports.into_iter().map(|report| report.cause),
     );
-    auditor
-        .write_or_refuse(worker.services.log_owner, None, AuditEvent::Grant(grant))
-        .map(|()| notices)
+    auditor.write_or_refuse(services.log_owner, None, AuditEvent::Grant(grant)).map(|()| notices)
 }
 
 pub(super) async fn trust(
@@ -149,8 +82,12 @@ fn change_trust(worker: &Worker, request: TrustProject) -> Result<Trusted, Refus
         })?;
     let sha256 = pinfold_audit::sha256(&project.bytes);
     let grant = Grant::Trust { path: trusted.path.clone(), sha256: sha256.clone() };
-    trusted.notices =
-        grant_to(&request_context, worker, &CeilingRequest::of_project_trust(), grant, &fs_cache)?;
+    trusted.notices = permit_for_later(
+        &worker.services,
+        &request_context.caller,
+        &CeilingRequest::of_project_trust(),
+        grant,
+    )?;
     request_context
         .repo_state
         .update(|remembered| remembered.trusted.insert(sha256.clone()))
@@ -198,13 +135,24 @@ pub(super) async fn publish(
         .filter_map(|listener| Some(listener.local_addr().ok()?.to_string()))
         .collect();
     let request = CeilingRequest::of_publishing();
-    let notices = session.grant(request, Grant::Published { addresses: addresses.clone() }).await?;
+    let notices =
+        session.permit(request, Grant::Published { addresses: addresses.clone() }).await?;
     (session.egress.publish(listeners)).map_err(|error| Fault::new("publish the port", error))?;
     Ok(Published { session: session.records.id.to_string(), addresses, notices })
 }
 
+/// The caller's context, as if they were in `workspace`.
+pub(super) fn context_in(
+    worker: &Worker,
+    context: Option<Context>,
+    workspace: Option<OsText>,
+) -> Context {
+    let context = worker.services.context(context, None);
+    Context { directory: workspace.unwrap_or(context.directory), ..context }
+}
+
 /// The session that is named, else those of the innermost workspace around the caller.
-async fn choose(
+pub(super) async fn choose(
     worker: &Arc<Worker>,
     context: &Context,
     named: Option<&str>,
@@ -238,6 +186,6 @@ fn look_elsewhere(worker: &Worker, context: &Context) -> Result<(), CallError> {
     Ok(())
 }
 
-fn ids(sessions: &[Arc<Session>]) -> Vec<String> {
+pub(super) fn ids(sessions: &[Arc<Session>]) -> Vec<String> {
     sessions.iter().map(|session| session.records.id.to_string()).collect()
 }

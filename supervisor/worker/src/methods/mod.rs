@@ -1,5 +1,6 @@
 //! The methods of `io.pinfold.Sessions`, and of Varlink's own service.
 
+mod allow;
 mod approvals;
 mod doctor;
 mod events;
@@ -13,6 +14,7 @@ mod output;
 mod past_session;
 mod resume;
 mod review;
+mod revoke;
 mod self_test;
 mod transcript;
 mod undo;
@@ -86,7 +88,9 @@ pub(crate) async fn dispatch(
         WatchEvents::NAME => reply(call, |it| events::watch(connection, it)).await,
         ReadAudit::NAME => reply(call, |it| events::read(connection, it)).await,
         VerifyAudit::NAME => reply(call, |it| events::verify(worker, it)).await,
-        Allow::NAME => reply(call, |it| grants::allow(worker, it)).await,
+        Allow::NAME => reply(call, |it| allow::allow(worker, it)).await,
+        ListGrants::NAME => reply(call, |it| revoke::list(worker, it)).await,
+        Revoke::NAME => reply(call, |it| revoke::revoke(worker, it)).await,
         Publish::NAME => reply(call, |it| grants::publish(worker, it)).await,
         TrustProject::NAME => reply(call, |it| grants::trust(worker, it)).await,
         GetDiff::NAME => reply(call, |it| review::diff(worker, it)).await,
@@ -99,12 +103,8 @@ pub(crate) async fn dispatch(
         KeepHeld::NAME => reply(call, |it| held::keep(worker, it)).await,
         DropHeld::NAME => reply(call, |it| held::drop(worker, it)).await,
         ListApprovals::NAME => reply(call, |it| approvals::list(worker, it)).await,
-        Approve::NAME => {
-            reply(call, |it: Approve| approvals::answer(worker, it.context, it.request, true)).await
-        }
-        Reject::NAME => {
-            reply(call, |it: Reject| approvals::answer(worker, it.context, it.request, false)).await
-        }
+        Approve::NAME => reply(call, |it| approvals::approve(worker, it)).await,
+        Reject::NAME => reply(call, |it| approvals::reject(worker, it)).await,
         Why::NAME => reply(call, |it| why(worker, it)).await,
         Diagnose::NAME => reply(call, |it| doctor::diagnose(worker, it)).await,
         _ => Ok(Outcome::Reply(varlink::reply(&introspect(&call)?, false))),

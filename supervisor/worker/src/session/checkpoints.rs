@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use pinfold_changes::checkpoints::{Author, Recorder, Taken};
 use pinfold_changes::guard::{HeldChange, Witness, Writers};
+use pinfold_workspace::autorun::Scope;
 use tokio::task::JoinHandle;
 
 use super::Session;
@@ -27,12 +28,20 @@ pub(super) struct Checkpoints {
     /// Whose changes the last one should have had, if it failed.
     missed: Option<Author>,
     expected: Author,
+    /// What they cover.
+    scope: Arc<Scope>,
 }
 
 impl Checkpoints {
     pub(super) fn new(recorder: Arc<Recorder>, session: &Session) -> Self {
         let heard_until = session.guard.naming_witness().map(|it| it.position_in_all());
-        Self { recorder, heard_until, missed: None, expected: Author::User }
+        Self {
+            recorder,
+            heard_until,
+            missed: None,
+            expected: Author::User,
+            scope: session.guard.scope(),
+        }
     }
 
     pub(super) fn is_expecting(&self, author: Author) -> bool {
@@ -83,7 +92,16 @@ impl Checkpoints {
             }
         };
         let workspace = session.workspace_now();
-        match self.recorder.take(&workspace, by, &author_of) {
+        let taken = self.recorder.take(&workspace, by, &author_of);
+        let scope = session.guard.scope();
+        let taken = taken.and_then(|taken| {
+            if !Arc::ptr_eq(&scope, &self.scope) {
+                self.recorder.widen(&workspace, &scope, by)?;
+                self.scope = scope;
+            }
+            Ok(taken)
+        });
+        match taken {
             Ok(Taken { changed, is_the_turns, left_out }) => {
                 self.missed = None;
                 self.heard_until = position;

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use super::Session;
 use crate::blocking::blocking;
 use crate::diagnostics::OrLog;
-use crate::job::Question;
+use crate::job::{Answer, Question};
 
 const IMAGES: [&str; 5] = ["image/png", "image/jpeg", "image/gif", "image/webp", "image/bmp"];
 const LARGEST_IMAGE: u64 = 32 << 20;
@@ -81,9 +81,10 @@ async fn open(
             link.host_str().unwrap_or_default()
         )),
         hint,
+        can_last: false,
     };
     if *declined >= MOST_DECLINED
-        || timeout(TO_CONFIRM, session.job.ask(question)).await != Ok(true)
+        || !matches!(timeout(TO_CONFIRM, session.job.ask(question)).await, Ok(Answer::Yes(_)))
     {
         *declined += 1;
         return Err("the user did not open the link".into());

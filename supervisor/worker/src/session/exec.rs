@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
-use pinfold_planner::ALLOWED_LATER;
+use pinfold_planner::{ALLOWED_LATER, granted_paths};
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::{
     Caller, CeilingRequest, Command, Content, FsCache, Plan, Refusal, Role, printable,
@@ -40,6 +40,9 @@ impl Session {
             asked.hosts.extend(
                 session.egress.allowed_since().into_iter().map(|rule| (rule, ALLOWED_LATER)),
             );
+            asked
+                .paths
+                .extend(granted_paths(&session.plan()).map(|(path, _)| (path, ALLOWED_LATER)));
             Ok::<_, Failure>((session.judge(&asked)?, session.start_exec(request)?))
         })
         .await?;
@@ -75,7 +78,7 @@ impl Session {
         let mut command = Command {
             program: program.clone(),
             arguments: arguments.into(),
-            ..self.plan.command.clone()
+            ..self.plan().command.clone()
         };
         if let Some(mut context) = context {
             let names = OF_THE_TERMINAL.map(|name| OsText::from(OsStr::new(name)));
@@ -103,7 +106,7 @@ impl Session {
             program_sha256: program_sha256.flatten(),
         })?;
         init.go(None).map_err(|error| {
-            let failure = explain_exec_failure(error, &command, &self.plan, &self.caller);
+            let failure = explain_exec_failure(error, &command, &self.plan(), &self.caller);
             self.records.write(AuditEvent::ExecEnd {
                 number,
                 exit_code: failure.status(),

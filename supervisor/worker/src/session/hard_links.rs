@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use pinfold_changes::hard_links::{Separated, SharedFiles};
-use pinfold_planner::SessionSpec;
 use pinfold_policy::{
     Access, Caller, Content, Entry, Files, FsCache, Kind, Plan, Refusal, Role, Size, printable,
 };
+use pinfold_workspace::autorun::Layer;
 use pinfold_workspace::{HostFiles, Survey, survey};
 
 use super::Session;
@@ -26,15 +26,16 @@ const WORTH_A_NOTICE: u64 = 10_000_000;
 const TO_FINISH_LINKING: Duration = Duration::from_secs(1);
 
 /// Gives each shared file its own copy, or else makes it read-only in `plan`. Returns what the user is told.
-pub(crate) fn separate_at_launch(
+pub(crate) fn separate(
     services: &Services,
     caller: &Caller,
-    spec: &SessionSpec,
+    survey: &Survey,
+    layers: &[Layer],
     plan: &mut Plan,
 ) -> Result<Vec<String>, Refusal> {
     let progress = progress::reporter(services, caller, "hard_links");
-    let separated = SharedFiles::at_launch(&spec.survey, &plan.view, spec.layers())
-        .separate(&lock_of(caller), &progress);
+    let separated =
+        SharedFiles::at_launch(survey, &plan.view, layers).separate(&lock_of(caller), &progress);
     let Separated { count, bytes, has_project_files, mut failed } = separated.map_err(|error| {
         Refusal::new(
             format!("cannot copy the files that are hard links to files elsewhere: {error}"),
@@ -45,7 +46,7 @@ pub(crate) fn separate_at_launch(
         follow_granted_files(plan);
     }
     // The guard holds a change to such a file in a layer.
-    failed.retain(|(path, _)| !spec.layers().iter().any(|layer| layer.covers(path)));
+    failed.retain(|(path, _)| !layers.iter().any(|layer| layer.covers(path)));
     let mut notices = Vec::new();
     if has_project_files || bytes > WORTH_A_NOTICE {
         let files = if count == 1 {
@@ -84,7 +85,7 @@ pub(super) fn separate_while_running(
     survey: &Survey,
 ) -> io::Result<Vec<(PathBuf, String)>> {
     let settled = survey::now().saturating_sub(TO_FINISH_LINKING);
-    let mut view = session.plan.view.clone();
+    let mut view = session.plan().view.clone();
     for entry in &mut view {
         entry.at = session.path_on_the_host(&entry.at);
         if let Content::Host(bind) = &mut entry.content {

@@ -55,10 +55,11 @@ impl LateMasks {
     /// Takes on the user's new files in `survey`. Returns those that the session may have made, and that
     /// stay as they are.
     pub(super) fn find(&mut self, session: &Session, survey: &Survey) -> Vec<PathBuf> {
+        let plan = session.plan();
         let mut unmasked = Vec::new();
         for (path, format) in survey.secret_files() {
             let inside = session.path_inside(&path);
-            let is_plain = session.plan.entry_for(&inside).is_some_and(|entry| {
+            let is_plain = plan.entry_for(&inside).is_some_and(|entry| {
                 entry.at != inside && entry.bind().is_some_and(|bind| bind.role != Role::Layer)
             });
             let is_known = self.files.contains_key(&path)

@@ -60,7 +60,7 @@ impl AccessLog {
     pub(super) fn report(&self, session: &Session) -> String {
         let fs_cache = FsCache::new(&HostFiles);
         let suggester = GrantSuggester {
-            plan: &session.plan,
+            plan: &session.plan(),
             workspace: &session.workspace,
             caller: &session.caller,
             places: &self.protected,

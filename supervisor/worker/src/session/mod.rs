@@ -1,15 +1,20 @@
 //! A running session: it is supervised and monitored, and then its end is put on record.
 
+mod access_request;
+mod ask_socket;
 mod checkpoints;
 mod desktop;
 mod ending;
 mod exec;
+mod grants;
 mod guard;
 mod hard_links;
+mod host_questions;
 mod hosts;
 mod late_masks;
 mod learn;
 mod limits;
+mod live_paths;
 mod monitor;
 mod notices;
 mod resources;
@@ -31,15 +36,17 @@ use pinfold_egress::Egress;
 use pinfold_policy::{Caller, CeilingRequest, Plan, Refusal};
 use pinfold_records::{Record, RepoState, SessionStore};
 use pinfold_sys::lock;
+use pinfold_workspace::IndexWatch;
 use pinfold_workspace::secret_files::SecretFile;
 
 pub(crate) use self::checkpoints::FirstCheckpoint;
 pub(crate) use self::ending::PendingPrompts;
 pub(crate) use self::exec::explain_exec_failure;
-pub(crate) use self::hard_links::separate_at_launch as separate_hard_links;
+pub(crate) use self::hard_links::separate as separate_hard_links;
 pub(crate) use self::hosts::RefusedHosts;
 pub(crate) use self::learn::AccessLog;
 pub(crate) use self::limits::LimitWatch;
+pub(crate) use self::live_paths::FirstRequest;
 use self::monitor::MonitorSignals;
 pub(crate) use self::notices::reduced as notice_of_reduction;
 pub(crate) use self::resources::{Resources, TemporaryDirectories};
@@ -47,6 +54,7 @@ pub(crate) use self::review::{ReviewCopy, remove_in_the_background, waiting_revi
 pub(crate) use self::trust_prompt::notice as notice_of_trust_prompt;
 use self::turns::TurnSignals;
 pub(crate) use self::turns::TurnSource;
+use crate::approvals::Queue;
 use crate::gate::Gate;
 use crate::job::Job;
 use crate::services::Services;
@@ -56,8 +64,9 @@ pub(crate) struct Session {
     pub(crate) records: Arc<SessionStore>,
     pub(crate) record: Mutex<Record>,
     pub(crate) job: Arc<Job>,
-    /// It keeps the plan that it started with.
-    pub(crate) plan: Arc<Plan>,
+    /// The plan that it started with, and the paths that have been granted or revoked since.
+    pub(crate) plan: Mutex<Arc<Plan>>,
+    pub(crate) first_request: FirstRequest,
     /// What it asked of the policy, which a further command asks again.
     pub(crate) ceiling_request: CeilingRequest,
     /// Their variables are not kept.
@@ -69,6 +78,9 @@ pub(crate) struct Session {
     pub(crate) program_sha256: Option<String>,
     pub(crate) egress: Egress,
     pub(crate) refused_hosts: RefusedHosts,
+    pub(crate) approvals: Arc<Queue>,
+    /// Whether its user is ever asked for a host or a path.
+    pub(crate) may_ask: bool,
     pub(crate) gate: Option<Arc<Gate>>,
     pub(crate) guard: Guard,
     /// Those that were found at its start.
@@ -89,6 +101,9 @@ pub(crate) struct State {
     /// What it waits for a person to do.
     attention: Mutex<Option<&'static str>>,
     execs: Mutex<Execs>,
+    changing_paths: tokio::sync::Mutex<()>,
+    /// One for each path that it has been let write since its start.
+    index_watches: Mutex<Vec<IndexWatch>>,
     pending_prompts: Mutex<Option<PendingPrompts>>,
 }
 
@@ -100,11 +115,15 @@ struct Execs {
 }
 
 impl Session {
+    pub(crate) fn plan(&self) -> Arc<Plan> {
+        lock(&self.plan).clone()
+    }
+
     pub(crate) fn check_ports(&self) -> Result<(), Refusal> {
         if self.gate.is_some() {
             return Err(pinfold_planner::refuse_ports());
         }
-        self.plan
+        self.plan()
             .reduced
             .map_or(Ok(()), |_| Err(self.services.machine(false).platform.refuse_ports()))
     }
@@ -118,7 +137,7 @@ impl Session {
     }
 
     pub(crate) fn summary(&self) -> pinfold_protocol::Session {
-        let is_asking = self.gate.as_ref().is_some_and(|gate| !gate.pending().is_empty());
+        let is_asking = !self.approvals.pending().is_empty();
         let attention = lock(&self.state.attention)
             .or(is_asking.then_some("approval_required"))
             .map(String::from);

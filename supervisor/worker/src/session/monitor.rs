@@ -190,7 +190,8 @@ impl Check {
         let session = self.session.clone();
         let Ok(launcher) = &session.services.launcher else { return false };
         // An init that does not answer is ending.
-        let Ok(fallen) = launcher.restore_covers(&session.job.init, &session.plan, |_| true) else {
+        let plan = session.plan();
+        let Ok(fallen) = launcher.restore_covers(&session.job.init, &plan, |_| true) else {
             return false;
         };
         let mut are_layers_mounted = true;
@@ -230,9 +231,9 @@ impl Check {
 
     /// The session cannot see such a work tree, so its `git worktree prune` would remove git's files for it.
     fn cover_new_work_trees(&mut self) {
-        let Session { plan, workspace, job, .. } = &*self.session;
+        let Session { workspace, job, .. } = &*self.session;
         let Ok(launcher) = &self.session.services.launcher else { return };
-        for entry in unprotected_work_trees(plan, workspace) {
+        for entry in unprotected_work_trees(&self.session.plan(), workspace) {
             let id = FileId::at(&entry.at);
             if !self.covered_trees.contains(&id)
                 && launcher.add_cover(&job.init, &entry).unwrap_or(false)
@@ -288,7 +289,8 @@ fn remount_layers(session: &Session) -> Vec<PathBuf> {
     let Ok(launcher) = &session.services.launcher else { return Vec::new() };
     let is_urgent = |entry: &Entry| is_a_layer(entry) || is_a_mask(entry);
     // The monitor restores all covers next, and reports what fails.
-    let fallen = launcher.restore_covers(&session.job.init, &session.plan, is_urgent);
+    let plan = session.plan();
+    let fallen = launcher.restore_covers(&session.job.init, &plan, is_urgent);
     let masks =
         fallen.into_iter().flatten().filter(|(entry, is_back)| *is_back && is_a_mask(entry));
     masks.map(|(entry, _)| entry.at.clone()).collect()
@@ -309,7 +311,7 @@ fn is_a_layer(entry: &Entry) -> bool {
 fn directories_of_covers(session: &Session) -> BTreeSet<PathBuf> {
     let now = |path: &Path| session.path_on_the_host(path);
     let mut directories: BTreeSet<PathBuf> =
-        session.plan.covers().filter_map(|(_, entry)| entry.at.parent()).map(now).collect();
+        session.plan().covers().filter_map(|(_, entry)| entry.at.parent()).map(now).collect();
     // A file of secrets can also be moved along with a directory above it.
     let above = session.secret_files.iter().flat_map(|file| file.path.ancestors().skip(1));
     directories.extend(above.filter(|path| path.starts_with(&session.workspace)).map(now));

@@ -3,8 +3,10 @@
 use std::net::TcpListener;
 use std::path::PathBuf;
 
+use pinfold_egress::WaitingConnection;
 use pinfold_policy::Variables;
 use pinfold_workspace::IndexWatch;
+use tokio::sync::mpsc;
 
 use super::learn::AccessLog;
 use super::review::ReviewCopy;
@@ -18,6 +20,9 @@ pub(crate) struct Resources {
     pub(crate) index_watch: IndexWatch,
     pub(crate) access_log: Option<AccessLog>,
     pub(crate) gate_listener: Option<TcpListener>,
+    pub(crate) ask_listener: Option<TcpListener>,
+    /// Its connections to new hosts, if they may wait for a question.
+    pub(crate) waiting_connections: Option<mpsc::UnboundedReceiver<WaitingConnection>>,
     /// Where its stand-ins for the desktop's programs call, and the variables for the real ones.
     pub(crate) desktop_listener: Option<(TcpListener, Variables)>,
     /// Text that is on its screen if the agent asks for trust with nobody there.

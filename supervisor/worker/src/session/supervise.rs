@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 
 use super::monitor::Monitor;
 use super::turns::{Following, TurnSource};
-use super::{Resources, Session, desktop, ending};
+use super::{Resources, Session, ask_socket, desktop, ending, host_questions};
 use crate::blocking::blocking;
 use crate::diagnostics::OrLog;
 use crate::job::{Cause, Exit, GRACE};
@@ -41,18 +41,23 @@ impl Session {
         self.egress.close();
         drop(servers);
         let follower = following.stop().await;
+        self.tell_of_granted_indexes().await;
         ending::conclude(self, resources, exit.status, cause, monitor, follower).await
     }
 
     /// The tasks that it returns end when that is dropped. The others end with the session's job.
     fn start_serving(self: &Arc<Self>, resources: &mut Resources) -> JoinSet<()> {
-        if self.refused_hosts.bus_address.is_some() {
-            tokio::spawn(self.clone().notify_of_refusals());
-        }
         if let Some(prompt) = resources.trust_prompt {
             tokio::spawn(self.clone().watch_for_the_trust_prompt(prompt));
         }
         let mut servers = JoinSet::new();
+        if let Some(connections) = resources.waiting_connections.take() {
+            servers.spawn(host_questions::serve(self.clone(), connections));
+        }
+        if let Some(listener) = resources.ask_listener.take() {
+            let serving = ask_socket::serve(self.clone(), listener);
+            servers.spawn(async { serving.await.or_log("serve `pinfold ask`").unwrap_or(()) });
+        }
         if let Some((gate, listener)) = self.gate.clone().zip(resources.gate_listener.take()) {
             servers.spawn(gate.serve(listener));
         }
@@ -82,7 +87,7 @@ impl Session {
     /// Does what would only have delayed the client. `recorded` is the size of the session's transcript.
     pub(crate) async fn clean_up(self: Arc<Self>, recorded: u64) {
         let (records, services) = (self.records.clone(), self.services.clone());
-        let (init, plan) = (self.job.init.clone(), self.plan.clone());
+        let (init, plan) = (self.job.init.clone(), self.plan());
         let has_checkpoints = lock(&self.record).start.checkpoints.is_some();
         drop(self);
         // The client is told of the end meanwhile.

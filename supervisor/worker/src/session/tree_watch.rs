@@ -3,6 +3,7 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use pinfold_policy::printable;
@@ -51,7 +52,7 @@ impl TreeWatch {
 
     fn look(&mut self, session: &Session, notices: &mut Vec<Notice>) -> io::Result<()> {
         let began = Instant::now();
-        let mut scope = session.guard.scope().clone();
+        let mut scope = Arc::unwrap_or_clone(session.guard.scope());
         scope.relocate(&|path| session.path_on_the_host(path));
         let survey = Survey::take(&scope.extent(), scope.listed());
         self.due = began + BETWEEN_LOOKS.max(began.elapsed() * PAUSE_FOR_EACH_SECOND);

@@ -1,5 +1,6 @@
 //! The session's mounts: a root built from nothing, every part of it placed by descriptor.
 
+mod graft;
 mod kernel;
 mod mount;
 mod point;
@@ -17,6 +18,7 @@ use pinfold_sys::open_real;
 use rustix::fs::{AtFlags, CWD, OFlags, StatxAttributes, StatxFlags};
 use rustix::mount::{UnmountFlags, unmount};
 
+pub(super) use self::graft::mount_graft;
 pub(super) use self::kernel::DEVICES;
 use self::mount::{HostTree, Texts};
 use self::point::Shape;
@@ -43,6 +45,8 @@ pub(super) struct View<'a> {
     /// The root is first, and every mount comes after the one that it is on.
     placed: Vec<Placed<'a>>,
     texts: Texts,
+    /// The rules for what may be granted while the session runs.
+    for_later: Vec<Grant>,
 }
 
 impl<'a> View<'a> {
@@ -54,7 +58,8 @@ impl<'a> View<'a> {
         mount::own_namespace().during(Step::Namespaces)?;
         let devices = kernel::open_devices().during(Step::Mounts)?;
         identity.act_as_session();
-        let mut view = Self::empty().during(Step::Mounts)?;
+        let (mut view, under_proc) = Self::empty().during(Step::Mounts)?;
+        view.make_spares(&under_proc).during(Step::Mounts)?;
         view.add_dev(devices).during(Step::Mounts)?;
         view.add_proc().during(Step::Proc)?;
         view.add_all(&Vec::from_iter(&premounted.0), identity).map(|()| view)
@@ -84,9 +89,7 @@ impl<'a> View<'a> {
 
     /// Makes the view this process's root, and lets go of the host's.
     pub(super) fn enter(&self) -> Result<(), LaunchError> {
-        for placed in self.placed.iter().filter(|placed| placed.seal) {
-            mount::seal(&placed.grant.place).during(Step::Mounts)?;
-        }
+        self.seal().during(Step::Mounts)?;
         rustix::process::fchdir(&self.placed[0].grant.place)
             .and_then(|()| rustix::process::pivot_root(".", "."))
             .and_then(|()| unmount(".", UnmountFlags::DETACH))
@@ -94,21 +97,25 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn into_grants(self) -> Vec<Grant> {
-        self.placed.into_iter().map(|placed| placed.grant).collect()
+        self.placed.into_iter().map(|placed| placed.grant).chain(self.for_later).collect()
     }
 
-    fn empty() -> io::Result<Self> {
+    fn seal(&self) -> io::Result<()> {
+        let mut sealed = self.placed.iter().filter(|placed| placed.seal);
+        sealed.try_for_each(|placed| mount::seal(&placed.grant.place))
+    }
+
+    /// Also returns the directory that `/proc` will cover.
+    fn empty() -> io::Result<(Self, OwnedFd)> {
         let root = mount::memory("755")?;
         // Absolute paths still start under it, at the host's root.
         mount::attach(&root, open_real(Path::new("/"), OFlags::PATH)?)?;
-        // `/proc` will cover it.
-        let texts =
-            Texts::attached_at(point::make(root.as_fd(), Path::new("proc"), Shape::Directory)?)?;
-        let grant = Grant { place: root, rights: Rights::List, is_directory: true, sockets: false };
-        Ok(Self {
-            placed: vec![Placed { at: Path::new("/"), grant, ours: true, seal: true }],
-            texts,
-        })
+        let under_proc = point::make(root.as_fd(), Path::new("proc"), Shape::Directory)?;
+        let texts = Texts::attached_at(&under_proc)?;
+        // All that is in the view can be read, and so can what is granted later.
+        let grant = Grant { place: root, rights: Rights::Read, is_directory: true, sockets: false };
+        let placed = vec![Placed { at: Path::new("/"), grant, ours: true, seal: true }];
+        Ok((Self { placed, texts, for_later: Vec::new() }, under_proc))
     }
 
     fn add(&mut self, entry: &'a Entry, tree: Option<HostTree>) -> io::Result<()> {
@@ -237,7 +244,7 @@ pub(super) fn cover_again(
         _ => None,
     };
     identity.act_as_session();
-    let View { mut texts, .. } = View::empty()?;
+    let (View { mut texts, .. }, _) = View::empty()?;
     let cover = match (&entry.content, tree) {
         (_, Some(tree)) => tree.into_mount(),
         (Content::Text(text), _) => texts.file(text.0.as_bytes())?,

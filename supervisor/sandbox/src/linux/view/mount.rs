@@ -86,6 +86,13 @@ pub(super) fn seal(mount: impl AsFd) -> io::Result<()> {
     set_attributes(mount, Attributes { read_only: true, ..Attributes::default() })
 }
 
+/// A second, writable mount of a sealed one, without the mounts on that. It is attached nowhere.
+pub(super) fn unsealed_copy(sealed: impl AsFd) -> io::Result<OwnedFd> {
+    let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC;
+    let copy = open_tree(sealed, "", flags | OpenTreeFlags::AT_EMPTY_PATH)?;
+    set_attributes(&copy, Attributes { writable: true, ..Attributes::default() }).map(|()| copy)
+}
+
 /// A tree of the host's, ready to attach.
 pub(super) struct HostTree {
     mount: OwnedFd,
@@ -121,7 +128,8 @@ impl HostTree {
         }
         let read_only = bind.access == Access::Read;
         let devices = bind.kind == Kind::Device || bind.source.starts_with("/dev");
-        let attributes = Attributes { read_only, devices, recursive: true, id_map: None };
+        let attributes =
+            Attributes { read_only, devices, recursive: true, ..Attributes::default() };
         let id_map = identity.id_map().filter(|_| bind.role != Role::System && !devices);
         let bound = || {
             let mount = copy(&source).map_err(|error| failed(Step::Mounts, error))?;
@@ -164,7 +172,7 @@ pub(super) struct Texts {
 
 impl Texts {
     /// Before Linux 6.15, only what is attached somewhere can be bound elsewhere.
-    pub(super) fn attached_at(point: OwnedFd) -> io::Result<Self> {
+    pub(super) fn attached_at(point: &OwnedFd) -> io::Result<Self> {
         let directory = memory("700")?;
         attach(&directory, point).map(|()| Self { directory, count: 0 })
     }

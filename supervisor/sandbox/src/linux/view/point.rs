@@ -59,16 +59,19 @@ fn make_one(parent: BorrowedFd<'_>, name: &OsStr, shape: Shape<'_>) -> io::Resul
 }
 
 fn fits(found: &OwnedFd, shape: Shape<'_>) -> io::Result<bool> {
-    let mode = fs::fstat(found)?.st_mode;
-    Ok(match (FileType::from_raw_mode(mode), shape) {
-        (FileType::Directory, Shape::Directory) => {
-            if !Mode::from_raw_mode(mode).contains(Mode::RWXU) {
-                // `fchmod` refuses a descriptor that is only a path.
-                fs::chmod(format!("/proc/self/fd/{}", found.as_raw_fd()), 0o755.into())?;
-            }
-            true
-        }
-        (FileType::RegularFile, Shape::File) => true,
+    let fits = has_shape(found, shape)?;
+    let is_closed =
+        || fs::fstat(found).map(|it| !Mode::from_raw_mode(it.st_mode).contains(Mode::RWXU));
+    if fits && matches!(shape, Shape::Directory) && is_closed()? {
+        // `fchmod` refuses a descriptor that is only a path.
+        fs::chmod(format!("/proc/self/fd/{}", found.as_raw_fd()), 0o755.into())?;
+    }
+    Ok(fits)
+}
+
+pub(super) fn has_shape(found: &OwnedFd, shape: Shape<'_>) -> io::Result<bool> {
+    Ok(match (FileType::from_raw_mode(fs::fstat(found)?.st_mode), shape) {
+        (FileType::Directory, Shape::Directory) | (FileType::RegularFile, Shape::File) => true,
         (FileType::Symlink, Shape::Link(target)) => {
             fs::readlinkat(found, "", Vec::new())?.as_bytes() == target.as_os_str().as_bytes()
         }

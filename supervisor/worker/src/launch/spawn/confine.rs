@@ -9,13 +9,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use pinfold_changes::guard::Guard;
-use pinfold_egress::{Egress, Observer, Route, Settings, Traffic};
+use pinfold_egress::{Egress, Observer, Route, Settings, Traffic, WaitingConnection};
 use pinfold_planner::{ListenerKind, SessionSpec};
 use pinfold_policy::{Limits, Plan, Refusal, Role};
 use pinfold_protocol::{Failure, State};
 use pinfold_records::{AuditEvent, End, Record, SessionStore};
 use pinfold_sandbox::{HeadStart, Init, Limiter, Ready};
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::mpsc;
 
 use super::host_side::HostSide;
 use crate::diagnostics::{self, Fault};
@@ -36,12 +36,12 @@ pub(super) struct Started {
     pub(super) egress: Egress,
     pub(super) observer: Arc<Observer>,
     pub(super) traffic: mpsc::UnboundedReceiver<Traffic>,
-    /// It is notified when a host is refused.
-    pub(super) on_refusal: Arc<Notify>,
+    pub(super) waiting_connections: mpsc::UnboundedReceiver<WaitingConnection>,
     pub(super) limiter: Option<Limiter>,
     pub(super) access_log: Option<AccessLog>,
     pub(super) gate_listener: Option<TcpListener>,
     pub(super) desktop_listener: Option<TcpListener>,
+    pub(super) ask_listener: Option<TcpListener>,
 }
 
 pub(super) fn start(
@@ -55,10 +55,12 @@ pub(super) fn start(
     let Planned { id, request, context, config, store, spec, .. } = admitted.planned();
     let secrets = credentials.secrets(spec);
     let (observer, traffic) = Observer::new(spec.turns.acts_on_text);
-    let settings = network_settings(spec, credentials.routes, host, observer.clone());
+    let (waiting, waiting_connections) = mpsc::unbounded_channel();
+    let settings = network_settings(spec, credentials.routes, host, observer.clone(), waiting);
     let of_the_network =
         settings.listeners().into_iter().map(|listener| (ListenerKind::Network, listener));
-    let (kinds, listeners): (Vec<_>, _) = of_the_network.chain(spec.own_listeners()).unzip();
+    // The network's come last, since a kernel without IPv6 leaves some of those out.
+    let (kinds, listeners): (Vec<_>, _) = spec.own_listeners().chain(of_the_network).unzip();
     host.plan.listeners = listeners;
     let plan = &host.plan;
 
@@ -76,11 +78,9 @@ pub(super) fn start(
     let mut confined = Confined { limiter: impose_limits(admitted, &init)?, init: Arc::new(init) };
     let mut sockets = Sockets::sort(kinds, listeners);
     sockets.network.extend(host.proxy.take().map(|proxy| OwnedFd::from(proxy.listener)));
-    let on_refusal = Arc::new(Notify::new());
-    let egress =
-        serve_network(settings, sockets.network, &confined.init, &records, on_refusal.clone())
-            .and_then(|egress| egress.publish(std::mem::take(&mut host.published)).map(|()| egress))
-            .map_err(|error| Fault::new("serve the session's network", error))?;
+    let egress = serve_network(settings, sockets.network, &confined.init, &records)
+        .and_then(|egress| egress.publish(std::mem::take(&mut host.published)).map(|()| egress))
+        .map_err(|error| Fault::new("serve the session's network", error))?;
     if plan.reduced.is_some() && context.caller.account.uid == 0 && !enforced.lost.is_empty() {
         enforced.lost.push(no_namespaces::LOST_BY_ROOT.into());
     }
@@ -120,11 +120,12 @@ pub(super) fn start(
         egress,
         observer,
         traffic,
-        on_refusal,
+        waiting_connections,
         limiter: confined.limiter.take(),
         access_log,
         gate_listener: sockets.gate,
         desktop_listener: sockets.desktop,
+        ask_listener: sockets.ask,
     })
 }
 
@@ -133,6 +134,7 @@ fn network_settings(
     routes: Vec<Route>,
     host: &HostSide,
     observer: Arc<Observer>,
+    waiting: mpsc::UnboundedSender<WaitingConnection>,
 ) -> Settings {
     Settings {
         network: spec.network.rules.clone(),
@@ -143,6 +145,7 @@ fn network_settings(
         quarantine: spec.manifest.as_ref().map(|manifest| manifest.quarantine.clone()),
         interceptor: spec.manifest.as_ref().map(|manifest| manifest.traffic.clone() as _),
         observer,
+        waiting,
     }
 }
 
@@ -191,6 +194,7 @@ struct Sockets {
     network: Vec<OwnedFd>,
     gate: Option<TcpListener>,
     desktop: Option<TcpListener>,
+    ask: Option<TcpListener>,
 }
 
 impl Sockets {
@@ -202,6 +206,7 @@ impl Sockets {
                 ListenerKind::Network => sockets.network.push(socket),
                 ListenerKind::Gate => sockets.gate = Some(socket.into()),
                 ListenerKind::Desktop => sockets.desktop = Some(socket.into()),
+                ListenerKind::Ask => sockets.ask = Some(socket.into()),
             }
         }
         sockets
@@ -213,14 +218,12 @@ fn serve_network(
     listeners: Vec<OwnedFd>,
     init: &Arc<Init>,
     records: &Arc<SessionStore>,
-    on_refusal: Arc<Notify>,
 ) -> std::io::Result<Egress> {
     let records = Arc::downgrade(records);
     let note_refusal = Box::new(move |host: &str| {
         if let Some(records) = records.upgrade() {
             records.queue(AuditEvent::HostRefused { host: records.redact(host) });
         }
-        on_refusal.notify_one();
     });
     let init = init.clone();
     Egress::start(settings, listeners, Arc::new(move |ipv6| init.socket(ipv6)), note_refusal)

@@ -19,12 +19,13 @@ use super::admit::Admitted;
 use super::credentials::Credentials;
 use super::planning::Planned;
 use super::{checkpoints, guard, mount_points, secret_files};
+use crate::approvals::Queue;
 use crate::diagnostics::OrLog;
 use crate::gate::{Gate, GateContext};
 use crate::inherited_limits::Shortfall;
 use crate::services::Services;
 use crate::session::{
-    LimitWatch, RefusedHosts, Resources, Session, TurnSource, notice_of_reduction,
+    FirstRequest, LimitWatch, RefusedHosts, Resources, Session, TurnSource, notice_of_reduction,
     notice_of_trust_prompt, separate_hard_links,
 };
 use crate::worker::Worker;
@@ -45,11 +46,17 @@ pub(super) fn spawn(
     fs_cache: &FsCache<'_>,
 ) -> Result<Spawned, Failure> {
     let services = &worker.services;
-    let context = admitted.context();
+    let (context, spec) = (admitted.context(), admitted.spec());
     let state = |error| context.repo_state.refusal(error);
     let remembered = context.repo_state.load().map_err(state)?;
     let mut host = HostSide::make(services, &admitted, &credentials, &remembered, fs_cache)?;
-    host.notices = separate_hard_links(services, &context.caller, admitted.spec(), &mut host.plan)?;
+    host.notices = separate_hard_links(
+        services,
+        &context.caller,
+        &spec.survey,
+        spec.layers(),
+        &mut host.plan,
+    )?;
     let guard = guard::begin(services, &admitted, &mut host.plan.view, fs_cache)?;
     if host.plan.reduced.is_none() {
         mount_points::tidy(
@@ -115,15 +122,17 @@ fn assemble(
         turns,
         ..
     } = spec;
+    let approvals = Arc::new(Queue::new(started.records.clone(), started.job.clone(), bus_address));
+    // A tier asks nothing.
+    let may_ask = !is_unattended && agent.as_ref().is_none_or(|agent| agent.tools.is_none());
     let gate = manifest.map(|manifest| {
         let context = GateContext {
             records: started.records.clone(),
-            job: started.job.clone(),
+            approvals: approvals.clone(),
             plan: plan.clone(),
             workspace: context.workspace.root().into(),
             caller: caller.clone(),
             repo_state: context.repo_state.clone(),
-            bus_address: bus_address.clone(),
             is_unattended,
         };
         Arc::new(Gate::new(manifest, context))
@@ -142,6 +151,8 @@ fn assemble(
         index_watch,
         access_log: started.access_log,
         gate_listener: started.gate_listener,
+        ask_listener: started.ask_listener,
+        waiting_connections: may_ask.then_some(started.waiting_connections),
         desktop_listener: started.desktop_listener.zip(desktop),
         trust_prompt,
     };
@@ -157,7 +168,14 @@ fn assemble(
         records: started.records,
         record: Mutex::new(started.record),
         job: started.job,
-        plan,
+        plan: Mutex::new(plan),
+        first_request: FirstRequest {
+            context: request.run.context,
+            options: request.run.options,
+            command: request.run.command,
+            passed: request.passed,
+            is_attended: request.run.attended,
+        },
         ceiling_request,
         caller,
         workspace: context.workspace.root().into(),
@@ -165,12 +183,9 @@ fn assemble(
         agent: agent.map(|it| it.agent),
         program_sha256: started.program_sha256,
         egress: started.egress,
-        refused_hosts: RefusedHosts {
-            quiet,
-            registries: network.registries,
-            bus_address,
-            on_refusal: started.on_refusal,
-        },
+        refused_hosts: RefusedHosts { quiet, registries: network.registries },
+        approvals,
+        may_ask,
         gate,
         guard,
         secret_files,

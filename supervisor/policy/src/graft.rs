@@ -1,0 +1,83 @@
+//! Changing the view of a session that is running.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Access, Content, Entry, Kind, Plan};
+
+/// Landlock never lets a session write under these, whatever is mounted there later.
+const NEVER_WRITABLE_LATER: [&str; 12] = [
+    "/bin", "/dev", "/etc", "/gnu", "/lib", "/lib32", "/lib64", "/libx32", "/nix", "/sbin", "/sys",
+    "/usr",
+];
+
+/// Further mounts for a running session, which cover whatever it had at their top.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Graft {
+    /// The first is the top, and the others lie beneath it.
+    pub entries: Vec<Entry>,
+    /// The mounts beneath the top in which the session works. They stay as they are, and so do its processes'
+    /// current directories.
+    pub kept: Vec<Entry>,
+    /// The entry that the top lies in. With none, that is the session's root.
+    pub outer: Option<Entry>,
+}
+
+impl Graft {
+    pub fn onto(plan: &Plan, mut entries: Vec<Entry>) -> Self {
+        let top = entries.first().map(|top| top.at.clone()).unwrap_or_default();
+        let mut kept: Vec<Entry> = Vec::new();
+        for entry in plan.view.iter().filter(|entry| entry.at.starts_with(&top) && entry.at != top)
+        {
+            let is_worked_in = entry.bind().is_some_and(|bind| bind.access == Access::Write)
+                || plan.command.directory.starts_with(&entry.at);
+            if is_worked_in && !kept.iter().any(|outer| entry.at.starts_with(&outer.at)) {
+                kept.push(entry.clone());
+            }
+        }
+        entries.retain(|entry| !kept.iter().any(|kept| entry.at.starts_with(&kept.at)));
+        let outer = top.parent().and_then(|parent| plan.entry_for(parent)).cloned();
+        Self { entries, kept, outer }
+    }
+}
+
+impl Plan {
+    /// The plan of the session once `graft` is mounted in it.
+    pub fn with(&self, graft: &Graft) -> Self {
+        let mut plan = self.clone();
+        let is_covered = |entry: &Entry| {
+            graft.entries.first().is_some_and(|top| entry.at.starts_with(&top.at))
+                && !graft.kept.iter().any(|kept| entry.at.starts_with(&kept.at))
+        };
+        plan.view.retain(|entry| !is_covered(entry));
+        plan.view.extend(graft.entries.iter().cloned());
+        plan.view.sort_by(|one, other| one.at.cmp(&other.at));
+        plan
+    }
+
+    /// Whether Landlock would let the session write what is mounted at `path` after its start. That needs a
+    /// rule on a directory above it.
+    pub fn can_become_writable(&self, path: &Path) -> bool {
+        let allows_writing = |entry: &Entry| {
+            entry.content == Content::Scratch
+                || entry.bind().is_some_and(|bind| bind.access == Access::Write)
+        };
+        let mut above = self.view.iter().filter(|it| path.starts_with(&it.at) && it.at != path);
+        let top = path.ancestors().skip(1).find(|top| top.parent() == Some(Path::new("/")));
+        above.any(allows_writing) || top.is_some_and(|top| self.has_rule_to_write_under(top))
+    }
+
+    /// Whether Landlock allows writing under a directory at the top, where only the mounts then forbid it. A
+    /// read-only mount does not stop a write to a FIFO or a device.
+    pub fn has_rule_to_write_under(&self, top: &Path) -> bool {
+        let is_only_kept_by_landlock = |entry: &Entry| {
+            entry.at.starts_with(top)
+                && entry.bind().is_some_and(|bind| {
+                    bind.access == Access::Read && matches!(bind.kind, Kind::Fifo | Kind::Device)
+                })
+        };
+        !NEVER_WRITABLE_LATER.iter().any(|closed| top == *closed)
+            && !self.view.iter().any(is_only_kept_by_landlock)
+    }
+}

@@ -1,0 +1,152 @@
+//! Mounting more of the host's files in a running session.
+//!
+//! A Landlock domain can never be widened, but it looks upward through mount points. So a new mount has the
+//! rights of the directories above it, and a session starts with rules on those at the top. Whether the mount is
+//! read-only then rests on its own flag.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use nix::sched::{CloneFlags, setns};
+use pinfold_policy::{Content, Entry, Graft, Kind, Plan, Role};
+use pinfold_sys::open_real;
+use rustix::fs::{FileType, OFlags, RenameFlags, fstat, mkdirat, renameat_with};
+use rustix::io::Errno;
+
+use super::point::{self, Shape};
+use super::{View, mount};
+use crate::linux::identity::Identity;
+use crate::linux::landlock::{Grant, Rights};
+
+/// A rule belongs to an inode. So many empty directories get one, and lie hidden under `/proc` until a grant
+/// needs a new directory at the top.
+const SPARES: usize = 8;
+
+impl View<'_> {
+    /// `covered` is the directory that `/proc` is mounted on.
+    pub(super) fn make_spares(&mut self, covered: &OwnedFd) -> io::Result<()> {
+        for name in (0..SPARES).map(|number| number.to_string()) {
+            mkdirat(covered, &name, 0o755.into())?;
+            self.for_later.push(rule_to_write(point::find(covered.as_fd(), Path::new(&name))?));
+        }
+        Ok(())
+    }
+
+    /// Call it once all of the plan's entries are in place.
+    pub(in crate::linux) fn allow_later_grants(&mut self, plan: &Plan) -> io::Result<()> {
+        let tops: BTreeSet<PathBuf> =
+            plan.view.iter().map(|entry| entry.at.iter().take(2).collect()).collect();
+        for top in tops.iter().filter(|top| plan.has_rule_to_write_under(top)) {
+            let place = point::find(self.placed[0].grant.place.as_fd(), relative(top))?;
+            if FileType::from_raw_mode(fstat(&place)?.st_mode) == FileType::Directory {
+                self.for_later.push(rule_to_write(place));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn rule_to_write(place: OwnedFd) -> Grant {
+    Grant { place, rights: Rights::Write, is_directory: true, sockets: false }
+}
+
+/// `session` is the session's mount namespace.
+pub(in crate::linux) fn mount_graft(
+    graft: &Graft,
+    session: BorrowedFd<'_>,
+    identity: &Identity,
+) -> io::Result<()> {
+    let top = graft.entries.first().ok_or(io::ErrorKind::InvalidInput)?;
+    mount::own_namespace()?;
+    identity.act_as_session();
+    if let Content::Link(target) = &top.content {
+        setns(session, CloneFlags::CLONE_NEWNS)?;
+        return point_for(graft, &top.at, Shape::Link(Path::new(&target.0))).map(drop);
+    }
+    let shape = if kind_of(top) == Kind::Directory { Shape::Directory } else { Shape::File };
+    let tree = assemble(graft, &top.at, shape, identity)?;
+
+    setns(session, CloneFlags::CLONE_NEWNS)?;
+    let kept = graft.kept.iter().map(|entry| open_real(&entry.at, OFlags::PATH));
+    let kept = kept.collect::<io::Result<Vec<_>>>()?;
+    mount::attach(tree, point_for(graft, &top.at, shape)?)?;
+    for (mount, entry) in kept.iter().zip(&graft.kept) {
+        mount::attach(mount, open_real(&entry.at, OFlags::PATH)?)?;
+    }
+    Ok(())
+}
+
+/// Builds the mounts apart from the session, so that it gets them all at once and never sees a file without its
+/// mask. Each kept mount's place is empty until that is moved there.
+fn assemble(
+    graft: &Graft,
+    top: &Path,
+    shape: Shape<'_>,
+    identity: &Identity,
+) -> io::Result<OwnedFd> {
+    let emptied = |kept: &Entry| Entry { content: Content::Hidden(kind_of(kept)), ..kept.clone() };
+    let mut entries: Vec<Entry> = graft.kept.iter().map(emptied).collect();
+    entries.extend(graft.entries.iter().cloned());
+    entries.sort_by(|one, other| one.at.cmp(&other.at));
+    let (mut view, _) = View::empty()?;
+    let bottom = view.point(top, shape)?;
+    view.add_all(&Vec::from_iter(&entries), identity).map_err(io::Error::other)?;
+    view.seal()?;
+    // A copy of the mount point has the whole stack on it, with the pins.
+    mount::copy(bottom)
+}
+
+fn kind_of(entry: &Entry) -> Kind {
+    match &entry.content {
+        Content::Host(bind) => bind.kind,
+        Content::Hidden(kind) => *kind,
+        Content::Scratch => Kind::Directory,
+        Content::Text(_) | Content::EditableText(_) | Content::Link(_) => Kind::File,
+    }
+}
+
+/// Finds or makes the mount point, in the session's namespace.
+fn point_for(graft: &Graft, at: &Path, shape: Shape<'_>) -> io::Result<OwnedFd> {
+    let outer_path = graft.outer.as_ref().map_or(Path::new("/"), |outer| &outer.at);
+    let outer = open_real(outer_path, OFlags::PATH)?;
+    let within = at.strip_prefix(outer_path).map_err(io::Error::other)?;
+    let find = || point::find(outer.as_fd(), within);
+    let content = graft.outer.as_ref().map(|outer| &outer.content);
+    if matches!(content, Some(Content::Host(bind)) if bind.role != Role::Home) {
+        return find();
+    }
+    if let Ok(found) = find()
+        && point::has_shape(&found, shape)?
+    {
+        return Ok(found);
+    }
+    if matches!(content, Some(Content::Host(_) | Content::Scratch)) {
+        return point::make(outer.as_fd(), within, shape);
+    }
+    let unsealed = mount::unsealed_copy(&outer)?;
+    if content.is_none() && within.parent().is_some_and(|parent| parent != "") {
+        take_a_spare(&unsealed, within.iter().take(1).collect())?;
+    }
+    point::make(unsealed.as_fd(), within, shape)?;
+    find()
+}
+
+/// Gives one of the spare directories this name in `root`, unless something has it.
+fn take_a_spare(root: &OwnedFd, name: PathBuf) -> io::Result<()> {
+    if point::find(root.as_fd(), &name).is_ok() {
+        return Ok(());
+    }
+    for number in 0..SPARES {
+        match renameat_with(root, format!("proc/{number}"), root, &name, RenameFlags::NOREPLACE) {
+            Err(Errno::NOENT) => {}
+            renamed => return Ok(renamed?),
+        }
+    }
+    Err(io::Error::other(format!("it has been given {SPARES} new directories at the top already")))
+}
+
+fn relative(path: &Path) -> &Path {
+    path.strip_prefix("/").unwrap_or(path)
+}

@@ -1,0 +1,117 @@
+//! `allow --list` and `revoke`.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use pinfold_policy::network::HostRule;
+use pinfold_policy::{Caller, FsCache, Refusal, printable};
+use pinfold_protocol::{Context, Extent, Grants, ListGrants, Revoke, Revoked};
+use pinfold_records::AuditEvent;
+use pinfold_workspace::HostFiles;
+
+use super::grants::{choose, context_in};
+use crate::blocking::blocking;
+use crate::call_error::CallError;
+use crate::grant::{LastingGrants, Subject};
+use crate::services::Services;
+use crate::worker::Worker;
+
+/// What has been granted for the later sessions around a caller.
+struct Lasting {
+    caller: Caller,
+    grants: Vec<(LastingGrants, Subject)>,
+}
+
+pub(super) async fn list(worker: &Arc<Worker>, request: ListGrants) -> Result<Grants, CallError> {
+    let context = context_in(worker, request.context, request.workspace);
+    let sessions = choose(worker, &context, None).await?;
+    let services = worker.services.clone();
+    let Lasting { grants: lasting, .. } = blocking(move || lasting(&services, &context)).await?;
+    let mut grants: Vec<_> =
+        lasting.iter().map(|(from, subject)| subject.listed(from.extent(), None)).collect();
+    for session in sessions {
+        let own =
+            session.granted().into_iter().filter(|own| lasting.iter().all(|(_, it)| it != own));
+        grants
+            .extend(own.map(|it| it.listed(Extent::Session, Some(session.records.id.to_string()))));
+    }
+    Ok(Grants { grants })
+}
+
+pub(super) async fn revoke(
+    worker: &Arc<Worker>,
+    Revoke { context, workspace, subject }: Revoke,
+) -> Result<Revoked, CallError> {
+    let context = context_in(worker, context, workspace);
+    let mut sessions = choose(worker, &context, None).await?;
+    let (services, word) = (worker.services.clone(), subject.clone());
+    let (is_named, mut grants) = blocking(move || {
+        let fs_cache = FsCache::new(&HostFiles);
+        let Lasting { caller, grants } = lasting(&services, &context)?;
+        let is_named = matcher(Path::new(&word.0), &caller);
+        let auditor = &services.store_of(&caller, &fs_cache).auditor;
+        let mut revoked = Vec::new();
+        for (from, subject) in grants.iter().filter(|(_, subject)| is_named(subject)) {
+            from.remove(subject)?;
+            auditor.queue(services.log_owner, None, AuditEvent::Revoke(from.audited(subject)));
+            revoked.push(subject.listed(from.extent(), None));
+        }
+        Ok::<_, Refusal>((is_named, revoked))
+    })
+    .await?;
+
+    if grants.iter().any(|grant| grant.extent == Extent::Everywhere) {
+        sessions = worker.sessions.running();
+    }
+    let mut notices = Vec::new();
+    for session in sessions {
+        for subject in session.granted().iter().filter(|subject| is_named(subject)) {
+            match session.revoke(subject).await {
+                Ok(()) => grants
+                    .push(subject.listed(Extent::Session, Some(session.records.id.to_string()))),
+                Err(refusal) if grants.is_empty() => return Err(refusal.into()),
+                Err(refusal) => notices.push(refusal.to_string()),
+            }
+        }
+    }
+    if grants.is_empty() {
+        let name = printable(&subject.0.to_string_lossy());
+        let fix = format!(
+            "`pinfold allow --list` lists the grants, and `pinfold why {name}` names a profile that allows it"
+        );
+        return Err(Refusal::new(format!("{name} has not been granted here"), fix).into());
+    }
+    if grants.iter().any(|grant| grant.session.is_some()) {
+        notices.push(
+            "a program that has it open keeps it until it closes it, or its session ends".into(),
+        );
+    }
+    Ok(Revoked { grants, notices })
+}
+
+/// Blocks.
+fn lasting(services: &Services, context: &Context) -> Result<Lasting, Refusal> {
+    let fs_cache = FsCache::new(&HostFiles);
+    // Outside any project, there are still those that hold everywhere.
+    let found = services.find_workspace(context, None, &fs_cache).ok();
+    let project = found.map(|it| LastingGrants::of_project(&it.repo_state, it.workspace.root()));
+    let caller = services.caller(context, &fs_cache)?;
+    let mut grants = Vec::new();
+    for from in [LastingGrants::everywhere(&caller)].into_iter().chain(project) {
+        grants.extend(from.list()?.into_iter().map(|subject| (from.clone(), subject)));
+    }
+    Ok(Lasting { caller, grants })
+}
+
+/// A word may be a host or a path, and the path may be gone or have become a link. Blocks.
+fn matcher(word: &Path, caller: &Caller) -> impl Fn(&Subject) -> bool + use<> {
+    let typed = super::resolve_dots(&caller.absolute(word, &caller.directory));
+    let real = FsCache::new(&HostFiles).locate(&typed);
+    let rule: Option<HostRule> = word.to_str().and_then(|text| text.parse().ok());
+    move |subject| match subject {
+        Subject::Host(granted) => rule.as_ref().is_some_and(|it| {
+            it == granted || (it.includes(granted) && !it.to_string().starts_with('*'))
+        }),
+        Subject::Path(path, _) => *path == typed || *path == real,
+    }
+}

@@ -1,0 +1,97 @@
+//! Putting a request for hosts or a path in the queue of approvals, and granting them on a yes.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use pinfold_policy::Refusal;
+use pinfold_protocol::Extent;
+use pinfold_records::AuditEvent;
+use serde_json::Map;
+
+use super::Session;
+use crate::approvals::{Draft, Patience, State};
+use crate::blocking::blocking;
+use crate::grant::Subject;
+
+pub(super) struct AccessRequest {
+    /// Some hosts, or one path.
+    pub(super) subjects: Vec<Subject>,
+    /// How the session named that path.
+    pub(super) spelling: Option<PathBuf>,
+    /// `connection` or `ask`.
+    pub(super) rule: &'static str,
+    pub(super) reason: Option<String>,
+    /// What the user is shown. It is safe to print.
+    pub(super) text: String,
+}
+
+impl Session {
+    /// The request is withdrawn once `moot` is ready. If it is approved, the grants have been made.
+    pub(super) async fn request_access(
+        self: &Arc<Self>,
+        request: AccessRequest,
+        patience: Patience,
+        moot: impl Future,
+    ) -> Result<State, Refusal> {
+        let action = request.subjects.first().map_or("host", Subject::kind);
+        let names: Vec<String> =
+            request.subjects.iter().map(|it| it.name().0.to_string_lossy().into()).collect();
+        let draft = self.draft(&request, action, &names);
+        let (session, reason) = (self.clone(), request.reason.clone());
+        let queued = blocking(move || {
+            let records = &session.records;
+            session.approvals.add(draft, |id| {
+                records.write_or_refuse(AuditEvent::Ask {
+                    request: id.into(),
+                    action,
+                    subjects: names.iter().map(|name| records.redact(name)).collect(),
+                    reason: reason.map(|reason| records.redact(&reason)),
+                })
+            })
+        });
+        let queued = queued.await?;
+        let state = tokio::select! {
+            state = self.approvals.wait(&queued, patience) => state,
+            _ = moot => State::Void,
+        };
+        let State::Approved(extent, _) = state else { return Ok(state) };
+        let granted = self.grant_all(&request, extent).await;
+        queued.conclude(granted.clone());
+        granted.map(|()| state)
+    }
+
+    async fn grant_all(
+        self: &Arc<Self>,
+        request: &AccessRequest,
+        extent: Extent,
+    ) -> Result<(), Refusal> {
+        for subject in &request.subjects {
+            let mut notices = self.allow(subject, request.spelling.as_deref()).await?;
+            notices.extend(self.remember(subject, extent).await?);
+            notices.dedup();
+            notices.into_iter().for_each(|notice| self.job.tell(notice));
+        }
+        Ok(())
+    }
+
+    fn draft(&self, request: &AccessRequest, action: &str, names: &[String]) -> Draft {
+        let mut arguments = Map::new();
+        match (action, names) {
+            ("host", _) => arguments.insert("hosts".into(), names.into()),
+            _ => arguments.insert("path".into(), names.concat().into()),
+        };
+        arguments.extend(request.reason.clone().map(|reason| ("reason".into(), reason.into())));
+        let what = if action == "host" { "a host" } else { "a path" };
+        Draft {
+            tool: "pinfold".into(),
+            action: action.into(),
+            rule: request.rule.into(),
+            arguments,
+            text: request.text.clone(),
+            opening: "",
+            question: if names.len() == 1 { "Allow it?" } else { "Allow them?" }.into(),
+            summary: format!("Allow {what} in {}?", self.caller.show(&self.workspace)),
+            can_last: true,
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! Showing a running session a further path, and covering one again.
+//!
+//! The steps are a launch's, in the same order: plan, admit, record, separate hard links, begin the guard and the
+//! checkpoints, and only then mount.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use pinfold_planner::{RequestContext, SessionSpec, graft_to_revoke, grafts_to_grant, has_access};
+use pinfold_policy::os_text::OsText;
+use pinfold_policy::{Access, Content, FsCache, Graft, Plan, Refusal};
+use pinfold_protocol::{Context, Options};
+use pinfold_records::AuditEvent;
+use pinfold_sys::lock;
+use pinfold_workspace::{HostFiles, IndexWatch};
+
+use super::{Session, hard_links};
+use crate::blocking::blocking;
+use crate::diagnostics::OrLog;
+use crate::grant::Subject;
+use crate::table::table;
+
+/// What a session was asked for with, so that it can be planned again.
+#[derive(Clone)]
+pub(crate) struct FirstRequest {
+    pub(crate) context: Context,
+    pub(crate) options: Options,
+    pub(crate) command: Vec<OsText>,
+    pub(crate) passed: Vec<String>,
+    /// Whether its first client has a person who could answer a question.
+    pub(crate) is_attended: bool,
+}
+
+/// A grant that is allowed and on record, and only has to be mounted.
+struct Prepared {
+    grafts: Vec<Graft>,
+    notices: Vec<String>,
+}
+
+impl Session {
+    /// `spelling` must still lead to `real`.
+    pub(super) async fn add_path(
+        self: &Arc<Self>,
+        spelling: &Path,
+        real: &Path,
+        access: Access,
+    ) -> Result<Vec<String>, Refusal> {
+        let _one_at_a_time = self.state.changing_paths.lock().await;
+        if has_access(&self.plan(), real, access) {
+            return Ok(Vec::new());
+        }
+        let (session, spelling, path) = (self.clone(), spelling.to_owned(), real.to_owned());
+        let Prepared { grafts, notices } =
+            blocking(move || session.prepare(&spelling, &path, access)).await?;
+        if access == Access::Write {
+            self.catch_up().await;
+        }
+        let (session, path) = (self.clone(), real.to_owned());
+        blocking(move || {
+            let mut grafts = grafts.iter();
+            let mounted = grafts.next().map(|graft| session.mount(graft)).transpose();
+            mounted.map_err(|error| session.needs_a_restart(&path, access, &error.to_string()))?;
+            for link in grafts {
+                session.mount(link).or_log("make a link to a granted path");
+            }
+            Ok::<_, Refusal>(())
+        })
+        .await?;
+        // The new masks are watched from then on.
+        self.check_now().await;
+        Ok(notices)
+    }
+
+    pub(super) async fn remove_path(self: &Arc<Self>, path: &Path) -> Result<(), Refusal> {
+        let _one_at_a_time = self.state.changing_paths.lock().await;
+        let Some(graft) = graft_to_revoke(path, &self.plan()) else { return Ok(()) };
+        let session = self.clone();
+        blocking(move || session.mount(&graft)).await.map_err(|error| {
+            let id = &self.records.id;
+            let cause =
+                format!("cannot take {} from session {id}: {error}", self.caller.show(path));
+            Refusal::new(cause, format!("end it: pinfold stop {id}"))
+        })
+    }
+
+    /// For the session's end: whether git has staged a stand-in, in a repository that was granted later.
+    pub(super) async fn tell_of_granted_indexes(self: &Arc<Self>) {
+        let watches = std::mem::take(&mut *lock(&self.state.index_watches));
+        for watch in watches {
+            let session = self.clone();
+            for notice in blocking(move || watch.notices(&session.caller)).await {
+                self.job.tell(notice);
+            }
+        }
+    }
+
+    /// Blocks.
+    fn prepare(&self, spelling: &Path, real: &Path, access: Access) -> Result<Prepared, Refusal> {
+        let fs_cache = FsCache::new(&HostFiles);
+        let restart = |why: &str| self.needs_a_restart(real, access, why);
+        let plan = self.plan();
+        if let Some(why) = self.why_paths_are_fixed() {
+            return Err(restart(why));
+        }
+        if self.first_request.options.review && real.starts_with(&self.workspace) {
+            return Err(restart("it works on a private copy of the project"));
+        }
+        let subject = Subject::Path(real.into(), access);
+        let mut notices = self.judge(&subject.ceiling_request())?;
+        let (context, spec) = self.plan_with(spelling, access, &fs_cache)?;
+        let found = fs_cache.resolve(spelling).ok().filter(|found| found.real == real);
+        let found = found.ok_or_else(|| restart("it has just been replaced"))?;
+        let mut grafts = grafts_to_grant(&found, access, &spec, &plan).map_err(restart)?;
+        self.records.write_or_refuse(AuditEvent::Grant(subject.audited()))?;
+
+        let Some(graft) = grafts.first_mut() else { return Ok(Prepared { grafts, notices }) };
+        if graft.entries.iter().any(|it| it.bind().is_some_and(|it| it.access == Access::Write)) {
+            notices.extend(self.prepare_for_writing(graft, &context, &spec, &fs_cache)?);
+        }
+        notices.extend(self.about_masks(graft, &spec));
+        self.note_mount_points(&grafts).or_log("note the private home's mount points");
+        Ok(Prepared { grafts, notices })
+    }
+
+    /// Why it can be given no further path, if so.
+    pub(super) fn why_paths_are_fixed(&self) -> Option<&'static str> {
+        if self.plan().reduced.is_some() {
+            Some("it has no mounts of its own")
+        } else if self.gate.is_some() {
+            Some("its manifest says which paths it has")
+        } else {
+            (self.workspace_now() != self.workspace).then_some("its project has been renamed")
+        }
+    }
+
+    /// The workspace as a launch would find it now. Blocks.
+    pub(super) fn context_now(&self, fs_cache: &FsCache<'_>) -> Result<RequestContext, Refusal> {
+        let workspace = OsText::from(&self.workspace);
+        self.services.find_workspace(&self.first_request.context, Some(&workspace), fs_cache)
+    }
+
+    fn plan_with(
+        &self,
+        path: &Path,
+        access: Access,
+        fs_cache: &FsCache<'_>,
+    ) -> Result<(RequestContext, SessionSpec), Refusal> {
+        let FirstRequest { options, command, passed, .. } = &self.first_request;
+        let mut options = Options { read: Vec::new(), write: Vec::new(), ..options.clone() };
+        // One that has gone since is no reason to refuse this one.
+        let still_there =
+            |(path, _): &(PathBuf, Access)| fs_cache.resolve(path).is_ok_and(|it| it.real == *path);
+        let plan = self.plan();
+        let granted = pinfold_planner::granted_paths(&plan).filter(still_there);
+        for (path, access) in granted.chain([(path.into(), access)]) {
+            let list = if access == Access::Write { &mut options.write } else { &mut options.read };
+            list.push(OsText(path.into()));
+        }
+        let context = self.context_now(fs_cache)?;
+        let request = pinfold_planner::Request {
+            command,
+            passed,
+            ..pinfold_planner::Request::without_a_command(&options)
+        };
+        let spec = pinfold_planner::plan(&context, request, self.services.machine(false), fs_cache);
+        Ok((context, spec.map_err(pinfold_protocol::Failure::into_refusal)?))
+    }
+
+    fn prepare_for_writing(
+        &self,
+        graft: &mut Graft,
+        context: &RequestContext,
+        spec: &SessionSpec,
+        fs_cache: &FsCache<'_>,
+    ) -> Result<Vec<String>, Refusal> {
+        let state = |error| self.repo_state.refusal(error);
+        self.repo_state.note_writable(&spec.newly_writable).map_err(state)?;
+        let mut new = Plan { view: std::mem::take(&mut graft.entries), ..Plan::default() };
+        let notices =
+            hard_links::separate(&self.services, &self.caller, &spec.survey, &[], &mut new)?;
+        lock(&self.state.index_watches).push(IndexWatch::start(spec.git_masks.clone(), &new));
+        graft.entries = new.view;
+        let scope = spec.scope(&self.plan().with(graft).view, context, fs_cache);
+        let widened = self.guard.widen(&scope, spec.survey.clone());
+        widened.map_err(|error| error.downcast::<Refusal>().unwrap_or_else(state))?;
+        Ok(notices)
+    }
+
+    fn about_masks(&self, graft: &Graft, spec: &SessionSpec) -> Option<String> {
+        let is_new = |path: &&PathBuf| graft.entries.iter().any(|entry| entry.at == **path);
+        let masked = spec.secret_files.iter().map(|file| &file.path).filter(is_new);
+        let rows: Vec<_> =
+            masked.map(|path| (self.caller.show(path), "read-only".into())).collect();
+        (!rows.is_empty())
+            .then(|| format!("the session does not see the secrets in these files{}", table(&rows)))
+    }
+
+    /// A later launch removes those that it does not need.
+    fn note_mount_points(&self, grafts: &[Graft]) -> std::io::Result<()> {
+        let is_on_the_home = |graft: &&Graft| {
+            graft.outer.as_ref().is_some_and(|outer| {
+                outer.at == self.caller.home && matches!(outer.content, Content::Host(_))
+            })
+        };
+        let tops = grafts.iter().filter(is_on_the_home).filter_map(|graft| graft.entries.first());
+        let points: Vec<OsText> = tops
+            .filter_map(|top| Some(top.at.strip_prefix(&self.caller.home).ok()?.into()))
+            .collect();
+        self.repo_state.update(|remembered| remembered.mount_points.extend(points))
+    }
+
+    /// Blocks.
+    fn mount(&self, graft: &Graft) -> std::io::Result<()> {
+        self.services
+            .launcher()
+            .map_err(std::io::Error::other)?
+            .add_graft(&self.job.init, graft)?;
+        let mut plan = lock(&self.plan);
+        *plan = Arc::new(plan.with(graft));
+        Ok(())
+    }
+
+    fn needs_a_restart(&self, path: &Path, access: Access, why: &str) -> Refusal {
+        let name = self.caller.show(path);
+        let option = if access == Access::Write { "--write" } else { "--read" };
+        Refusal::new(
+            format!(
+                "session {} cannot be given {name} while it runs: {}",
+                self.records.id,
+                pinfold_policy::printable(why)
+            ),
+            format!("start it again with {option} {name}"),
+        )
+    }
+}
