@@ -389,7 +389,7 @@ fn a_project_runs_and_reads_nothing_behind_the_gates_back() {
         };
         assert_eq!(seen("--manifest ~/m.yaml"), (String::new(), [false; 2]));
         assert_eq!(seen(""), ("ran-helper ran-skill".into(), [true; 2]));
-        assert_has(&api.heard(), &["You run in a Pinfold sandbox", "pinfold allow HOST"]);
+        assert_has(&api.heard(), &["You run in a Pinfold sandbox", "pinfold ask HOST"]);
     });
 }
 

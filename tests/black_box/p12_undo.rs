@@ -418,3 +418,16 @@ fn gits_own_files_are_told_of_in_gits_words() {
         assert_eq!(state(&user), before);
     });
 }
+
+#[test]
+fn what_the_user_has_staged_since_stays_staged() {
+    world(|world| {
+        let user = world.user();
+        for split in [false, true] {
+            user.ok(&format!("git reset -q --hard; git config core.splitIndex {split}; git update-index --refresh"));
+            run(&user, "echo theirs | tee -a README >new; git add .; git commit -qm theirs");
+            user.ok("echo mine >mine; git add mine; pinfold undo");
+            assert_eq!(user.ok("git status --short; git log --format=%s"), "A  mine\nfirst");
+        }
+    });
+}

@@ -330,3 +330,18 @@ fn git_does_not_put_work_away_that_it_could_not_bring_back() {
         user.ok("git rebase --autostash o; grep wip README");
     });
 }
+
+#[test]
+fn a_key_for_a_cipher_keeps_its_length_and_encoding() {
+    world(|world| {
+        let user = world.user();
+        user.ok("echo ENCRYPTION_KEY=$(head -c 32 /dev/urandom | od -An -tx1 | tr -d ' \\n') >.env
+                 echo APP_KEY=base64:$(head -c 32 /dev/urandom | base64) >>.env; echo CIPHER_IV=$(head -c 16 /dev/urandom | base64) >>.env");
+        let real = user.read(".env");
+        let start = r#"set -a; . ./.env; node -e 'const { env } = process, iv = Buffer.from(env.CIPHER_IV, "base64")
+            for (const key of [Buffer.from(env.ENCRYPTION_KEY, "hex"), Buffer.from(env.APP_KEY.slice(7), "base64")])
+                console.log(crypto.createCipheriv("aes-256-cbc", key, iv) && `${key} ${iv}`)'; echo PORT=1 >>.env"#;
+        assert_eq!(user.works("", start).matches("pinfold-stand-in").count(), 6);
+        assert_eq!(user.read(".env"), format!("{real}PORT=1\n"));
+    });
+}

@@ -36,7 +36,7 @@ pub(super) struct Course<V> {
     versions: Vec<V>,
     earlier: Vec<V>,
     /// Whether someone else changed it between two of them.
-    is_mixed: bool,
+    pub(super) is_mixed: bool,
     /// The last such version, and the turn that replaced it.
     pub(super) overwritten: Option<(V, u32)>,
 }

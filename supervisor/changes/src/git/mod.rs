@@ -6,6 +6,7 @@
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod history;
+mod index;
 mod limits;
 mod mirror;
 mod objects;
@@ -21,6 +22,7 @@ use pinfold_policy::{Caller, View, printable};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::history::{Ancestry, History};
+pub(crate) use self::index::IndexChanges;
 use self::limits::output_of;
 pub(crate) use self::mirror::{Mirror, copy_if_present};
 pub(crate) use self::objects::is_same_as_blob;

@@ -81,7 +81,11 @@ impl Session {
             _ => arguments.insert("path".into(), names.concat().into()),
         };
         arguments.extend(request.reason.clone().map(|reason| ("reason".into(), reason.into())));
-        let what = if action == "host" { "a host" } else { "a path" };
+        let what = match (action, names) {
+            ("host", [host]) => host,
+            ("host", _) => "new hosts",
+            _ => "a path",
+        };
         Draft {
             tool: "pinfold".into(),
             action: action.into(),

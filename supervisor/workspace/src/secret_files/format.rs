@@ -7,7 +7,7 @@ use std::path::Path;
 use pinfold_policy::dotenv::{NAME, TEMPLATE_ENDINGS};
 use serde::{Deserialize, Serialize};
 
-use super::values::MARK;
+use super::values::MARKS;
 use super::{json, text};
 
 /// A larger file is not read. A session sees it empty.
@@ -123,8 +123,11 @@ impl Format {
         let is_sound = self.mask(&restored) == self.mask(edited);
         let text = if is_sound { restored } else { edited.to_vec() };
 
-        let marks =
-            |text: &[u8]| text.windows(MARK.len()).filter(|it| *it == MARK.as_bytes()).count();
+        let marks = |text: &[u8]| -> usize {
+            let count =
+                |mark: &&str| text.windows(mark.len()).filter(|it| *it == mark.as_bytes()).count();
+            MARKS.iter().map(count).sum()
+        };
         let (kept, seen) = (self.secrets(&text), self.secrets(originals.shown));
         let is_lost = |(secret, count): (&Secret<'_>, &usize)| {
             *count > kept.get(secret).unwrap_or(&0) + seen.get(secret).unwrap_or(&0)

@@ -7,8 +7,11 @@ use std::ops::Range;
 
 use pinfold_policy::secrets::{holds_secret, looks_like_credential, may_be_secret};
 
-/// Every stand-in has this in it.
+/// Every stand-in has this in it, or one of its two encodings.
 pub(super) const MARK: &str = "pinfold-stand-in";
+const HEX_MARK: &str = "70696e666f6c642d7374616e642d696e";
+const BASE64_MARK: &str = "cGluZm9sZC1zdGFuZC1p";
+pub(super) const MARKS: [&str; 3] = [MARK, HEX_MARK, BASE64_MARK];
 
 /// Applications often refuse a key that has fewer than 32 characters.
 pub(super) const STAND_IN: &str = "pinfold-stand-in-for-a-hidden-value";
@@ -62,7 +65,27 @@ pub(super) fn stand_in(name: &str, value: &str) -> Option<String> {
         || is_choice
         || is_a_neighbour
         || is_plain_path(value);
-    (is_secret || !is_plain).then(|| in_the_form_of(value)).filter(|shown| shown != value)
+    let in_its_form = || as_a_key(name, value).unwrap_or_else(|| in_the_form_of(value));
+    (is_secret || !is_plain).then(in_its_form).filter(|shown| shown != value)
+}
+
+/// A cipher refuses a key of the wrong length. So one of a usual length gets the mark, in its own encoding.
+fn as_a_key(name: &str, value: &str) -> Option<String> {
+    if !name.split('_').any(|part| is_in("IV KEY", part)) {
+        return None;
+    }
+    let (prefix, key) =
+        value.split_at(if value.starts_with("base64:") { "base64:".len() } else { 0 });
+    let is_base64 = key.bytes().all(|it| it.is_ascii_alphanumeric() || b"+/-_=".contains(&it));
+    let stand_in = match key.len() {
+        32 | 64 | 128 if key.bytes().all(|it| it.is_ascii_hexdigit()) => {
+            HEX_MARK.repeat(key.len() / HEX_MARK.len())
+        }
+        24 if is_base64 && key.ends_with("==") => format!("{BASE64_MARK}bg=="),
+        44 if is_base64 && key.ends_with('=') => format!("{BASE64_MARK}bnBpbmZvbGQtc3RhbmQtaW4="),
+        _ => return None,
+    };
+    Some(format!("{prefix}{stand_in}"))
 }
 
 /// An application may refuse to start on a value of the wrong form.

@@ -5,6 +5,7 @@
 
 mod directories;
 mod git;
+mod index;
 mod plan;
 mod write;
 
@@ -163,7 +164,7 @@ impl Timeline {
             return Err(UndoError::Unchanged(named.clone()));
         }
         let now = self.look(Occasion::BeforeUndoing, u64::MAX, &|_, _| {})?;
-        let plan = Plan::make(&trees, now, &choice, request)?;
+        let plan = Plan::make(&trees, now, &choice, request, &self.shelf.directory())?;
         let (files, references) = plan.differences(&trees)?;
 
         let mut digest = Sha256::new();

@@ -33,6 +33,8 @@ pub(super) struct Planner<'a> {
     /// Git's files for work trees that the session could not write.
     pub(super) foreign: Vec<PathBuf>,
     ignored: Ignored<'a>,
+    /// A directory of pinfold's for temporary files.
+    pub(super) scratch: &'a Path,
 }
 
 impl Plan {
@@ -41,6 +43,7 @@ impl Plan {
         now: Blob,
         choice: &Choice,
         request: &Request<'_>,
+        scratch: &Path,
     ) -> io::Result<Self> {
         let plan = Self {
             now,
@@ -50,7 +53,8 @@ impl Plan {
             spared: BTreeMap::new(),
         };
         let ignored = Ignored::new(trees.setting.scope.workspace());
-        let mut planner = Planner { trees, choice, request, plan, foreign: Vec::new(), ignored };
+        let mut planner =
+            Planner { trees, choice, request, plan, foreign: Vec::new(), ignored, scratch };
         planner.find_other_work_trees();
         planner.move_directories_back()?;
         planner.return_files()?;
@@ -205,6 +209,12 @@ impl Planner<'_> {
         {
             self.spare(path, Spared::MovedFromUncovered);
             return Ok(());
+        }
+        if (standing, part) == (Standing::Conflict, Some(Part::Index))
+            && self.request.on_conflict != OnConflict::Replace
+            && let Some(merged) = self.merge_index(path, course, &now)
+        {
+            return self.want(path, Some(merged));
         }
         let is_a_directory =
             |entry: &Option<Entry>| entry.as_ref().is_some_and(Entry::is_directory);

@@ -4,7 +4,6 @@
 //! session's, read through a passing mirror; and the user's as it is now.
 
 mod commits;
-mod index;
 mod objects;
 mod plan;
 mod references;

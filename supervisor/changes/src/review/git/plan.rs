@@ -8,9 +8,9 @@ use pinfold_policy::Caller;
 use pinfold_policy::os_text::OsText;
 
 use super::Checkout;
-use super::index::IndexChanges;
 use super::references::{BRANCHES, Head, Name, References, Update, short};
 use crate::Git;
+use crate::git::IndexChanges;
 use crate::git::{Mirror, Runner};
 use crate::review::Review;
 use crate::review::overlay::link_files;

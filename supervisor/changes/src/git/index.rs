@@ -1,11 +1,11 @@
-//! Carrying what a session staged into the user's index, entry by entry.
+//! Carrying a change of what is staged into the user's index, entry by entry.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use crate::git::{Runner, input_file, text_of};
+use super::{Runner, input_file, text_of};
 
 /// An editor's `git status` locks the index for a moment. So many tries are made, this far apart.
 const TRIES: (usize, Duration) = (20, Duration::from_millis(100));
@@ -25,12 +25,12 @@ struct Staged {
 
 /// For each path, what it is to have in the index. One that has nothing is removed.
 #[derive(Default)]
-pub(super) struct IndexChanges(BTreeMap<Vec<u8>, Vec<Staged>>);
+pub(crate) struct IndexChanges(BTreeMap<Vec<u8>, Vec<Staged>>);
 
 impl IndexChanges {
     /// Where the user has staged something too, theirs stays. `size_of` gives a file's size in the private
     /// version.
-    pub(super) fn between(
+    pub(crate) fn between(
         base: &Runner,
         session: &Runner,
         host: &Runner,
@@ -57,17 +57,17 @@ impl IndexChanges {
         Ok(Self(changes))
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// The objects that the new entries need.
-    pub(super) fn ids(&self) -> impl Iterator<Item = &String> {
+    pub(crate) fn ids(&self) -> impl Iterator<Item = &String> {
         self.0.values().flatten().filter(|staged| staged.mode != GITLINK).map(|staged| &staged.id)
     }
 
     /// `digits` is the length of the repository's ids.
-    pub(super) fn write(&self, host: &Runner, scratch: &Path, digits: usize) -> io::Result<()> {
+    pub(crate) fn write(&self, host: &Runner, scratch: &Path, digits: usize) -> io::Result<()> {
         let mut entries = Vec::new();
         let mut skipped = Vec::new();
         // Removals come first, since a file may be taking the place of a directory.
