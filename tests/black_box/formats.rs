@@ -84,3 +84,23 @@ fn the_held_changes_and_the_review_of_version_2_open() {
         assert_eq!(user.state("lost"), "lost null");
     });
 }
+
+#[test]
+fn the_checkpoints_and_the_lasting_grants_of_version_1_open() {
+    world(|world| {
+        let mut user = world.user();
+        user.ok("mkdir -p ~/.local/state ~/notes; cp -r /opt/samples/1/checkpoints ~/.local/state/pinfold");
+        user.project = user.home.join("notes");
+        assert_has(
+            &user.ok("pinfold history"),
+            &["$ sh -c", "removed deep/removed", "changed changed"],
+        );
+        assert_has(&user.ok("pinfold diff wrecker"), &["+more", "-two", "+three"]);
+        user.ok("pinfold undo wrecker deep link");
+        assert_eq!(
+            user.ok("test -x deep/removed; cat deep/removed; readlink link"),
+            "two\nchanged"
+        );
+        assert_has(&user.ok("pinfold allow --list"), &["example.com", "/usr/share"]);
+    });
+}
