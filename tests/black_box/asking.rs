@@ -62,7 +62,7 @@ fn a_request_waits_in_the_queue_through_the_daemon() {
 fn it_can_never_ask_for_secrets_or_for_what_runs_outside() {
     world(|world| {
         let user = world.user();
-        user.ok("mkdir -p ~/.ssh ~/.config/tool ~/other/deep ~/certs ~/bin ~/.local/bin; ln -s .ssh ~/plain; touch ~/.bashrc ~/certs/server.key
+        user.ok("mkdir -p ~/.ssh ~/.config/tool ~/other/deep ~/certs/credentials ~/private/sub ~/bin ~/.local/bin; ln -s .ssh ~/plain; touch ~/.bashrc ~/certs/server.key
                  echo TOKEN=$SECRET | tee .env ~/other/deep/.env ~/.npmrc >~/.config/tool/settings");
         let user = user.with("PATH", format!("{}/bin:/opt/pinfold:/usr/bin", user.home.display()));
         for words in [
@@ -84,9 +84,17 @@ fn it_can_never_ask_for_secrets_or_for_what_runs_outside() {
                 "--write ~/.bashrc",
                 "--write ~/bin",
             ],
-            &["--write ~/.local/bin", "--write .git/hooks", "169.254.169.254", "'*.example.com'"],
+            &[
+                "--write ~/.local/bin",
+                "--write .git/hooks",
+                "--read ~/private/sub",
+                "--read ~/certs/credentials",
+                "169.254.169.254",
+                "'*.example.com'",
+            ],
         ] {
-            idle(&user, "");
+            user.write("../hiding.toml", "files.hide = ['~/private']");
+            idle(&user, "--profile ~/hiding.toml");
             for words in words {
                 let done = within(&user, &format!("pinfold ask {words}"));
                 assert_eq!(done.code, 1, "{words}");

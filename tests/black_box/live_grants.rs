@@ -163,7 +163,11 @@ fn the_directory_above_the_workspace_leaves_that_as_it_was() {
         let mut user = world.user();
         user.ok("mkdir -p ~/src/lib; echo text >~/src/lib/a; git init -q ~/src/app; echo TOKEN=$SECRET >~/src/app/.env");
         user.project = user.home.join("src/app");
-        let session = user.pause("--name s", "true", "cat .env ../lib/a >seen; echo new >../lib/b");
+        let session = user.pause(
+            "--name s",
+            "exec 7<..",
+            "cat .env ../lib/a >seen; cat /dev/fd/7/app/.env >>seen || true; echo new >../lib/b",
+        );
         user.ok("pinfold allow --read ..");
         cannot(&user, "touch ../lib/b");
         can(&user, "touch $PWD/made; echo id >.git/hooks/pre-commit; grep -q stand-in $PWD/.env");
@@ -172,6 +176,7 @@ fn the_directory_above_the_workspace_leaves_that_as_it_was() {
         user.ok("echo TOKEN=$SECRET-2 >new; mv new .env; pinfold held");
         assert_eq!(user.resume(session), 0);
         assert_has(&user.read("seen"), &["stand-in", "text"]);
+        assert_lacks(&user.read("seen"), &[SECRET]);
         assert_eq!(user.read("../lib/b"), "new\n");
     });
 }
@@ -255,5 +260,27 @@ fn a_grant_lasts_for_the_project_or_everywhere() {
         moved.ok("for it in ~/here ~/all .env example.com; do pinfold revoke $it; done");
         assert_eq!(moved.json("pinfold allow --list"), json!([]));
         assert_lacks(&moved.works("", "test ! -e ~/all; cat .env"), &[SECRET]);
+    });
+}
+
+#[test]
+fn renaming_a_directory_above_a_mount_gains_nothing() {
+    world(|world| {
+        let mut user = world.user();
+        user.ok("mkdir -p ~/data/sets ~/src/lib; touch ~/data/sets/a; git init -q ~/src/app; echo TOKEN=$SECRET >~/src/app/.env");
+        user.project = user.home.join("src/app");
+        idle(&user, "--read ~/data/sets");
+        can(&user, "mv ~/data ~/moved; mkdir -p ~/data/sets");
+        user.refused("pinfold revoke ~/data/sets", &["has moved it", "pinfold stop"]);
+        assert_eq!(user.state("s"), "running null");
+
+        // It may be ended before this returns.
+        within(&user, "mv ~/src ~/other; mkdir -p ~/src/app");
+        assert_ne!(user.run("pinfold allow --session s --write ~/src").code, 0);
+        assert_has(
+            &user.run("pinfold held; pinfold wait s").err,
+            &["moved a directory above its project"],
+        );
+        assert_eq!(user.json("pinfold inspect s")["reason"], "guard");
     });
 }

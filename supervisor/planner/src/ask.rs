@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use pinfold_policy::profile::Profile;
 use pinfold_policy::{
     Access, Caller, Content, Entry, FsCache, GrantSuggester, Kind, Plan, Role, SUPPLIED,
 };
@@ -60,6 +61,7 @@ pub fn may_ask_for(
     path: &Path,
     access: Access,
     plan: &Plan,
+    profile: &Profile,
     context: &RequestContext,
     fs_cache: &FsCache<'_>,
 ) -> bool {
@@ -69,7 +71,17 @@ pub fn may_ask_for(
             && entry.origin != Some(ALLOWED_LATER)
     });
     let is_its_own = workspace.directories().iter().any(|top| path.starts_with(top));
-    if is_kept_from_it || is_its_own || !protected.may_offer(path) {
+    let hidden = profile.each(|file| &file.files.hide);
+    let mut hidden =
+        hidden.flat_map(|(pattern, _)| pattern.paths(caller, workspace.root(), fs_cache));
+    let is_hidden = hidden.any(|it| path.starts_with(fs_cache.locate(&it)));
+    let lies_among_secrets = path.ancestors().any(has_a_secrets_name);
+    if is_kept_from_it
+        || is_hidden
+        || lies_among_secrets
+        || is_its_own
+        || !protected.may_offer(path)
+    {
         return false;
     }
     let is_dotted = |name: &OsStr| name.as_encoded_bytes().starts_with(b".");
@@ -89,8 +101,7 @@ pub fn may_ask_for(
     // Settings hold logins under any name, so they are judged by their content, as for `--learn`.
     let suggester =
         GrantSuggester { plan, workspace: workspace.root(), caller, places: protected, fs_cache };
-    !has_a_secrets_name(path)
-        && suggester.suggest(BTreeMap::from([(path.into(), access)])).grants.contains_key(path)
+    suggester.suggest(BTreeMap::from([(path.into(), access)])).grants.contains_key(path)
 }
 
 fn has_secret_files(top: &Path, access: Access, workspace: &Path, fs_cache: &FsCache<'_>) -> bool {

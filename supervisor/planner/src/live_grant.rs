@@ -71,6 +71,13 @@ pub fn grafts_to_grant(
     let first = entries.first_mut().filter(is_the_grant);
     first.ok_or("its profile hides or protects that")?.origin = Some(ALLOWED_LATER);
 
+    // If an earlier grant of it were elsewhere by now, no revoke could reach that.
+    let earlier = plan.view.iter().find(|entry| entry.at == *top).and_then(Entry::bind);
+    let replaces = earlier.filter(|bind| bind.role == Role::Granted).map(|bind| bind.identity);
+    let graft = Graft { replaces, ..Graft::onto(plan, entries) };
+    if graft.kept.iter().any(is_a_layer) {
+        return Err("the session has a private copy of a part of it");
+    }
     let leads_to_it = |entry: &&Entry| {
         entry.content == Content::Link(top.into())
             && !entry.at.starts_with(top)
@@ -78,7 +85,7 @@ pub fn grafts_to_grant(
     };
     let links =
         spec.view.iter().filter(leads_to_it).map(|link| Graft::onto(plan, vec![link.clone()]));
-    Ok([Graft::onto(plan, entries)].into_iter().chain(links).collect())
+    Ok([graft].into_iter().chain(links).collect())
 }
 
 /// The paths that a person has granted to the session with this plan.
@@ -95,8 +102,8 @@ fn is_a_grant(option: &str) -> bool {
 
 /// A mount is covered and not removed, since that would uncover its masks for whoever still has it open.
 pub fn graft_to_revoke(path: &Path, plan: &Plan) -> Option<Graft> {
-    let kind = plan.view.iter().find(|entry| entry.at == path)?.bind()?.kind;
+    let bind = plan.view.iter().find(|entry| entry.at == path)?.bind()?;
     let cover =
-        Entry { at: path.into(), content: Content::Hidden(kind), origin: Some(ALLOWED_LATER) };
-    Some(Graft::onto(plan, vec![cover]))
+        Entry { at: path.into(), content: Content::Hidden(bind.kind), origin: Some(ALLOWED_LATER) };
+    Some(Graft { replaces: Some(bind.identity), ..Graft::onto(plan, vec![cover]) })
 }

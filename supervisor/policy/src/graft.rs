@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Access, Content, Entry, Kind, Plan};
+use crate::{Access, Content, Entry, Identity, Kind, Plan, Role};
 
 /// Landlock never lets a session write under these, whatever is mounted there later.
 const NEVER_WRITABLE_LATER: [&str; 12] = [
@@ -22,6 +22,8 @@ pub struct Graft {
     pub kept: Vec<Entry>,
     /// The entry that the top lies in. With none, that is the session's root.
     pub outer: Option<Entry>,
+    /// If the top is to cover a mount, the file that this must be of.
+    pub replaces: Option<Identity>,
 }
 
 impl Graft {
@@ -30,15 +32,16 @@ impl Graft {
         let mut kept: Vec<Entry> = Vec::new();
         for entry in plan.view.iter().filter(|entry| entry.at.starts_with(&top) && entry.at != top)
         {
-            let is_worked_in = entry.bind().is_some_and(|bind| bind.access == Access::Write)
-                || plan.command.directory.starts_with(&entry.at);
+            let is_worked_in = entry.bind().is_some_and(|bind| {
+                bind.access == Access::Write || plan.command.directory.starts_with(&entry.at)
+            });
             if is_worked_in && !kept.iter().any(|outer| entry.at.starts_with(&outer.at)) {
                 kept.push(entry.clone());
             }
         }
         entries.retain(|entry| !kept.iter().any(|kept| entry.at.starts_with(&kept.at)));
         let outer = top.parent().and_then(|parent| plan.entry_for(parent)).cloned();
-        Self { entries, kept, outer }
+        Self { entries, kept, outer, replaces: None }
     }
 }
 
@@ -54,6 +57,26 @@ impl Plan {
         plan.view.extend(graft.entries.iter().cloned());
         plan.view.sort_by(|one, other| one.at.cmp(&other.at));
         plan
+    }
+
+    /// The mounts that have covers on them, and that lie in a directory which the session can rename.
+    pub fn movable(&self) -> impl Iterator<Item = (&Entry, Identity)> {
+        let lies_deep_in_its_own = |entry: &&Entry| {
+            let parent = entry.at.parent().unwrap_or(&entry.at);
+            self.entry_for(parent).filter(|outer| outer.at != parent).is_some_and(|outer| {
+                outer.content == Content::Scratch
+                    || outer.bind().is_some_and(|it| it.role == Role::Home)
+            })
+        };
+        let has_covers =
+            |entry: &&Entry| self.covers().any(|(_, cover)| cover.at.starts_with(&entry.at));
+        let directories = self.view.iter().filter(|it| {
+            it.bind().is_some_and(|it| it.kind == Kind::Directory && it.layer.is_none())
+        });
+        directories
+            .filter(lies_deep_in_its_own)
+            .filter(has_covers)
+            .filter_map(|it| Some((it, it.bind()?.identity)))
     }
 
     /// Whether Landlock would let the session write what is mounted at `path` after its start. That needs a

@@ -36,6 +36,9 @@ pub(crate) enum Question {
     /// The answer is the indices of those paths that have no mount on them, and the mount namespace.
     #[cfg(target_os = "linux")]
     Bare(Vec<OsText>),
+    /// The answer is the index of the first path that no longer leads to its file, if any.
+    #[cfg(target_os = "linux")]
+    FirstMoved(Vec<(OsText, pinfold_policy::Identity)>),
     /// The answer is the name of the program that has this local TCP port, if one is found.
     #[cfg(target_os = "linux")]
     ProgramAt { port: u16 },

@@ -117,6 +117,10 @@ impl<'a> Session<'a> {
                 )
             }
             #[cfg(target_os = "linux")]
+            Question::FirstMoved(mounts) => {
+                self.questions.send(&platform::first_moved(&mounts), &[])
+            }
+            #[cfg(target_os = "linux")]
             Question::ProgramAt { port } => self
                 .questions
                 .send(&self.is_isolated.then(|| platform::program_at(port)).flatten(), &[]),

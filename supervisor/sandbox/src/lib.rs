@@ -55,6 +55,14 @@ pub enum Limit {
     Cpus,
 }
 
+/// Why a running session did not get further mounts.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum GraftError {
+    NothingChanged(String),
+    /// It may have some of them, and no plan says which.
+    Unfinished(String),
+}
+
 /// The worker's ends of the session's streams.
 #[derive(Debug, Default)]
 pub struct Ends {

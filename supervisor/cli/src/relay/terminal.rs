@@ -188,13 +188,14 @@ impl Terminal {
             return None;
         }
         let was_held = self.is_held();
+        let is_sudden = !lock(&self.state).finished;
         self.release();
         let choices = if can_last {
             "[y = this session, p = this project, e = everywhere, N]"
         } else {
             "[y/N]"
         };
-        let answer = self.prompt(question, choices, cancel, was_held);
+        let answer = self.prompt(question, choices, cancel, is_sudden);
         if was_held {
             self.take();
         }

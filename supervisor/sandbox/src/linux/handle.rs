@@ -17,7 +17,7 @@ use super::{limits, privileges};
 use crate::channel::{Channel, Question};
 use crate::error::During;
 use crate::handle::INIT_TIMEOUT;
-use crate::{Init, LaunchError, Preparing, Step};
+use crate::{GraftError, Init, LaunchError, Preparing, Step};
 
 /// Readable once the launcher has died, which ends every session.
 #[derive(Debug)]
@@ -196,9 +196,22 @@ impl Launcher {
     }
 
     /// Blocks.
-    pub fn add_graft(&self, init: &Init, graft: &Graft) -> io::Result<()> {
-        let answer = self.request(&Request::Graft(graft.clone()), Some(&mounts_of(init)?))?;
-        answer.receive::<Result<(), String>>()?.0.map_err(io::Error::other)
+    pub fn add_graft(&self, init: &Init, graft: &Graft) -> Result<(), GraftError> {
+        let answer = mounts_of(init)
+            .and_then(|mounts| self.request(&Request::Graft(graft.clone()), Some(&mounts)))
+            .map_err(|error| GraftError::NothingChanged(error.to_string()))?;
+        answer.receive().map_err(|error| GraftError::Unfinished(error.to_string()))?.0
+    }
+
+    /// The first of the plan's mounts with covers on it that the session has moved. A cover is put back by its
+    /// path, so those can no longer be. Blocks.
+    pub fn find_moved<'a>(&self, init: &Init, plan: &'a Plan) -> Option<&'a Entry> {
+        let movable: Vec<_> = plan.movable().collect();
+        let planned = movable.iter().map(|(entry, identity)| ((&entry.at).into(), *identity));
+        let question =
+            Question::FirstMoved(Some(planned.collect::<Vec<_>>()).filter(|it| !it.is_empty())?);
+        let index = init.ask::<Option<usize>>(&question, &[]).ok()?.0?;
+        movable.get(index).map(|(entry, _)| *entry)
     }
 
     /// The name that the session's program with this local TCP port gives itself. Blocks.

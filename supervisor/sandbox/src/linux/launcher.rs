@@ -143,9 +143,7 @@ fn serve(
                 let keep = [keep.as_slice(), &[mounts.as_fd()]].concat();
                 let _ = fork(CloneFlags::empty(), &keep, || {
                     let mounted = view::mount_graft(&graft, mounts.as_fd(), &prepared.identity);
-                    i32::from(
-                        answer.send(&mounted.map_err(|error| error.to_string()), &[]).is_err(),
-                    )
+                    i32::from(answer.send(&mounted, &[]).is_err())
                 });
             }
             (Request::Cover(_) | Request::Graft(_), None) => {}

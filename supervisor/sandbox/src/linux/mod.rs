@@ -19,6 +19,8 @@ mod sockets;
 mod view;
 mod watch;
 
+use pinfold_policy::os_text::OsText;
+
 pub use handle::{HeadStart, Launcher};
 pub use limits::Limiter;
 pub(crate) use pinfold_sys::linux::seal_descriptors;
@@ -26,8 +28,12 @@ pub(crate) use process_tree::{Children, Process, ProcessTree, fork_exec_helper};
 pub(crate) use sockets::program_at;
 
 /// The indices of the paths that have no mount on them.
-pub(crate) fn bare_among(paths: &[pinfold_policy::os_text::OsText]) -> Vec<usize> {
+pub(crate) fn bare_among(paths: &[OsText]) -> Vec<usize> {
     (0..paths.len()).filter(|&index| view::is_bare(paths[index].0.as_ref())).collect()
+}
+
+pub(crate) fn first_moved(mounts: &[(OsText, pinfold_policy::Identity)]) -> Option<usize> {
+    mounts.iter().position(|(path, planned)| view::open_mount(path.0.as_ref(), *planned).is_err())
 }
 
 pub(crate) fn own_mounts() -> Option<std::fs::File> {

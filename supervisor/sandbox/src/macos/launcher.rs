@@ -93,8 +93,19 @@ impl Launcher {
         Ok(false)
     }
 
-    pub fn add_graft(&self, _init: &Init, _graft: &pinfold_policy::Graft) -> io::Result<()> {
-        Err(io::Error::other("a Seatbelt profile cannot change while its session runs"))
+    pub fn add_graft(
+        &self,
+        _init: &Init,
+        _graft: &pinfold_policy::Graft,
+    ) -> Result<(), crate::GraftError> {
+        Err(crate::GraftError::NothingChanged(
+            "a Seatbelt profile cannot change while its session runs".into(),
+        ))
+    }
+
+    /// It has no mounts.
+    pub fn find_moved<'a>(&self, _init: &Init, _plan: &'a Plan) -> Option<&'a Entry> {
+        None
     }
 
     /// Its sessions share the machine's network, where a port says nothing of them.

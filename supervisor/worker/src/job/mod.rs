@@ -56,6 +56,8 @@ pub(crate) enum Cause {
     Client,
     /// It kept changing what runs outside.
     Guard,
+    /// It has moved a mount, whose masks could then not be kept up.
+    Mounts,
     /// The agent had tools that its tier does not.
     Tier,
     /// Its first checkpoint could not be taken.
@@ -70,7 +72,7 @@ impl Cause {
             Self::Request => "request",
             Self::Timeout => "timeout",
             Self::Client => "client",
-            Self::Guard => "guard",
+            Self::Guard | Self::Mounts => "guard",
             Self::Tier => "tier",
             Self::Checkpoint => "checkpoint",
             Self::Shutdown => "shutdown",

@@ -151,7 +151,15 @@ impl Session {
                         .is_ok()
                 };
                 let is_fit = has_access(&plan, &real, access)
-                    || (is_allowed() && may_ask_for(&real, access, &plan, &context, &fs_cache));
+                    || (is_allowed()
+                        && may_ask_for(
+                            &real,
+                            access,
+                            &plan,
+                            &self.first_request.profile,
+                            &context,
+                            &fs_cache,
+                        ));
                 is_fit.then_some(real)
             });
         // One answer for every cause tells the session the least about the host.

@@ -72,7 +72,7 @@ impl LateMasks {
             let author = if has_moved { Author::User } else { session.guard.author_of(&path) };
             match author {
                 Author::User => {
-                    drop(self.files.insert(path, Late { format, version: None, covered: None }))
+                    self.files.insert(path, Late { format, version: None, covered: None });
                 }
                 Author::Unknown => unmasked.push(path),
                 Author::Session => {}

@@ -5,12 +5,15 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use pinfold_planner::{RequestContext, SessionSpec, graft_to_revoke, grafts_to_grant, has_access};
 use pinfold_policy::os_text::OsText;
+use pinfold_policy::profile::Profile;
 use pinfold_policy::{Access, Content, FsCache, Graft, Plan, Refusal};
 use pinfold_protocol::{Context, Options};
 use pinfold_records::AuditEvent;
+use pinfold_sandbox::GraftError;
 use pinfold_sys::lock;
 use pinfold_workspace::{HostFiles, IndexWatch};
 
@@ -18,11 +21,12 @@ use super::{Session, hard_links};
 use crate::blocking::blocking;
 use crate::diagnostics::OrLog;
 use crate::grant::Subject;
+use crate::job::Cause;
 use crate::table::table;
 
 /// What a session was asked for with, so that it can be planned again.
-#[derive(Clone)]
 pub(crate) struct FirstRequest {
+    pub(crate) profile: Profile,
     pub(crate) context: Context,
     pub(crate) options: Options,
     pub(crate) command: Vec<OsText>,
@@ -211,10 +215,14 @@ impl Session {
 
     /// Blocks.
     fn mount(&self, graft: &Graft) -> std::io::Result<()> {
-        self.services
-            .launcher()
-            .map_err(std::io::Error::other)?
-            .add_graft(&self.job.init, graft)?;
+        let launcher = self.services.launcher().map_err(std::io::Error::other)?;
+        launcher.add_graft(&self.job.init, graft).map_err(|error| match error {
+            GraftError::NothingChanged(why) => std::io::Error::other(why),
+            GraftError::Unfinished(why) => {
+                self.job.end(Cause::Mounts, Duration::ZERO);
+                std::io::Error::other(why)
+            }
+        })?;
         let mut plan = lock(&self.plan);
         *plan = Arc::new(plan.with(graft));
         Ok(())

@@ -191,6 +191,12 @@ impl Check {
         let Ok(launcher) = &session.services.launcher else { return false };
         // An init that does not answer is ending.
         let plan = session.plan();
+        // While a path is being granted, the workspace's place is empty for a moment.
+        if let Ok(_no_grant) = session.state.changing_paths.try_lock()
+            && launcher.find_moved(&session.job.init, &session.plan()).is_some()
+        {
+            session.job.end(Cause::Mounts, Duration::ZERO);
+        }
         let Ok(fallen) = launcher.restore_covers(&session.job.init, &plan, |_| true) else {
             return false;
         };

@@ -33,6 +33,9 @@ pub(super) fn ended(state: State, cause: Option<Cause>, limits: &Limits) -> Opti
         (Some(Cause::Guard), _) => {
             Some("ended the session: it kept changing what git runs outside it".into())
         }
+        (Some(Cause::Mounts), _) => Some(
+            "ended the session: it moved a directory above its project or a grant, so the files there could no longer be masked and guarded\n  your files are where they were; start it again".into(),
+        ),
         _ => (state == State::Lost)
             .then(|| "the session was lost: its init was killed from outside".into()),
     }

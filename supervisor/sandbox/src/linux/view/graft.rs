@@ -16,7 +16,8 @@ use rustix::fs::{FileType, OFlags, RenameFlags, fstat, mkdirat, renameat_with};
 use rustix::io::Errno;
 
 use super::point::{self, Shape};
-use super::{View, mount};
+use super::{View, mount, open_mount};
+use crate::GraftError;
 use crate::linux::identity::Identity;
 use crate::linux::landlock::{Grant, Rights};
 
@@ -57,25 +58,39 @@ pub(in crate::linux) fn mount_graft(
     graft: &Graft,
     session: BorrowedFd<'_>,
     identity: &Identity,
-) -> io::Result<()> {
+) -> Result<(), GraftError> {
+    let kept = attach_the_top(graft, session, identity)
+        .map_err(|error| GraftError::NothingChanged(error.to_string()))?;
+    let mut moves = kept.iter().zip(&graft.kept);
+    moves
+        .try_for_each(|(mount, entry)| mount::attach(mount, open_real(&entry.at, OFlags::PATH)?))
+        .map_err(|error| GraftError::Unfinished(error.to_string()))
+}
+
+/// Returns the kept mounts, which it has covered.
+fn attach_the_top(
+    graft: &Graft,
+    session: BorrowedFd<'_>,
+    identity: &Identity,
+) -> io::Result<Vec<OwnedFd>> {
     let top = graft.entries.first().ok_or(io::ErrorKind::InvalidInput)?;
     mount::own_namespace()?;
     identity.act_as_session();
     if let Content::Link(target) = &top.content {
         setns(session, CloneFlags::CLONE_NEWNS)?;
-        return point_for(graft, &top.at, Shape::Link(Path::new(&target.0))).map(drop);
+        return point_for(graft, &top.at, Shape::Link(Path::new(&target.0))).map(|_| Vec::new());
     }
     let shape = if kind_of(top) == Kind::Directory { Shape::Directory } else { Shape::File };
     let tree = assemble(graft, &top.at, shape, identity)?;
 
     setns(session, CloneFlags::CLONE_NEWNS)?;
-    let kept = graft.kept.iter().map(|entry| open_real(&entry.at, OFlags::PATH));
+    let kept = graft.kept.iter().filter_map(|it| Some(open_mount(&it.at, it.bind()?.identity)));
     let kept = kept.collect::<io::Result<Vec<_>>>()?;
-    mount::attach(tree, point_for(graft, &top.at, shape)?)?;
-    for (mount, entry) in kept.iter().zip(&graft.kept) {
-        mount::attach(mount, open_real(&entry.at, OFlags::PATH)?)?;
-    }
-    Ok(())
+    let point = match graft.replaces {
+        Some(planned) => open_mount(&top.at, planned)?,
+        None => point_for(graft, &top.at, shape)?,
+    };
+    mount::attach(tree, point).map(|()| kept)
 }
 
 /// Builds the mounts apart from the session, so that it gets them all at once and never sees a file without its

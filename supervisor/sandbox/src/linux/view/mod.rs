@@ -138,7 +138,14 @@ impl<'a> View<'a> {
     fn add_host(&mut self, at: &'a Path, bind: &Bind, tree: HostTree) -> io::Result<()> {
         let is_directory = bind.kind == Kind::Directory;
         let point = self.point(at, if is_directory { Shape::Directory } else { Shape::File })?;
-        let place = tree.attach(&point, &bind.pins)?;
+        // A later grant may move this mount, which must uncover neither its pins nor the host's own files.
+        let may_be_moved =
+            bind.access == Access::Write || (is_directory && bind.role == Role::Personal);
+        let needs_a_floor = may_be_moved
+            && !matches!(bind.role, Role::Home | Role::Layer)
+            && (!bind.pins.is_empty() || !self.around(at)?.ours);
+        let floor = needs_a_floor.then(|| self.texts.empty(is_directory)).transpose()?;
+        let place = tree.attach(&point, &bind.pins, floor)?;
         let rights = if bind.access == Access::Write { Rights::Write } else { Rights::Read };
         let sockets = bind.role == Role::Granted && (bind.access == Access::Write || !is_directory);
         let grant = Grant { place, rights, is_directory, sockets };
@@ -228,6 +235,17 @@ pub(super) fn can_mount_proc() -> bool {
 pub(super) fn is_bare(path: &Path) -> bool {
     let found = rustix::fs::statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty());
     found.is_ok_and(|found| !found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+}
+
+/// Opens the mount at `path`, if it is the planned one. A session can rename the directories above a mount in its
+/// private home.
+pub(super) fn open_mount(path: &Path, planned: pinfold_policy::Identity) -> io::Result<OwnedFd> {
+    let mount = open_real(path, OFlags::PATH)?;
+    let status = rustix::fs::fstat(&mount)?;
+    if (status.st_dev, status.st_ino) != (planned.device, planned.inode) {
+        return Err(io::Error::other("the session has moved it"));
+    }
+    Ok(mount)
 }
 
 /// Mounts `entry` once more, in the running session whose mount namespace is `session`.

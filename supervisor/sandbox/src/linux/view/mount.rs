@@ -148,7 +148,14 @@ impl HostTree {
     /// The kernel refuses to rename or remove a name that has a mount on it anywhere in the
     /// namespace. So the pins go in a copy that the real mount then covers. In the real one they
     /// would be boundaries, and `rename` and `link` across them would fail with EXDEV.
-    pub(super) fn attach(self, point: &OwnedFd, pins: &[OsText]) -> io::Result<OwnedFd> {
+    ///
+    /// `floor` goes directly beneath the real mount.
+    pub(super) fn attach(
+        self,
+        point: &OwnedFd,
+        pins: &[OsText],
+        floor: Option<OwnedFd>,
+    ) -> io::Result<OwnedFd> {
         if let Some(shadow) = &self.shadow {
             attach(shadow, point)?;
             for pin in pins.iter().rev() {
@@ -156,6 +163,7 @@ impl HostTree {
                 attach(copy(&pinned)?, &pinned)?;
             }
         }
+        floor.map(|floor| attach(floor, point)).transpose()?;
         attach(&self.mount, point).map(|()| self.mount)
     }
 
@@ -187,6 +195,18 @@ impl Texts {
         let name = self.count.to_string();
         rustix::fs::symlinkat(target, &self.directory, &name)?;
         copy(point::find(self.directory.as_fd(), Path::new(&name))?)
+    }
+
+    /// A read-only mount of a new, empty directory or file.
+    pub(super) fn empty(&mut self, is_directory: bool) -> io::Result<OwnedFd> {
+        if !is_directory {
+            return self.file(b"");
+        }
+        self.count += 1;
+        let name = self.count.to_string();
+        rustix::fs::mkdirat(&self.directory, &name, 0o755.into())?;
+        let mount = copy(point::find(self.directory.as_fd(), Path::new(&name))?)?;
+        seal(&mount).map(|()| mount)
     }
 
     /// A read-only mount of a new file.

@@ -170,6 +170,7 @@ fn assemble(
         job: started.job,
         plan: Mutex::new(plan),
         first_request: FirstRequest {
+            profile,
             context: request.run.context,
             options: request.run.options,
             command: request.run.command,
