@@ -7,6 +7,7 @@ use std::path::Path;
 use pinfold_sys::linux::{Attributes, set_attributes};
 use pinfold_sys::open_real;
 use rustix::fs::OFlags;
+use rustix::io::Errno;
 use rustix::mount::MountAttrFlags;
 
 use super::View;
@@ -47,7 +48,19 @@ impl View<'_> {
         let options = [("ptmxmode", "0666"), ("mode", "0600")];
         let terminals = mount::new("devpts", &options, MountAttrFlags::MOUNT_ATTR_NOEXEC)?;
         self.add_directory(Path::new("/dev/pts"), terminals, Rights::Write)?;
+        self.add_message_queues()?;
         self.add_memory(Path::new("/dev/shm"), "1777", Rights::Write)
+    }
+
+    /// `mq_open` opens a file on the IPC namespace's own file system. Landlock refuses that unless it has a
+    /// rule there, which takes a mount.
+    fn add_message_queues(&mut self) -> io::Result<()> {
+        let flags = MountAttrFlags::MOUNT_ATTR_NODEV | MountAttrFlags::MOUNT_ATTR_NOEXEC;
+        match mount::new("mqueue", &[], flags) {
+            // This kernel has no message queues, outside either.
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::NODEV) => Ok(()),
+            queues => self.add_directory(Path::new("/dev/mqueue"), queues?, Rights::Write),
+        }
     }
 
     /// Writable, since a debugger writes to its child's memory here.
