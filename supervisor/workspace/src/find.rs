@@ -7,7 +7,8 @@ use pinfold_policy::{Caller, FsCache, Kind, Origin, ProtectedPaths, Refusal, Res
 use crate::autorun::Listed;
 use crate::git::layout::{self, Layout};
 use crate::git::masks::GitMasks;
-use crate::git::personal::{self, PatternFiles};
+use crate::git::outside::personal::PatternFiles;
+use crate::git::{GitSetup, IsAccepted};
 use crate::secret_files::{self, SecretFile};
 use crate::survey::{Extent, Survey};
 
@@ -24,8 +25,7 @@ pub struct Workspace {
 /// What comes of [`Workspace::furnish`].
 pub struct Furnished {
     pub notices: Vec<String>,
-    /// [`Workspace::keep_masks_out_of_git`] needs these.
-    pub patterns: PatternFiles,
+    pub git: GitSetup,
 }
 
 impl Workspace {
@@ -131,11 +131,15 @@ impl Workspace {
         Ok((survey, secret_files))
     }
 
-    /// Supplies the caller's git configuration. Call it once all grants are in the view.
-    pub fn furnish(&self, view: &mut View<'_>, ssh_signing: bool) -> Furnished {
-        let (caller, git) = (view.caller, self.git.as_ref().ok().and_then(Option::as_ref));
-        let patterns =
-            personal::supply(view, ssh_signing, git.is_some_and(Layout::has_linked_trees));
+    /// Supplies what git uses from outside the workspace. Call it once all grants are in the view.
+    pub fn furnish(
+        &self,
+        view: &mut View<'_>,
+        ssh_signing: bool,
+        is_accepted: IsAccepted<'_>,
+    ) -> Furnished {
+        let (caller, git) = (view.caller, self.git_layout());
+        let setup = GitSetup::supply(view, self.root(), git, ssh_signing, is_accepted);
 
         let mut notices = Vec::new();
         if let Some(git) = self.git.as_ref().err().filter(|git| !view.is_writable(git)) {
@@ -154,12 +158,17 @@ impl Workspace {
                 ));
             }
         }
-        Furnished { notices, patterns }
+        Furnished { notices, git: setup }
     }
 
     /// Keeps the session's git from staging a stand-in. Call it once the view is otherwise complete.
     pub fn keep_masks_out_of_git(&self, view: &mut View<'_>, patterns: &PatternFiles) -> GitMasks {
         GitMasks::supply(view, self.root(), patterns)
+    }
+
+    /// The git directory that has the repository's objects, references and configuration.
+    pub fn git_directory(&self) -> Option<&Path> {
+        self.git_layout().map(|layout| &*layout.common.real)
     }
 
     pub(crate) fn git_layout(&self) -> Option<&Layout> {

@@ -14,7 +14,7 @@ pub mod survey;
 pub use files::{HostFiles, account};
 pub use find::{Furnished, Workspace};
 pub use git::masks::{GitMasks, IndexWatch};
-pub use git::personal::PatternFiles;
+pub use git::outside::personal::PatternFiles;
 pub use names::is_package_directory;
 pub use survey::Survey;
 #[cfg(any(test, fuzzing))]

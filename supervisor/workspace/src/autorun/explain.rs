@@ -13,20 +13,31 @@ use crate::{HostFiles, Survey};
 
 /// The route by which a session that started now would have the real path `path` guarded.
 pub fn route_now(scope: &Scope, survey: &Survey, path: &Path) -> io::Result<Option<Route>> {
-    let mut asking = Asking { path, sites: scope.sites_in(survey), route: None, error: None };
+    let routes = routes_now(scope, survey, &|guarded| path.starts_with(guarded))?;
+    Ok(routes.into_iter().map(|(_, route)| route).reduce(|known, route| known.with(&route)))
+}
+
+/// The guarded paths that are wanted, each with all that lies beneath it. A path may come more than once.
+pub(super) fn routes_now(
+    scope: &Scope,
+    survey: &Survey,
+    is_wanted: &dyn Fn(&Path) -> bool,
+) -> io::Result<Vec<(PathBuf, Route)>> {
+    let sites = scope.sites_in(survey);
+    let mut asking = Asking { is_wanted, sites, routes: Vec::new(), error: None };
     walk(scope, &mut asking);
-    asking.error.map_or(Ok(asking.route), Err)
+    asking.error.map_or(Ok(asking.routes), Err)
 }
 
 struct Asking<'a> {
-    path: &'a Path,
+    is_wanted: &'a dyn Fn(&Path) -> bool,
     sites: Vec<PathBuf>,
-    route: Option<Route>,
+    routes: Vec<(PathBuf, Route)>,
     error: Option<io::Error>,
 }
 
 /// All but the directories, at or beneath `top`.
-fn files_within(top: &Path) -> Vec<(PathBuf, Kind)> {
+pub(super) fn files_within(top: &Path) -> Vec<(PathBuf, Kind)> {
     let mut files = Vec::new();
     let mut pending = Vec::from_iter(HostFiles.status(top).map(|it| (top.to_owned(), it.kind)));
     while let Some((path, kind)) = pending.pop() {
@@ -48,8 +59,8 @@ impl Inspector for Asking<'_> {
     }
 
     fn guard(&mut self, path: &Path, route: &Route) {
-        if self.path.starts_with(path) {
-            self.route = Some(self.route.take().map_or(route.clone(), |known| known.with(route)));
+        if (self.is_wanted)(path) {
+            self.routes.push((path.into(), route.clone()));
         }
     }
 

@@ -20,10 +20,17 @@ pub(super) fn judge(
         return Verdict::Held;
     };
     let is_submodule = file.iter().any(|part| part == "modules");
+    let is_the_workspaces =
+        scope.repository.as_ref().is_some_and(|it| file.starts_with(&it.common));
     let redirected = Destinations::redirected(&before, &after, former);
     let is_guarded = |setting: &Setting| {
         if is_an_address(setting) && redirected.contains(&subject_of(setting)) {
             return true;
+        }
+        // The owner's own commits would go unsigned from then on.
+        if is_the_workspaces && keys::is_about_signing(setting) {
+            let other_side = if setting.is_true() { &after } else { &before };
+            return !other_side.contains(setting) || keys::is_guarded(setting);
         }
         // Git sets, changes and removes this as a submodule is added, moved or put away.
         if is_submodule && setting.is("core", "worktree") {

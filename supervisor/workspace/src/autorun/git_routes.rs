@@ -1,6 +1,7 @@
 //! Every way from a work tree to a program that git would run.
 
 use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -63,8 +64,13 @@ struct Settings {
 }
 
 /// Git may be told to look for hooks in a directory that holds much else. This one holds only hooks.
-pub(super) fn is_only_for_hooks(directory: &Path) -> bool {
+pub(crate) fn is_only_for_hooks(directory: &Path) -> bool {
     directory.file_name().is_some_and(|name| name.to_string_lossy().contains("hook"))
+}
+
+/// Whether git may run a file of this name as a hook.
+pub(crate) fn is_a_hooks_name(name: &OsStr) -> bool {
+    HOOK_NAMES.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()))
 }
 
 impl Walk<'_> {
@@ -297,9 +303,7 @@ impl Walk<'_> {
             self.inspector.guard(&real, &route);
         }
         for name in names {
-            let text = name.to_string_lossy();
-            let is_hook = HOOK_NAMES.iter().any(|start| text.starts_with(start));
-            if is_hook || is_only_for_hooks(&real) {
+            if is_a_hooks_name(&name) || is_only_for_hooks(&real) {
                 let hook = real.join(name);
                 self.visit_all(&hook, &route);
                 self.note_scripts_in_hooks(&hook, top);

@@ -3,6 +3,7 @@
 //! This module says where they are, and which changes to them are harmless. It changes nothing. The
 //! guard in `pinfold-changes` acts on what it says.
 
+mod arriving;
 mod cargo_options;
 pub(crate) mod commands;
 mod destinations;
@@ -27,9 +28,11 @@ mod sites;
 mod syntax;
 mod walk;
 
+pub use arriving::would_be_held;
 pub use destinations::Destinations;
 pub use explain::route_now;
 pub use git_config::{changed_settings, hooks_path};
+pub(crate) use git_routes::{is_a_hooks_name, is_only_for_hooks};
 pub(crate) use layers::SHARED;
 pub use layers::{LAYER_MARKER, Layer, LayerKind, would_get_a_layer};
 pub use listed::Listed;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::shadows::{self, ProgramDirectory};
 use super::{Listed, Reach, Route, Rule, WorkTree};
-use crate::git::personal;
+use crate::git::outside::personal;
 use crate::names::lies_among_packages;
 use crate::survey::Extent;
 use crate::{HostFiles, Survey, Workspace};
@@ -121,6 +121,22 @@ impl Scope {
         scope.program_directories =
             on_path.into_iter().filter(|it| scope.exposes(&it.path)).collect();
         scope
+    }
+
+    /// That of a session which has written all of `top`, and nothing else.
+    pub(super) fn of_directory(top: &Path, listed: &Listed, caller: &Caller) -> Self {
+        let git_configs = personal::files(caller).into_iter().chain(["/etc/gitconfig".into()]);
+        Self {
+            home: caller.home.clone(),
+            areas: vec![Area { path: top.into(), sealed: None }],
+            trees: vec![top.into()],
+            listed: listed.clone(),
+            program_directories: Vec::new(),
+            elsewhere: Vec::new(),
+            git_configs: git_configs.map(|path| OsText::from(&path)).collect(),
+            unguarded: Vec::new(),
+            repository: None,
+        }
     }
 
     pub fn listed(&self) -> &Listed {

@@ -21,6 +21,24 @@ pub(crate) struct Setting {
 }
 
 impl Setting {
+    pub(crate) fn new(
+        section: &str,
+        subsection: Option<Vec<u8>>,
+        name: &str,
+        value: impl Into<Vec<u8>>,
+    ) -> Self {
+        Self { section: section.into(), subsection, name: name.into(), value: Some(value.into()) }
+    }
+
+    /// Its value as a boolean. What git would reject counts as true.
+    pub(crate) fn is_true(&self) -> bool {
+        let is_false = |value: &Vec<u8>| {
+            ["false", "no", "off"].iter().any(|word| value.eq_ignore_ascii_case(word.as_bytes()))
+                || value.iter().all(|&byte| byte == b'0')
+        };
+        !self.value.as_ref().is_some_and(is_false)
+    }
+
     pub(crate) fn is(&self, section: &str, name: &str) -> bool {
         self.section == section && self.name == name
     }

@@ -141,6 +141,20 @@ pub(crate) fn is_guarded(setting: &Setting) -> bool {
     }
 }
 
+/// Whether git knows this section, which tells its configuration from another program's of the same syntax.
+pub(crate) fn is_gits_section(section: &str) -> bool {
+    const OTHERS: &str = "alias credential filter hook include includeif pager protocol safe url";
+    listed(OTHERS, section) || HARMLESS.iter().any(|(known, _)| *known == section)
+}
+
+/// Whether the setting says if commits or tags are signed.
+pub(crate) fn is_about_signing(setting: &Setting) -> bool {
+    setting.subsection.is_none()
+        && (setting.is("commit", "gpgsign")
+            || setting.is("tag", "gpgsign")
+            || setting.is("tag", "forcesignannotated"))
+}
+
 /// A merge strategy is run as `git-merge-NAME`, so a slash in its name makes it a path.
 pub(crate) fn is_plain_word(word: &[u8]) -> bool {
     word.trim_ascii().iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'-')

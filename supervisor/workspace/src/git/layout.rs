@@ -136,6 +136,22 @@ pub fn unprotected_work_trees(plan: &Plan, root: &Path) -> Vec<Entry> {
     fs_cache.list(&worktrees).iter().filter_map(|(name, _)| protection(name)).collect()
 }
 
+/// Lets a session write the git directories of the work trees that are in its private home.
+pub fn open_work_trees(view: &mut Vec<Entry>, git_directories: &[PathBuf]) {
+    let fs_cache = FsCache::new(&HostFiles);
+    for git in git_directories {
+        view.retain(|entry| entry.at != *git || entry.origin != Some(OTHER_TREE));
+        let mut enclosing = view.iter().rev().filter(|entry| git.starts_with(&entry.at));
+        let is_covered_with_all = enclosing.next().is_some_and(|it| it.origin == Some(OTHER_TREE))
+            && enclosing.next().and_then(Entry::bind).is_some_and(|it| it.access == Access::Write);
+        let found = fs_cache.resolve(git).ok().filter(|found| found.hops.is_empty());
+        if let Some(found) = found.filter(|_| is_covered_with_all) {
+            view.push(Entry::showing(git, &found, Access::Write, Role::Personal));
+            view.sort_by(|one, other| one.at.cmp(&other.at));
+        }
+    }
+}
+
 impl Layout {
     pub(crate) fn has_linked_trees(&self) -> bool {
         !self.linked.is_empty()

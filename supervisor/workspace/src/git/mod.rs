@@ -8,16 +8,19 @@ pub(crate) mod index;
 pub(crate) mod keys;
 pub(crate) mod layout;
 pub(crate) mod masks;
-pub(crate) mod personal;
+pub(crate) mod outside;
+mod quoting;
 pub mod refs;
+pub mod work_trees;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 pub use self::index::{Tracked, TrackedFile, staged};
-pub use self::layout::unprotected_work_trees;
-pub use self::personal::make_global_config_editable;
+pub use self::layout::{open_work_trees, unprotected_work_trees};
+pub use self::outside::personal::make_global_config_editable;
+pub use self::outside::{GitSetup, IsAccepted, Seen, Unsigned};
 
 pub(crate) fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
@@ -32,4 +35,16 @@ pub fn path_in(content: &[u8]) -> &Path {
 /// The path in a `.git` that is a file.
 pub fn pointer_in(content: &[u8]) -> Option<&Path> {
     content.strip_prefix(b"gitdir: ").map(path_in)
+}
+
+/// The absolute `path` with each `..` taken back, as if no name on the way were a link.
+pub fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::ParentDir => drop(plain.pop()),
+            other => plain.push(other),
+        }
+    }
+    plain
 }

@@ -8,7 +8,6 @@
 //!    files and sends them through `clean.sh`.
 //! 3. For what neither stops, [`IndexWatch`] compares the index at the session's end.
 
-mod quoting;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -18,8 +17,9 @@ use pinfold_policy::{FsCache, Kind, Mask, Origin, SUPPLIED, View};
 
 pub use self::watch::IndexWatch;
 use super::config::{self, Setting};
-use super::personal::PatternFiles;
+use super::outside::personal::PatternFiles;
 use super::pointer_in;
+use super::quoting;
 
 const ORIGIN: Origin = Origin::Automatic("it keeps hidden files out of git's index");
 
@@ -129,9 +129,9 @@ fn supply_configuration(view: &mut View<'_>, repositories: &[Repository], person
     let clean_command = [&*quoting::shell_word(&clean), b" %f"].concat();
     let filter = || Some(FILTER.as_bytes().into());
     let mut settings = vec![
-        setting("filter", filter(), "clean", clean_command),
-        setting("filter", filter(), "smudge", "cat"),
-        setting("filter", filter(), "required", "true"),
+        Setting::new("filter", filter(), "clean", clean_command),
+        Setting::new("filter", filter(), "smudge", "cat"),
+        Setting::new("filter", filter(), "required", "true"),
     ];
     for (number, repository) in repositories.iter().enumerate() {
         let [included, ignore, attributes] =
@@ -140,13 +140,13 @@ fn supply_configuration(view: &mut View<'_>, repositories: &[Repository], person
         view.supply(&ignore, ignore_text, &ORIGIN);
         view.supply(&attributes, attributes_text, &ORIGIN);
         let files = [
-            setting("core", None, "excludesfile", ignore.as_os_str().as_encoded_bytes()),
-            setting("core", None, "attributesfile", attributes.as_os_str().as_encoded_bytes()),
+            Setting::new("core", None, "excludesfile", ignore.as_os_str().as_encoded_bytes()),
+            Setting::new("core", None, "attributesfile", attributes.as_os_str().as_encoded_bytes()),
         ];
         view.supply(&included, config::render(&files), &ORIGIN);
         let condition = [b"gitdir:", &*quoting::glob(&repository.git_directory)].concat();
         let included = included.as_os_str().as_encoded_bytes();
-        settings.push(setting("includeif", Some(condition), "path", included));
+        settings.push(Setting::new("includeif", Some(condition), "path", included));
     }
 
     // The last setting wins, so these follow the caller's own. If there is no copy of those,
@@ -171,13 +171,4 @@ fn patterns(view: &View<'_>, repository: &Repository, own: &PatternFiles) -> (Ve
         attributes.extend(format!("\n{quoted} filter={FILTER}\n").bytes());
     }
     (ignore, attributes)
-}
-
-fn setting(
-    section: &str,
-    subsection: Option<Vec<u8>>,
-    name: &str,
-    value: impl Into<Vec<u8>>,
-) -> Setting {
-    Setting { section: section.into(), subsection, name: name.into(), value: Some(value.into()) }
 }
