@@ -109,7 +109,7 @@ pub(crate) fn stat_reclaiming(
 }
 
 /// Removes a tree of pinfold's, whatever a session did to its modes.
-pub(crate) fn remove_tree(top: &Path) -> io::Result<()> {
+pub fn remove_tree(top: &Path) -> io::Result<()> {
     match std::fs::remove_dir_all(top) {
         Err(error) if error.kind() == ErrorKind::PermissionDenied => {
             let mut pending = vec![top.to_owned()];

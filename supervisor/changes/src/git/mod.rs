@@ -9,6 +9,7 @@ mod history;
 mod limits;
 mod mirror;
 mod objects;
+mod unsigned;
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -24,6 +25,7 @@ pub(crate) use self::history::{Ancestry, History};
 use self::limits::output_of;
 pub(crate) use self::mirror::{Mirror, copy_if_present};
 pub(crate) use self::objects::is_same_as_blob;
+pub use self::unsigned::{NotSigned, Written};
 
 /// Where git is looked for if the caller's PATH has none that is safe to run.
 const SYSTEM_DIRECTORIES: [&str; 3] = ["/usr/local/bin", "/opt/homebrew/bin", "/usr/bin"];

@@ -119,6 +119,11 @@ impl HeldChanges {
         Ok(self.state.describe(|_| true))
     }
 
+    /// Whether a session of the repository is running. None starts while this exists.
+    pub fn has_sessions(&self) -> bool {
+        !self.state.run.sessions.is_empty()
+    }
+
     /// Notes that a person has seen these.
     pub fn note_shown(&mut self, numbers: &HashSet<u64>) -> io::Result<()> {
         for held in self.state.record.held.iter_mut().filter(|held| numbers.contains(&held.number))

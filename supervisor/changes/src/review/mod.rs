@@ -107,6 +107,11 @@ impl Review {
         }
     }
 
+    /// Its repository's directory in pinfold's state.
+    pub fn repository_state(&self) -> &Path {
+        &self.repository
+    }
+
     pub fn is_undecided(directory: &Path) -> bool {
         directory.join(FILE).exists()
     }
