@@ -214,8 +214,12 @@ impl Supervisor {
         older_than_seconds: f64,
     ) -> Result<(u64, u64), Error> {
         let older_than = span(older_than_seconds)?;
-        let pruned =
-            self.0.admit(bus, &header).await?.call(|context| Prune { context, older_than }).await?;
+        let pruned = self
+            .0
+            .admit(bus, &header)
+            .await?
+            .call(|context| Prune { context, older_than, homes: false })
+            .await?;
         Ok((pruned.sessions.len() as u64, pruned.bytes))
     }
 

@@ -256,10 +256,18 @@ pub struct Found {
 pub struct Prune {
     pub context: Option<Context>,
     pub older_than: Option<Span>,
+    /// Whether to remove what is kept for projects that are gone, too.
+    // A worker of an earlier release refuses a field that it does not know.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub homes: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Pruned {
     pub sessions: Vec<String>,
+    /// Where the projects were whose state has been removed.
+    pub homes: Vec<OsText>,
     pub bytes: u64,
+    pub notices: Vec<String>,
 }

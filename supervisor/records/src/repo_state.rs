@@ -7,13 +7,18 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use pinfold_changes::FileId;
+use pinfold_changes::guard::accepted;
+use pinfold_changes::left::PrivateHome;
 use pinfold_policy::network::HostRule;
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::{Caller, FsCache, Refusal};
 use pinfold_sys::Directory;
+use pinfold_workspace::git::Seen;
 use pinfold_workspace::{Workspace, secret_files};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+
+use crate::project::{self, Project};
 
 const VERSION: u32 = 1;
 /// Neither file grows by more than a line for a session.
@@ -22,11 +27,14 @@ const REMEMBERED: &str = "remembered.json";
 /// Beside the repositories' directories.
 const WRITABLE: &str = "writable.v1.jsonl";
 /// Has a link to each repository's directory, named for the inode of the project, which a rename keeps.
-const BY_FILE_ID: &str = "repository-ids";
+pub(crate) const BY_FILE_ID: &str = "repository-ids";
 
 #[derive(Clone, Debug)]
 pub struct RepoState {
     pub directory: PathBuf,
+    /// Where the repository is now.
+    project: PathBuf,
+    home_of_owner: PathBuf,
     /// The link that should lead here, if it is missing.
     missing_link: Option<PathBuf>,
 }
@@ -58,6 +66,11 @@ pub struct Remembered {
 }
 
 impl RepoState {
+    /// That of a project which is no longer at `project`.
+    pub(crate) fn at(directory: PathBuf, project: PathBuf, home_of_owner: PathBuf) -> Self {
+        Self { directory, project, home_of_owner, missing_link: None }
+    }
+
     pub fn of(workspace: &Workspace, caller: &Caller, fs_cache: &FsCache<'_>) -> Self {
         let path = workspace.repository();
         let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -71,12 +84,21 @@ impl RepoState {
         let linked =
             link.as_ref().and_then(|link| Some(link.read_link().ok()?.file_name()?.to_owned()));
         let missing_link = link.filter(|_| linked.is_none());
-        let name = linked.unwrap_or_else(|| format!("{name}-{digest}").into());
-        Self { directory: state.join(crate::record::REPOSITORIES).join(name), missing_link }
+        let repositories = state.join(crate::record::REPOSITORIES);
+        let directory = linked.map(|name| repositories.join(name)).unwrap_or_else(|| {
+            let usual = repositories.join(format!("{name}-{digest}"));
+            // A project that had this path may have been renamed, and has taken its state along.
+            match FileId::at(path).filter(|_| project::has_moved_on(&usual, path)) {
+                Some(id) => usual.with_file_name(format!("{name}-{digest}-{id}")),
+                None => usual,
+            }
+        });
+        Self { directory, project: path.into(), home_of_owner: caller.home.clone(), missing_link }
     }
 
     /// From now on, the project finds this directory even after it has been renamed.
     pub fn follow_renames(&self) -> io::Result<()> {
+        Project::note(&self.directory, &self.project)?;
         let Some(link) = &self.missing_link else { return Ok(()) };
         link.parent().map(fs::create_dir_all).transpose()?;
         let target =
@@ -89,6 +111,29 @@ impl RepoState {
 
     pub fn home(&self) -> PathBuf {
         self.directory.join("home")
+    }
+
+    /// For finding what sessions have left there. `git` is the repository's common git directory.
+    pub fn private_home(
+        &self,
+        workspace: &Path,
+        git: Option<&Path>,
+        mount_points: &BTreeSet<OsText>,
+    ) -> PrivateHome {
+        PrivateHome {
+            repository: self.directory.clone(),
+            directory: self.home(),
+            home: self.home_of_owner.clone(),
+            workspace: workspace.into(),
+            git: git.map(PathBuf::from),
+            mount_points: mount_points.iter().map(|point| PathBuf::from(&point.0)).collect(),
+        }
+    }
+
+    /// Whether what was seen of one of git's files is its owner's. If a guard cannot be read, it is not known to be.
+    pub fn is_accepted(&self, path: &Path, seen: Seen<'_>) -> bool {
+        let repositories = self.directory.parent().unwrap_or(&self.directory);
+        accepted::is_accepted(repositories, path, seen).unwrap_or(false)
     }
 
     /// Makes the private home, or takes back what an earlier session did to its mode.
@@ -112,6 +157,10 @@ impl RepoState {
 
     pub fn update<T>(&self, change: impl FnOnce(&mut Remembered) -> T) -> io::Result<T> {
         fs::create_dir_all(&self.directory)?;
+        // A grant may come before the project's first session.
+        if self.missing_link.as_ref().is_some_and(|link| link.symlink_metadata().is_err()) {
+            self.follow_renames()?;
+        }
         let turn = File::options()
             .append(true)
             .create(true)

@@ -86,6 +86,9 @@ pub(crate) enum SessionAction {
         /// Only those that ended at least this long ago
         #[arg(long, value_name = "DURATION")]
         older_than: Option<Span>,
+        /// Also remove the private homes and grants of projects that are gone
+        #[arg(long)]
+        homes: bool,
         #[command(flatten)]
         output: Output,
     },

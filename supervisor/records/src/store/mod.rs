@@ -1,5 +1,6 @@
 //! The records of a user's sessions, in one state directory. `docs/sessions.md` lists the files.
 
+mod homes;
 mod retention;
 mod reviews;
 mod verdicts;
@@ -17,6 +18,7 @@ use pinfold_sys::lock;
 use pinfold_transcript::Seal;
 use tokio::sync::mpsc;
 
+pub use self::homes::Gone;
 use crate::audit_event::AuditEvent;
 use crate::auditor::Auditor;
 use crate::id::SessionId;

@@ -96,7 +96,7 @@ impl Store {
         });
         let to_remove = candidates.get(kept.count().max(spared)..).unwrap_or_default();
 
-        let mut pruned = Pruned { sessions: Vec::new(), bytes: 0 };
+        let mut pruned = Pruned::default();
         for batch in to_remove
             .chunk_by(|one, other| one.log_owner == other.log_owner)
             .flat_map(|run| run.chunks(BATCH))

@@ -5,11 +5,13 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pinfold_policy::Refusal;
+use pinfold_policy::os_text::OsText;
+use pinfold_policy::{Caller, FsCache, Refusal, printable};
 use pinfold_protocol::{
     Failure, Found, Inspect, Inspected, ListSessions, Listed, Prune, Pruned, State, Terminate, Wait,
 };
 use pinfold_records::{AuditEvent, SessionId, Store};
+use pinfold_workspace::HostFiles;
 
 use super::other_users;
 use crate::blocking::blocking;
@@ -17,6 +19,7 @@ use crate::call_error::CallError;
 use crate::connection::Connection;
 use crate::job::{Cause, GRACE};
 use crate::lookup;
+use crate::table::table;
 use crate::worker::Worker;
 
 pub(super) async fn list(worker: &Arc<Worker>, request: ListSessions) -> Result<Listed, CallError> {
@@ -105,12 +108,49 @@ pub(super) async fn prune(worker: &Arc<Worker>, request: Prune) -> Result<Pruned
         let store = worker.services.store(request.context.as_ref())?;
         store.recover();
         let pruned = store.prune(request.older_than.map_or(Duration::ZERO, |span| span.0));
-        Ok(pruned.map_err(|error| {
+        let mut pruned = pruned.map_err(|error| {
             Refusal::new(
                 format!("removed the sessions, but not all of their checkpoints: {error}"),
                 "mend that, and prune again",
             )
-        })?)
+        })?;
+        let context = worker.services.context(request.context, None);
+        let caller = worker.services.caller(&context, &FsCache::new(&HostFiles))?;
+        prune_homes(&store, &caller, request.homes, &mut pruned);
+        Ok(pruned)
     })
     .await
+}
+
+/// Removes what is kept for projects that are gone if that is `asked`, and else says that it could.
+fn prune_homes(store: &Store, caller: &Caller, asked: bool, pruned: &mut Pruned) {
+    let mut free = Vec::new();
+    let mut spared = Vec::new();
+    for gone in store.gone_projects(caller) {
+        let project = caller.show(&gone.project);
+        let directory = caller.show(&gone.directory);
+        match gone.why_it_stays {
+            Some(why) => spared.push((project, format!("{why}; its state is {directory}"))),
+            None if !asked => free.push((project, directory)),
+            None => match store.remove_state_of(&gone) {
+                Ok(bytes) => {
+                    pruned.homes.push(OsText::from(&gone.project));
+                    pruned.bytes += bytes;
+                }
+                Err(error) => spared.push((project, printable(&error.to_string()))),
+            },
+        }
+    }
+    if !free.is_empty() {
+        pruned.notices.push(format!(
+            "these projects are gone, and still have a private home and grants{}\n  if you have moved one, run a session in it; then free the rest with `pinfold prune --homes`",
+            table(&free)
+        ));
+    }
+    if asked && !spared.is_empty() {
+        pruned.notices.push(format!(
+            "these projects are not where they were, but what is kept for them stays{}\n  if you have moved one, run a session in it; if you want nothing of it, remove that directory",
+            table(&spared)
+        ));
+    }
 }
