@@ -42,6 +42,8 @@ pub struct Held {
     pub in_effect: bool,
     /// For git's configuration, a line for each setting.
     pub settings: Vec<String>,
+    /// What it is, such as `a git work tree`, if its status is `left`: a session left it in the private home.
+    pub kind: Option<String>,
     pub patch: Option<String>,
 }
 

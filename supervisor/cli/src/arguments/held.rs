@@ -9,7 +9,7 @@ use crate::output::Output;
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub(crate) enum HeldAction {
-    /// List this repository's changes to auto-run files that wait for you
+    /// List this repository's held changes, and what sessions left in its private home
     Held {
         /// Only these files and directories
         #[arg(value_name = "PATH")]
@@ -20,17 +20,17 @@ pub(crate) enum HeldAction {
         #[command(flatten)]
         options: HeldOptions,
     },
-    /// Make held changes real
+    /// Make held changes real, or move what was left to its real place
     Keep {
         #[command(flatten)]
         selection: HeldSelection,
-        /// Where you have changed the same lines since, replace your file
+        /// Where you have changed the same lines since, replace your file. Move a directory that has auto-run files
         #[arg(long)]
         force: bool,
         #[command(flatten)]
         options: HeldOptions,
     },
-    /// Forget held changes
+    /// Forget held changes, or remove what was left
     Drop {
         #[command(flatten)]
         selection: HeldSelection,

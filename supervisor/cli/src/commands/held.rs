@@ -1,4 +1,5 @@
-//! `pinfold held` lists the changes to auto-run files that wait for a decision.
+//! `pinfold held` lists the changes to auto-run files that wait for a decision, and what sessions have left
+//! in their private home.
 
 use std::ffi::OsString;
 
@@ -38,7 +39,9 @@ fn summary(changes: &[Held]) -> String {
         if held.by == "unknown" {
             notes.push("by a session or by you".into());
         }
-        if held.in_effect {
+        if let Some(kind) = &held.kind {
+            notes.push(format!("{kind}, in the private home"));
+        } else if held.in_effect {
             notes.push("in effect inside".into());
         }
         [format!(" {}", held.status), held.id.0.display().to_string(), notes.join("; ")]

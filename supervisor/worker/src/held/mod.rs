@@ -1,5 +1,6 @@
 //! What the user and the audit log are told of held changes.
 
+pub(crate) mod left;
 mod notice;
 mod question;
 

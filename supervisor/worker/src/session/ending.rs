@@ -43,7 +43,8 @@ pub(super) async fn conclude(
     monitor: Monitor,
     follower: Option<Follower>,
 ) -> u64 {
-    let Resources { reservation, review, temporary, index_watch, access_log, .. } = resources;
+    let Resources { reservation, review, temporary, index_watch, signing, access_log, .. } =
+        resources;
     let job = &session.job;
     let mut kept = monitor.stop().await;
     let ended = session.clone();
@@ -52,9 +53,11 @@ pub(super) async fn conclude(
         let report = ended.end_guard();
         let has_exited = cause.is_none() && exited.is_some();
         let about_changes = follower.map(|follower| follower.conclude(has_exited, &report.held));
-        (about_refusals, report, about_changes.unwrap_or_default())
+        let differences = [signing.notices(&ended), ended.about_what_is_left()].concat();
+        (about_refusals, report, about_changes.unwrap_or_default(), differences)
     };
-    let (seal, (about_refusals, report, about_changes)) = tokio::join!(job.seal(), blocking(check));
+    let (seal, (about_refusals, report, about_changes, differences)) =
+        tokio::join!(job.seal(), blocking(check));
     session.await_execs().await;
 
     let (state, status) = session.outcome(exited, cause);
@@ -64,7 +67,9 @@ pub(super) async fn conclude(
     for notice in about_changes {
         job.tell(notice);
     }
-    for notice in session.with_wording(|wording| wording.troubles(&report)) {
+    for notice in
+        session.with_wording(|wording| wording.troubles(&report)).into_iter().chain(differences)
+    {
         kept.push(notice.clone());
         job.tell(notice);
     }

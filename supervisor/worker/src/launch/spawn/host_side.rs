@@ -2,12 +2,15 @@
 
 use std::io;
 use std::net::TcpListener;
+use std::path::Path;
 
 use pinfold_planner::Isolation;
 use pinfold_policy::os_text::OsText;
-use pinfold_policy::{Command, FsCache, Plan, Refusal, Variables};
+use pinfold_policy::{Command, Content, Entry, FsCache, Kind, Plan, Refusal, Variables};
 use pinfold_records::Remembered;
+use pinfold_workspace::git::open_work_trees;
 
+use crate::diagnostics::OrLog;
 use crate::gate::forget_clean_conversations;
 use crate::job::StartMode;
 use crate::launch::admit::Admitted;
@@ -15,7 +18,7 @@ use crate::launch::credentials::Credentials;
 use crate::launch::no_namespaces::{self, Proxy};
 use crate::launch::planning::Planned;
 use crate::services::Services;
-use crate::session::{FirstCheckpoint, ReviewCopy, TemporaryDirectories};
+use crate::session::{FirstCheckpoint, ReviewCopy, SigningWatch, TemporaryDirectories};
 
 const DEFAULT_UMASK: u32 = 0o022;
 
@@ -24,6 +27,7 @@ pub(super) struct HostSide {
     pub(super) review: Option<ReviewCopy>,
     pub(super) first_checkpoint: Option<FirstCheckpoint>,
     pub(super) temporary: Option<TemporaryDirectories>,
+    pub(super) signing: SigningWatch,
     pub(super) published: Vec<TcpListener>,
     /// It is there if the session has no network of its own.
     pub(super) proxy: Option<Proxy>,
@@ -58,6 +62,7 @@ impl HostSide {
             review: None,
             first_checkpoint: None,
             temporary: None,
+            signing: SigningWatch { wanted: spec.unsigned.clone(), git: spec.git.clone() },
             published: Vec::new(),
             proxy: None,
             trust_prompt,
@@ -65,7 +70,13 @@ impl HostSide {
         };
         let view = &mut host.plan.view;
         match (&spec.isolation, &request.review_of) {
-            (Isolation::Direct { .. }, _) => {}
+            (Isolation::Direct { .. }, _) => {
+                let (root, git) = (context.workspace.root(), context.workspace.git_directory());
+                let home = context.repo_state.private_home(root, git, &remembered.mount_points);
+                // If this fails they stay read-only, and the session's end tells why.
+                let own = home.lock_work_trees().or_log("lock the work trees in the private home");
+                open_work_trees(view, &own.unwrap_or_default());
+            }
             (Isolation::Review, Some(first)) => {
                 host.review =
                     Some(ReviewCopy::resume(store, first, context, spec, view, fs_cache)?);
@@ -95,10 +106,26 @@ impl HostSide {
                 return Ok(host);
             }
         }
+        seal_the_parent(&mut host.plan, context.workspace.root());
         for publication in &spec.network.publications {
             host.published.extend(publication.listen()?);
         }
         Ok(host)
+    }
+}
+
+/// In a place such as `/var/tmp`, a write beside the workspace would succeed, and be gone with the session. So the
+/// directory that holds the workspace is read-only there, as it is anywhere else outside the home.
+fn seal_the_parent(plan: &mut Plan, workspace: &Path) {
+    let Some(parent) = workspace.parent() else { return };
+    let is_passing = match plan.entry_for(parent) {
+        Some(entry) => entry.content == Content::Scratch && entry.at != parent,
+        None => parent.parent().is_some_and(|above| above.starts_with("/dev/shm")),
+    };
+    if is_passing {
+        let content = Content::Hidden(Kind::Directory);
+        plan.view.push(Entry { at: parent.into(), content, origin: None });
+        plan.view.sort_by(|one, other| one.at.cmp(&other.at));
     }
 }
 

@@ -1,11 +1,15 @@
 //! `held`, `keep` and `drop`.
 
+mod left;
+
 use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use pinfold_changes::after_move;
 use pinfold_changes::guard::{HeldChange, HeldChanges, KeepError};
+use pinfold_changes::left::{Left, PrivateHome};
 use pinfold_planner::RequestContext;
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::{FsCache, Refusal};
@@ -13,6 +17,7 @@ use pinfold_protocol::{Context, DropHeld, Held, HeldDecided, HeldList, KeepHeld,
 use pinfold_records::{AuditEvent, Grant, Store};
 use pinfold_workspace::HostFiles;
 
+use self::left::Consent;
 use crate::blocking::blocking;
 use crate::call_error::CallError;
 use crate::held::{self, Wording};
@@ -27,14 +32,22 @@ struct OpenChanges {
     store: Arc<Store>,
     held: HeldChanges,
     changes: Vec<HeldChange>,
+    home: PrivateHome,
+    left: Vec<Left>,
     notices: Vec<String>,
+}
+
+/// What a request is about.
+struct Chosen {
+    changes: Vec<HeldChange>,
+    left: Vec<(Left, Consent)>,
 }
 
 pub(super) async fn list(worker: &Arc<Worker>, request: ListHeld) -> Result<HeldList, CallError> {
     let ListHeld { context, workspace, paths, diff } = request;
     with_changes(worker, context, workspace, move |mut open| {
-        let chosen =
-            if paths.is_empty() { open.changes.clone() } else { open.named(&paths, true)? };
+        let Chosen { changes: chosen, left } =
+            if paths.is_empty() { open.all() } else { open.named(&paths, true)? };
         open.held.note_shown(&numbers(&chosen)).map_err(|error| open.refusal(error))?;
         let mut room = if diff { LONGEST_PATCHES } else { 0 };
         let describe = |change: &HeldChange| {
@@ -42,7 +55,13 @@ pub(super) async fn list(worker: &Arc<Worker>, request: ListHeld) -> Result<Held
             room = room.saturating_sub(patch.as_ref().map_or(0, String::len));
             Held { patch, ..open.describe(change) }
         };
-        Ok(HeldList { changes: chosen.iter().map(describe).collect(), notices: open.notices })
+        let mut changes: Vec<Held> = chosen.iter().map(describe).collect();
+        for (left, _) in &left {
+            let patch = (room > 0).then(|| open.patch_of_left(left, room)).transpose()?;
+            room = room.saturating_sub(patch.as_ref().map_or(0, String::len));
+            changes.push(Held { patch, ..open.describe_left(left) });
+        }
+        Ok(HeldList { changes, notices: open.notices })
     })
     .await
 }
@@ -53,26 +72,28 @@ pub(super) async fn keep(
 ) -> Result<HeldDecided, CallError> {
     let KeepHeld { context, workspace, paths, all, force } = request;
     with_changes(worker, context, workspace, move |mut open| {
-        let mut chosen = open.chosen(&paths, all)?;
+        let Chosen { changes: mut chosen, left } = open.chosen(&paths, all)?;
         if chosen.iter().any(|change| change.changed_since_shown) {
             return Err(open.wording().not_kept(KeepError::Outdated));
         }
+        let moving = open.prepare_left(left, force)?;
         open.audit(&chosen, |path| AuditEvent::Grant(Grant::Change { path }))?;
         let kept = open
             .held
             .keep(&numbers(&chosen), force)
             .map_err(|error| open.wording().not_kept(error))?;
-        let left: Vec<PathBuf> = chosen
+        let older: Vec<PathBuf> = chosen
             .extract_if(.., |change| !kept.contains(&change.number))
             .map(|change| change.path)
             .collect();
-        if !left.is_empty() {
-            let list = open.wording().list(&left);
+        if !older.is_empty() {
+            let list = open.wording().list(&older);
             open.notices.push(format!(
                 "older changes to these files conflict with the newer, and are still held{list}"
             ));
         }
-        Ok(open.decided(&chosen))
+        let moved = open.keep_left(moving, !chosen.is_empty())?;
+        Ok(open.decided(&chosen, &moved))
     })
     .await
 }
@@ -83,10 +104,12 @@ pub(super) async fn drop(
 ) -> Result<HeldDecided, CallError> {
     let DropHeld { context, workspace, paths, all } = request;
     with_changes(worker, context, workspace, move |mut open| {
-        let chosen = open.chosen(&paths, all)?;
+        let Chosen { changes: chosen, left } = open.chosen(&paths, all)?;
         open.audit(&chosen, |path| AuditEvent::Drop { path })?;
         open.held.drop(&numbers(&chosen)).map_err(|error| open.refusal(error))?;
-        Ok(open.decided(&chosen))
+        let left: Vec<Left> = left.into_iter().map(|(left, _)| left).collect();
+        open.drop_left(&left)?;
+        Ok(open.decided(&chosen, &left))
     })
     .await
 }
@@ -128,9 +151,19 @@ impl OpenChanges {
             store.auditor.write(worker.services.log_owner, None, event);
         }
         let changes = held.list().map_err(refusal)?;
-        let notices = Wording { caller: &context.caller, workspace: context.workspace.root() }
+        let mut notices = Wording { caller: &context.caller, workspace: context.workspace.root() }
             .troubles(&lost);
-        Ok(Self { context, store, held, changes, notices })
+        let mount_points = context.repo_state.load().map_err(refusal)?.mount_points;
+        let (root, git) = (context.workspace.root(), context.workspace.git_directory());
+        let home = context.repo_state.private_home(root, git, &mount_points);
+        // What a session has done to its home must not keep the owner from deciding the rest.
+        let listed = home.recover().and_then(|()| home.lock_work_trees()).and_then(|_| home.list());
+        let listing = listed.unwrap_or_else(|error| {
+            notices.push(held::left::unlisted(&error, &home, &context.caller));
+            Default::default()
+        });
+        notices.extend(listing.has_more.then(|| held::left::has_more(&home, &context.caller)));
+        Ok(Self { context, store, held, changes, home, left: listing.left, notices })
     }
 
     fn wording(&self) -> Wording<'_> {
@@ -145,9 +178,14 @@ impl OpenChanges {
         path.strip_prefix(self.context.workspace.root()).unwrap_or(path)
     }
 
-    fn chosen(&self, paths: &[OsText], all: bool) -> Result<Vec<HeldChange>, Refusal> {
+    fn all(&self) -> Chosen {
+        let left = self.left.iter().map(|left| (left.clone(), Consent::AmongOthers));
+        Chosen { changes: self.changes.clone(), left: left.collect() }
+    }
+
+    fn chosen(&self, paths: &[OsText], all: bool) -> Result<Chosen, Refusal> {
         match (paths, all) {
-            ([], true) => Ok(self.changes.clone()),
+            ([], true) => Ok(self.all()),
             ([_, ..], false) => self.named(paths, false),
             _ => Err(Refusal::new(
                 "the request does not say which changes",
@@ -158,22 +196,37 @@ impl OpenChanges {
 
     /// A path starts at the current directory. If nothing is held there, it starts at the top of the
     /// workspace, as the paths in notices do.
-    fn named(&self, paths: &[OsText], with_older: bool) -> Result<Vec<HeldChange>, Refusal> {
+    fn named(&self, paths: &[OsText], with_older: bool) -> Result<Chosen, Refusal> {
         let RequestContext { caller, workspace, .. } = &self.context;
-        let mut chosen = HashSet::new();
+        let mut numbers = HashSet::new();
+        let mut places = Vec::new();
         for typed in paths.iter().map(|path| Path::new(&path.0)) {
-            let numbers = [workspace.start(), workspace.root()].into_iter().find_map(|start| {
+            let found = [workspace.start(), workspace.root()].into_iter().find_map(|start| {
                 let path = super::resolve_dots(&caller.absolute(typed, start));
-                Some(self.under(&path, with_older)).filter(|found| !found.is_empty())
+                let under = self.under(&path, with_older);
+                // A shell spells `~` as HOME does.
+                let place = after_move(&path, &caller.named_home, &caller.home);
+                let has_left = self.left.iter().any(|left| left.path.starts_with(&place));
+                (has_left || !under.is_empty()).then_some((under, place))
             });
-            chosen.extend(numbers.ok_or_else(|| {
+            let (under, place) = found.ok_or_else(|| {
                 Refusal::new(
                     format!("nothing is held at {}", caller.show(typed)),
                     "`pinfold held` lists what is",
                 )
-            })?);
+            })?;
+            numbers.extend(under);
+            places.push(place);
         }
-        Ok(self.changes.iter().filter(|change| chosen.contains(&change.number)).cloned().collect())
+        let changes = self.changes.iter().filter(|change| numbers.contains(&change.number));
+        let with_consent = |left: &Left| {
+            let consent =
+                if places.contains(&left.path) { Consent::ByName } else { Consent::AmongOthers };
+            let is_meant = places.iter().any(|place| left.path.starts_with(place));
+            is_meant.then(|| (left.clone(), consent))
+        };
+        let left = self.left.iter().filter_map(with_consent).collect();
+        Ok(Chosen { changes: changes.cloned().collect(), left })
     }
 
     /// A directory also stands for the settings that belong with its hooks. Without `with_older`, an older
@@ -206,8 +259,9 @@ impl OpenChanges {
         })
     }
 
-    fn decided(self, changes: &[HeldChange]) -> HeldDecided {
-        let changes = changes.iter().map(|change| self.describe(change)).collect();
+    fn decided(self, changes: &[HeldChange], left: &[Left]) -> HeldDecided {
+        let changes = changes.iter().map(|change| self.describe(change));
+        let changes = changes.chain(left.iter().map(|left| self.describe_left(left))).collect();
         HeldDecided { changes, notices: self.notices }
     }
 
@@ -221,6 +275,7 @@ impl OpenChanges {
             time: humantime::format_rfc3339_millis(change.time).to_string(),
             in_effect: change.is_in_effect,
             settings: change.settings().unwrap_or_default(),
+            kind: None,
             patch: None,
         }
     }
