@@ -45,6 +45,8 @@ pub struct SessionSpec {
     /// If it gets stand-ins for the desktop's programs, the variables for the real ones.
     pub desktop: Option<Variables>,
     pub git_masks: GitMasks,
+    /// The repositories in which the caller's git would sign, and the session's does not.
+    pub unsigned: Vec<pinfold_workspace::git::Unsigned>,
     /// The caller's git, which the worker runs for them.
     pub git: Option<Git>,
     /// What earlier sessions of the user's could write, and what this one is the first to.

@@ -5,6 +5,7 @@
 //! Elsewhere the host's file is compared with the record (`check`), and the kernel is asked who changed it
 //! (`author`). A session's change passes if it is harmless (`judge`), and is otherwise held (`held`).
 
+pub mod accepted;
 mod applying;
 mod author;
 mod check;

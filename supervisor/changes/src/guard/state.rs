@@ -16,9 +16,9 @@ use crate::location::after_move;
 use crate::node::{self, Time, is_out_of_space, nanoseconds};
 use crate::{Location, Node, Store, Writer, state_file};
 
-const GUARD: &str = "guard";
-const RECORD: &str = "record.v2.json";
-const RUN: &str = "run.v2.json";
+pub(super) const GUARD: &str = "guard";
+pub(super) const RECORD: &str = "record.v2.json";
+pub(super) const RUN: &str = "run.v2.json";
 
 /// Room that is given up when the disk is full, so that a change can still be held.
 const RESERVE: (&str, usize) = ("reserve", 256 << 10);

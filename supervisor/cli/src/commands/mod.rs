@@ -109,7 +109,9 @@ fn dispatch_session(action: SessionAction) -> Result<u8, Failure> {
             send::run(which.session, text, no_enter, close)?
         }
         SessionAction::Stop { which, grace, output } => stop::run(which.session, grace, &output)?,
-        SessionAction::Prune { older_than, output } => prune::run(older_than, &output)?,
+        SessionAction::Prune { older_than, homes, output } => {
+            prune::run(older_than, homes, &output)?
+        }
     }
     Ok(0)
 }

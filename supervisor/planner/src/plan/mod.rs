@@ -71,7 +71,8 @@ pub fn plan(
     }
     let (network, proxies) = planner.plan_network(agent.as_ref(), program.as_ref())?;
     let agent = agent.map(|agent| planner.show_agent(agent));
-    let git_masks = workspace.keep_masks_out_of_git(&mut planner.view, &furnished.patterns);
+    let git_masks = workspace.keep_masks_out_of_git(&mut planner.view, &furnished.git.patterns);
+    furnished.git.add_variables(&mut planner.variables);
     add_own_variables(context, profile, &planner.view, &git_masks, &mut planner.variables);
     let streams = planner.choose_streams(agent.as_ref(), &command);
 
@@ -104,6 +105,7 @@ pub fn plan(
         turns,
         desktop: None,
         git_masks,
+        unsigned: furnished.git.unsigned,
         git,
         ever_writable,
         newly_writable,

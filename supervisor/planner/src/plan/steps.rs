@@ -78,7 +78,8 @@ impl Planner<'_> {
         )?;
 
         let signs = profile.last(|file| file.git.ssh_signing).is_some_and(|(signs, _)| signs);
-        let mut furnished = workspace.furnish(view, signs);
+        let mut furnished =
+            workspace.furnish(view, signs, &|path, seen| repo_state.is_accepted(path, seen));
         self.notices.append(&mut furnished.notices);
         self.notices.extend(about_the_profile);
         if let Some(manifest) = manifest {

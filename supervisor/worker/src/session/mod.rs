@@ -9,6 +9,7 @@ mod hard_links;
 mod hosts;
 mod late_masks;
 mod learn;
+mod left;
 mod limits;
 mod monitor;
 mod notices;
@@ -18,6 +19,7 @@ mod supervise;
 mod tree_watch;
 mod trust_prompt;
 mod turns;
+mod unsigned;
 mod waiting;
 
 use std::collections::{BTreeMap, HashSet};
@@ -47,6 +49,7 @@ pub(crate) use self::review::{ReviewCopy, remove_in_the_background, waiting_revi
 pub(crate) use self::trust_prompt::notice as notice_of_trust_prompt;
 use self::turns::TurnSignals;
 pub(crate) use self::turns::TurnSource;
+pub(crate) use self::unsigned::SigningWatch;
 use crate::gate::Gate;
 use crate::job::Job;
 use crate::services::Services;

@@ -165,6 +165,7 @@ impl Check {
         }
         self.tell_of_dropped_masks();
         self.cover_new_work_trees();
+        session.lock_work_trees();
         for (path, notice) in self.tree.check(&session) {
             if self.is_news(&path) {
                 self.tell(notice);

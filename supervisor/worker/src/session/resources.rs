@@ -16,6 +16,7 @@ pub(crate) struct Resources {
     pub(crate) review: Option<ReviewCopy>,
     pub(crate) temporary: Option<TemporaryDirectories>,
     pub(crate) index_watch: IndexWatch,
+    pub(crate) signing: super::SigningWatch,
     pub(crate) access_log: Option<AccessLog>,
     pub(crate) gate_listener: Option<TcpListener>,
     /// Where its stand-ins for the desktop's programs call, and the variables for the real ones.

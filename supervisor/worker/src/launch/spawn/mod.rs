@@ -140,6 +140,7 @@ fn assemble(
         review: host.review,
         temporary: host.temporary,
         index_watch,
+        signing: host.signing,
         access_log: started.access_log,
         gate_listener: started.gate_listener,
         desktop_listener: started.desktop_listener.zip(desktop),
