@@ -3,8 +3,8 @@
 use pinfold_tests::*;
 
 /// Each hook leaves a mark in the home that it runs under.
-const MARK: &str = "touch ~/ran";
-const COMMIT: &str = "rm -f ~/ran; echo more >>README; git commit -qam more; test -e ~/ran";
+const MARK: &str = "touch ~/.ran";
+const COMMIT: &str = "rm -f ~/.ran; echo more >>README; git commit -qam more; test -e ~/.ran";
 
 pub(crate) fn user_with_the_tools(world: &TestHost) -> User {
     assert!(

@@ -149,10 +149,11 @@ fn work_trees_share_their_commits_and_their_home() {
     world(|world| {
         let user = world.user();
         user.ok("git worktree add -q ../feature");
-        let work = "echo cached >~/cache; echo new >file; git add file; git commit -qm feature";
+        let work =
+            "echo cached >~/.cache-file; echo new >file; git add file; git commit -qm feature";
         let done = user.inside("--workspace ~/feature", work);
         assert_eq!((done.code, done.err.as_str()), (0, ""));
-        assert_eq!(user.works("", "git merge -q feature; cat file ~/cache"), "new\ncached");
+        assert_eq!(user.works("", "git merge -q feature; cat file ~/.cache-file"), "new\ncached");
 
         // One that a session makes lasts if it is in the workspace.
         let done = user.inside(
