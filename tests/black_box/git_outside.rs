@@ -305,3 +305,35 @@ fn a_session_cannot_switch_its_owners_signing_off() {
         }
     });
 }
+
+#[test]
+fn all_of_it_holds_without_namespaces() {
+    world(|world| {
+        crate::reduced::as_a_container(world);
+        let user = world.user();
+        user.ok(&format!(
+            "{CHECK}; {OFFICE}; ln -s ~/checks/scan .git/hooks/pre-commit; git config include.path '~/office'"
+        ));
+        signs(&user, "--local");
+        let done = user.inside("--allow-reduced", COMMIT);
+        assert_has(&done.err, &["no namespaces", "checked", "is not signed"]);
+        assert_lacks(&done.err, &["private home"]);
+        assert_eq!(user.ok("git log -1 --format=%ae"), "office@example.com");
+    });
+}
+
+#[test]
+fn what_a_profile_hides_stays_hidden_and_is_told_of() {
+    world(|world| {
+        let user = world.user();
+        user.ok(&format!(
+            "{CHECK}; {OFFICE}; ln -s ~/checks/scan .git/hooks/pre-commit; git config include.path '~/office'"
+        ));
+        user.write("../p.toml", "[files]\nhide = [\"~/checks\", \"~/office\"]\n");
+        let read = "cat ~/checks/scan ~/office || :";
+        assert_has(&user.inside("", read).out, &["checked", "office@"]);
+        let done = user.inside("--profile ~/p.toml", read);
+        assert_eq!(done.out, "");
+        assert_has(&done.err, &["goes without ~/checks/scan", "goes without ~/office"]);
+    });
+}

@@ -80,14 +80,15 @@ fn a_work_tree_is_safe_while_its_session_runs_and_goes_whole_when_dropped() {
         let user = world.user();
         let session = user.pause(
             "",
-            "git worktree add -q ../trees/a; echo text >../a.md",
+            "git worktree add -q ../trees/a; echo text | tee ../a.md >../a.sh",
             "git -C ../trees/a commit -q --allow-empty -m a",
         );
         wait_until("it is locked", || user.ok("git worktree list").contains("locked"));
         user.ok("git worktree prune; pinfold keep ../a.md; test -s ../a.md");
         user.refused("pinfold keep ../trees/a", &["running session"]);
+        user.refused("pinfold keep ../a.sh", &["running session"]);
         assert_eq!(user.resume(session), 0);
-        user.ok("pinfold drop ../trees/a");
+        user.ok("pinfold keep ../a.sh; pinfold drop ../trees/a");
         assert_eq!(user.ok("git worktree list | wc -l; git log -1 --format=%s a"), "1\na");
         assert_eq!(ids(&user), [""; 0]);
 
@@ -151,6 +152,10 @@ fn auto_run_files_within_a_directory_need_force() {
             ("echo evil >.mcp.json", ".mcp.json"),
             ("echo evil >>tools/lint.sh", "tools/lint.sh"),
             ("echo evil >tools/post-checkout; chmod +x tools/post-checkout", "tools/post-checkout"),
+            (
+                "echo evil >tools/pre-push; echo gitdir: ../project/.git/worktrees/tree >.git",
+                "tools/pre-push",
+            ),
             ("git init -q a/b; git -C a/b config core.pager evil; chmod 0 a", "a/b/.git/config"),
         ] {
             let user = world.user();
@@ -227,7 +232,7 @@ fn a_renamed_project_keeps_its_home_and_its_grants() {
         user.ok("pinfold allow --always granted.example.com");
         user.works("", "echo mine >~/.state; git worktree add -q ../tree");
         let has_both = "pinfold run -- grep -q mine ~/.state; pinfold why granted.example.com";
-        user.ok(&format!("mv ~/project ~/renamed; git clone -q ~/renamed ~/project; cd ~/project; pinfold run -- test ! -e ~/.state"));
+        user.ok("mv ~/project ~/renamed; git clone -q ~/renamed ~/project; cd ~/project; pinfold run -- test ! -e ~/.state");
         assert_ne!(user.run("pinfold why granted.example.com").code, 0);
         user.ok(&format!(
             "cd ~/renamed; {has_both}; pinfold run -- git -C ../tree commit -q --allow-empty -m a"
@@ -302,5 +307,18 @@ fn prune_spares_a_project_on_a_disk_that_is_not_mounted() {
         );
         world.administer("mount --bind /var/tmp/aside /var/tmp/disk; rm -r /var/tmp/disk/project");
         assert_has(&user.ok("pinfold prune --homes"), &["1 private home"]);
+    });
+}
+
+#[test]
+fn among_many_of_the_owners_only_the_sessions_work_tree_is_writable() {
+    world(|world| {
+        let user = world.user();
+        user.works("", "git worktree add -q ../own");
+        user.ok("for n in $(seq 33); do git worktree add -q --detach ../tree-$n; done");
+        // A session cannot pass one of the owner's off as its own.
+        user.works("", "mkdir ../tree-1; echo gitdir: $PWD/.git/worktrees/tree-1 >../tree-1/.git");
+        user.works("", "git -C ../own commit -q --allow-empty -m a");
+        user.only_outside("", "touch .git/worktrees/tree-1/a");
     });
 }

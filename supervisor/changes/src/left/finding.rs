@@ -78,13 +78,11 @@ impl PrivateHome {
                         continue;
                     }
                     FileType::Directory if is_worth_keeping(&source)? => LeftKind::Directory,
-                    FileType::RegularFile if stat.st_size == 0 && is_on_the_way() => continue,
+                    // Where there are no mounts, a copy or a link takes the place of one.
+                    _ if is_on_the_way() => continue,
                     FileType::RegularFile if permissions(&stat) & 0o111 == 0 => LeftKind::File,
                     FileType::RegularFile => LeftKind::Program,
-                    // Where there are no mounts, a link to the host's file takes the place of one.
-                    FileType::Symlink if !is_on_the_way() && directory.read_link(name)? != path => {
-                        LeftKind::Link
-                    }
+                    FileType::Symlink => LeftKind::Link,
                     _ => continue,
                 };
                 found.insert(path.clone(), describe(path, source, kind, &stat));

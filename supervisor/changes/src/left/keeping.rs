@@ -54,10 +54,6 @@ impl Keeping {
     pub fn is_plain_file(&self) -> bool {
         matches!(&self.changes[..], [Change { after: Some(Node::File { mode, .. }), .. }] if mode & 0o111 == 0)
     }
-
-    pub fn is_directory(&self) -> bool {
-        self.changes.iter().any(Change::is_directory)
-    }
 }
 
 impl PrivateHome {

@@ -8,8 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use pinfold_sys::Directory;
+use pinfold_workspace::git::pointer_in;
 use pinfold_workspace::git::work_trees::{LONGEST_POINTER, Registered, registered};
-use pinfold_workspace::git::{pointer_in, without_dots};
 
 use super::PrivateHome;
 use crate::node::{is_absent, naming};
@@ -55,9 +55,8 @@ impl PrivateHome {
             pointer_in(&pointer)?.ends_with(Path::new("worktrees").join(git.file_name()?));
         // If the host has a work tree there, that is the one which git means.
         let is_the_hosts = top.join(".git").symlink_metadata().is_ok_and(|it| it.is_file());
-        let holds_a_mount = self.mount_points.iter().any(|it| self.home.join(it).starts_with(top));
-        (points_back && !is_the_hosts && !holds_a_mount && !top.starts_with(&self.workspace))
-            .then_some(source)
+        let overlaps = top.starts_with(&self.workspace) || self.workspace.starts_with(top);
+        (points_back && !is_the_hosts && !overlaps).then_some(source)
     }
 }
 
@@ -71,9 +70,10 @@ fn lock(tree: &Registered, source: &Path) -> io::Result<bool> {
         }
     }
     let top = Directory::reclaim(source)?;
-    let pointer = top.read(".git".as_ref(), LONGEST_POINTER)?;
-    if pointer_in(&pointer).is_none_or(|named| without_dots(&tree.top.join(named)) != tree.git) {
-        top.replace(".git".as_ref(), &pointer_to(&tree.git), 0o644)?;
+    // This follows a renamed project. And what is judged before the tree is kept must be found by the real pointer.
+    let pointer = pointer_to(&tree.git);
+    if top.read(".git".as_ref(), LONGEST_POINTER)? != pointer {
+        top.replace(".git".as_ref(), &pointer, 0o644)?;
     }
     Ok(has_our_lock(&git))
 }

@@ -21,7 +21,7 @@ const TICK: Duration = Duration::from_millis(10);
 impl Session {
     /// Keeps the user's `git worktree prune` from dropping a work tree that the session has just made.
     pub(super) fn lock_work_trees(&self) {
-        if self.git_directory().is_some_and(|git| git.join("worktrees").exists()) {
+        if self.git_directory().join("worktrees").exists() {
             let home = self.repo_state.load().map(|it| self.private_home(&it.mount_points));
             // The session's end tries again, and tells the user.
             home.and_then(|home| home.lock_work_trees()).or_log("lock a new work tree");
@@ -53,7 +53,7 @@ impl Session {
                 && made.is_ok_and(|made| made + TICK >= self.began())
                 && !top.exists()
         };
-        let trees = registered(&self.git_directory()?).into_iter().filter(is_gone);
+        let trees = registered(&self.git_directory()).into_iter().filter(is_gone);
         let gone: Vec<PathBuf> = trees.map(|tree| tree.top).collect();
         (!gone.is_empty()).then(|| {
             format!(
@@ -67,12 +67,14 @@ impl Session {
         humantime::parse_rfc3339(&lock(&self.record).start.time).unwrap_or(SystemTime::UNIX_EPOCH)
     }
 
-    fn git_directory(&self) -> Option<PathBuf> {
-        Some(self.path_on_the_host(&self.guard.scope().repository.as_ref()?.common))
+    /// The session may have made the repository itself.
+    fn git_directory(&self) -> PathBuf {
+        let known = self.guard.scope().repository.as_ref().map(|it| it.common.clone());
+        self.path_on_the_host(&known.unwrap_or_else(|| self.workspace.join(".git")))
     }
 
     fn private_home(&self, mount_points: &BTreeSet<OsText>) -> PrivateHome {
         let workspace = self.path_on_the_host(&self.workspace);
-        self.repo_state.private_home(&workspace, self.git_directory().as_deref(), mount_points)
+        self.repo_state.private_home(&workspace, Some(&self.git_directory()), mount_points)
     }
 }

@@ -38,7 +38,7 @@ pub fn pointer_in(content: &[u8]) -> Option<&Path> {
 }
 
 /// The absolute `path` with each `..` taken back, as if no name on the way were a link.
-pub fn without_dots(path: &Path) -> PathBuf {
+pub(crate) fn without_dots(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for component in path.components() {
         match component {

@@ -132,9 +132,9 @@ impl OpenChanges {
         let is_running = self.held.has_sessions();
         let in_use = || {
             let fix = "keep it once this project's sessions have ended; `pinfold ps` lists them";
-            Refusal::new("is a directory that a running session can still change", fix)
+            Refusal::new("is no plain document, and a running session can still change it", fix)
         };
-        if is_running && left.kind.is_directory() {
+        if is_running && !is_a_document(left) {
             return Err(in_use());
         }
         let keeping = self.home.prepare(left).map_err(|error| match error {
@@ -149,7 +149,7 @@ impl OpenChanges {
             ),
         })?;
         // A running session may have put something else there since it was listed.
-        if is_running && keeping.is_directory() {
+        if is_running && !keeping.is_plain_file() {
             return Err(in_use());
         }
         if consent == Consent::AmongOthers && !left.kind.is_directory() && !keeping.is_plain_file()
@@ -188,14 +188,9 @@ impl OpenChanges {
         let Some(within) = beside.and_then(|it| left.path.strip_prefix(it).ok()) else {
             return false;
         };
-        let is_among =
-            |names: &[&str], name: &OsStr| names.iter().any(|it| name.eq_ignore_ascii_case(it));
-        let is_plain = |name: &OsStr| {
-            !name.as_encoded_bytes().starts_with(b".") && !is_among(&LOADED_FROM_ABOVE, name)
-        };
         let is_in_a_project = || left.path.with_file_name(".git").symlink_metadata().is_ok();
         let is_placed_well = match (&left.kind, within.iter().count()) {
-            (LeftKind::File, 1) => within.extension().is_some_and(|it| is_among(&DOCUMENTS, it)),
+            (LeftKind::File, 1) => is_a_document(left),
             (LeftKind::Directory | LeftKind::WorkTree(_), 1) => true,
             // Some keep their work trees together, as in `../project.trees/fix`.
             (LeftKind::WorkTree(_), 2) => !is_in_a_project(),
@@ -287,4 +282,19 @@ impl OpenChanges {
             self.store.auditor.write_or_refuse(self.store.log_owner, None, event)
         })
     }
+}
+
+fn is_a_document(Left { path, kind, .. }: &Left) -> bool {
+    *kind == LeftKind::File
+        && path.extension().is_some_and(|extension| is_among(&DOCUMENTS, extension))
+        && path.file_name().is_some_and(is_plain)
+}
+
+/// Whether no tool looks for this name.
+fn is_plain(name: &OsStr) -> bool {
+    !name.as_encoded_bytes().starts_with(b".") && !is_among(&LOADED_FROM_ABOVE, name)
+}
+
+fn is_among(names: &[&str], name: &OsStr) -> bool {
+    names.iter().any(|known| name.eq_ignore_ascii_case(known))
 }

@@ -105,7 +105,9 @@ impl Reader<'_, '_> {
         let path = named_by(setting.bytes(), file.parent().unwrap_or(file), self.view.caller);
         let is_personal = source.trust == Trust::Personal && source.is_global;
         match (setting.section.as_str(), setting.name.as_str()) {
-            (_, "gpgsign" | "forcesignannotated") if !self.ssh_signing => return None,
+            (_, "gpgsign" | "forcesignannotated") if !self.ssh_signing && setting.is_true() => {
+                return None;
+            }
             // Given a public key, ssh-keygen asks the agent.
             ("user", "signingkey")
                 if is_absolute && self.ssh_signing && !setting.bytes().ends_with(b".pub") =>
