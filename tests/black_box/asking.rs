@@ -59,6 +59,21 @@ fn a_request_waits_in_the_queue_through_the_daemon() {
 }
 
 #[test]
+fn what_lies_beside_a_project_outside_the_home_can_be_asked_for() {
+    world(|world| {
+        let user = world.user();
+        user.ok("mkdir -p /var/tmp/work/lib; git clone -q . /var/tmp/work/project");
+        idle(&user, "--workspace /var/tmp/work/project");
+        cannot(&user, "touch /var/tmp/work/lib/new");
+        let (mut asker, request) = ask(&user, "--write /var/tmp/work/lib");
+        user.ok(&format!("pinfold approve {}", request["id"]));
+        assert!(asker.wait().unwrap().success());
+        can(&user, "touch /var/tmp/work/lib/new");
+        user.ok("test -e /var/tmp/work/lib/new");
+    });
+}
+
+#[test]
 fn it_can_never_ask_for_secrets_or_for_what_runs_outside() {
     world(|world| {
         let user = world.user();

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use pinfold_policy::profile::Profile;
 use pinfold_policy::{
-    Access, Caller, Content, Entry, FsCache, GrantSuggester, Kind, Plan, Role, SUPPLIED,
+    Access, Caller, Content, Entry, FsCache, GrantSuggester, Kind, Origin, Plan, Role, SUPPLIED,
 };
 use pinfold_workspace::is_package_directory;
 use pinfold_workspace::secret_files::{Format, needs_a_mask};
@@ -18,6 +18,10 @@ use crate::ALLOWED_LATER;
 use crate::context::RequestContext;
 use crate::program::own_program;
 use crate::spec::SessionSpec;
+
+/// Marks the empty directory that stands in for the workspace's parent. It hides nothing in particular.
+pub const BESIDE_THE_WORKSPACE: Origin =
+    Origin::Automatic("what lies beside the workspace is not shown");
 
 const PROGRAM: &str = "pinfold";
 
@@ -68,7 +72,7 @@ pub fn may_ask_for(
     let RequestContext { caller, workspace, protected, .. } = context;
     let is_kept_from_it = plan.entry_for(path).is_some_and(|entry| {
         matches!(entry.content, Content::Hidden(_) | Content::Text(_) | Content::EditableText(_))
-            && entry.origin != Some(ALLOWED_LATER)
+            && ![Some(ALLOWED_LATER), Some(BESIDE_THE_WORKSPACE)].contains(&entry.origin)
     });
     let is_its_own = workspace.directories().iter().any(|top| path.starts_with(top));
     let hidden = profile.each(|file| &file.files.hide);

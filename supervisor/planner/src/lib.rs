@@ -27,7 +27,7 @@ mod spec;
 mod tests;
 mod why;
 
-pub use ask::may_ask_for;
+pub use ask::{BESIDE_THE_WORKSPACE, may_ask_for};
 pub use context::{RequestContext, protected_paths, read_ceiling};
 pub use host_command::HostCommand;
 pub use host_layout::{HostLayout, SessionDirectories, replace_bytes};

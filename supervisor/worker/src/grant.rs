@@ -125,8 +125,6 @@ impl LastingGrants {
     }
 
     fn update(&self, change: impl FnOnce(&mut Remembered)) -> Result<(), Refusal> {
-        // Otherwise a project in which no session has run would lose its grants when it is renamed.
-        let updated = self.state.follow_renames().and_then(|()| self.state.update(change));
-        updated.map_err(|error| self.state.refusal(error))
+        self.state.update(change).map_err(|error| self.state.refusal(error))
     }
 }

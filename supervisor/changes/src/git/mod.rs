@@ -10,6 +10,7 @@ mod index;
 mod limits;
 mod mirror;
 mod objects;
+mod unsigned;
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -26,6 +27,7 @@ pub(crate) use self::index::IndexChanges;
 use self::limits::output_of;
 pub(crate) use self::mirror::{Mirror, copy_if_present};
 pub(crate) use self::objects::is_same_as_blob;
+pub use self::unsigned::{NotSigned, Written};
 
 /// Where git is looked for if the caller's PATH has none that is safe to run.
 const SYSTEM_DIRECTORIES: [&str; 3] = ["/usr/local/bin", "/opt/homebrew/bin", "/usr/bin"];

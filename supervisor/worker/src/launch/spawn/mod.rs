@@ -149,6 +149,7 @@ fn assemble(
         review: host.review,
         temporary: host.temporary,
         index_watch,
+        signing: host.signing,
         access_log: started.access_log,
         gate_listener: started.gate_listener,
         ask_listener: started.ask_listener,
