@@ -79,6 +79,10 @@ impl Upstream {
 }
 
 impl Route {
+    pub(crate) fn serves(&self, destination: &Destination) -> bool {
+        destination.port == 443 && matches!(&destination.host, Host::Name(it) if *it == self.host)
+    }
+
     pub(crate) fn upstream_or_host(&self) -> Upstream {
         self.upstream.clone().unwrap_or_else(|| Upstream {
             destination: Destination { host: Host::Name(self.host.clone()), port: 443 },

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use pinfold_policy::network::{Destination, Host, HostRule, Mode, Network, Permit};
+use pinfold_policy::network::{Destination, HostRule, Mode, Network, Permit};
 use pinfold_sys::lock;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
@@ -77,11 +77,7 @@ impl SessionNetwork {
     }
 
     pub(crate) fn admit(&self, destination: &Destination) -> Result<Admission, Denial> {
-        let is_route = |route: &&Arc<Route>| {
-            destination.port == 443
-                && matches!(&destination.host, Host::Name(n) if *n == route.host)
-        };
-        let route = self.routes.iter().find(is_route);
+        let route = self.routes.iter().find(|route| route.serves(destination));
         if route.is_none_or(|route| !route.is_model) {
             self.check_quarantine(destination)?;
         }
