@@ -74,6 +74,24 @@ pub fn deserialize<'de, D: Deserializer<'de>, T: From<OsString>>(from: D) -> Res
     Ok(OsString::from_vec(bytes).into())
 }
 
+/// For a file's content, which may hold a NUL. What is not plain text is written as a NUL and then in hex.
+pub mod content {
+    use super::*;
+
+    pub fn serialize<S: Serializer>(content: &OsText, to: S) -> Result<S::Ok, S::Error> {
+        match content.0.to_str().filter(|plain| !plain.contains('\0')) {
+            Some(plain) => to.serialize_str(plain),
+            None => to.serialize_str(&format!("\0{}", hex::encode(content.0.as_bytes()))),
+        }
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<OsText, D::Error> {
+        let text = String::deserialize(from)?;
+        let Some(digits) = text.strip_prefix('\0') else { return Ok(OsText(text.into())) };
+        hex::decode(digits).map(|bytes| OsText(OsString::from_vec(bytes))).map_err(D::Error::custom)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -113,7 +113,7 @@ pub enum Content {
     /// An empty, writable directory that ends with the session.
     Scratch,
     /// A read-only file that pinfold wrote. It is executable if it starts with `#!`.
-    Text(OsText),
+    Text(#[serde(with = "os_text::content")] OsText),
     /// A file that the session may change, for as long as it runs. A view has at most one.
     EditableText(OsText),
     /// A symbolic link. In a directory of the host's, it is mounted over a file.
