@@ -14,11 +14,15 @@ const LOADER_PREFIXES: [&str; 6] =
 pub fn objection(name: &str) -> Option<&'static str> {
     if looks_like_credential(name) {
         Some("looks like a credential")
-    } else if LOADER_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) {
+    } else if steers_a_loader(name) {
         Some("decides what code programs load")
     } else {
         None
     }
+}
+
+pub fn steers_a_loader(name: &str) -> bool {
+    LOADER_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
 pub(crate) fn is_name(name: &str) -> bool {

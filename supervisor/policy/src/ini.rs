@@ -1,9 +1,10 @@
 //! npm's and pip's configuration, read as each reads it and without its comments.
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Line<'a> {
+pub enum Line<'a> {
     Section(&'a str),
-    /// `start` is the name and its separator as they were written. Only pip's values have several lines.
+    /// `start` is the name and its separator as they were written. Only pip's values have several lines,
+    /// and only npm's may have none, which means true.
     Setting {
         name: String,
         start: &'a str,
@@ -18,7 +19,7 @@ fn lines(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// To npm, any `#` or `;` starts a comment, unless it is escaped or the whole value is quoted.
-pub(crate) fn npm(text: &str) -> Vec<Line<'_>> {
+pub fn npm(text: &str) -> Vec<Line<'_>> {
     let mut read = Vec::new();
     for line in lines(text).map(str::trim) {
         let bare = before_unescaped(line, &['#', ';']).trim_end();
@@ -32,6 +33,8 @@ pub(crate) fn npm(text: &str) -> Vec<Line<'_>> {
             let value = if is_quoted(value) { value } else { before_unescaped(value, &['#', ';']) };
             let name = name.trim().trim_matches(['"', '\'']).trim_end_matches("[]").to_lowercase();
             read.push(Line::Setting { name, start, values: vec![value.trim_end()] });
+        } else if !line.contains('=') && is_a_switch(bare) {
+            read.push(Line::Setting { name: bare.into(), start: bare, values: Vec::new() });
         }
     }
     read
@@ -39,7 +42,7 @@ pub(crate) fn npm(text: &str) -> Vec<Line<'_>> {
 
 /// To pip, a line that is indented more than a setting goes on with its value. It has no trailing comments,
 /// but people write them, so what follows a blank and a `#` or `;` is left out.
-pub(crate) fn pip(text: &str) -> Vec<Line<'_>> {
+pub fn pip(text: &str) -> Vec<Line<'_>> {
     let mut read = Vec::new();
     let mut setting_indent = 0;
     for line in lines(text) {
@@ -58,11 +61,16 @@ pub(crate) fn pip(text: &str) -> Vec<Line<'_>> {
             setting_indent = indent;
             let value = value.trim_start();
             let start = &line[..line.len() - value.len()];
-            let name = name.trim().to_lowercase().replace('_', "-");
+            let name = name.trim().trim_start_matches("--").to_lowercase().replace('_', "-");
             read.push(Line::Setting { name, start, values: vec![value] });
         }
     }
     read
+}
+
+/// Any other word on a line of its own may be a token that was pasted there.
+fn is_a_switch(word: &str) -> bool {
+    word.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-')
 }
 
 fn before_unescaped<'a>(text: &'a str, ends: &[char]) -> &'a str {
@@ -106,7 +114,8 @@ mod tests {
             (r#"a="1 # 2""#, r#"a="1 # 2""#),
             (r#"a="1" # "old""#, r#"a="1""#),
             (r"a=1\#2\\#old", r"a=1\#2\\"),
-            ("a # was=old\n[b] # old\n[c] # [old]\n[d]\n  old", "[d]"),
+            ("a # was=old\n[b] # old\n[c] # [old]\n[d]\n  old1", "[d]"),
+            ("ignore-scripts\nfund ; old", "ignore-scripts= fund="),
             ("A[]=1", "a=1"),
         ] {
             assert_eq!(brief(npm(text)), expected, "{text}");
@@ -117,6 +126,7 @@ mod tests {
     fn pip_comments_are_left_out() {
         for (text, expected) in [
             ("[global] # old\na = 1 # old\nb: 2\t; old", "[global] a=1 b=2"),
+            ("[g]\n--index-url:https://a/?b=c", "[g] index-url=https://a/?b=c"),
             ("[global]#old\r#old\ra_b=x#y", "[global] a-b=x#y"),
             ("[g]\n  a =\n    x?y=1 # old\n    # old\n\n    z\n  b = 2", "[g] a=|x?y=1|z b=2"),
         ] {

@@ -11,7 +11,7 @@ pub mod environment;
 mod fs_cache;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-mod ini;
+pub mod ini;
 mod letter_case;
 mod limits;
 pub mod network;
@@ -23,7 +23,7 @@ mod protected_paths;
 mod refusal;
 pub mod registries;
 pub mod seatbelt;
-mod secret_files;
+pub mod secret_files;
 pub mod secrets;
 mod streams;
 mod suggestions;

@@ -40,18 +40,18 @@ const LAST_WORDS: [&str; 4] = ["auth", "pass", "pat", "pwd"];
 const NO_VALUE: [&str; 6] = ["false", "nil", "no", "none", "null", "true"];
 
 /// Whether a file holds what looks like a secret, by a value's shape or by a setting's name.
-pub(crate) fn holds_secret(content: &[u8]) -> bool {
+pub fn holds_secret(content: &[u8]) -> bool {
     let (text, ..) = encoding_rs::UTF_8.decode(content);
     has_private_key(&text)
         || text.lines().any(line_holds_secret)
         || (text.contains('<') && has_secret_element(&text))
 }
 
-pub(crate) fn has_private_key(text: &str) -> bool {
+pub fn has_private_key(text: &str) -> bool {
     text.contains("PRIVATE KEY-----") || text.contains("PRIVATE KEY BLOCK-----")
 }
 
-pub(crate) fn line_holds_secret(line: &str) -> bool {
+pub fn line_holds_secret(line: &str) -> bool {
     let mut rest = line;
     while let Some(start) = rest.find(is_name_character) {
         rest = &rest[start..];
@@ -110,7 +110,7 @@ fn is_secret(name: &str, value: &str) -> bool {
     is_literal && is_secret_name(name)
 }
 
-fn is_secret_name(name: &str) -> bool {
+pub fn is_secret_name(name: &str) -> bool {
     let last_word = name.rsplit(['_', '-', '.']).next().unwrap_or_default();
     let mut joined = name.to_ascii_lowercase();
     joined.retain(|character| character.is_ascii_alphabetic());

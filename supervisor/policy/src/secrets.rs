@@ -44,7 +44,7 @@ pub fn holds_secret(text: &str) -> bool {
 }
 
 /// Whether a run of letters and digits looks random.
-pub(crate) fn is_opaque(run: &str) -> bool {
+pub fn is_opaque(run: &str) -> bool {
     run.len() >= OPAQUE
         && run.contains(|c: char| c.is_ascii_digit())
         && run.contains(char::is_alphabetic)

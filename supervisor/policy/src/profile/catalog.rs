@@ -22,13 +22,13 @@ struct BuiltIn {
 }
 
 macro_rules! built_in {
-    ($kind:expr, $directory:literal, $name:literal $(, $further:literal)?) => {
+    ($kind:expr, $directory:literal, $name:literal $(, $further:literal)*) => {
         BuiltIn {
             kind: $kind,
             name: $name,
             text: concat!(
                 include_str!(concat!("../../../../profiles/", $directory, $name, ".toml")),
-                $(include_str!(concat!("../../../../profiles/", $further, ".toml")),)?
+                $(include_str!(concat!("../../../../profiles/", $further, ".toml")),)*
             ),
             parsed: OnceLock::new(),
         }
@@ -37,7 +37,7 @@ macro_rules! built_in {
 
 static BUILT_IN: [BuiltIn; 12] = [
     built_in!(PROFILES, "", "aider"),
-    built_in!(PROFILES, "", "base", "auto-run"),
+    built_in!(PROFILES, "", "base", "auto-run", "tools"),
     built_in!(PROFILES, "", "claude"),
     built_in!(PROFILES, "", "codex"),
     built_in!(PROFILES, "", "consult"),

@@ -5,12 +5,16 @@ mod project;
 mod schema;
 mod values;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use catalog::{Catalog, Listed};
 pub use project::{PROJECT_FILE, Project};
-pub use schema::{Agent, AgentKind, Claude, Credential, ProfileFile, Route, Source};
+pub use schema::{
+    Agent, AgentKind, Claude, Credential, ProfileFile, Route, SettingsFile, SettingsFormat, Source,
+    Tool,
+};
 use serde::{Deserialize, Serialize};
 pub use values::{PathPattern, VariablePattern, is_in_a_mixed_directory};
 
@@ -124,6 +128,23 @@ impl Profile {
             }
         }
         routes
+    }
+
+    /// The tools, by name. Layers that name the same tool add to each other.
+    pub fn tools(&self) -> BTreeMap<&str, Tool> {
+        let mut tools: BTreeMap<&str, Tool> = BTreeMap::new();
+        for ((name, layer), _) in self.each(|file| &file.tools) {
+            let layer = layer.clone();
+            let tool = tools.entry(name).or_default();
+            tool.files.extend(layer.files);
+            tool.variables.extend(layer.variables);
+            tool.left_out.extend(layer.left_out);
+            tool.logins = layer.logins.or(tool.logins);
+            tool.netrc = layer.netrc.or(tool.netrc);
+            tool.installs.extend(layer.installs);
+            tool.installs_unless.extend(layer.installs_unless);
+        }
+        tools
     }
 
     /// The manifest that it names, which is relative to the file that names it.

@@ -24,6 +24,7 @@ pub struct ProfileFile {
     pub routes: Vec<Route>,
     pub system: System,
     pub toolchains: Toolchains,
+    pub tools: BTreeMap<String, Tool>,
     pub git: Git,
     pub arguments: BTreeMap<String, Vec<String>>,
 }
@@ -154,4 +155,52 @@ pub struct System {
 pub struct Toolchains {
     pub secrets: Vec<PathPattern>,
     pub needs: BTreeMap<PathPattern, Vec<PathPattern>>,
+    pub always: Vec<PathPattern>,
+    pub private: Vec<PathPattern>,
+    pub interpreters: Vec<PathPattern>,
+}
+
+/// Where a tool keeps its settings. `docs/tools.md` says what each key means.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tool {
+    pub files: Vec<SettingsFile>,
+    pub variables: Vec<VariablePattern>,
+    pub left_out: Vec<String>,
+    pub logins: Option<bool>,
+    pub netrc: Option<bool>,
+    pub installs: BTreeMap<VariablePattern, String>,
+    pub installs_unless: Vec<PathPattern>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SettingsFile {
+    pub format: SettingsFormat,
+    /// The first whose variable is set is read. The last is where a session finds the copy.
+    pub paths: Vec<PathPattern>,
+    /// Whether a path that leads to no file is passed over too.
+    #[serde(default)]
+    pub skip_absent: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SettingsFormat {
+    Bundler,
+    Cargo,
+    Go,
+    GradleScript,
+    Maven,
+    Mercurial,
+    Npm,
+    Pip,
+    Properties,
+    Rustup,
+    Shell,
+    Toml,
+    Uv,
+    Yaml,
+    Yarn,
+    YarnClassic,
 }

@@ -24,6 +24,32 @@ impl PathPattern {
         self.absolute(caller, base).map(|pattern| fs_cache.expand(&pattern)).unwrap_or_default()
     }
 
+    /// Like [`Self::paths`], but a variable by itself may hold a list, as PATH does.
+    pub(crate) fn listed_paths(&self, caller: &Caller, fs_cache: &FsCache<'_>) -> Vec<PathBuf> {
+        match self.variable().filter(|_| self.0.iter().count() == 1) {
+            Some(name) => {
+                let listed = caller.variable(name).into_iter().flat_map(std::env::split_paths);
+                listed.filter(|path| path.is_absolute()).collect()
+            }
+            None => self.paths(caller, Path::new("/"), fs_cache),
+        }
+    }
+
+    /// The variable that it starts with.
+    pub fn variable(&self) -> Option<&str> {
+        self.0.iter().next()?.to_str()?.strip_prefix('$')
+    }
+
+    /// The pattern as an absolute one, or `None` if its variable is not set. As for the tool that reads
+    /// it, a variable may hold a path that starts at the caller's directory.
+    pub fn as_a_tool_reads_it(&self, caller: &Caller) -> Option<PathBuf> {
+        let Some(name) = self.variable() else {
+            return Some(caller.absolute(&self.0, &caller.home));
+        };
+        let start = caller.absolute(Path::new(caller.variable(name)?), &caller.directory);
+        Some(start.iter().chain(self.0.iter().skip(1)).collect())
+    }
+
     pub(super) fn absolute(&self, caller: &Caller, base: &Path) -> Option<PathBuf> {
         let mut parts = self.0.iter();
         let variable = parts.next().and_then(|first| first.to_str()?.strip_prefix('$'));

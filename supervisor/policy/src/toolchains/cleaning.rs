@@ -2,9 +2,13 @@
 //!
 //! An empty file would send npm and pip to the public registry, and Maven and NuGet stop at one.
 
+use crate::ini::{self, Line};
+use crate::registries::WITHHELD;
 use crate::secret_files::{has_private_key, holds_secret, line_holds_secret};
-use crate::secrets::{has_login, without_logins};
-use crate::{ini, registries};
+use crate::secrets::{self, has_login, looks_like_credential, without_logins};
+
+/// Besides the registries, these decide where packages come from.
+const SOURCE_SETTINGS: [&str; 4] = ["cafile", "cert", "find-links", "trusted-host"];
 
 /// Maven and NuGet keep their logins in these elements.
 const LOGIN_ELEMENTS: [&str; 5] =
@@ -21,8 +25,8 @@ pub(super) enum Cleaned {
 pub(super) fn of_secrets(name: &str, content: &[u8]) -> Cleaned {
     let (text, ..) = encoding_rs::UTF_8.decode(content);
     let copy = match name {
-        "npmrc" | ".npmrc" => registries::sources_only(ini::npm(&text)),
-        "pip.conf" => registries::sources_only(ini::pip(&text)),
+        "npmrc" | ".npmrc" => sources_only(ini::npm(&text)),
+        "pip.conf" => sources_only(ini::pip(&text)),
         "settings.xml" => xml(&text, "settings"),
         "nuget.config" => xml(&text, "configuration"),
         // Its name is that of a file of variables, but Go cannot fetch a module without it.
@@ -63,6 +67,44 @@ pub(super) fn of_settings(name: &str, content: &[u8]) -> Cleaned {
     if holds_secret(copy.as_bytes()) { Cleaned::Nothing } else { Cleaned::Copy(copy) }
 }
 
+/// Returns an installed `npmrc` or `pip.conf` with only its sources, switches and numbers.
+fn sources_only(lines: Vec<Line<'_>>) -> String {
+    let mut copy = String::new();
+    for line in lines {
+        match line {
+            Line::Section(name) => copy.extend(["[", name, "]\n"]),
+            Line::Setting { name, start, values } if is_source_or_plain(&name, &values) => {
+                let values: Vec<String> = values.into_iter().map(without_tokens).collect();
+                copy.extend([start, &values.join("\n    "), "\n"]);
+            }
+            Line::Setting { .. } => {}
+        }
+    }
+    copy
+}
+
+fn is_source_or_plain(name: &str, values: &[&str]) -> bool {
+    if ["registry", "index", "index-url"].iter().any(|end| name.ends_with(end)) {
+        return values.iter().all(|value| value.is_empty() || value.contains("://"));
+    }
+    let is_login = name.starts_with("//")
+        || name.contains("_auth")
+        || ["otp", "username"].contains(&name)
+        || looks_like_credential(name);
+    let is_plain = |value: &&str| value.parse::<bool>().is_ok() || value.parse::<u16>().is_ok();
+    !is_login && (SOURCE_SETTINGS.contains(&name) || values.iter().all(is_plain))
+}
+
+fn without_tokens(value: &str) -> String {
+    // A path or a host's name may well hold a hash.
+    let is_judged = |word: &str| word.contains("://") || !word.contains(['/', '.']);
+    let value = without_logins(value);
+    let words = value
+        .split(' ')
+        .map(|word| if is_judged(word) && secrets::holds_secret(word) { WITHHELD } else { word });
+    words.collect::<Vec<_>>().join(" ")
+}
+
 pub(super) fn is_script_of_variables(name: &str) -> bool {
     matches!(name, "activate" | "activate.csh" | "activate.fish")
 }
@@ -87,7 +129,7 @@ fn xml(text: &str, root: &str) -> String {
     let has_logins = LOGIN_ELEMENTS.iter().any(|element| copy.contains(&format!("</{element}")));
     let is_whole =
         copy.trim_start().starts_with('<') && copy.trim_end().ends_with(&format!("</{root}>"));
-    let has_odd_value = copy.split(['<', '>']).skip(2).step_by(2).any(crate::secrets::holds_secret);
+    let has_odd_value = copy.split(['<', '>']).skip(2).step_by(2).any(secrets::holds_secret);
     if is_whole && !has_logins && !has_odd_value && !holds_secret(copy.as_bytes()) {
         copy
     } else {

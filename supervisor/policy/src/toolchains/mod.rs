@@ -1,8 +1,10 @@
 //! Showing the programs on the caller's PATH, with what they need and without their tokens.
 
 mod cleaning;
+mod interpreter;
 mod search;
 
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use self::search::Shown;
@@ -17,10 +19,15 @@ const BESIDE: [&str; 6] = ["lib", "lib64", "libexec", "include", "pyvenv.cfg", "
 /// These are shown too, where the prefix belongs to one toolchain alone. `~/.local/share` is everybody's.
 const BESIDE_IF_DEDICATED: [&str; 5] = ["share", "conf", "release", "pkg/tool", "go.env"];
 
+/// Go compiles its standard library from the source in its own directory.
+const BESIDE_GO: [&str; 5] = ["VERSION", "src", "pkg", "api", "misc"];
+
 struct Finder<'a, 'v> {
     view: &'a mut View<'v>,
     /// The rows of `toolchains.needs` that have not applied yet.
     needs: Vec<(PathBuf, Vec<PathBuf>)>,
+    /// The real paths of `toolchains.private`.
+    private: Vec<PathBuf>,
     shown: Shown,
 }
 
@@ -38,13 +45,25 @@ impl View<'_> {
                 needs.push((place.real, needed.collect()));
             }
         }
-        let mut finder = Finder { view: self, needs, shown: Shown::default() };
+        let private = profile.each(|file| &file.toolchains.private);
+        let private = private.flat_map(|(pattern, _)| pattern.paths(caller, root, fs_cache));
+        let private = private.filter_map(|path| fs_cache.resolve(&path).ok());
+        // Only in the private home can a session make anything beside what is mounted.
+        let private = private.filter(|it| it.hops.is_empty() && it.real.starts_with(&caller.home));
+        let private = private.map(|found| found.real).collect();
+        let mut finder = Finder { view: self, needs, private, shown: Shown::default() };
         for directory in caller.search_path().filter(|directory| !is_windows_drive(directory)) {
             finder.add_path_directory(&directory);
         }
         if let Some(agent) = agent {
             finder.add_program(&agent.real);
         }
+        for (pattern, _) in profile.each(|file| &file.toolchains.always) {
+            for path in pattern.listed_paths(caller, fs_cache) {
+                finder.add_unlisted(&path);
+            }
+        }
+        finder.add_interpreters(profile);
         let shown = finder.shown;
         search::hide_secrets(self, profile, &shown);
         self.add_wrappers(profile);
@@ -88,11 +107,29 @@ impl Finder<'_, '_> {
         }
     }
 
+    /// Shows a part of a toolchain that PATH does not lead to.
+    fn add_unlisted(&mut self, path: &Path) {
+        if path.ends_with("bin") {
+            return self.add_path_directory(path);
+        }
+        let real = self.view.show_if_safe(path, &ORIGIN);
+        self.shown.toolchains.extend(real.filter(|real| !self.view.is_system(real)));
+    }
+
     /// Shows a directory of programs. Returns its real path, if it is the caller's and is new.
     fn add_bin(&mut self, directory: &Path) -> Option<PathBuf> {
         let found = self.view.fs_cache.resolve(directory).ok()?;
         if found.status.kind != Kind::Directory {
             return None;
+        }
+        let is_a_link = |(name, kind): &(OsString, Kind)| *kind == Kind::Link || is_hidden(name);
+        if self.private.contains(&found.real)
+            && !self.view.is_tainted(&found)
+            && self.view.fs_cache.list(&found.real).iter().all(is_a_link)
+        {
+            // Each link is shown by itself, with the program that it leads to.
+            self.add_needs(&found.real);
+            return Some(found.real);
         }
         let real = self.view.show_if_safe(directory, &ORIGIN)?;
         self.add_needs(&real);
@@ -113,7 +150,11 @@ impl Finder<'_, '_> {
         }
         let shared = prefix == self.view.fs_cache.locate(&home.join(".local"));
         let dedicated = if shared { &[][..] } else { &BESIDE_IF_DEDICATED };
-        for path in BESIDE.iter().chain(dedicated).map(|name| prefix.join(name)) {
+        let has = |name: &&str| self.view.fs_cache.status(&prefix.join(name)).is_ok();
+        // A GOPATH has a `src` and a `pkg` too, with the user's projects.
+        let is_go = !shared && ["pkg/tool", "VERSION"].iter().all(has);
+        let of_go = if is_go { &BESIDE_GO[..] } else { &[] };
+        for path in BESIDE.iter().chain(dedicated).chain(of_go).map(|name| prefix.join(name)) {
             if self.view.fs_cache.resolve(&path).is_ok_and(|found| found.real.starts_with(prefix)) {
                 self.view.show_if_safe(&path, &ORIGIN);
             }
@@ -145,9 +186,25 @@ impl Finder<'_, '_> {
     fn add_needs(&mut self, real: &Path) {
         let applying: Vec<_> = self.needs.extract_if(.., |row| real.starts_with(&row.0)).collect();
         for path in applying.into_iter().flat_map(|(_, needed)| needed) {
-            self.shown.toolchains.extend(self.view.show_if_safe(&path, &ORIGIN));
+            let real = self.view.fs_cache.locate(&path);
+            if !self.private.contains(&real) {
+                self.shown.toolchains.extend(self.view.show_if_safe(&path, &ORIGIN));
+                continue;
+            }
+            // The search for secrets knows where installs are by the names above them.
+            self.shown.toolchains.extend(real.ancestors().take(2).map(Path::to_owned));
+            for (name, _) in self.view.fs_cache.list(&real).iter() {
+                if !is_hidden(name) {
+                    self.shown.toolchains.extend(self.view.show_if_safe(&real.join(name), &ORIGIN));
+                }
+            }
         }
     }
+}
+
+/// Such names are a version manager's locks and notes, which it must be able to write.
+fn is_hidden(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".")
 }
 
 /// WSL puts dozens of these on PATH. They are slow to read, and nothing in them runs in a session.

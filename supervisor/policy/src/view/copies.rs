@@ -1,5 +1,6 @@
 //! Copies of the caller's files: showing one in its original's place, and saying when there is none.
 
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::Path;
 
@@ -29,7 +30,16 @@ impl View<'_> {
     /// Tells the user that the session does not have the settings in `path`.
     pub fn note_left_out(&self, path: &Path, why: &str, fix: &str) {
         let path = self.caller.show(path);
-        self.add_notice(format!("the session goes without {path}: {why}\n  {fix}"));
+        self.tell_once(format!("the session goes without {path}: {why}\n  {fix}"));
+    }
+
+    /// Adds a notice that the user gets in this repository when it first holds, and not at each start.
+    pub fn tell_once(&self, notice: String) {
+        self.notices_once.borrow_mut().insert(notice);
+    }
+
+    pub fn take_notices_once(&self) -> BTreeSet<String> {
+        self.notices_once.take()
     }
 
     pub fn add_notice(&self, notice: String) {

@@ -52,6 +52,7 @@ pub struct View<'a> {
     /// Files for system directories, which the host may not have.
     additions: Vec<Entry>,
     notices: RefCell<BTreeSet<String>>,
+    notices_once: RefCell<BTreeSet<String>>,
     /// What the session may do in the directories that it works in.
     pub work: Access,
 }
@@ -74,6 +75,7 @@ impl<'a> View<'a> {
             system: Vec::new(),
             additions: Vec::new(),
             notices: RefCell::default(),
+            notices_once: RefCell::default(),
             work: Access::Write,
         }
     }
@@ -81,6 +83,15 @@ impl<'a> View<'a> {
     /// The real paths of the host's that the session can write.
     pub fn writable(&self) -> &[PathBuf] {
         &self.writable
+    }
+
+    /// Those of them that a person named, as with `--write`.
+    pub fn granted_for_writing(&self) -> Vec<&Path> {
+        let is_granted = |root: &&PathBuf| {
+            let bind = self.rules.get(*root).and_then(|(_, entry)| entry.bind());
+            bind.is_some_and(|bind| bind.role == Role::Granted)
+        };
+        self.writable.iter().filter(is_granted).map(PathBuf::as_path).collect()
     }
 
     pub fn is_writable(&self, real: &Path) -> bool {
@@ -100,6 +111,24 @@ impl<'a> View<'a> {
         let mut route = found.hops.iter().map(|hop| &hop.link).chain([&found.real]);
         route.any(|path| self.is_writable(path) || self.places.is_own(path))
             || (self.escaping_link(found).is_some() && !self.is_system(&found.real))
+    }
+
+    /// Like [`Self::is_tainted`], but also for what only an earlier session could write.
+    pub fn was_ever_tainted(&self, found: &Resolved) -> bool {
+        let mut route = found.hops.iter().map(|hop| &hop.link).chain([&found.real]);
+        self.is_tainted(found)
+            || route.any(|path| self.written.iter().any(|root| path.starts_with(root)))
+    }
+
+    /// Whether a profile or the administrator's policy keeps the real path `real` from the session.
+    pub fn is_kept_back(&self, real: &Path) -> bool {
+        let hides = |path: &Path| {
+            matches!(
+                self.rules.get(path),
+                Some((Rank::Restricted, Entry { content: Content::Hidden(_), .. }))
+            )
+        };
+        self.places.is_never(real) || real.ancestors().any(hides)
     }
 
     pub fn is_system(&self, real: &Path) -> bool {

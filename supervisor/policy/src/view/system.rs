@@ -43,6 +43,12 @@ impl View<'_> {
         for path in SCRATCH.map(PathBuf::from).into_iter().chain([self.runtime_directory()]) {
             self.add_rule(&path, Rank::Supplied, Content::Scratch, &origin);
         }
+        // Older programs keep their sockets under this name for `/run`.
+        if let Ok(found) = fs_cache.resolve(Path::new("/var/run"))
+            && found.real == Path::new("/run")
+        {
+            self.keep_spellings(&found, &origin);
+        }
         self.add_account();
     }
 
