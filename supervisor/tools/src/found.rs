@@ -1,0 +1,48 @@
+//! What the settings have named so far.
+//!
+//! Whatever says where a login goes is noted here only if no session could have written it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use pinfold_policy::registries::{Login, Registry, RegistryKind};
+use url::Url;
+
+use crate::Authority;
+use crate::credential::Credential;
+
+#[derive(Default)]
+pub(crate) struct Found {
+    pub(crate) registries: Vec<Registry>,
+    pub(crate) logins: Vec<Login>,
+    pub(crate) authorities: Vec<Authority>,
+    pub(crate) own_registries: Vec<OwnRegistry>,
+    pub(crate) without_scheme: Vec<LoginWithoutScheme>,
+    /// By the registry's name, as a variable spells it.
+    pub(crate) cargo_indexes: BTreeMap<String, Url>,
+    pub(crate) cargo_tokens: BTreeMap<String, CargoToken>,
+    pub(crate) uv_indexes: BTreeMap<String, Url>,
+    /// The `prefix` in npm's settings.
+    pub(crate) npm_prefix: Option<PathBuf>,
+}
+
+pub(crate) struct OwnRegistry {
+    pub(crate) url: Url,
+    /// A variable may be a project's: `npm run` exports the project's settings.
+    pub(crate) is_from_a_file: bool,
+    pub(crate) uses_netrc: bool,
+}
+
+/// npm, Yarn and Bundler keep a login by its host, and leave the scheme to whoever names the registry.
+pub(crate) struct LoginWithoutScheme {
+    /// `HOST[:PORT][/PATH]`
+    pub(crate) place: String,
+    pub(crate) credential: Credential,
+    pub(crate) kind: RegistryKind,
+    pub(crate) named_in: String,
+}
+
+pub(crate) struct CargoToken {
+    pub(crate) token: String,
+    pub(crate) named_in: String,
+}
