@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::{Arc, LazyLock, Mutex};
 
-use pinfold_policy::network::HostName;
+use pinfold_policy::network::Host;
 use pinfold_sys::lock;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
@@ -24,19 +24,20 @@ static AUTHORITY: LazyLock<Result<CertifiedIssuer<'static, KeyPair>, rcgen::Erro
         CertifiedIssuer::self_signed(parameters, KeyPair::generate()?)
     });
 
-static SERVERS: Mutex<BTreeMap<HostName, TlsAcceptor>> = Mutex::new(BTreeMap::new());
+static SERVERS: Mutex<BTreeMap<Host, TlsAcceptor>> = Mutex::new(BTreeMap::new());
 
 /// Returns the certificate in PEM.
 pub fn authority_certificate() -> io::Result<String> {
     Ok(authority()?.pem())
 }
 
-pub(crate) fn acceptor(host: &HostName) -> io::Result<TlsAcceptor> {
+pub(crate) fn acceptor(host: &Host) -> io::Result<TlsAcceptor> {
     if let Some(acceptor) = lock(&SERVERS).get(host) {
         return Ok(acceptor.clone());
     }
     let key = KeyPair::generate().map_err(io::Error::other)?;
-    let mut parameters = named("pinfold", vec![host.to_string()]).map_err(io::Error::other)?;
+    let name = host.to_string().trim_matches(['[', ']']).to_owned();
+    let mut parameters = named("pinfold", vec![name]).map_err(io::Error::other)?;
     parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     // Python insists on it.
     parameters.use_authority_key_identifier_extension = true;

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use hyper::header::{HeaderName, HeaderValue};
 use hyper::{Method, Request, StatusCode};
+use pinfold_policy::network::Destination;
 use pinfold_sys::lock;
 
 use crate::authority;
 use crate::denial::Denial;
+use crate::downloads::Downloads;
 use crate::exchange::Exchange;
 use crate::forwarder::{Forwarder, Target};
 use crate::http::{self, Body, Response, Stream};
@@ -20,21 +22,29 @@ use crate::session_network::SessionNetwork;
 /// could send the project to an account that someone else reads.
 const CREDENTIAL_HEADERS: [&str; 3] = ["authorization", "cookie", "x-api-key"];
 
-/// Ends the client's TLS, and forwards each of its requests.
+/// Ends the client's TLS, if the route has that, and forwards each of its requests.
 pub(crate) async fn serve(
     route: Arc<Route>,
     forwarder: Arc<Forwarder>,
     client: impl Stream,
 ) -> io::Result<()> {
-    let handshake = authority::acceptor(&route.host)?.accept(client);
-    let client = tokio::time::timeout(STEP_TIMEOUT, handshake).await??;
+    if route.has_tls() {
+        let handshake = authority::acceptor(&route.destination.host)?.accept(client);
+        let client = tokio::time::timeout(STEP_TIMEOUT, handshake).await??;
+        serve_requests(route, forwarder, client).await;
+    } else {
+        serve_requests(route, forwarder, client).await;
+    }
+    Ok(())
+}
+
+async fn serve_requests(route: Arc<Route>, forwarder: Arc<Forwarder>, client: impl Stream) {
     http::serve(client, move |request| {
         let route = route.clone();
         let forwarder = forwarder.clone();
         async move { forward(&route, &forwarder, request).await }
     })
     .await;
-    Ok(())
 }
 
 pub(crate) async fn forward(
@@ -42,6 +52,12 @@ pub(crate) async fn forward(
     forwarder: &Forwarder,
     mut request: Request<Body>,
 ) -> Result<Response, Denial> {
+    if !route.authorities.is_empty() {
+        forwarder.session.dialer.trust_for(&route.destination.host, &route.authorities);
+    }
+    if let Some(downloads) = &route.downloads {
+        return forward_to_registry(&route.destination, downloads, forwarder, request).await;
+    }
     let session = &forwarder.session;
     check_listed(route, session, &request)?;
     let used = swap_credentials(route, session, &mut request).await?;
@@ -81,6 +97,36 @@ pub(crate) async fn forward(
     })
 }
 
+/// A download gets the user's login. The host is allowed, so any other request goes on without it.
+async fn forward_to_registry(
+    destination: &Destination,
+    downloads: &Downloads,
+    forwarder: &Forwarder,
+    mut request: Request<Body>,
+) -> Result<Response, Denial> {
+    let session = &forwarder.session;
+    // The rule that allowed the host also says how near its address may be.
+    let permit = lock(&session.network).decide(destination);
+    let permit = permit.ok_or_else(|| {
+        Denial::forbidden(format!("{destination} is not allowed in this session"))
+    })?;
+    if request.method() == Method::CONNECT {
+        return Err(Denial::forbidden(format!("this connection is for {destination} alone")));
+    }
+    let if_rejected = downloads.authorize(&mut request)?;
+    let target = Target {
+        destination: destination.clone(),
+        permit: Some(permit),
+        tls: downloads.has_tls(),
+        is_model: false,
+    };
+    let path = http::path_of(&request);
+    let response = forwarder.send(request, &path, &target).await?;
+    // npm's registries answer 404 to someone who may not publish.
+    let is_rejected = matches!(response.status().as_u16(), 401 | 403 | 404);
+    if_rejected.filter(|_| is_rejected).map_or(Ok(response), Err)
+}
+
 fn check_listed(
     route: &Route,
     session: &SessionNetwork,
@@ -92,7 +138,7 @@ fn check_listed(
     if route.lists(path) && ![Method::TRACE, Method::CONNECT].contains(method) {
         return Ok(());
     }
-    let host = &route.host;
+    let host = &route.destination.host;
     lock(&session.refusals).report(format!("{host}{path:.200}"));
     Err(Denial::forbidden(format!("the profile's route for {host} does not list {method} {path}")))
 }

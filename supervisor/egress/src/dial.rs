@@ -12,7 +12,7 @@ use pinfold_policy::network::{Destination, Host, Permit};
 use pinfold_sys::lock;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::{CertificateError, ClientConfig, RootCertStore};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
@@ -61,6 +61,8 @@ pub(crate) struct Dialer {
     trusted: Vec<u8>,
     threads: BlockingPool,
     tls: OnceLock<Result<TlsConnector, rustls::Error>>,
+    /// Each of these registries has further authorities, which vouch for no other host.
+    registries: Mutex<HashMap<Host, Result<TlsConnector, rustls::Error>>>,
     resolved: Mutex<HashMap<Host, (Instant, Vec<IpAddr>)>>,
 }
 
@@ -81,7 +83,22 @@ pub(crate) struct Dialed {
 
 impl Dialer {
     pub(crate) fn new(proxies: Proxies, trusted: Vec<u8>, threads: BlockingPool) -> Self {
-        Self { proxies, trusted, threads, tls: OnceLock::new(), resolved: Mutex::default() }
+        Self {
+            proxies,
+            trusted,
+            threads,
+            tls: OnceLock::new(),
+            registries: Mutex::default(),
+            resolved: Mutex::default(),
+        }
+    }
+
+    /// Also trusts the `authorities`, in PEM, for this host.
+    pub(crate) fn trust_for(&self, host: &Host, authorities: &[u8]) {
+        let mut registries = lock(&self.registries);
+        if !registries.contains_key(host) {
+            registries.insert(host.clone(), connector(&[&self.trusted, authorities]));
+        }
     }
 
     /// With no `permit`, the destination is the caller's own choice, and may be anywhere.
@@ -137,15 +154,9 @@ impl Dialer {
         stream: TcpStream,
         host: &Host,
     ) -> Result<TlsStream<TcpStream>, Denial> {
-        let connector = self.tls.get_or_init(|| {
-            let mut roots = RootCertStore::empty();
-            roots
-                .add_parsable_certificates(CertificateDer::pem_slice_iter(&self.trusted).flatten());
-            let builder = ClientConfig::builder_with_provider(crate::authority::provider());
-            let builder = builder.with_safe_default_protocol_versions()?;
-            Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into())
-        });
-        let connector = connector.as_ref().map_err(Denial::unreachable)?;
+        let of_a_registry = lock(&self.registries).get(host).cloned();
+        let usual = || self.tls.get_or_init(|| connector(&[&self.trusted])).clone();
+        let connector = of_a_registry.unwrap_or_else(usual).map_err(Denial::unreachable)?;
         let handshake = async {
             let name = match host {
                 Host::Name(name) => {
@@ -155,7 +166,15 @@ impl Dialer {
             };
             tokio::time::timeout(STEP_TIMEOUT, connector.connect(name, stream)).await?
         };
-        handshake.await.map_err(|error| Denial::unreachable(format!("no TLS with {host}: {error}")))
+        handshake.await.map_err(|error| {
+            let fix = match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+                Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
+                    ". The user can name its authority in SSL_CERT_FILE, or in their own tool's settings"
+                }
+                _ => "",
+            };
+            Denial::unreachable(format!("no TLS with {host}: {error}{fix}"))
+        })
     }
 
     async fn resolve(&self, host: &Host) -> io::Result<Vec<IpAddr>> {
@@ -218,6 +237,16 @@ impl Dialer {
             }
         }
     }
+}
+
+fn connector(bundles: &[&[u8]]) -> Result<TlsConnector, rustls::Error> {
+    let mut roots = RootCertStore::empty();
+    for pem in bundles {
+        roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten());
+    }
+    let builder = ClientConfig::builder_with_provider(crate::authority::provider());
+    let builder = builder.with_safe_default_protocol_versions()?;
+    Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into())
 }
 
 /// Whether it is a name that a proxy could only find on its own network.

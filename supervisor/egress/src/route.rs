@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::header::HeaderMap;
-use pinfold_policy::network::{Destination, Host, HostName};
+use pinfold_policy::network::Destination;
+
+use crate::downloads::{Downloads, may_traverse};
 
 /// A real credential.
 pub trait Secret: Send + Sync {
@@ -35,14 +37,18 @@ pub struct Swap {
 
 #[derive(Clone)]
 pub struct Route {
-    pub host: HostName,
+    pub destination: Destination,
     /// Each is a whole path, or the start of some followed by `*`.
     pub paths: Vec<String>,
-    /// Where requests go, if not to `host` itself.
+    /// Where requests go, if not to `destination` itself.
     pub upstream: Option<Upstream>,
     pub swaps: Vec<Swap>,
     /// Whether it is the model's API, which taint does not close.
     pub is_model: bool,
+    /// It is set for a package registry's route, which has no `paths` and no `swaps`.
+    pub downloads: Option<Downloads>,
+    /// Further authorities, in PEM, that may vouch for this host.
+    pub authorities: Arc<[u8]>,
 }
 
 /// A base URL.
@@ -79,13 +85,30 @@ impl Upstream {
 }
 
 impl Route {
+    /// A route that lists nothing yet.
+    pub fn to(destination: Destination) -> Self {
+        Self {
+            destination,
+            paths: Vec::new(),
+            upstream: None,
+            swaps: Vec::new(),
+            is_model: false,
+            downloads: None,
+            authorities: Arc::default(),
+        }
+    }
+
     pub(crate) fn serves(&self, destination: &Destination) -> bool {
-        destination.port == 443 && matches!(&destination.host, Host::Name(it) if *it == self.host)
+        self.destination == *destination
+    }
+
+    pub(crate) fn has_tls(&self) -> bool {
+        self.downloads.as_ref().is_none_or(Downloads::has_tls)
     }
 
     pub(crate) fn upstream_or_host(&self) -> Upstream {
         self.upstream.clone().unwrap_or_else(|| Upstream {
-            destination: Destination { host: Host::Name(self.host.clone()), port: 443 },
+            destination: self.destination.clone(),
             tls: true,
             prefix: String::new(),
             replaced: String::new(),
@@ -93,13 +116,9 @@ impl Route {
     }
 
     pub(crate) fn lists(&self, path: &str) -> bool {
-        // A server may resolve these, and so reach a path that is not listed.
-        let lower = path.to_ascii_lowercase();
-        let may_traverse = lower.split('/').any(|part| part.starts_with("..") || part == ".")
-            || ["%2e", "%2f", "%5c", "%25", "\\"].iter().any(|escape| lower.contains(escape));
         self.paths.iter().any(|listed| match listed.strip_suffix('*') {
             Some("/") => path.starts_with('/'),
-            Some(start) => path.starts_with(start) && !may_traverse,
+            Some(start) => path.starts_with(start) && !may_traverse(path),
             None => listed == path,
         })
     }
@@ -174,9 +193,9 @@ mod tests {
 
     #[test]
     fn a_path_cannot_traverse_out_of_those_listed() {
-        let host = "a.test".to_owned().try_into().unwrap();
         let paths = vec!["/v1/m".into(), "/e/*".into()];
-        let route = Route { host, paths, upstream: None, swaps: Vec::new(), is_model: false };
+        let route = Route { paths, ..Route::to(Destination::parse("a.test", 443).unwrap()) };
+        assert!(route.lists("/e/@scope%2fname") && !route.lists("/e/@scope%2f..%2f..%2fx"));
         assert!(route.lists("/v1/m") && route.lists("/e/x/y.z"));
         for path in
             ["/v1/m/x", "/v1/mx", "/e/../v1/keys", "/e/%2E%2E/x", "/e/..;/x", "/e/a%2fb", "//v1/m"]

@@ -5,10 +5,11 @@ mod renewal;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use pinfold_egress::{Route, Secret, Swap};
+use pinfold_egress::{Downloads, Route, Secret, Swap};
 use pinfold_planner::{
-    CredentialSource, KeyHelperSpec, PlannedCredential, PlannedRoute, SessionSpec,
+    CredentialSource, KeyHelperSpec, PlannedCredential, PlannedRoute, RegistryLogins, SessionSpec,
 };
+use pinfold_policy::network::{Destination, Host};
 use pinfold_policy::profile::Source;
 use pinfold_policy::{FsCache, Refusal, Variables};
 use pinfold_transcript::Secrets;
@@ -29,7 +30,8 @@ pub(super) struct Credentials {
 pub(super) fn fetch(admitted: &Admitted, fs_cache: &FsCache<'_>) -> Result<Credentials, Refusal> {
     let mut finder = CredentialFinder { fs_cache, found: Vec::new() };
     let mut credentials = Credentials::default();
-    for route in &admitted.spec().network.routes {
+    let network = &admitted.spec().network;
+    for route in &network.routes {
         let mut swaps = Vec::new();
         for credential in &route.credentials {
             let Some(secret) = finder.first_of(credential)? else { continue };
@@ -43,15 +45,41 @@ pub(super) fn fetch(admitted: &Admitted, fs_cache: &FsCache<'_>) -> Result<Crede
             swaps.extend(run_key_helper(helper)?);
         }
         let PlannedRoute { host, paths, upstream, is_model, .. } = route;
+        let host = Host::Name(host.clone());
+        let is_a_registry = !is_model && network.registries.iter().any(|it| it.rule.covers(&host));
+        let further = is_a_registry.then(|| network.registry_logins.authorities.clone());
         credentials.routes.push(Route {
-            host: host.clone(),
+            destination: Destination { host, port: 443 },
+            authorities: further.unwrap_or_default(),
             paths: paths.clone(),
             upstream: upstream.clone(),
             swaps,
             is_model: *is_model,
+            downloads: None,
         });
     }
+    add_registries(&network.registry_logins, &mut credentials.routes);
     Ok(credentials)
+}
+
+/// Adds a route for each registry's host. It allows nothing, and a profile's own route for that host wins.
+fn add_registries(
+    RegistryLogins { logins, authorities }: &RegistryLogins,
+    routes: &mut Vec<Route>,
+) {
+    for login in logins {
+        match routes.iter_mut().find(|route| route.destination == login.destination) {
+            Some(Route { downloads: Some(known), .. }) => known.logins.push(login.clone()),
+            Some(_) => {}
+            None => {
+                routes.push(Route {
+                    downloads: Some(Downloads { logins: vec![login.clone()] }),
+                    authorities: authorities.clone(),
+                    ..Route::to(login.destination.clone())
+                });
+            }
+        }
+    }
 }
 
 impl Credentials {
@@ -61,7 +89,10 @@ impl Credentials {
         let given = spec.secret_variables.iter().filter_map(|name| spec.variables.get(name));
         let given = given.map(|value| value.as_encoded_bytes().into());
         let swaps = self.routes.iter().flat_map(|route| &route.swaps);
-        let brokered = swaps.filter_map(|swap| swap.secret.at_hand()).map(String::into_bytes);
+        let brokered = swaps.filter_map(|swap| swap.secret.at_hand());
+        let logins = spec.network.registry_logins.logins.iter();
+        let brokered =
+            brokered.chain(logins.flat_map(|login| login.secrets.clone())).map(String::into_bytes);
         // As part of a refused host's name, one would be in lower case.
         let values: BTreeSet<Vec<u8>> =
             given.chain(brokered).flat_map(|value| [value.to_ascii_lowercase(), value]).collect();
