@@ -12,7 +12,7 @@ use hickory_proto::op::{Message, MessageType};
 use hickory_proto::rr::RData;
 use pinfold_fuzz::{Target, pieces, texts};
 use pinfold_policy::Origin;
-use pinfold_policy::network::{CAPTURE_ADDRESS, CAPTURE_MASK, Mode, Network};
+use pinfold_policy::network::{CAPTURE_ADDRESS, CAPTURE_MASK, Destination, Mode, Network};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, ReadBuf};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Semaphore;
@@ -175,10 +175,8 @@ fn check_credential(value: &str) {
 /// A path that is listed is still under its listing once a server has resolved it.
 fn check_path(text: &str) {
     let Ok(uri) = text.parse::<hyper::Uri>() else { return };
-    let host = "example.com".to_owned().try_into().expect("a name");
-    let paths = vec!["/listed/*".into()];
-    if (Route { host, paths, upstream: None, swaps: Vec::new(), is_model: false }).lists(uri.path())
-    {
+    let destination = Destination::parse("example.com", 443).expect("a name");
+    if (Route { paths: vec!["/listed/*".into()], ..Route::to(destination) }).lists(uri.path()) {
         let resolved = url::Url::parse(&format!("https://example.com{}", uri.path()));
         assert!(resolved.is_ok_and(|url| url.path().starts_with("/listed/")));
     }

@@ -20,7 +20,7 @@ use crate::limits::STEP_TIMEOUT;
 use crate::quarantine::TrackedConnection;
 use crate::route::Route;
 use crate::session_network::{Admission, SessionNetwork, Slot};
-use crate::{broker, relay};
+use crate::{broker, http2, relay};
 
 const TLS_HANDSHAKE: u8 = 0x16;
 
@@ -73,6 +73,11 @@ impl Tunnel {
                 return broker::serve(route, forwarder, rewound(early, client)).await;
             }
             Self::Web(destination, permit) => {
+                if http2::begins(&mut client, &mut early).await {
+                    let client = rewound(early, client);
+                    return http2::dial_and_serve(&forwarder.session, client, destination, permit)
+                        .await;
+                }
                 return serve_web(forwarder, rewound(early, client), destination, permit).await;
             }
             Self::Open(destination, permit, server, tracked) => {
@@ -96,6 +101,11 @@ impl Tunnel {
                 return client.write_all(&TLS_REFUSAL).await;
             }
         } else if is_named(&destination) && is_http(&mut client, &mut early).await {
+            if http2::begins(&mut client, &mut early).await {
+                let client = rewound(early, client);
+                return http2::serve(&forwarder.session, client, destination, server, tracked)
+                    .await;
+            }
             forwarder.adopt(&plain(destination.clone(), permit.clone()), server, tracked).await;
             return serve_web(forwarder, rewound(early, client), destination, permit).await;
         }
