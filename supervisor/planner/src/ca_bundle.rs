@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use pinfold_policy::secrets::certificates;
 use pinfold_policy::{Origin, Refusal, SUPPLIED, Variables, View};
+use pinfold_tools::Authority;
 
 use crate::settings::Settings;
 
-const ORIGIN: Origin = Origin::Automatic("the certificate authorities that you trust");
+pub(crate) const ORIGIN: Origin = Origin::Automatic("the certificate authorities that you trust");
 
 /// Each names a file of authorities for some programs.
 pub(crate) const VARIABLES: [&str; 9] = [
@@ -30,11 +31,13 @@ const SYSTEM_BUNDLES: [&str; 4] = [
     "/etc/ssl/cert.pem",
 ];
 
-/// Gives the session its authorities. Returns those that the worker trusts for routes, in PEM.
+/// Gives the session its authorities, with those that its tools' settings name. Returns those that the
+/// worker trusts for every route, in PEM.
 pub(crate) fn add(
     view: &mut View<'_>,
     settings: &Settings<'_>,
     has_routes: bool,
+    of_tools: &[Authority],
     variables: &mut Variables,
 ) -> Result<Vec<u8>, Refusal> {
     let (caller, fs_cache) = (view.caller, view.fs_cache);
@@ -73,14 +76,25 @@ pub(crate) fn add(
         .filter_map(|file| view.read_optional(file))
         .map(|pem| certificates(&pem))
         .collect();
-    let own = pinfold_egress::authority_certificate().map_err(|error| {
+    let own = own_authority()?;
+    // A tool's setting takes the place of the variables, or they take its place.
+    let mut whole = own.clone() + &trusted;
+    for authority in of_tools {
+        view.append_to_supplied(&authority.at, own.as_bytes());
+        whole.push_str(&authority.pem);
+    }
+    let bundle = Path::new(SUPPLIED).join("authorities.pem");
+    view.supply(&bundle, whole, &ORIGIN);
+    variables.extend(VARIABLES.map(|name| (name.into(), bundle.clone().into())));
+    Ok(trusted.into())
+}
+
+/// The certificate of the worker's own authority, in PEM.
+pub(crate) fn own_authority() -> Result<String, Refusal> {
+    pinfold_egress::authority_certificate().map_err(|error| {
         Refusal::new(
             format!("cannot make a certificate authority: {error}"),
             "check that this machine can give random numbers",
         )
-    })?;
-    let bundle = Path::new(SUPPLIED).join("authorities.pem");
-    view.supply(&bundle, own + &trusted, &ORIGIN);
-    variables.extend(VARIABLES.map(|name| (name.into(), bundle.clone().into())));
-    Ok(trusted.into())
+    })
 }

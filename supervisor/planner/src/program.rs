@@ -1,11 +1,11 @@
 //! The command, when it is the profile's agent.
 
-use std::ffi::OsString;
-use std::path::Path;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
 
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::profile::Profile;
-use pinfold_policy::{FsCache, Refusal, Resolved, View, program};
+use pinfold_policy::{FsCache, Origin, Refusal, Resolved, SUPPLIED, Variables, View, program};
 use pinfold_protocol::Failure;
 
 /// Returns the agent's program, if it is installed, and the command as it is to be run.
@@ -38,6 +38,30 @@ pub(crate) fn resolve(
     let first = first.map(OsString::from).collect();
     let command = [vec![found.real.clone().into()], first, arguments.into()].concat();
     Ok((Some(found), command))
+}
+
+/// Makes the agent's name lead to the agent in the session too, if a directory on PATH is in the private home.
+/// An earlier session may have installed a program of that name there.
+pub(crate) fn keep_first_on_path(
+    profile: &Profile,
+    program: &Resolved,
+    view: &mut View<'_>,
+    variables: &mut Variables,
+) {
+    let is_private = |directory: PathBuf| {
+        let real = view.fs_cache.locate(&directory);
+        real.starts_with(&view.caller.home) && !view.shows(&real)
+    };
+    let name = profile.agent().program.filter(|name| !name.contains('/'));
+    let Some((name, real)) = name.zip(program.real.to_str()) else { return };
+    if !view.caller.search_path().any(is_private) {
+        return;
+    }
+    let directory = Path::new(SUPPLIED).join("agent");
+    let script = format!("#!/bin/sh\nexec '{}' \"$@\"\n", real.replace('\'', r"'\''"));
+    view.supply(&directory.join(name), script, &Origin::Automatic("the profile's agent"));
+    let path = variables.entry("PATH".into()).or_default();
+    *path = [directory.as_os_str(), path].join(OsStr::new(":"));
 }
 
 /// Pinfold's own program, for what it does inside a session. After an upgrade, the new one is at the old one's path.

@@ -2,12 +2,13 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use pinfold_agent::{KeyHelper, Login};
 use pinfold_egress::Upstream;
 use pinfold_policy::network::HostName;
 use pinfold_policy::profile::{self, Credential, Source};
-use pinfold_policy::{Origin, Refusal, Resolved, View};
+use pinfold_policy::{Origin, Refusal, Resolved, View, registries};
 use pinfold_records::RepoState;
 
 use crate::host_command::HostCommand;
@@ -22,6 +23,13 @@ pub struct PlannedRoute {
     pub is_model: bool,
     pub credentials: Vec<PlannedCredential>,
     pub key_helper: Option<KeyHelperSpec>,
+}
+
+/// The user's own logins to package registries. Each is used only once its host is allowed.
+pub struct RegistryLogins {
+    pub logins: Vec<registries::Login>,
+    /// The further authorities, in PEM, that the user's tools trust. They vouch only for registries.
+    pub authorities: Arc<[u8]>,
 }
 
 pub struct PlannedCredential {
@@ -69,6 +77,16 @@ pub(crate) fn variables<'a>(routes: &'a [(profile::Route, &Origin)]) -> Vec<&'a 
         }
     }
     names
+}
+
+/// For each route that takes a token as npm sends it, its host and its stand-in.
+pub(crate) fn stand_ins(routes: &[PlannedRoute]) -> Vec<(HostName, String)> {
+    let of_route = |route: &PlannedRoute| {
+        let mut credentials = route.credentials.iter();
+        let credential = credentials.find(|credential| credential.header == "authorization")?;
+        Some((route.host.clone(), credential.stand_in.clone()))
+    };
+    routes.iter().filter(|route| !route.is_model).filter_map(of_route).collect()
 }
 
 /// What is needed to say where credentials are.

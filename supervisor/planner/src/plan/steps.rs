@@ -4,22 +4,22 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use pinfold_agent::{Agent, Direction, Project, Setup, Showing};
-use pinfold_policy::network::HostRule;
+use pinfold_policy::network::{HostRule, Mode};
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::profile::Profile;
-use pinfold_policy::{
-    Access, Refusal, Resolved, Streams, Variables, View, environment, registries,
-};
+use pinfold_policy::{Access, Refusal, Resolved, Streams, Variables, View, environment};
 use pinfold_records::Remembered;
+use pinfold_tools::Carried;
 use pinfold_workspace::Furnished;
 
 use crate::context::RequestContext;
 use crate::host_command::HostCommand;
 use crate::manifest::ActiveManifest;
 use crate::request::{Machine, Platform, Request};
+use crate::routes::RegistryLogins;
 use crate::settings::Settings;
 use crate::spec::{AgentSpec, NetworkSpec, Preparation, TurnSpec};
-use crate::{ca_bundle, network, routes};
+use crate::{ca_bundle, java_trust, network, routes};
 
 /// What has been decided so far.
 pub(super) struct Planner<'a> {
@@ -205,13 +205,46 @@ impl Planner<'_> {
             .iter()
             .map(|(route, origin)| finder.plan(route, origin))
             .collect::<Result<Vec<_>, _>>()?;
-        let trusted = ca_bundle::add(view, &settings, !routes.is_empty(), variables)?;
+
+        let handled = [&routes::variables(&written)[..], &ca_bundle::VARIABLES].concat();
+        let tools = pinfold_tools::Session {
+            home: if super::has_mounts(self.request, self.machine) {
+                context.caller.named_home.clone()
+            } else {
+                context.repo_state.home()
+            },
+            private_home: context.repo_state.home(),
+            is_online: rules.mode != Mode::Off,
+            handled: &handled,
+            routes: &routes::stand_ins(&routes),
+        };
+        variables.entry("PATH".into()).or_insert(super::DEFAULT_PATH.into());
+        let Carried { registries, logins, authorities } =
+            pinfold_tools::carry(view, profile, &tools, variables);
+        if let Some(program) = program {
+            crate::program::keep_first_on_path(profile, program, view, variables);
+        }
+
+        let ends_a_registrys_tls = logins.iter().any(|login| login.tls);
+        let has_routes = ends_a_registrys_tls || !routes.is_empty();
+        let trusted = ca_bundle::add(view, &settings, has_routes, &authorities, variables)?;
+        let own = authorities.iter().filter(|authority| authority.is_own);
+        let mut further: String = own.map(|authority| authority.pem.as_str()).collect();
+        if ends_a_registrys_tls {
+            further += &java_trust::add(view, &trusted, variables)?;
+        }
+        let registry_logins = RegistryLogins { logins, authorities: further.into_bytes().into() };
         let proxies = network::point_at_the_worker(view, &settings, variables);
-        let registries = registries::copy(view, variables);
-        Ok((
-            NetworkSpec { rules, routes, proxies, trusted, publications, registries },
-            network::proxies(&settings),
-        ))
+        let network = NetworkSpec {
+            rules,
+            routes,
+            proxies,
+            trusted,
+            publications,
+            registries,
+            registry_logins,
+        };
+        Ok((network, network::proxies(&settings)))
     }
 
     pub(super) fn show_agent(&mut self, planned: PlannedAgent<'_>) -> AgentSpec {
