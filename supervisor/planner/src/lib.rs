@@ -9,6 +9,7 @@ mod context;
 mod desktop;
 mod host_command;
 mod host_layout;
+mod java_trust;
 mod manifest;
 mod network;
 mod no_namespaces;
@@ -31,7 +32,9 @@ pub use manifest::{APPROVAL_LAPSE, ActiveManifest, refuse_ports};
 pub use network::{ALLOWED_LATER, parse_rule};
 pub use plan::plan;
 pub use request::{Machine, Platform, Request};
-pub use routes::{CredentialSource, KeyHelperSpec, PlannedCredential, PlannedRoute};
+pub use routes::{
+    CredentialSource, KeyHelperSpec, PlannedCredential, PlannedRoute, RegistryLogins,
+};
 pub use seatbelt::seatbelt_profile;
 pub use spec::{
     AgentSpec, Isolation, ListenerKind, NetworkSpec, Preparation, SessionSpec, TurnSpec,

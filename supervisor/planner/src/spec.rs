@@ -1,5 +1,6 @@
 //! All that a session will be.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -21,7 +22,7 @@ use crate::context::RequestContext;
 use crate::host_command::HostCommand;
 use crate::host_layout::HostLayout;
 use crate::manifest::ActiveManifest;
-use crate::routes::PlannedRoute;
+use crate::routes::{PlannedRoute, RegistryLogins};
 
 pub struct SessionSpec {
     pub profile: Profile,
@@ -51,6 +52,8 @@ pub struct SessionSpec {
     pub ever_writable: Vec<PathBuf>,
     pub newly_writable: Vec<PathBuf>,
     pub notices: Vec<String>,
+    /// The user gets each of these only once in a repository.
+    pub notices_once: BTreeSet<String>,
     /// Planning does not hold this against the policy. Admission does.
     pub ceiling_request: CeilingRequest,
     /// It prints the agent's version, if the policy or a manifest depends on that.
@@ -79,6 +82,7 @@ pub struct NetworkSpec {
     pub publications: Vec<Publication>,
     /// The package registries that the user's own configuration names.
     pub registries: Vec<Registry>,
+    pub registry_logins: RegistryLogins,
 }
 
 /// The agent that the session's profile is for.

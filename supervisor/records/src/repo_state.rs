@@ -55,6 +55,8 @@ pub struct Remembered {
     pub masked: BTreeMap<OsText, secret_files::Format>,
     /// The ids of the conversations that a manifest's session left untainted, the oldest first.
     pub clean_conversations: Vec<String>,
+    /// The notices that are given only once, and have been.
+    pub told: BTreeSet<String>,
 }
 
 impl RepoState {

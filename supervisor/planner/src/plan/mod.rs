@@ -81,6 +81,7 @@ pub fn plan(
 
     let Planner { view, mut variables, mut notices, preparation, .. } = planner;
     notices.extend(view.take_notices());
+    let notices_once = view.take_notices_once();
     variables.insert("PINFOLD_SESSION".into(), request.session_id.into());
     let newly_writable =
         view.writable().iter().filter(|root| !ever_writable.contains(root)).cloned().collect();
@@ -108,6 +109,7 @@ pub fn plan(
         ever_writable,
         newly_writable,
         notices,
+        notices_once,
         ceiling_request: CeilingRequest::of_nothing(),
         version_command,
         preparation,

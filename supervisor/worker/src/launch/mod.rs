@@ -10,6 +10,7 @@ mod guard;
 mod host_command;
 mod mount_points;
 mod no_namespaces;
+mod notices_once;
 mod plan_summary;
 mod planning;
 mod prepare;

@@ -18,7 +18,7 @@ use self::host_side::HostSide;
 use super::admit::Admitted;
 use super::credentials::Credentials;
 use super::planning::Planned;
-use super::{checkpoints, guard, mount_points, secret_files};
+use super::{checkpoints, guard, mount_points, notices_once, secret_files};
 use crate::diagnostics::OrLog;
 use crate::gate::{Gate, GateContext};
 use crate::inherited_limits::Shortfall;
@@ -84,8 +84,11 @@ fn assemble(
     remembered: Remembered,
 ) -> Spawned {
     let about_secrets = secret_files::notices(admitted.spec(), admitted.context(), &remembered);
+    let repo_state = &admitted.context().repo_state;
+    let new = notices_once::untold(&admitted.spec().notices_once, repo_state, &remembered);
     let mut notices = guard::take_pending_notices(admitted.context(), remembered, &guard);
     notices.extend(about_secrets);
+    notices.extend(new);
     notices.append(&mut host.notices);
     let trust_prompt = host.trust_prompt.filter(|_| started.job.has_screen);
     notices.extend(notices_at_the_start(&admitted, &started, trust_prompt.is_some()));
