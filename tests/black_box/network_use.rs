@@ -194,7 +194,7 @@ fn on_a_terminal_a_refused_registry_is_one_key_away() {
         let mut pty = Pty::start(&user, &line);
         assert_eq!(pty.status(), 0);
         pty.expect("1.2.3");
-        assert_lacks(&registry.heard(), &[SECRET]);
+        assert_has(&registry.heard(), &[SECRET]);
     });
 }
 

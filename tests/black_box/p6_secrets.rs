@@ -7,16 +7,16 @@ fn only_listed_variables_pass() {
     world(|world| {
         let user = world
             .user()
-            .with("RUST_LOG", "debug")
+            .with("APP_LOG", "debug")
             .with("LC_SECRET", SECRET)
             .with("GITHUB_TOKEN", SECRET);
-        assert_lacks(&user.works("", "env"), &[SECRET, "RUST_LOG"]);
-        user.needs("--env RUST_LOG", "test $RUST_LOG = debug");
+        assert_lacks(&user.works("", "env"), &[SECRET, "APP_LOG"]);
+        user.needs("--env APP_LOG", "test $APP_LOG = debug");
         user.needs("--env 'A=b=c d'", "test \"$A\" = 'b=c d'");
         user.needs("--secret-env GITHUB_TOKEN", &format!("test $GITHUB_TOKEN = {SECRET}"));
         user.write("../p.toml", "[env]\npass = ['*']");
         let passed = user.with("LD_LIBRARY_PATH", "/x").works("--profile ~/p.toml", "env");
-        assert_has(&passed, &["RUST_LOG"]);
+        assert_has(&passed, &["APP_LOG"]);
         assert_lacks(&passed, &[SECRET, "LD_LIBRARY_PATH"]);
     });
 }
