@@ -249,7 +249,7 @@ fn learning_proposes_no_settings_with_a_login() {
             &user.inside("--learn", script).err,
             &[
                 r#"read = ["~/.config/plain/main", "~/.m2/toolchains.xml", "~/data/a", "~/data/b"]"#,
-                "left out: 7",
+                "left out: 3",
             ],
         );
     });

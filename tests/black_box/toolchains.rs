@@ -10,7 +10,7 @@ pub fn install(world: &TestHost, user: &User, source: &str, at: &str) {
     world.administer(&format!("mount --bind -o ro {source} {}", user.home.join(at).display()));
 }
 
-fn first_on_path(user: &User, directory: &str) -> User {
+pub fn first_on_path(user: &User, directory: &str) -> User {
     user.with("PATH", format!("{}:{}", user.home.join(directory).display(), user.ok("echo $PATH")))
 }
 
@@ -64,13 +64,9 @@ fn a_rust_project_fetches_builds_and_tests() {
         assert_has(&user.works("--network off", "cargo test"), &["1 passed"]);
         user.ok("test ! -e ~/.cargo/registry");
 
-        // The toolchain is read-only, so a tool goes elsewhere in the private home.
-        assert_has(
-            &user.inside("", "cargo install --offline --debug --path .").err,
-            &["Read-only"],
-        );
-        user.works("", "cargo install --offline --debug --path . --root ~/tools");
-        assert_eq!(user.works("", "~/tools/bin/tool"), "42");
+        user.works("", "cargo install --offline --debug --path .");
+        assert_eq!(user.works("", "tool"), "42");
+        user.ok("test ! -e ~/.cargo/bin/tool");
     });
 }
 
@@ -95,9 +91,8 @@ fn a_node_project_installs_tests_and_serves() {
         user.needs(ALLOW, "npm install answer");
         assert_has(&user.works("", "command -v node; npm test"), &["/.nvm/", "pass 1"]);
 
-        assert_ne!(user.inside(ALLOW, "npm install --global answer").code, 0);
-        user.works(ALLOW, "npm install --global --prefix ~/tools answer");
-        assert_eq!(user.works("", "~/tools/bin/answer"), "42");
+        user.works(ALLOW, "npm install --global answer");
+        assert_eq!(user.works("", "answer"), "42");
 
         // An edit outside restarts the server inside.
         let serve = |text: &str| {
