@@ -399,3 +399,34 @@ fn a_registry_on_this_machine_gets_its_token() {
         assert_eq!(server.last().header("authorization"), format!("Bearer {SECRET}"));
     });
 }
+
+#[test]
+fn the_machines_own_settings_can_name_the_registry_and_its_authority() {
+    world(|world| {
+        let (user, _server) = with_npm_token(world);
+        let ca = "/etc/ssl/linked/ca.pem";
+        world.administer(&format!(
+            "mkdir /opt/company; cp {}/ca.pem /opt/company; ln -s /opt/company /etc/ssl/linked
+             printf 'registry=https://{HOST}/npm/\\ncafile={ca}\\n' >/etc/npmrc; printf '[global]\\ncert={ca}\\n' >/etc/pip.conf",
+            user.home.display()
+        ));
+        put(&user, ".npmrc", &format!("//{HOST}/npm/:_authToken=§\nfetch-retries=0"));
+        user.needs(ALLOW, "npm --globalconfig /etc/npmrc view @ours/answer version");
+    });
+}
+
+#[test]
+fn a_login_is_brokered_for_a_session_with_no_namespaces() {
+    world(|world| {
+        let (user, _server) = with_npm_token(world);
+        crate::reduced::as_a_container(world);
+        let options = format!("--allow-reduced {ALLOW}");
+        user.works(&options, "npm install --global @ours/answer");
+        user.works(&options, "test -e ~/.local/pinfold/lib/node_modules/@ours/answer");
+        user.only_outside(
+            &options,
+            &format!("grep {SECRET} ~/.npmrc {}/.npmrc", user.home.display()),
+        );
+        user.ok("test ! -e ~/.local/pinfold");
+    });
+}

@@ -80,7 +80,9 @@ pub(crate) fn add(
     // A tool's setting takes the place of the variables, or they take its place.
     let mut whole = own.clone() + &trusted;
     for authority in of_tools {
-        view.append_to_supplied(&authority.at, own.as_bytes());
+        if let Some(at) = &authority.at {
+            view.append_to_supplied(at, own.as_bytes());
+        }
         whole.push_str(&authority.pem);
     }
     let bundle = Path::new(SUPPLIED).join("authorities.pem");

@@ -16,6 +16,7 @@ pub(crate) struct Found {
     pub(crate) registries: Vec<Registry>,
     pub(crate) logins: Vec<Login>,
     pub(crate) authorities: Vec<Authority>,
+    pub(crate) named_by_originals: Vec<NamedByOriginal>,
     pub(crate) own_registries: Vec<OwnRegistry>,
     pub(crate) without_scheme: Vec<LoginWithoutScheme>,
     /// By the registry's name, as a variable spells it.
@@ -24,6 +25,13 @@ pub(crate) struct Found {
     pub(crate) uv_indexes: BTreeMap<String, Url>,
     /// The `prefix` in npm's settings.
     pub(crate) npm_prefix: Option<PathBuf>,
+}
+
+/// A file of authorities, named in settings that the session reads as they are.
+pub(crate) struct NamedByOriginal {
+    pub(crate) path: PathBuf,
+    pub(crate) is_own: bool,
+    pub(crate) kind: RegistryKind,
 }
 
 pub(crate) struct OwnRegistry {

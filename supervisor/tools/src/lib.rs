@@ -5,6 +5,7 @@
 //! worker. Like `pinfold-policy`, this crate makes no system call. It is apart so that `pinfoldd` links no
 //! YAML or XML.
 
+mod authorities;
 mod credential;
 mod files;
 mod formats;
@@ -37,6 +38,8 @@ pub struct Session<'a> {
     /// The private home, as the host does.
     pub private_home: PathBuf,
     pub is_online: bool,
+    /// Whether the profile has any route, the model's included.
+    pub has_routes: bool,
     /// The variables that the planner sets or keeps back itself.
     pub handled: &'a [&'a str],
     /// The hosts for which the profile has a route, each with the stand-in that the route expects.
@@ -52,8 +55,8 @@ pub struct Carried {
 
 /// A file of certificate authorities that a setting names.
 pub struct Authority {
-    /// Where the session finds its copy.
-    pub at: PathBuf,
+    /// Where the session finds its copy, if it does not read the original.
+    pub at: Option<PathBuf>,
     pub pem: String,
     /// Whether no session could have written it, or the setting that names it.
     pub is_own: bool,
@@ -74,6 +77,7 @@ pub fn carry(
     }
     installs::redirect(&mut context, &tools);
     logins::complete(&mut context, &tools);
+    context.add_authorities_of_originals();
     let Found { registries, logins, authorities, .. } = context.found;
     Carried { registries, logins, authorities }
 }

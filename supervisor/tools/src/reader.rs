@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 
 use pinfold_policy::profile::Tool;
 use pinfold_policy::registries::{Registry, RegistryKind, STAND_IN, WITHHELD};
-use pinfold_policy::secrets::{certificates, has_login, may_be_secret};
-use pinfold_policy::{Resolved, SUPPLIED, Variables, View, printable};
+use pinfold_policy::secrets::{has_login, may_be_secret};
+use pinfold_policy::{Resolved, Variables, View, printable};
 use url::Url;
 
 use crate::credential::Credential;
-use crate::found::{Found, LoginWithoutScheme, OwnRegistry};
+use crate::found::{Found, LoginWithoutScheme, NamedByOriginal, OwnRegistry};
 use crate::names::{self, Meaning};
-use crate::{Authority, ORIGIN, Session, values};
+use crate::{Session, values};
 
 /// A notice names no more settings than this, and no more of each name.
 const MOST_NAMED: usize = 8;
@@ -110,7 +110,7 @@ impl<'r, 'a, 'v> Reader<'r, 'a, 'v> {
             Meaning::Proxy => return self.proxy(name),
             Meaning::Place if self.is_the_hosts(value) => return None,
             Meaning::Authorities => {
-                if let Some(copy) = self.authorities_in_file(value) {
+                if let Some(copy) = self.authorities(value) {
                     return Some(copy);
                 }
             }
@@ -275,44 +275,16 @@ impl<'r, 'a, 'v> Reader<'r, 'a, 'v> {
         is_a_path && !view.is_writable(&view.fs_cache.locate(&self.path(value)))
     }
 
-    /// Supplies a copy of the certificates in the file that `value` names, and returns its path.
-    fn authorities_in_file(&mut self, value: &str) -> Option<String> {
+    /// Returns where the session finds the certificates in the file that `value` names.
+    fn authorities(&mut self, value: &str) -> Option<String> {
         let path = self.path(value);
-        let view = &self.context.view;
-        let found = view.fs_cache.resolve(&path).ok().filter(|it| !view.is_kept_back(&it.real))?;
-        let is_own = self.is_own && !view.was_ever_tainted(&found);
-        let pem = view.read_for_copy(&path)?;
-        // The original setting leads to the original place. Only npm lets no variable add to that file.
-        let original = match (self.is_shown, view.shows(&found.real)) {
-            (true, false) => Some(path),
-            (true, true) if self.kind == RegistryKind::Npm => Some(found.real),
-            _ => None,
-        };
-        self.supply_authorities(&pem, original, is_own)
-    }
-
-    /// With no place `at`, the copy is put among the files that pinfold supplies.
-    pub(crate) fn supply_authorities(
-        &mut self,
-        pem: &[u8],
-        at: Option<PathBuf>,
-        is_own: bool,
-    ) -> Option<String> {
-        let pem = Some(certificates(pem)).filter(|pem| !pem.is_empty())?;
-        let known = &mut self.context.found.authorities;
-        let is_same = |known: &&mut Authority| match &at {
-            Some(at) => known.at == *at,
-            None => known.pem == pem && known.at.starts_with(SUPPLIED),
-        };
-        if let Some(same) = known.iter_mut().find(is_same) {
-            same.is_own |= is_own;
-            return Some(same.at.display().to_string());
+        if self.is_shown {
+            let named = NamedByOriginal { path, is_own: self.is_own, kind: self.kind };
+            self.context.found.named_by_originals.push(named);
+            return Some(value.into());
         }
-        let next = Path::new(SUPPLIED).join(format!("authorities-{}.pem", known.len() + 1));
-        let at = at.unwrap_or(next);
-        self.context.view.supply(&at, pem.as_str(), &ORIGIN);
-        known.push(Authority { at: at.clone(), pem, is_own });
-        Some(at.display().to_string())
+        let (pem, is_own) = self.context.read_authorities(&path)?;
+        self.context.supply_authorities(&pem, self.is_own && is_own)
     }
 
     /// Tells the user what was left out.

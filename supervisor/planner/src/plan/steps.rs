@@ -215,6 +215,7 @@ impl Planner<'_> {
             },
             private_home: context.repo_state.home(),
             is_online: rules.mode != Mode::Off,
+            has_routes: !routes.is_empty(),
             handled: &handled,
             routes: &routes::stand_ins(&routes),
         };

@@ -60,7 +60,7 @@ pub(super) fn copy(reader: &mut Reader<'_, '_, '_>, text: &str) -> String {
             copy.extend([start, if clean == value { written } else { &clean }, "\n"]);
         }
     }
-    if let Some(file) = reader.supply_authorities(authorities.as_bytes(), None, reader.is_own) {
+    if let Some(file) = reader.context.supply_authorities(authorities.as_bytes(), reader.is_own) {
         // npm prefers a `cafile`, and of two takes the later.
         copy.insert_str(0, &format!("cafile={file}\n"));
     }
