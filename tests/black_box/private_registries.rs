@@ -397,6 +397,13 @@ fn a_registry_on_this_machine_gets_its_token() {
         put(&user, ".npmrc", "registry=http://localhost:4873/\n//localhost:4873/:_authToken=§");
         user.needs("--allow-host localhost:4873", "curl -fs http://localhost:4873/a");
         assert_eq!(server.last().header("authorization"), format!("Bearer {SECRET}"));
+
+        // If someone pastes it into a session, it still reaches no record.
+        user.write("pasted", format!("token {SECRET} end"));
+        assert_has(&user.works("--name pasted", "cat pasted"), &[SECRET]);
+        let log = user.ok("pinfold logs pasted");
+        assert_has(&log, &["token ", " end"]);
+        assert_lacks(&log, &[SECRET]);
     });
 }
 

@@ -208,10 +208,16 @@ fn links_from_the_system_into_var_lead_somewhere() {
     });
 }
 
-const HTTP2_SERVER: &str = "for (const port of [80, 50051]) require('http2').createServer().on('stream', (stream, headers) => {
+/// On port 50052 it waits for the client to speak first, as a server that also speaks HTTP/1 does.
+const HTTP2_SERVER: &str = "const server = () => require('http2').createServer().on('stream', (stream, headers) => {
     stream.respond({ ':status': 200 }, { waitForTrailers: true })
     stream.on('wantTrailers', () => stream.sendTrailers({ 'grpc-status': headers[':authority'] })).pipe(stream)
-}).listen(port, process.argv[1])";
+})
+const net = require('net'), address = process.argv[1]
+server().listen(80, address)
+server().listen(50051, address)
+net.createServer(client => client.on('error', () => {}).once('readable', () =>
+    client.pipe(net.connect(50051, address).on('error', () => {})).pipe(client))).listen(50052, address)";
 
 /// It sends its second part only once the first has come back, as a streaming call does.
 const HTTP2_CLIENT: &str = "const session = require('http2').connect(process.argv[2])
@@ -227,9 +233,9 @@ fn http2_with_no_tls_streams_both_ways_to_the_allowed_host_alone() {
         world.name(FAR, "grpc.example.com");
         let mut server =
             std::process::Command::new("node").args(["-e", HTTP2_SERVER, FAR]).spawn().unwrap();
-        wait_until("it listens", || std::net::TcpStream::connect((FAR, 50051)).is_ok());
+        wait_until("it listens", || std::net::TcpStream::connect((FAR, 50052)).is_ok());
         user.write("client.js", HTTP2_CLIENT);
-        for host in ["grpc.example.com:80", "grpc.example.com:50051"] {
+        for host in ["grpc.example.com:80", "grpc.example.com:50051", "grpc.example.com:50052"] {
             let call = |named: &str| {
                 user.works(
                     &format!("--allow-host {host}"),
@@ -237,14 +243,11 @@ fn http2_with_no_tls_streams_both_ways_to_the_allowed_host_alone() {
                 )
             };
             assert_eq!(call(host), format!("200\nfirst\nsecond\n{host}"));
-            if host.ends_with(":80") {
-                assert_has(
-                    &call("other.example.com"),
-                    &["403", "is for grpc.example.com:80 alone"],
-                );
+            // Where the server speaks first, the connection may be a plain tunnel.
+            if !host.ends_with(":50051") {
+                assert_has(&call("other.example.com"), &["403", &format!("is for {host} alone")]);
             }
         }
-        // This client waits for nothing, so the worker has its preface before the server's.
         let by_proxy =
             "curl -sf --http2-prior-knowledge --proxytunnel -d sent http://grpc.example.com:50051/";
         assert_eq!(user.works("--allow-host grpc.example.com:50051", by_proxy), "sent");

@@ -6,9 +6,8 @@ use pinfold_policy::SUPPLIED;
 use pinfold_policy::registries::RegistryKind;
 use pinfold_policy::secrets::certificates;
 
-use crate::found::NamedByOriginal;
-use crate::reader::Context;
-use crate::{Authority, ORIGIN};
+use crate::context::{Context, ORIGIN};
+use crate::found::{Authority, NamedByOriginal};
 
 impl Context<'_, '_> {
     /// Also returns whether no session could have written the file.

@@ -2,20 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::profile::{PathPattern, SettingsFile, SettingsFormat, Tool};
-use pinfold_policy::{Kind, LARGEST_DOCUMENT, Resolved, View, printable};
+use pinfold_policy::{Kind, View, printable};
 
-use crate::reader::{Context, Reader};
-use crate::{ORIGIN, formats};
-
-/// Why a file cannot be copied, and what the user can do.
-pub(crate) struct Unusable {
-    pub(crate) why: &'static str,
-    pub(crate) fix: &'static str,
-}
+use crate::context::{Context, ORIGIN};
+use crate::formats;
+use crate::reader::Reader;
+use crate::text::{self, Unusable};
 
 pub(crate) fn copy_all(context: &mut Context<'_, '_>, tool: &Tool) {
     let mut unread = BTreeSet::new();
@@ -86,7 +81,7 @@ pub(crate) fn copy(
     }
     // Such a file is read only for the registries and authorities that it names.
     let is_shown = has_the_original(view, at);
-    let text = read(view, source, &found);
+    let text = text::read(view, source, &found);
     let mut reader = Reader::of_file(context, tool, source, &found);
     reader.is_shown = is_shown;
     let copy = text.and_then(|text| formats::copy(format, &mut reader, &text));
@@ -106,23 +101,6 @@ pub(crate) fn copy(
 fn has_the_original(view: &View<'_>, at: &Path) -> bool {
     // A grant keeps a link by which its file was named.
     view.shows(at) || (view.has_rule_at(at) && view.shows(&view.fs_cache.locate(at)))
-}
-
-pub(crate) fn read(view: &View<'_>, path: &Path, found: &Resolved) -> Result<String, Unusable> {
-    const TOO_LARGE: Unusable = Unusable { why: "it is too large", fix: "make it smaller" };
-    match view.read_for_copy(path) {
-        Some(bytes) if bytes.len() > LARGEST_DOCUMENT => Err(TOO_LARGE),
-        // A byte order mark can select UTF-16, which Windows programs write.
-        Some(bytes) => Ok(encoding_rs::UTF_8.decode(&bytes).0.into()),
-        None => Err(match view.fs_cache.read(&found.real).map_err(|error| error.kind()) {
-            Err(ErrorKind::FileTooLarge) => TOO_LARGE,
-            Err(_) => Unusable { why: "it cannot be read", fix: "check its owner and its mode" },
-            Ok(_) => Unusable {
-                why: "it lies among secrets, or behind a link that a session could have made",
-                fix: "put the file itself in that place",
-            },
-        }),
-    }
 }
 
 /// Tells of a variable that names a directory or a list, where one file was expected.

@@ -8,7 +8,6 @@ use std::path::PathBuf;
 use pinfold_policy::registries::{Login, Registry, RegistryKind};
 use url::Url;
 
-use crate::Authority;
 use crate::credential::Credential;
 
 #[derive(Default)]
@@ -25,6 +24,15 @@ pub(crate) struct Found {
     pub(crate) uv_indexes: BTreeMap<String, Url>,
     /// The `prefix` in npm's settings.
     pub(crate) npm_prefix: Option<PathBuf>,
+}
+
+/// A file of certificate authorities that a setting names.
+pub struct Authority {
+    /// Where the session finds its copy, if it does not read the original.
+    pub at: Option<PathBuf>,
+    pub pem: String,
+    /// Whether no session could have written it, or the setting that names it.
+    pub is_own: bool,
 }
 
 /// A file of authorities, named in settings that the session reads as they are.

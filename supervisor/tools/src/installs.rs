@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use pinfold_policy::profile::{SettingsFormat, Tool};
 use pinfold_policy::{Origin, printable};
 
+use crate::context::Context;
 use crate::files;
-use crate::reader::Context;
 
 const ORIGIN: Origin = Origin::Automatic("where a session installs its own tools");
 

@@ -8,10 +8,10 @@ use pinfold_policy::profile::{SettingsFormat, Tool};
 use pinfold_policy::registries::{RegistryKind, STAND_IN};
 use url::Url;
 
+use crate::context::{Context, ORIGIN};
 use crate::credential::Credential;
 use crate::found::{CargoToken, LoginWithoutScheme};
-use crate::reader::Context;
-use crate::{ORIGIN, names, netrc, values};
+use crate::{names, netrc, values};
 
 /// Call it once every tool's settings have been read.
 pub(crate) fn complete(context: &mut Context<'_, '_>, tools: &BTreeMap<&str, Tool>) {

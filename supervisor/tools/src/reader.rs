@@ -1,42 +1,23 @@
 //! Judging the settings of one file or variable, whatever its format.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::profile::Tool;
 use pinfold_policy::registries::{Registry, RegistryKind, STAND_IN, WITHHELD};
 use pinfold_policy::secrets::{has_login, may_be_secret};
-use pinfold_policy::{Resolved, Variables, View, printable};
+use pinfold_policy::{Resolved, printable};
 use url::Url;
 
+use crate::context::Context;
 use crate::credential::Credential;
-use crate::found::{Found, LoginWithoutScheme, NamedByOriginal, OwnRegistry};
+use crate::found::{LoginWithoutScheme, NamedByOriginal, OwnRegistry};
 use crate::names::{self, Meaning};
-use crate::{Session, values};
+use crate::values;
 
 /// A notice names no more settings than this, and no more of each name.
 const MOST_NAMED: usize = 8;
 const LONGEST_NAME: usize = 60;
-
-/// What every step works on.
-pub(crate) struct Context<'a, 'v> {
-    pub(crate) view: &'a mut View<'v>,
-    pub(crate) session: &'a Session<'a>,
-    pub(crate) variables: &'a mut Variables,
-    pub(crate) found: Found,
-}
-
-impl Context<'_, '_> {
-    /// Whether the session has this variable, or a stand-in for it.
-    pub(crate) fn has_variable(&self, name: &str) -> bool {
-        self.variables.contains_key(OsStr::new(name)) || self.session.handled.contains(&name)
-    }
-
-    pub(crate) fn callers_variable(&self, name: &str) -> Option<&str> {
-        self.view.caller.variable(name)?.to_str()
-    }
-}
 
 pub(crate) struct Reader<'r, 'a, 'v> {
     pub(crate) context: &'r mut Context<'a, 'v>,

@@ -4,9 +4,10 @@ use pinfold_policy::environment::steers_a_loader;
 use pinfold_policy::profile::Tool;
 use pinfold_policy::registries::RegistryKind;
 
+use crate::context::Context;
 use crate::formats::{bundler, cargo, npm, uv, yarn};
 use crate::names::{self, Meaning};
-use crate::reader::{Context, Reader};
+use crate::reader::Reader;
 
 pub(crate) fn pass(context: &mut Context<'_, '_>, tool: &Tool) {
     let caller = context.view.caller;

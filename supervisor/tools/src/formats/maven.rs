@@ -4,9 +4,9 @@ use roxmltree::{Document, Node};
 
 use super::properties;
 use crate::credential::Credential;
-use crate::files::Unusable;
 use crate::names::Meaning;
 use crate::reader::Reader;
+use crate::text::Unusable;
 use crate::values;
 
 const WITH_A_URL: [&str; 3] = ["mirror", "repository", "pluginRepository"];

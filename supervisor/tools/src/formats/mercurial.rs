@@ -1,8 +1,8 @@
 //! `.hgrc`, with the files that it includes written in their places.
 
-use crate::files;
 use crate::names::{self, Meaning};
 use crate::reader::Reader;
+use crate::text;
 
 /// A file may include itself.
 const MOST_INCLUDED: usize = 32;
@@ -77,7 +77,7 @@ impl Copy {
         // A file that a session could have written must not choose what the session is shown.
         let may_read =
             reader.is_own && self.included <= MOST_INCLUDED && !view.is_kept_back(&found.real);
-        let text = may_read.then(|| files::read(view, &path, &found).ok()).flatten();
+        let text = may_read.then(|| text::read(view, &path, &found).ok()).flatten();
         let is_own = !view.was_ever_tainted(&found);
         let Some(text) = text else {
             reader.leave_out(&format!("%include {written}"));

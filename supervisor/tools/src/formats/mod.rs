@@ -15,8 +15,8 @@ pub(crate) mod yarn;
 use pinfold_policy::profile::SettingsFormat;
 use pinfold_policy::registries::WITHHELD;
 
-use crate::files::Unusable;
 use crate::reader::Reader;
+use crate::text::Unusable;
 use crate::tree::{Node, toml, yaml};
 
 pub(crate) fn copy(

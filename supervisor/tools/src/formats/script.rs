@@ -5,9 +5,9 @@
 use pinfold_policy::registries::STAND_IN;
 use pinfold_policy::secret_files::{has_private_key, line_holds_secret};
 
-use crate::files::Unusable;
 use crate::names::Meaning;
 use crate::reader::Reader;
+use crate::text::Unusable;
 use crate::values;
 
 const HAS_A_SECRET: Unusable = Unusable {

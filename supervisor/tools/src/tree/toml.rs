@@ -4,7 +4,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::{Node, quoted};
-use crate::files::Unusable;
+use crate::text::Unusable;
 
 pub(crate) fn parse(text: &str) -> Result<Node, Unusable> {
     let invalid = Unusable { why: "it is not valid TOML", fix: "mend it; its tool names the line" };

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use granit_parser::{Event, Parser, ScalarStyle, StrInput};
 
 use super::{Node, quoted};
-use crate::files::Unusable;
+use crate::text::Unusable;
 
 const DEEPEST: usize = 32;
 
