@@ -419,6 +419,11 @@ fn the_machines_own_settings_can_name_the_registry_and_its_authority() {
         ));
         put(&user, ".npmrc", &format!("//{HOST}/npm/:_authToken=§\nfetch-retries=0"));
         user.needs(ALLOW, "npm --globalconfig /etc/npmrc view @ours/answer version");
+
+        world.administer("rm /etc/npmrc /etc/pip.conf");
+        put(&user, ".npmrc", &npmrc(&user, &format!("//{HOST}/npm/:_authToken=§\ncafile={ca}")));
+        user.ok("rm ~/ca.pem");
+        user.works(ALLOW, "npm view --prefer-online @ours/answer version");
     });
 }
 

@@ -17,8 +17,9 @@ pub fn put(user: &User, path: &str, text: &str) {
     user.write(&format!("../{path}"), text.replace('§', SECRET));
 }
 
-/// Prints each file that pinfold wrote for the session, and its variables.
-pub const ALL_IT_HAS: &str = "find ~ /run/pinfold-session -type f -size -2000 -exec cat {} +; env";
+/// Prints each file that pinfold wrote for the session, and its variables. It passes over a toolchain.
+pub const ALL_IT_HAS: &str =
+    "find ~ /run/pinfold-session -path ~/rust -prune -o -type f -size -2000 -exec cat {} +; env";
 
 /// `script` prints the same inside as outside, with these `parts`, and the session has no secret.
 #[track_caller]

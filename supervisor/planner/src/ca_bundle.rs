@@ -83,7 +83,10 @@ pub(crate) fn add(
         if let Some(at) = &authority.at {
             view.append_to_supplied(at, own.as_bytes());
         }
-        whole.push_str(&authority.pem);
+        // A setting often names the system's own bundle.
+        if !trusted.ends_with(&authority.pem) {
+            whole.push_str(&authority.pem);
+        }
     }
     let bundle = Path::new(SUPPLIED).join("authorities.pem");
     view.supply(&bundle, whole, &ORIGIN);

@@ -15,6 +15,8 @@ use crate::ca_bundle::{self, ORIGIN};
 /// With `JAVA_TOOL_OPTIONS`, every run of Java would print a line.
 const VARIABLES: [&str; 2] = ["MAVEN_OPTS", "GRADLE_OPTS"];
 
+const BUILD_FILES: [&str; 4] = ["pom.xml", "gradlew", "build.gradle", "build.gradle.kts"];
+
 const OPTION: &str = "-Djavax.net.ssl.trustStore";
 
 /// A store of certificates needs a password only to be checked for damage. This is the JDK's own.
@@ -26,14 +28,15 @@ const JKS_TYPE: &[u8] = b"\x00\x05X.509";
 /// In a PKCS #12 file with no password, a certificate follows this identifier and two headers.
 const PKCS12_TYPE: &[u8] = b"\x06\x0a\x2a\x86\x48\x86\xf7\x0d\x01\x09\x16\x01";
 
-/// Gives the session the store, if the caller has Java. It has the authorities that Java trusts outside,
+/// Gives the session the store, if the caller builds with Java. It has the authorities that Java trusts outside,
 /// which are returned in PEM, or if those cannot be read, the `usual` ones.
 pub(crate) fn add(
     view: &mut View<'_>,
     usual: &[u8],
     variables: &mut Variables,
 ) -> Result<String, Refusal> {
-    let Some(java) = find_java(view) else { return Ok(String::new()) };
+    let java = uses_a_build_tool(view).then(|| find_java(view));
+    let Some(java) = java.flatten() else { return Ok(String::new()) };
     let store = named_store(variables).or_else(|| {
         let home = java.real.ancestors().nth(2)?;
         let stores = ["lib/security/cacerts", "jre/lib/security/cacerts"].map(|it| home.join(it));
@@ -61,6 +64,14 @@ pub(crate) fn add(
     // A session must not choose whom the worker gives real credentials to.
     let is_own = store.is_some_and(|found| !view.was_ever_tainted(&found));
     Ok(of_java.iter().filter(|_| is_own).map(|der| to_pem(der)).collect())
+}
+
+/// The store is large, so a launch pays for it only where it is likely to be read.
+fn uses_a_build_tool(view: &View<'_>) -> bool {
+    let caller = view.caller;
+    let own = [caller.home.join(".m2"), caller.directory_for("GRADLE_USER_HOME", ".gradle")];
+    let mut signs = own.into_iter().chain(BUILD_FILES.map(|name| caller.directory.join(name)));
+    signs.any(|path| view.fs_cache.status(&path).is_ok())
 }
 
 fn find_java(view: &View<'_>) -> Option<Resolved> {

@@ -1,9 +1,9 @@
 //! The files of certificate authorities that settings name. A session gets only their certificates.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::SUPPLIED;
-use pinfold_policy::registries::RegistryKind;
 use pinfold_policy::secrets::certificates;
 
 use crate::context::{Context, ORIGIN};
@@ -38,17 +38,19 @@ impl Context<'_, '_> {
     /// Makes sure that an original setting finds its file. Call it once the logins are known.
     pub(crate) fn add_authorities_of_originals(&mut self) {
         let has_logins = self.found.logins.iter().any(|login| login.tls);
-        let brokers_npm = has_logins || !self.session.routes.is_empty();
+        let ends_a_registrys_tls = has_logins || !self.session.routes.is_empty();
         let mut named = std::mem::take(&mut self.found.named_by_originals);
-        // Of several settings that name one file, npm's decides.
-        named.sort_by_key(|it| (it.path.clone(), it.kind != RegistryKind::Npm));
-        named.dedup_by(|one, other| one.path == other.path);
-        for NamedByOriginal { path, is_own, kind } in named {
+        named.sort_by_key(|it| !it.is_own);
+        let mut seen = BTreeSet::new();
+        for NamedByOriginal { path, is_own } in named {
             let real = self.view.fs_cache.locate(&path);
+            if !seen.insert(real.clone()) {
+                continue;
+            }
             let at = if !self.view.shows(&path) && !self.view.shows(&real) {
                 Some(path.clone())
-            } else if kind == RegistryKind::Npm && brokers_npm && self.view.is_system(&real) {
-                // No variable adds to npm's `cafile`, so the worker's authority must go in the file.
+            } else if ends_a_registrys_tls && self.view.is_system(&real) {
+                // For some tools no variable adds to this file, so the worker's authority must go in it.
                 Some(real)
             } else if has_logins || self.session.has_routes {
                 None

@@ -16,6 +16,8 @@ pub struct Session<'a> {
     pub home: PathBuf,
     /// The private home, as the host does.
     pub private_home: PathBuf,
+    /// Without them, no file of the system's can be replaced.
+    pub has_mounts: bool,
     pub is_online: bool,
     /// Whether the profile has any route, the model's included.
     pub has_routes: bool,

@@ -35,11 +35,10 @@ pub struct Authority {
     pub is_own: bool,
 }
 
-/// A file of authorities, named in settings that the session reads as they are.
+/// A file of authorities that the session looks for at its original place.
 pub(crate) struct NamedByOriginal {
     pub(crate) path: PathBuf,
     pub(crate) is_own: bool,
-    pub(crate) kind: RegistryKind,
 }
 
 pub(crate) struct OwnRegistry {

@@ -259,10 +259,14 @@ impl<'r, 'a, 'v> Reader<'r, 'a, 'v> {
     /// Returns where the session finds the certificates in the file that `value` names.
     fn authorities(&mut self, value: &str) -> Option<String> {
         let path = self.path(value);
-        if self.is_shown {
-            let named = NamedByOriginal { path, is_own: self.is_own, kind: self.kind };
+        let view = &self.context.view;
+        let found = view.fs_cache.resolve(&path).ok()?;
+        // The system's bundle is large, and the session has it already.
+        if self.is_shown || (view.is_system(&found.real) && self.context.session.has_mounts) {
+            let real = found.real.to_str().map(String::from);
+            let named = NamedByOriginal { path, is_own: self.is_own };
             self.context.found.named_by_originals.push(named);
-            return Some(value.into());
+            return real;
         }
         let (pem, is_own) = self.context.read_authorities(&path)?;
         self.context.supply_authorities(&pem, self.is_own && is_own)

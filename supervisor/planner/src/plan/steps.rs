@@ -207,8 +207,10 @@ impl Planner<'_> {
             .collect::<Result<Vec<_>, _>>()?;
 
         let handled = [&routes::variables(&written)[..], &ca_bundle::VARIABLES].concat();
+        let has_mounts = super::has_mounts(self.request, self.machine);
         let tools = pinfold_tools::Session {
-            home: if super::has_mounts(self.request, self.machine) {
+            has_mounts,
+            home: if has_mounts {
                 context.caller.named_home.clone()
             } else {
                 context.repo_state.home()
