@@ -10,6 +10,7 @@ mod context;
 mod desktop;
 mod host_command;
 mod host_layout;
+mod java_trust;
 mod lasting;
 mod live_grant;
 mod manifest;
@@ -36,7 +37,9 @@ pub use manifest::{APPROVAL_LAPSE, ActiveManifest, refuse_ports};
 pub use network::{ALLOWED_LATER, parse_rule};
 pub use plan::plan;
 pub use request::{Machine, Platform, Request};
-pub use routes::{CredentialSource, KeyHelperSpec, PlannedCredential, PlannedRoute};
+pub use routes::{
+    CredentialSource, KeyHelperSpec, PlannedCredential, PlannedRoute, RegistryLogins,
+};
 pub use seatbelt::seatbelt_profile;
 pub use spec::{
     AgentSpec, Isolation, ListenerKind, NetworkSpec, Preparation, SessionSpec, TurnSpec,
