@@ -48,8 +48,9 @@ fn play(user: &User, commands: &[&str], hosts: &[&str], keeps: bool) -> Vec<Stri
     let questions = shown.matches(CHOICES).count() + shown.matches(KEEP).count();
     assert!(questions <= 3, "{questions} questions");
     assert_lacks(&shown, &["refused", SECRET]);
-    assert_lacks(&api.heard(), &[SECRET]);
-    Model::tool_results(&api)
+    let results = Model::tool_results(&api);
+    assert_lacks(&results.concat(), &[SECRET]);
+    results
 }
 
 fn say(pty: &Pty, words: &str) {
