@@ -19,7 +19,7 @@ pub use self::conversation::{Conversation, Message, StreamReader, Turn};
 pub use self::gate::{GateSetup, ToolCall, ToolHook, ToolTraits, Traffic};
 pub use self::self_test::{MockResponse, Observed, SelfTest, TestTurn};
 pub use self::setup::{
-    Direction, FirstRun, KeyHelper, Login, Project, Provisioning, Setup, Showing, Token,
+    Conversations, Direction, FirstRun, KeyHelper, Login, NamedPath, PathUse, Project, Provisioning, Setup, Showing, Token,
 };
 
 pub trait Agent: Sync {
@@ -44,6 +44,8 @@ pub trait Agent: Sync {
     /// The variables that it reads in the place of `TMPDIR`.
     fn temporary_directory_variables(&self) -> &'static [&'static str];
 
+    /// The paths that its flags name among these `arguments`.
+    fn named_paths(&self, arguments: &[OsString]) -> Vec<NamedPath>;
     /// Whether this command line starts it on a screen.
     fn is_interactive(&self, command: &[OsString]) -> bool;
     /// Text that is on its screen while it asks whether to trust the folder.

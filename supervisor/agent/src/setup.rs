@@ -3,17 +3,19 @@
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use pinfold_manifest::World;
 use pinfold_policy::{Caller, Refusal, Resolved, Variables, View};
 use pinfold_sys::Directory;
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
 pub trait Setup {
     /// A variable that its settings give the agent. These win over its environment.
     fn variable(&self, name: &str) -> Option<&str>;
-    /// Passes the harmless variables that the profile's rules keep out.
-    fn adjust_variables(&self, caller: &Caller, variables: &mut Variables);
+    /// Passes the harmless variables that the profile's rules keep out, and tells of its other ones.
+    fn adjust_variables(&self, view: &View<'_>, variables: &mut Variables);
     /// Refuses a provider or an identity that the user chose, and that a session with these `variables`
     /// would not use. `arguments` are the agent's, if it is the command.
     fn check_provider(
@@ -50,6 +52,37 @@ pub trait Setup {
         view: &mut View<'_>,
         showing: &Showing<'_>,
     ) -> (Box<dyn FirstRun>, Option<String>);
+    /// `None` if its conversations stay in the private home. `state` is the repository's directory.
+    fn conversations(
+        &self,
+        view: &View<'_>,
+        project: Project<'_>,
+        private_home: &Path,
+        state: &Path,
+    ) -> Option<Arc<dyn Conversations>>;
+}
+
+/// Copies conversations between the user's own directory and the private home. Each method blocks.
+pub trait Conversations: Send + Sync {
+    /// Brings in the one that the command names, and the project's memory. Returns a notice.
+    fn bring_in(&self) -> io::Result<Option<String>>;
+    /// Copies out what has been said since the last time. Returns whether there was anything.
+    fn carry_out(&self) -> io::Result<bool>;
+}
+
+/// A path in one of the agent's flags, as it was typed.
+pub struct NamedPath {
+    pub path: PathBuf,
+    pub used: PathUse,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PathUse {
+    Input,
+    Output,
+    /// The agent works there as it does in the workspace.
+    Work,
 }
 
 pub struct Direction<'a> {

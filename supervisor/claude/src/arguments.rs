@@ -1,4 +1,4 @@
-//! Claude's command line.
+//! What pinfold adds to Claude's command line.
 
 use std::ffi::OsString;
 
@@ -30,22 +30,6 @@ pub(crate) fn confined_arguments(mut arguments: Vec<OsString>, added: &Object) -
     [vec!["--settings".into(), switched_off(Object::new()).into()], arguments].concat()
 }
 
-/// The value of each option that gives Claude settings, which is JSON or a file's name.
-pub(crate) fn given_settings(arguments: &[OsString]) -> Vec<String> {
-    let is_option = |word: &str| ["--settings", "--managed-settings"].contains(&word);
-    let mut words =
-        arguments.iter().map(|word| word.to_string_lossy()).take_while(|word| word != "--");
-    let mut values = Vec::new();
-    while let Some(word) = words.next() {
-        match word.split_once('=') {
-            Some((option, value)) if is_option(option) => values.push(value.into()),
-            None if is_option(&word) => values.extend(words.next().map(String::from)),
-            _ => {}
-        }
-    }
-    values
-}
-
 /// What lets Claude start with nobody at its terminal. `has_mode` says that the user's settings choose
 /// a permission mode.
 pub(crate) fn unattended_arguments(
@@ -62,12 +46,6 @@ pub(crate) fn unattended_arguments(
             || (word.contains('{') && word.contains("\"defaultMode\""))
     });
     (!has_mode && !is_chosen).then(|| "--permission-mode=auto".into())
-}
-
-/// Whether Claude, with these arguments, would want a terminal.
-pub(crate) fn is_interactive(arguments: &[OsString]) -> bool {
-    let mut options = arguments.iter().take_while(|argument| *argument != "--");
-    !options.any(|option| option == "-p" || option == "--print")
 }
 
 #[cfg(test)]

@@ -149,7 +149,7 @@ impl Own {
 fn read(home: &Directory) -> Option<Object> {
     match home.read(OsStr::new(FILE), LARGEST) {
         Ok(bytes) if bytes.is_empty() => Some(Object::new()),
-        Ok(bytes) => serde_json::from_slice(&bytes).ok(),
+        Ok(bytes) => crate::json::parse_object(&bytes),
         Err(error) => (error.kind() == io::ErrorKind::NotFound).then(Object::new),
     }
 }

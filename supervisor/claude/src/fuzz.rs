@@ -42,6 +42,9 @@ fn check(input: &[u8]) {
     check_request(input);
     check_settings(input);
     check_state(object(input));
+    if let Some(line) = crate::crossing::fit_to_leave(input) {
+        assert_eq!(crate::crossing::fit_to_leave(line.as_bytes()), Some(line));
+    }
 }
 
 fn check_stream(input: &[u8]) {

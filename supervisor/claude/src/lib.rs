@@ -6,12 +6,15 @@ mod agent;
 mod api;
 mod arguments;
 mod briefing;
+mod command_line;
 mod conversation;
+mod crossing;
 pub mod events;
 mod first_run;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod hook;
+mod json;
 mod keychain;
 pub mod login;
 mod main_checkout;
@@ -25,15 +28,17 @@ mod settings;
 mod setup;
 pub mod stream;
 mod tier;
+mod variables;
 
 pub use agent::Claude;
+pub use command_line::CommandLine;
 use serde_json::{Map, Value};
 
 type Object = Map<String, Value>;
 
 /// The object in a JSON file. Anything else is an empty one.
 fn object(bytes: &[u8]) -> Object {
-    serde_json::from_str(&encoding_rs::UTF_8.decode_with_bom_removal(bytes).0).unwrap_or_default()
+    json::parse_object(bytes).unwrap_or_default()
 }
 
 /// Changes the object at `key`, in the place of whatever else may be there.

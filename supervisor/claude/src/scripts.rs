@@ -3,6 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::{Kind, Origin, View};
+use serde_json::Value;
+
+use crate::Object;
 
 const ORIGIN: Origin = Origin::Automatic("a script that your Claude set-up runs");
 
@@ -32,6 +35,36 @@ pub(crate) fn offer<'a>(view: &mut View<'_>, words: impl Iterator<Item = &'a str
         }
     }
     hidden
+}
+
+/// Shows the scripts that some settings run. What they name and stays hidden is added to `left`.
+pub(crate) fn offer_for_settings(view: &mut View<'_>, settings: &Object, left: &mut Vec<String>) {
+    let mut words = Vec::new();
+    settings.values().for_each(|value| words_of_commands(value, &mut words));
+    for path in offer(view, words.into_iter()) {
+        left.push(format!("{path}, which a hook, the status line or a server names; use --read {path}"));
+    }
+    let directories = settings.get("permissions").map(|it| &it["additionalDirectories"]);
+    for named in directories.and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str) {
+        let path = view.caller.absolute(Path::new(named), Path::new("/"));
+        let found = view.fs_cache.resolve(&path).ok().filter(|_| named.starts_with(['/', '~']));
+        if found.is_some_and(|found| !view.shows(&found.real)) {
+            let path = view.caller.show(&path);
+            left.push(format!("{path}, in additionalDirectories; use --add-dir {path}"));
+        }
+    }
+}
+
+/// The words of every `command` and its `args`, at any depth.
+fn words_of_commands<'a>(value: &'a Value, words: &mut Vec<&'a str>) {
+    let arguments = value["args"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    if let Some(command) = value["command"].as_str() {
+        words.extend(command.split_whitespace().chain(arguments));
+    }
+    let members = value.as_object().into_iter().flat_map(Object::values);
+    for inner in value.as_array().into_iter().flatten().chain(members) {
+        words_of_commands(inner, words);
+    }
 }
 
 fn is_script(path: &Path) -> bool {

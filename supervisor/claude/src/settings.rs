@@ -106,25 +106,9 @@ impl Settings {
                 !stays
             });
         }
-        let mut found = Vec::new();
-        settings
-            .values()
-            .filter(|_| !self.is_suspect)
-            .for_each(|value| commands(value, &mut found));
-        for path in scripts::offer(view, found.into_iter().flat_map(str::split_whitespace)) {
-            left.push(format!("{path}, which a hook or the status line names; use --read {path}"));
+        if !self.is_suspect {
+            scripts::offer_for_settings(view, &settings, left);
         }
         settings
     }
-}
-
-/// Every `command` in some settings, at any depth.
-fn commands<'a>(value: &'a Value, found: &mut Vec<&'a str>) {
-    found.extend(value.get("command").and_then(Value::as_str));
-    let inner = value
-        .as_array()
-        .into_iter()
-        .flatten()
-        .chain(value.as_object().into_iter().flat_map(Object::values));
-    inner.for_each(|inner| commands(inner, found));
 }

@@ -8,13 +8,12 @@ use pinfold_policy::profile::Claude;
 use pinfold_policy::{Kind, Origin, View};
 use serde_json::{Value, json};
 
-use crate::arguments::given_settings;
 use crate::first_run::{FirstRun, Own};
 use crate::login::Login;
 use crate::main_checkout::Rules;
 use crate::provider::Source;
 use crate::settings::{LOCAL_SETTINGS, SHARED_SETTINGS, Settings};
-use crate::{Object, mcp, object, permissions, provision};
+use crate::{CommandLine, Object, json, mcp, object, permissions, provision, scripts};
 
 const ORIGIN: Origin = Origin::Automatic("your Claude set-up");
 
@@ -36,6 +35,11 @@ const SHOWN: [&str; 14] = [
     "plugins/known_marketplaces.json",
 ];
 
+const SETTINGS_FLAGS: [&str; 2] = ["--settings", "--managed-settings"];
+
+/// `.claude.json` grows with every project that its owner opens.
+const LARGEST_STATE: u64 = 256 << 20;
+
 const MANAGED: &str = match cfg!(target_os = "macos") {
     true => "/Library/Application Support/ClaudeCode/managed-settings.json",
     false => "/etc/claude-code/managed-settings.json",
@@ -52,6 +56,8 @@ pub(crate) struct Wanted<'a> {
     pub(crate) handled: &'a [&'a str],
     /// Those that were given in earlier sessions.
     pub(crate) answers: &'a Value,
+    /// The caller's own, if Claude is the command.
+    pub(crate) arguments: &'a [OsString],
 }
 
 pub(crate) struct Setup {
@@ -73,7 +79,12 @@ impl Setup {
             caller.path_variable("CLAUDE_CONFIG_DIR").unwrap_or(&caller.home).join(".claude.json");
         let user = Settings::read(view, &directory.join("settings.json"));
         let managed = Settings::read(view, Path::new(MANAGED));
-        Self { directory, user, managed, state: trusted_object(view, &state).into(), login: None }
+        Self { directory, user, managed, state: read_state(view, &state).into(), login: None }
+    }
+
+    /// Where Claude keeps conversations outside.
+    pub(crate) fn projects(&self) -> PathBuf {
+        self.directory.join("projects")
     }
 
     /// Takes what the keychain has, which wins over the files.
@@ -118,7 +129,8 @@ impl Setup {
         of_the_project.sort();
         of_the_project.dedup();
         sources.extend(of_the_project.iter().map(|path| file(path, false)));
-        for given in given_settings(arguments) {
+        for given in CommandLine::read(arguments).values(&SETTINGS_FLAGS) {
+            let given = given.to_string_lossy().into_owned();
             sources.push(if given.trim_start().starts_with('{') {
                 text("the settings on the command line", &given)
             } else {
@@ -159,7 +171,7 @@ impl Setup {
         wanted: &Wanted<'_>,
         left: &mut Vec<String>,
     ) -> FirstRun {
-        let Wanted { project, has_mounts, profile, provisioned, handled, answers } = *wanted;
+        let Wanted { project, has_mounts, profile, provisioned, handled, answers, arguments } = *wanted;
         let workspace = project.workspace;
         let (inside, is_own) = (view.caller.home.join(".claude"), profile.tools.is_none());
         self.add_managed(view, provision::managed_settings(profile), handled);
@@ -184,6 +196,9 @@ impl Setup {
             }
         }
         let mut settings = self.user.for_session(view, handled, left);
+        for given in given_by_the_caller(view, project.start, arguments) {
+            scripts::offer_for_settings(view, &given, left);
+        }
         permissions::merge(&mut settings, answers);
         if let Some(rules) = Rules::read(project, view, left) {
             if has_mounts {
@@ -244,6 +259,29 @@ impl Setup {
             }
         }
     }
+}
+
+/// The settings and MCP servers on the command line, and in the files that it names and no session could write.
+fn given_by_the_caller(view: &View<'_>, start: &Path, arguments: &[OsString]) -> Vec<Object> {
+    let line = CommandLine::read(arguments);
+    let given = [line.values(&SETTINGS_FLAGS), line.values(&["--mcp-config", "--agents"])].concat();
+    let read = |value: &std::ffi::OsStr| {
+        let path = view.caller.absolute(Path::new(value), start);
+        json::parse_object(value.as_encoded_bytes()).unwrap_or_else(|| trusted_object(view, &path))
+    };
+    given.into_iter().map(read).collect()
+}
+
+fn read_state(view: &View<'_>, path: &Path) -> Object {
+    let Some(content) = view.read_large_for_copy(path, LARGEST_STATE) else { return Object::new() };
+    let (why, fix) = match json::parse_object(&content) {
+        Some(state) if !view.is_suspect(path) => return state,
+        None if content.trim_ascii().is_empty() => return Object::new(),
+        Some(_) => ("a session could have written it", "keep it where no session works"),
+        None => ("it is not valid JSON", "start Claude outside once, which offers to mend it"),
+    };
+    view.note_left_out(path, why, fix);
+    Object::new()
 }
 
 fn trusted_object(view: &View<'_>, path: &Path) -> Object {

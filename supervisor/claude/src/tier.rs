@@ -39,7 +39,10 @@ pub(crate) fn arguments(tools: &[String], own: &[OsString]) -> Result<Vec<OsStri
     if let Some(name) = names.find(|name| WIDENING.contains(&name.as_str())) {
         return Err(Refusal::new(
             format!("a tier does not take {name}: it decides Claude's tools and settings itself"),
-            "name another tier, or use the profile `claude`",
+            match name.as_str() {
+                "--add-dir" => "to show it a directory, give pinfold --read DIR",
+                _ => "name another tier, or use the profile `claude`",
+            },
         ));
     }
     let tools = tools.join(",");

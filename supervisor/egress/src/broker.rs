@@ -139,7 +139,9 @@ fn check_listed(
         return Ok(());
     }
     let host = &route.destination.host;
-    lock(&session.refusals).report(format!("{host}{path:.200}"));
+    if !route.quiet_paths.iter().any(|quiet| quiet == path) {
+        lock(&session.refusals).report(format!("{host}{path:.200}"));
+    }
     Err(Denial::forbidden(format!("the profile's route for {host} does not list {method} {path}")))
 }
 

@@ -40,6 +40,8 @@ pub struct Route {
     pub destination: Destination,
     /// Each is a whole path, or the start of some followed by `*`.
     pub paths: Vec<String>,
+    /// Whole paths whose refusal is not reported.
+    pub quiet_paths: Vec<String>,
     /// Where requests go, if not to `destination` itself.
     pub upstream: Option<Upstream>,
     pub swaps: Vec<Swap>,
@@ -90,6 +92,7 @@ impl Route {
         Self {
             destination,
             paths: Vec::new(),
+            quiet_paths: Vec::new(),
             upstream: None,
             swaps: Vec::new(),
             is_model: false,

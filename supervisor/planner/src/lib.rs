@@ -14,6 +14,7 @@ mod java_trust;
 mod lasting;
 mod live_grant;
 mod manifest;
+mod named_paths;
 mod network;
 mod no_namespaces;
 mod plan;

@@ -92,6 +92,7 @@ pub fn grafts_to_grant(
 pub fn granted_paths(plan: &Plan) -> impl Iterator<Item = (PathBuf, Access)> {
     let named = plan.view.iter().filter(|entry| {
         matches!(entry.origin, Some(pinfold_policy::Origin::Option(option)) if is_a_grant(option))
+            || entry.origin == Some(crate::named_paths::AGENTS_FLAG)
     });
     named.filter_map(|entry| Some((entry.at.clone(), entry.bind()?.access)))
 }

@@ -18,6 +18,7 @@ use crate::{ca_bundle, network};
 pub struct PlannedRoute {
     pub host: HostName,
     pub paths: Vec<String>,
+    pub quiet_paths: Vec<String>,
     /// Where requests go, if not to `host` itself.
     pub upstream: Option<Upstream>,
     pub is_model: bool,
@@ -113,6 +114,7 @@ impl Sources<'_, '_> {
         Ok(PlannedRoute {
             host: route.host.clone(),
             paths: route.paths.clone(),
+            quiet_paths: route.quiet_paths.clone(),
             upstream: self.upstream(route)?,
             is_model: route.model,
             credentials: route

@@ -95,6 +95,7 @@ pub struct AgentSpec {
     /// The tools that its tier allows; `None` outside a tier.
     pub tools: Option<Vec<String>>,
     pub first_run: Box<dyn FirstRun>,
+    pub conversations: Option<std::sync::Arc<dyn pinfold_agent::Conversations>>,
 }
 
 /// How the session's work is followed.

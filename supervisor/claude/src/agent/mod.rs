@@ -8,14 +8,14 @@ mod traffic;
 use std::ffi::OsString;
 use std::path::Path;
 
-use pinfold_agent::{Agent, Conversation, Message, SelfTest, Setup, StreamReader, ToolHook, Turn};
+use pinfold_agent::{Agent, Conversation, Message, NamedPath, SelfTest, Setup, StreamReader, ToolHook, Turn};
 use pinfold_policy::profile::{AgentKind, Profile};
 use pinfold_policy::{Caller, Refusal, View, printable};
 use pinfold_protocol::Answer;
 use serde_json::{Map, Value};
 
 use crate::stream::{self, Lines, Outcome};
-use crate::{arguments, conversation, first_run, keychain, permissions, provision, tier};
+use crate::{CommandLine, conversation, first_run, keychain, permissions, provision, tier};
 
 pub struct Claude;
 
@@ -58,7 +58,11 @@ impl Agent for Claude {
     }
 
     fn is_interactive(&self, command: &[OsString]) -> bool {
-        arguments::is_interactive(command)
+        CommandLine::read(command.get(1..).unwrap_or_default()).is_interactive()
+    }
+
+    fn named_paths(&self, arguments: &[OsString]) -> Vec<NamedPath> {
+        CommandLine::read(arguments).paths()
     }
 
     fn trust_prompt(&self) -> &'static str {

@@ -3,8 +3,9 @@
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
-use pinfold_agent::{Direction, KeyHelper, Login, Project, Provisioning, Showing, Token};
+use pinfold_agent::{Conversations, Direction, KeyHelper, Login, Project, Provisioning, Showing, Token};
 use pinfold_policy::profile::{self, Profile};
 use pinfold_policy::secrets::has_login;
 use pinfold_policy::{Caller, Refusal, Resolved, Variables, View};
@@ -15,9 +16,10 @@ use super::gate;
 use crate::arguments::{confined_arguments, unattended_arguments};
 use crate::briefing::Briefing;
 use crate::first_run::FirstRun;
-use crate::settings::{HELPER_STAND_IN, is_harmless_limit};
+use crate::crossing::{self, Crossing};
+use crate::settings::HELPER_STAND_IN;
 use crate::setup::{Setup, Wanted};
-use crate::{keychain, login, provider, provision, tier};
+use crate::{CommandLine, keychain, login, provider, provision, tier, variables};
 
 const API_KEY: &str = "ANTHROPIC_API_KEY";
 
@@ -25,6 +27,8 @@ pub(super) struct SessionSetup {
     users: Setup,
     /// What the profile asks of Claude.
     wanted: profile::Claude,
+    /// The caller's own, if Claude is the command.
+    arguments: Vec<OsString>,
 }
 
 impl SessionSetup {
@@ -35,7 +39,7 @@ impl SessionSetup {
                 .map(|item| item.as_ref().map(|item| keychain::decode(item.as_bytes())));
             users.adopt(login, key.and_then(|key| String::from_utf8(key).ok()));
         }
-        Self { users, wanted: profile.claude() }
+        Self { users, wanted: profile.claude(), arguments: Vec::new() }
     }
 }
 
@@ -44,13 +48,8 @@ impl pinfold_agent::Setup for SessionSetup {
         self.users.variable(name)
     }
 
-    fn adjust_variables(&self, caller: &Caller, variables: &mut Variables) {
-        // The word TOKENS in the names of Claude's limits would keep them out.
-        for (name, value) in &caller.variables {
-            if is_harmless_limit(&name.to_string_lossy(), &value.to_string_lossy()) {
-                variables.insert(name.clone(), value.clone());
-            }
-        }
+    fn adjust_variables(&self, view: &View<'_>, chosen: &mut Variables) {
+        variables::adjust(view, chosen);
     }
 
     fn check_provider(
@@ -110,6 +109,8 @@ impl pinfold_agent::Setup for SessionSetup {
         variables: &mut Variables,
     ) -> Result<Option<Vec<String>>, Refusal> {
         let mut own = command.split_off(1);
+        CommandLine::read(&own).check(Path::new(&command[0]))?;
+        self.arguments = own.clone();
         match (direction.manifest, &mut self.wanted.tools) {
             (Some(world), Some(tools)) => tools.retain(|tool| world.offers(tool)),
             (Some(world), None) => own = [gate::arguments(world), own].concat(),
@@ -195,11 +196,42 @@ impl pinfold_agent::Setup for SessionSetup {
             provisioned,
             handled,
             answers: &answers.clone().into(),
+            arguments: &self.arguments,
         };
+        CommandLine::read(&self.arguments).notice().into_iter().for_each(|it| view.add_notice(it));
         let mut left = Vec::new();
         let first_run = self.users.add_to(view, &wanted, &mut left);
         let notice = format!("some of your Claude set-up stays outside\n  {}", left.join("\n  "));
         (Box::new(first_run), (!left.is_empty()).then_some(notice))
+    }
+
+    fn conversations(
+        &self,
+        view: &View<'_>,
+        project: Project<'_>,
+        private_home: &Path,
+        state: &Path,
+    ) -> Option<Arc<dyn Conversations>> {
+        let line = CommandLine::read(&self.arguments);
+        let projects = self.users.projects();
+        let outside = view.fs_cache.locate(&projects);
+        if self.wanted.tools.is_some() || line.only_describes_itself() || view.is_never(&outside) {
+            return None;
+        }
+        if projects.ancestors().any(|directory| view.is_suspect(directory)) {
+            let why = "a session could have planted links there, so no conversation crosses";
+            view.note_left_out(&projects, why, "keep Claude's directory where no session works");
+            return None;
+        }
+        Some(Arc::new(Crossing {
+            outside,
+            private_home: view.fs_cache.locate(private_home),
+            state: view.fs_cache.locate(state),
+            main_checkout: project.main_checkout.into(),
+            start: project.start.into(),
+            wanted: crossing::Wanted::by(&line),
+            seen: Default::default(),
+        }))
     }
 }
 

@@ -9,7 +9,8 @@ mod run_options;
 mod sessions;
 mod undo;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
 use clap::error::ErrorKind;
@@ -32,7 +33,8 @@ use crate::output::Output;
     version,
     override_usage = "pinfold [OPTIONS] claude [ARGS]...\n       pinfold run [OPTIONS] -- COMMAND...\n       pinfold <COMMAND>",
     subcommand_required = true,
-    arg_required_else_help = true
+    arg_required_else_help = true,
+    args_override_self = true
 )]
 struct Line {
     #[command(flatten)]
@@ -214,8 +216,46 @@ pub(crate) fn documented() -> clap::Command {
     Line::command().allow_external_subcommands(false).subcommand(claude)
 }
 
+/// A program that can only name an executable gives a session its options in this.
+const OPTIONS_VARIABLE: &str = "PINFOLD_OPTIONS";
+
+#[derive(Parser)]
+#[command(no_binary_name = true, disable_help_flag = true)]
+struct OnlyOptions {
+    #[command(flatten)]
+    options: RunOptions,
+}
+
+/// The text is split as a shell would, with nothing expanded.
+fn options_in(text: &OsStr) -> Result<Vec<OsString>, clap::Error> {
+    let mistake = |why: &str| {
+        Line::command().error(ErrorKind::InvalidValue, format!("in {OPTIONS_VARIABLE}: {why}"))
+    };
+    let words = shlex::bytes::split(text.as_bytes()).ok_or_else(|| mistake("a quote is not closed"))?;
+    let words: Vec<OsString> = words.into_iter().map(OsString::from_vec).collect();
+    if words.iter().any(|word| word == "--") {
+        return Err(mistake("it takes options, and no command"));
+    }
+    OnlyOptions::try_parse_from(&words).map_err(|error| {
+        let said = error.to_string();
+        mistake(said.lines().next().unwrap_or_default().trim_start_matches("error: "))
+    })?;
+    Ok(words)
+}
+
 pub(crate) fn parse() -> Result<Action, clap::Error> {
-    let Line { options, action } = Line::try_parse()?;
+    let mut words: Vec<OsString> = std::env::args_os().collect();
+    let mut line = Line::try_parse_from(&words)?;
+    let first_option = match line.action {
+        Action::Agent(_) => Some(1),
+        Action::Run { .. } if line.options == RunOptions::default() => Some(2),
+        _ => None,
+    };
+    if let Some((at, text)) = first_option.zip(std::env::var_os(OPTIONS_VARIABLE)) {
+        words.splice(at..at, options_in(&text)?);
+        line = Line::try_parse_from(words)?;
+    }
+    let Line { options, action } = line;
     let refuse = |kind: ErrorKind, text: String| Err(Line::command().error(kind, text));
     match action {
         Action::Agent(command) if command.first().is_some_and(|name| name == "claude") => {

@@ -96,6 +96,16 @@ pub(crate) struct RunOptions {
     pub(crate) detach_key: Option<DetachKey>,
 }
 
+impl RunOptions {
+    /// For a command that must work from any directory, the home too.
+    pub(crate) fn do_without_a_project(&mut self) {
+        if self.workspace.is_none() && !self.review {
+            self.scratch.get_or_insert_with(|| "no project".into());
+            self.no_checkpoints = !self.checkpoints;
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum NetworkMode {
     Off,

@@ -1,8 +1,10 @@
 //! `pinfold run` and `pinfold claude` start a session, and stand in for its command.
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::sync::Arc;
 
+use pinfold_claude::CommandLine;
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::{Refusal, Stream, Streams};
 use pinfold_protocol::limits::{own_limits, own_niceness};
@@ -15,7 +17,8 @@ use crate::output::{print, say, say_all};
 use crate::progress::Progress;
 use crate::relay::{self, RelayOptions, Terminal, is_a_screen, is_attended, own_streams};
 
-pub(super) fn run(options: RunOptions, command: Vec<OsString>) -> Result<u8, Failure> {
+pub(super) fn run(mut options: RunOptions, mut command: Vec<OsString>) -> Result<u8, Failure> {
+    follow_claudes_flags(&mut options, &mut command);
     let terminal = Terminal::find().map(Arc::new);
     let streams = own_streams(terminal.as_deref());
     let command = command.into_iter().map(OsText).collect();
@@ -48,6 +51,21 @@ pub(super) fn run(options: RunOptions, command: Vec<OsString>) -> Result<u8, Fai
         client,
         RelayOptions { id: running.id, is_guest: false, detector, terminal, streams },
     )
+}
+
+/// Some of Claude's flags say what kind of session it needs.
+fn follow_claudes_flags(options: &mut RunOptions, command: &mut Vec<OsString>) {
+    let Some((program, arguments)) = command.split_first() else { return };
+    if Path::new(program).file_name().is_none_or(|name| name != "claude") {
+        return;
+    }
+    let line = CommandLine::read(arguments);
+    if line.only_describes_itself() {
+        options.do_without_a_project();
+    } else if let Some(arguments) = line.without_background() {
+        options.detach = true;
+        command.splice(1.., arguments);
+    }
 }
 
 fn run_detached(options: RunOptions, command: Vec<OsText>, own: Streams) -> Result<(), Failure> {

@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use pinfold_agent::{Agent, Direction, Project, Setup, Showing};
+use pinfold_agent::{Agent, Direction, NamedPath, Project, Setup, Showing};
 use pinfold_policy::network::{HostRule, Mode};
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::profile::Profile;
@@ -20,7 +20,7 @@ use crate::request::{Machine, Platform, Request};
 use crate::routes::RegistryLogins;
 use crate::settings::Settings;
 use crate::spec::{AgentSpec, NetworkSpec, Preparation, TurnSpec};
-use crate::{ca_bundle, java_trust, network, routes};
+use crate::{ca_bundle, named_paths, java_trust, network, routes};
 
 /// What has been decided so far.
 pub(super) struct Planner<'a> {
@@ -53,6 +53,7 @@ impl Planner<'_> {
         &mut self,
         about_the_profile: Option<String>,
     ) -> Result<Furnished, Refusal> {
+        let named_paths = self.named_paths();
         let Self { context, profile, manifest, view, request, .. } = self;
         let RequestContext { caller, workspace, repo_state, .. } = context;
         view.add_system(profile);
@@ -78,6 +79,7 @@ impl Planner<'_> {
             &absolute(&options.read),
             &absolute(&options.write),
         )?;
+        named_paths::grant(&named_paths, workspace.start(), view)?;
 
         let signs = profile.last(|file| file.git.ssh_signing).is_some_and(|(signs, _)| signs);
         let mut furnished =
@@ -88,6 +90,18 @@ impl Planner<'_> {
             self.notices.extend(manifest.add_roots(context, around, is_read_only, view)?);
         }
         Ok(furnished)
+    }
+
+    /// Those in the command's flags, if it is the profile's agent.
+    fn named_paths(&self) -> Vec<NamedPath> {
+        let words: Vec<OsString> = self.request.command.iter().map(|word| word.0.clone()).collect();
+        let agent = self.machine.agents.of(self.profile);
+        let Some((agent, (typed, arguments))) = agent.zip(words.split_first()) else {
+            return Vec::new();
+        };
+        let name = Path::new(typed).file_name().and_then(OsStr::to_str);
+        let is_the_agent = self.profile.agent().program.is_some_and(|program| name == Some(&*program));
+        if is_the_agent { agent.named_paths(arguments) } else { Vec::new() }
     }
 
     /// Reads the user's own set-up of the profile's agent.
@@ -142,7 +156,7 @@ impl Planner<'_> {
         plain.extend(passed.map(OsStr::new).filter(|name| !secret.contains(name)));
         self.variables = environment::select(caller, self.profile, &plain, &secret, &brokered)?;
         let Some(agent) = agent else { return Ok(()) };
-        agent.setup.adjust_variables(caller, &mut self.variables);
+        agent.setup.adjust_variables(&self.view, &mut self.variables);
         let words = self.request.command.iter().skip(1).filter(|_| agent.command.is_some());
         let arguments: Vec<OsString> = words.map(|word| word.0.clone()).collect();
         agent.setup.check_provider(&self.view, project(self.context), &arguments, &self.variables)
@@ -265,7 +279,13 @@ impl Planner<'_> {
         };
         let (first_run, notice) = planned.setup.show(&mut self.view, &showing);
         self.notices.extend(notice);
+        let state = &self.context.repo_state;
+        // A manifest follows what a conversation has read, and cannot know that of words from outside.
+        let conversations = self.manifest.is_none().then(|| {
+            planned.setup.conversations(&self.view, showing.project, &state.home(), &state.directory)
+        });
         AgentSpec {
+            conversations: conversations.flatten(),
             agent: planned.agent,
             is_the_command: planned.command.is_some(),
             tools: planned.tools,

@@ -102,6 +102,9 @@ pub struct Route {
     pub host: HostName,
     #[serde(default)]
     pub paths: Vec<String>,
+    /// These are refused like any other that is not listed, but are not reported.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub quiet_paths: Vec<String>,
     /// The first that the caller has set applies.
     #[serde(default, deserialize_with = "super::values::one_or_more")]
     pub upstream_variable: Vec<String>,

@@ -27,6 +27,21 @@ impl View<'_> {
         content.ok()
     }
 
+    /// Like [`Self::read_for_copy`], for a file that may have up to `limit` bytes.
+    pub fn read_large_for_copy(&self, path: &Path, limit: u64) -> Option<Vec<u8>> {
+        let content = self.fs_cache.read_start(&self.safe_to_show(path)?.real, limit + 1).ok()?;
+        if content.len() as u64 > limit {
+            self.note_left_out(path, "it is too large", "make it smaller");
+            return None;
+        }
+        Some(content)
+    }
+
+    /// Whether the administrator's policy keeps the real path `real` from every session.
+    pub fn is_never(&self, real: &Path) -> bool {
+        self.places.is_never(real)
+    }
+
     /// Tells the user that the session does not have the settings in `path`.
     pub fn note_left_out(&self, path: &Path, why: &str, fix: &str) {
         let path = self.caller.show(path);

@@ -12,6 +12,7 @@ use pinfold_sys::lock;
 use pinfold_transcript::Seal;
 use pinfold_workspace::IndexWatch;
 
+use super::conversations::carry_out_the_rest;
 use super::learn::AccessLog;
 use super::monitor::Monitor;
 use super::turns::Follower;
@@ -43,7 +44,7 @@ pub(super) async fn conclude(
     monitor: Monitor,
     follower: Option<Follower>,
 ) -> u64 {
-    let Resources { reservation, review, temporary, index_watch, signing, access_log, .. } =
+    let Resources { reservation, review, temporary, index_watch, signing, conversations, access_log, .. } =
         resources;
     let job = &session.job;
     let mut kept = monitor.stop().await;
@@ -53,7 +54,8 @@ pub(super) async fn conclude(
         let report = ended.end_guard();
         let has_exited = cause.is_none() && exited.is_some();
         let about_changes = follower.map(|follower| follower.conclude(has_exited, &report.held));
-        let differences = [signing.notices(&ended), ended.about_what_is_left()].concat();
+        let mut differences = [signing.notices(&ended), ended.about_what_is_left()].concat();
+        differences.extend(conversations.and_then(|it| carry_out_the_rest(&*it)));
         (about_refusals, report, about_changes.unwrap_or_default(), differences)
     };
     let (seal, (about_refusals, report, about_changes, differences)) =

@@ -4,6 +4,7 @@ mod access_request;
 mod ask_socket;
 mod checkpoints;
 mod desktop;
+mod conversations;
 mod ending;
 mod exec;
 mod grants;

@@ -2,7 +2,9 @@
 
 use std::net::TcpListener;
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use pinfold_agent::Conversations;
 use pinfold_egress::WaitingConnection;
 use pinfold_policy::Variables;
 use pinfold_workspace::IndexWatch;
@@ -19,6 +21,7 @@ pub(crate) struct Resources {
     pub(crate) temporary: Option<TemporaryDirectories>,
     pub(crate) index_watch: IndexWatch,
     pub(crate) signing: super::SigningWatch,
+    pub(crate) conversations: Option<Arc<dyn Conversations>>,
     pub(crate) access_log: Option<AccessLog>,
     pub(crate) gate_listener: Option<TcpListener>,
     pub(crate) ask_listener: Option<TcpListener>,

@@ -51,6 +51,9 @@ impl Session {
             tokio::spawn(self.clone().watch_for_the_trust_prompt(prompt));
         }
         let mut servers = JoinSet::new();
+        if let Some(conversations) = resources.conversations.clone() {
+            servers.spawn(super::conversations::keep_carrying_out(conversations));
+        }
         if let Some(connections) = resources.waiting_connections.take() {
             servers.spawn(host_questions::serve(self.clone(), connections));
         }

@@ -44,7 +44,7 @@ pub(super) fn fetch(admitted: &Admitted, fs_cache: &FsCache<'_>) -> Result<Crede
         if let Some(helper) = &route.key_helper {
             swaps.extend(run_key_helper(helper)?);
         }
-        let PlannedRoute { host, paths, upstream, is_model, .. } = route;
+        let PlannedRoute { host, paths, quiet_paths, upstream, is_model, .. } = route;
         let host = Host::Name(host.clone());
         let is_a_registry = !is_model && network.registries.iter().any(|it| it.rule.covers(&host));
         let further = is_a_registry.then(|| network.registry_logins.authorities.clone());
@@ -52,6 +52,7 @@ pub(super) fn fetch(admitted: &Admitted, fs_cache: &FsCache<'_>) -> Result<Crede
             destination: Destination { host, port: 443 },
             authorities: further.unwrap_or_default(),
             paths: paths.clone(),
+            quiet_paths: quiet_paths.clone(),
             upstream: upstream.clone(),
             swaps,
             is_model: *is_model,

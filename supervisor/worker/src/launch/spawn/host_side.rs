@@ -66,7 +66,7 @@ impl HostSide {
             published: Vec::new(),
             proxy: None,
             trust_prompt,
-            notices: Vec::new(),
+            notices: bring_in_conversations(admitted.planned()).into_iter().collect(),
         };
         let view = &mut host.plan.view;
         match (&spec.isolation, &request.review_of) {
@@ -127,6 +127,17 @@ fn seal_the_parent(plan: &mut Plan, workspace: &Path) {
         plan.view.push(Entry { at: parent.into(), content, origin: Some(BESIDE_THE_WORKSPACE) });
         plan.view.sort_by(|one, other| one.at.cmp(&other.at));
     }
+}
+
+/// Returns a notice. The session can do without them.
+fn bring_in_conversations(planned: &Planned) -> Option<String> {
+    let conversations = planned.spec.agent.as_ref()?.conversations.as_ref()?;
+    conversations.bring_in().unwrap_or_else(|error| {
+        Some(format!(
+            "the session goes without your memory and conversations from outside: {}\n  mend or remove that file, and start again",
+            pinfold_policy::printable(&error.to_string())
+        ))
+    })
 }
 
 /// Answers in the private home what the user has answered outside. Returns the agent's prompt for trust, if it

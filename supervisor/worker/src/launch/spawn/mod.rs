@@ -153,6 +153,7 @@ fn assemble(
         temporary: host.temporary,
         index_watch,
         signing: host.signing,
+        conversations: agent.as_ref().and_then(|agent| agent.conversations.clone()),
         access_log: started.access_log,
         gate_listener: started.gate_listener,
         ask_listener: started.ask_listener,

@@ -1,0 +1,175 @@
+//! Before a session starts: the one conversation that its user has named, and the project's memory.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+
+use pinfold_policy::os_text::OsText;
+use pinfold_sys::{Directory, read_limited};
+
+use super::ledger::{Carried, Ledger, sha256};
+use super::lines::{lacking_in, whole_lines};
+use super::{Crossing, LARGEST, conversations_in, directory_name, if_there};
+use crate::command_line::CommandLine;
+use crate::json::parse_object;
+
+const RESUME: [&str; 2] = ["-r", "--resume"];
+
+/// Claude looks at this much of the start of a conversation to list it.
+const HEAD: u64 = 64 << 10;
+
+const LARGEST_NOTE: u64 = 4 << 20;
+
+/// The conversation that a command line names.
+#[derive(Clone)]
+pub(crate) enum Wanted {
+    /// By its id or its title.
+    Named(String),
+    /// On a screen, Claude passes over those that a program has held.
+    Newest { is_interactive: bool },
+    FromAList,
+}
+
+impl Wanted {
+    pub(crate) fn by(line: &CommandLine<'_>) -> Option<Self> {
+        if line.has(&["-c", "--continue"]) {
+            return Some(Self::Newest { is_interactive: line.is_interactive() });
+        }
+        let named = line.values(&RESUME).pop().map(|it| Self::Named(it.to_string_lossy().into()));
+        named.or(line.has(&RESUME).then_some(Self::FromAList))
+    }
+}
+
+impl Crossing {
+    /// Claude files conversations by their directory's path, so they must follow when that changes.
+    pub(super) fn follow_a_rename(&self) -> io::Result<()> {
+        Ledger::update(&self.state, |ledger| {
+            let now = OsText::from(&self.main_checkout);
+            if let Some(earlier) = ledger.project.clone().filter(|earlier| *earlier != now) {
+                for place in ledger.places.clone() {
+                    let Ok(rest) = Path::new(&place.0).strip_prefix(&earlier.0) else { continue };
+                    let moved: std::path::PathBuf = self.main_checkout.iter().chain(rest).collect();
+                    self.rename_inside(Path::new(&place.0), &moved)?;
+                    ledger.places.remove(&place);
+                    ledger.places.insert((&moved).into());
+                }
+                // The user's own memory has stayed under the old name, and was not removed.
+                ledger.memory.clear();
+            }
+            ledger.places.extend([now.clone(), (&self.start).into()]);
+            ledger.project = Some(now);
+            Ok(())
+        })
+    }
+
+    fn rename_inside(&self, from: &Path, to: &Path) -> io::Result<()> {
+        let Some(projects) = self.open_inside("")? else { return Ok(()) };
+        let [from, to] = [from, to].map(directory_name);
+        if projects.stat(from.as_ref())?.is_none() || projects.stat(to.as_ref())?.is_some() {
+            return Ok(());
+        }
+        projects.rename(from.as_ref(), &projects, to.as_ref())
+    }
+
+    /// Returns a notice, if the user might expect more than came.
+    pub(super) fn bring_in_conversation(&self, wanted: &Wanted) -> io::Result<Option<String>> {
+        // The newest may be one that a lost session has left.
+        self.carry_out_changes()?;
+        let place = directory_name(&self.start);
+        let outside = self.outside.join(&place);
+        let Some(directory) = if_there(outside.canonicalize())? else { return Ok(None) };
+        let mut names = conversations_in(&Directory::open(&directory)?)?;
+        let modified = |name: &String| directory.join(name).metadata().and_then(|it| it.modified()).ok();
+        names.sort_by_cached_key(|name| std::cmp::Reverse(modified(name)));
+
+        let found = match wanted {
+            Wanted::Named(id) if uuid::Uuid::try_parse(id).is_ok() => {
+                names.iter().find(|name| name.starts_with(id.as_str()))
+            }
+            Wanted::Named(title) => names.iter().find(|name| has_title(&directory.join(name), title)),
+            Wanted::Newest { is_interactive } => {
+                names.iter().find(|name| !is_interactive || !is_a_programs(&directory.join(name)))
+            }
+            Wanted::FromAList => {
+                let inside = self.open_inside(&place)?.map(|it| conversations_in(&it)).transpose()?;
+                let inside: BTreeSet<String> = inside.into_iter().flatten().collect();
+                return Ok(names.iter().any(|name| !inside.contains(name)).then(|| {
+                    "Claude's list has only the conversations that sessions have had\n  \
+                     for one from outside, use --continue, or --resume with its id or title"
+                        .into()
+                }));
+            }
+        };
+        found.map(|name| self.copy_in(&place, name)).transpose()?;
+        Ok(None)
+    }
+
+    fn copy_in(&self, place: &str, name: &str) -> io::Result<()> {
+        Ledger::update(&self.state, |ledger| {
+            let theirs = read_limited(File::open(self.outside.join(place).join(name))?, LARGEST)?;
+            let inside = self.create_inside(place)?;
+            let earlier = if_there(inside.read(name.as_ref(), LARGEST))?.unwrap_or_default();
+            let mut content = whole_lines(&earlier).collect::<Vec<_>>().concat();
+            content.extend(lacking_in(&earlier, &theirs));
+            // This also makes it the newest.
+            inside.replace(name.as_ref(), &content, 0o600)?;
+            let carried = Carried::up_to(content.len() as u64, &content);
+            ledger.conversations.insert(format!("{place}/{name}"), carried);
+            Ok(())
+        })
+    }
+
+    /// Where both sides have changed a file, the session's version gains the lines that it lacks.
+    pub(super) fn bring_in_memory(&self) -> io::Result<()> {
+        let place = Path::new(&directory_name(&self.main_checkout)).join("memory");
+        let outside = self.outside.join(&place);
+        let listing = if_there(fs::read_dir(&outside))?.into_iter().flatten().flatten();
+        let files = listing.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()));
+        let mut names: BTreeSet<String> =
+            files.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+        Ledger::update(&self.state, |ledger| {
+            names.extend(ledger.memory.keys().cloned());
+            for name in names {
+                let file = if_there(File::open(outside.join(&name)))?;
+                let theirs = file.map(|file| read_limited(file, LARGEST_NOTE)).transpose()?;
+                let (now, before) = (theirs.as_deref().map(sha256), ledger.memory.get(&name));
+                if now.as_ref() == before {
+                    continue;
+                }
+                let inside = self.create_inside(&place)?;
+                let own = if_there(inside.read(name.as_ref(), LARGEST_NOTE))?;
+                let is_as_it_came = own.as_deref().map(sha256).as_ref() == before;
+                match (theirs, own) {
+                    (Some(theirs), Some(own)) if !is_as_it_came => {
+                        inside.replace(name.as_ref(), &joined(&own, &theirs), 0o600)?;
+                    }
+                    (Some(theirs), _) => inside.replace(name.as_ref(), &theirs, 0o600)?,
+                    (None, _) if is_as_it_came => inside.remove(name.as_ref())?,
+                    (None, _) => {}
+                }
+                ledger.memory.remove(&name);
+                ledger.memory.extend(now.map(|hash| (name, hash)));
+            }
+            Ok(())
+        })
+    }
+}
+
+fn joined(own: &[u8], theirs: &[u8]) -> Vec<u8> {
+    let [own, theirs] = [own, theirs].map(|text| [text.trim_ascii_end(), b"\n"].concat());
+    [own.clone(), lacking_in(&own, &theirs)].concat()
+}
+
+fn has_title(path: &Path, title: &str) -> bool {
+    let content = File::open(path).and_then(|file| read_limited(file, LARGEST)).unwrap_or_default();
+    let titles = whole_lines(&content).filter(|line| line.starts_with(br#"{"type":"custom-title""#));
+    let last = titles.last().and_then(parse_object);
+    last.is_some_and(|entry| entry.get("customTitle").is_some_and(|own| own == title))
+}
+
+fn is_a_programs(path: &Path) -> bool {
+    let mut start = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(HEAD).read_to_end(&mut start));
+    read.is_ok() && memchr::memmem::find(&start, br#""entrypoint":"sdk-"#).is_some()
+}
