@@ -133,3 +133,21 @@ fn a_session_cannot_ask_without_end() {
         assert_eq!(pty.status(), 0);
     });
 }
+
+#[test]
+fn neither_an_interrupt_nor_a_slip_counts_as_a_no() {
+    world(|world| {
+        let (user, server) = with_hosts(world);
+        let fetch = User::line("", "curl -sf a.example.com || echo it went on; sleep 600");
+        let pty = Pty::start(&user, &fetch);
+        answer(&pty, "a.example.com", "\x03");
+        pty.expect("it went on");
+        assert_eq!(server.connections(), 0);
+
+        let mut pty = Pty::start(&user, &User::line("", "curl -sf a.example.com"));
+        answer(&pty, "a.example.com", "x\r");
+        pty.expect(&format!("type one of these letters. {CHOICES}"));
+        pty.send("y\r");
+        assert_eq!((pty.status(), server.connections()), (0, 1));
+    });
+}

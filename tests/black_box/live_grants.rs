@@ -284,3 +284,51 @@ fn renaming_a_directory_above_a_mount_gains_nothing() {
         assert_eq!(user.json("pinfold inspect s")["reason"], "guard");
     });
 }
+
+fn follows_a_file_that_is_saved_by_renaming(user: User) {
+    user.ok("echo old | tee ~/written >~/read");
+    idle(&user, "--write ~/written");
+    user.ok("pinfold allow --read ~/read");
+    for text in ["second", "third"] {
+        user.ok(&format!("sed -i 's/.*/{text}/' ~/written ~/read"));
+        wait_until("it has both", || can(&user, "cat ~/written ~/read | uniq") == text);
+    }
+    can(&user, "echo more >>~/written");
+    cannot(&user, "echo more >>~/read");
+    assert_eq!(user.read("../written"), "third\nmore\n");
+    user.ok("rm ~/read; touch ~/read; pinfold revoke ~/read; echo fourth >~/read");
+    assert_eq!(can(&user, "cat ~/read"), "");
+}
+
+#[test]
+fn a_granted_file_is_followed_without_the_daemon() {
+    world(|world| follows_a_file_that_is_saved_by_renaming(world.user()));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_granted_file_is_followed_through_the_daemon() {
+    world(|world| {
+        let _daemon = world.daemon();
+        follows_a_file_that_is_saved_by_renaming(world.user());
+    });
+}
+
+#[test]
+fn a_directory_that_is_granted_for_reading_has_its_secrets_masked() {
+    world(|world| {
+        let user = world.user();
+        user.ok("mkdir -p ~/other/web; printf 'PORT=1\\nTOKEN=%s\\n' $SECRET >~/other/web/.env");
+        let read = "cat ~/other/web/.env";
+        idle(&user, "");
+        assert_has(&user.run("pinfold allow --read ~/other").err, &["~/other/web/.env"]);
+        let at_a_launch = user.inside("--read ~/other", read);
+        assert_has(&at_a_launch.err, &["--read ~/other/web/.env"]);
+        for seen in [can(&user, read), at_a_launch.out] {
+            assert_has(&seen, &["PORT=1"]);
+            assert_lacks(&seen, &[SECRET]);
+        }
+        assert_has(&user.works("--read ~/other --read ~/other/web/.env", read), &[SECRET]);
+        user.refused("pinfold allow ~/other", &["--read or --write"]);
+    });
+}

@@ -376,3 +376,14 @@ fn a_terminal_that_is_described_in_the_home_is_known() {
         assert_eq!(user.works("", "tput colors"), "256");
     });
 }
+
+#[test]
+fn a_variable_that_a_program_would_miss_is_named_once() {
+    world(|world| {
+        let user = world.user().with("DATABASE_URL", SECRET).with("HUSKY", 0);
+        let first = user.inside("", "echo $HUSKY$DATABASE_URL");
+        assert_eq!(first.out, "0");
+        assert_has(&first.err, &["--secret-env DATABASE_URL"]);
+        assert_eq!(user.inside("", "true").err, "");
+    });
+}

@@ -1,7 +1,7 @@
 //! Claude's own variables and OpenTelemetry's: those that pass by their value, and telling of those that do not pass.
 
 use pinfold_policy::secrets::may_be_secret;
-use pinfold_policy::{Variables, View, printable};
+use pinfold_policy::{Variables, View};
 
 use crate::settings::is_harmless_limit;
 
@@ -31,8 +31,7 @@ pub(crate) fn adjust(view: &View<'_>, chosen: &mut Variables) {
             && !is_claudes_child
             && !NOT_MISSED.iter().any(|start| text.starts_with(start));
         if (is_telemetry || is_claudes) && !chosen.contains_key(name) {
-            let (name, option) = (printable(&text), if is_secret { "--secret-env" } else { "--env" });
-            view.tell_once(format!("the session goes without {name}\n  to pass it: {option} {name}"));
+            view.note_missed_variable(name, value);
         }
     }
 }

@@ -18,6 +18,10 @@ pub(crate) const VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY
 
 pub fn parse_rule(text: &str) -> Result<HostRule, Refusal> {
     text.parse().map_err(|why| {
+        if text.starts_with(['/', '~']) || text.starts_with("./") || text.starts_with("../") {
+            let cause = format!("cannot allow `{}` as a host: it is a path", printable(text));
+            return Refusal::new(cause, "name a path with --read or --write");
+        }
         let text = printable(&pinfold_policy::secrets::without_logins(text));
         Refusal::new(
             format!("cannot allow `{text}`: {why}"),

@@ -28,6 +28,17 @@ pub(crate) fn pass(context: &mut Context<'_, '_>, tool: &Tool) {
             context.variables.entry(name.into()).or_insert(passed.into());
         }
     }
+    tell_of_the_missed(context, tool);
+}
+
+/// These do not pass, and a program that lacks one may quietly do something else.
+fn tell_of_the_missed(context: &Context<'_, '_>, tool: &Tool) {
+    for (name, value) in &context.view.caller.variables {
+        let text = name.to_string_lossy();
+        if tool.missed.iter().any(|it| it.matches(&text)) && !context.variables.contains_key(name) {
+            context.view.note_missed_variable(name, value);
+        }
+    }
 }
 
 /// The session finds the copy of such a file at its usual place.

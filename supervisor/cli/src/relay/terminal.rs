@@ -25,6 +25,8 @@ use crate::detach_key::DetachDetector;
 /// For this long after a question interrupts a session, keys are dropped.
 const IGNORE_KEYS_FOR: Duration = Duration::from_millis(500);
 
+const CONTROL_C: u8 = 3;
+
 pub(crate) struct Terminal {
     device: OwnedFd,
     state: Mutex<State>,
@@ -195,7 +197,16 @@ impl Terminal {
         } else {
             "[y/N]"
         };
-        let answer = self.prompt(question, choices, cancel, is_sudden);
+        let modes = is_sudden.then(|| self.keep_the_interrupt()).flatten();
+        let mut answer = self.prompt(question, choices, cancel, is_sudden);
+        // A slip of the finger must not be remembered as a no.
+        while can_last && answer.as_deref().is_some_and(|typed| !is_an_answer(typed)) {
+            answer = self.prompt("type one of these letters.", choices, cancel, false);
+        }
+        if let Some(modes) = modes {
+            // A terminal that has hung up has no modes to restore.
+            let _ = termios::tcsetattr(&self.device, OptionalActions::Now, &modes);
+        }
         if was_held {
             self.take();
         }
@@ -204,6 +215,15 @@ impl Terminal {
             b"e" | b"everywhere" if can_last => Control::AllowFor(Extent::Everywhere),
             word => Control::Answer(Some(matches!(word, b"y" | b"yes"))),
         })
+    }
+
+    /// Has Ctrl-C end the line, and so the question, and not reach the command. Returns the earlier modes.
+    fn keep_the_interrupt(&self) -> Option<Termios> {
+        let earlier = termios::tcgetattr(&self.device).ok()?;
+        let mut modes = earlier.clone();
+        modes.special_codes[SpecialCodeIndex::VINTR] = nix::sys::termios::_POSIX_VDISABLE;
+        modes.special_codes[SpecialCodeIndex::VEOL] = CONTROL_C;
+        termios::tcsetattr(&self.device, OptionalActions::Now, &modes).ok().and(Some(earlier))
     }
 
     /// Returns the line that is typed.
@@ -243,6 +263,7 @@ impl Terminal {
                 })
                 .ok()?
                     == 0
+                || byte == [CONTROL_C]
             {
                 // Half an answer is dropped, if the terminal is still there.
                 let _ = termios::tcflush(&self.device, QueueSelector::IFlush);
@@ -252,4 +273,9 @@ impl Terminal {
         }
         Some(answer)
     }
+}
+
+fn is_an_answer(typed: &[u8]) -> bool {
+    let words = ["", "y", "yes", "p", "project", "e", "everywhere", "n", "no"];
+    words.iter().any(|word| typed.trim_ascii().eq_ignore_ascii_case(word.as_bytes()))
 }

@@ -138,6 +138,7 @@ impl Profile {
             let tool = tools.entry(name).or_default();
             tool.files.extend(layer.files);
             tool.variables.extend(layer.variables);
+            tool.missed.extend(layer.missed);
             tool.left_out.extend(layer.left_out);
             tool.logins = layer.logins.or(tool.logins);
             tool.netrc = layer.netrc.or(tool.netrc);

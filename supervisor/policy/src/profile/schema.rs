@@ -169,6 +169,7 @@ pub struct Toolchains {
 pub struct Tool {
     pub files: Vec<SettingsFile>,
     pub variables: Vec<VariablePattern>,
+    pub missed: Vec<VariablePattern>,
     pub left_out: Vec<String>,
     pub logins: Option<bool>,
     pub netrc: Option<bool>,

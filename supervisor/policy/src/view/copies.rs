@@ -1,11 +1,14 @@
 //! Copies of the caller's files: showing one in its original's place, and saying when there is none.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::io::ErrorKind;
 use std::path::Path;
 
 use super::View;
-use crate::{Origin, Resolved};
+use crate::environment::objection;
+use crate::secrets::may_be_secret;
+use crate::{Origin, Resolved, printable};
 
 impl View<'_> {
     /// Shows `text` in the place of the file `found`, unless someone grants that by name.
@@ -46,6 +49,16 @@ impl View<'_> {
     pub fn note_left_out(&self, path: &Path, why: &str, fix: &str) {
         let path = self.caller.show(path);
         self.tell_once(format!("the session goes without {path}: {why}\n  {fix}"));
+    }
+
+    /// Tells the user that the session does not have one of their variables.
+    pub fn note_missed_variable(&self, name: &OsStr, value: &OsStr) {
+        let name = printable(&name.to_string_lossy());
+        let is_secret = objection(&name).is_some()
+            || name.ends_with("_HEADERS")
+            || may_be_secret(&name, &value.to_string_lossy());
+        let option = if is_secret { "--secret-env" } else { "--env" };
+        self.tell_once(format!("the session goes without {name}\n  to pass it: {option} {name}"));
     }
 
     /// Adds a notice that the user gets in this repository when it first holds, and not at each start.

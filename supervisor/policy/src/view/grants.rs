@@ -101,6 +101,17 @@ impl View<'_> {
         Ok(found)
     }
 
+    /// The real paths of those that a person has named.
+    pub fn directories_granted_for_reading(&self) -> Vec<PathBuf> {
+        let is_one = |entry: &&Entry| {
+            entry.origin.as_ref().is_some_and(Origin::is_deliberate)
+                && entry.bind().is_some_and(|bind| {
+                    (bind.role, bind.access, bind.kind) == (Role::Granted, Access::Read, Kind::Directory)
+                })
+        };
+        self.rules.values().map(|(_, entry)| entry).filter(is_one).map(|it| it.at.clone()).collect()
+    }
+
     fn notice_if_still_writable(&self, found: &Resolved) -> Option<String> {
         let entry = self.writable_entry_at(&found.real)?;
         let path = self.caller.show(&found.real);

@@ -104,7 +104,10 @@ impl Session {
         let rows: Vec<_> =
             rules.iter().map(|rule| (rule.to_string(), self.purpose_of(rule))).collect();
         let hosts = if rules.len() == 1 { "a new host" } else { "new hosts" };
-        let text = format!("{who} wants to reach {hosts}{}", table(&rows));
+        let text = format!(
+            "{who} wants to reach {hosts}{}\n  a no is remembered for this project, and Ctrl-C refuses it for now",
+            table(&rows)
+        );
         let request = AccessRequest {
             subjects: rules.iter().cloned().map(Subject::Host).collect(),
             spelling: None,

@@ -15,6 +15,7 @@ use pinfold_protocol::{Context, Options};
 use pinfold_records::AuditEvent;
 use pinfold_sandbox::GraftError;
 use pinfold_sys::lock;
+use pinfold_workspace::secret_files::MASKED;
 use pinfold_workspace::{HostFiles, IndexWatch};
 
 use super::{Session, hard_links};
@@ -75,6 +76,13 @@ impl Session {
         Ok(notices)
     }
 
+    /// Mounts what is now at the path of a granted file. The caller holds `changing_paths`. Blocks.
+    pub(super) fn grant_again(&self, real: &Path, access: Access) -> Result<(), Refusal> {
+        let Prepared { grafts, .. } = self.prepare(real, real, access)?;
+        let mounted = grafts.iter().try_for_each(|graft| self.mount(graft));
+        mounted.map_err(|error| self.needs_a_restart(real, access, &error.to_string()))
+    }
+
     pub(super) async fn remove_path(self: &Arc<Self>, path: &Path) -> Result<(), Refusal> {
         let _one_at_a_time = self.state.changing_paths.lock().await;
         let Some(graft) = graft_to_revoke(path, &self.plan()) else { return Ok(()) };
@@ -121,7 +129,7 @@ impl Session {
         if graft.entries.iter().any(|it| it.bind().is_some_and(|it| it.access == Access::Write)) {
             notices.extend(self.prepare_for_writing(graft, &context, &spec, &fs_cache)?);
         }
-        notices.extend(self.about_masks(graft, &spec));
+        notices.extend(self.about_masks(graft));
         self.note_mount_points(&grafts).or_log("note the private home's mount points");
         Ok(Prepared { grafts, notices })
     }
@@ -190,11 +198,10 @@ impl Session {
         Ok(notices)
     }
 
-    fn about_masks(&self, graft: &Graft, spec: &SessionSpec) -> Option<String> {
-        let is_new = |path: &&PathBuf| graft.entries.iter().any(|entry| entry.at == **path);
-        let masked = spec.secret_files.iter().map(|file| &file.path).filter(is_new);
+    fn about_masks(&self, graft: &Graft) -> Option<String> {
+        let masked = graft.entries.iter().filter(|entry| entry.origin == Some(MASKED));
         let rows: Vec<_> =
-            masked.map(|path| (self.caller.show(path), "read-only".into())).collect();
+            masked.map(|entry| (self.caller.show(&entry.at), "read-only".into())).collect();
         (!rows.is_empty())
             .then(|| format!("the session does not see the secrets in these files{}", table(&rows)))
     }

@@ -19,6 +19,7 @@ mod limits;
 mod live_paths;
 mod monitor;
 mod notices;
+mod replaced_files;
 mod resources;
 mod review;
 mod supervise;

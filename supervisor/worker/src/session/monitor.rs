@@ -17,6 +17,7 @@ use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
 use super::Session;
+use super::replaced_files::ReplacedFiles;
 use super::tree_watch::TreeWatch;
 use crate::blocking::blocking;
 use crate::held;
@@ -64,6 +65,7 @@ struct Check {
     /// When the latest rounds held something.
     holds: Vec<Instant>,
     tree: TreeWatch,
+    replaced: ReplacedFiles,
     /// The files of secrets whose masks have dropped since the last check.
     unmasked: Vec<PathBuf>,
 }
@@ -93,6 +95,7 @@ impl Monitor {
             notices: Vec::new(),
             holds: Vec::new(),
             tree: TreeWatch::new(&session),
+            replaced: ReplacedFiles::default(),
             unmasked: Vec::new(),
         };
         let task = tokio::spawn(async move {
@@ -172,6 +175,8 @@ impl Check {
             }
         }
         watched.extend(self.tree.masks.directories());
+        self.replaced.check(&session).into_iter().for_each(|notice| self.tell(notice));
+        watched.extend(ReplacedFiles::directories(&session.plan()));
         let mut is_unfinished = false;
         match check {
             Ok(mut check) => {

@@ -4,6 +4,7 @@ mod format;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod json;
+mod read_grants;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -114,6 +115,9 @@ pub(crate) fn mask(
                 "remove some, list their directory under `files.hide` in a profile, or choose a smaller workspace",
             ));
         }
+    }
+    if can_mount {
+        read_grants::mask(view);
     }
     Ok(masked)
 }

@@ -14,6 +14,7 @@ use pinfold_policy::{Content, Entry, Graft, Kind, Plan, Role};
 use pinfold_sys::open_real;
 use rustix::fs::{FileType, OFlags, RenameFlags, fstat, mkdirat, renameat_with};
 use rustix::io::Errno;
+use rustix::mount::UnmountFlags;
 
 use super::point::{self, Shape};
 use super::{View, mount, open_mount};
@@ -87,10 +88,27 @@ fn attach_the_top(
     let kept = graft.kept.iter().filter_map(|it| Some(open_mount(&it.at, it.bind()?.identity)));
     let kept = kept.collect::<io::Result<Vec<_>>>()?;
     let point = match graft.replaces {
+        Some(planned) if kind_of(top) == Kind::File => uncover_deleted_files(&top.at, planned)?,
         Some(planned) => open_mount(&top.at, planned)?,
         None => point_for(graft, &top.at, shape)?,
     };
     mount::attach(tree, point).map(|()| kept)
+}
+
+/// Opens the place for a mount that is to replace the `planned` one. Nothing can be mounted on a file that has been
+/// deleted, so each such mount is taken away. Beneath those is only a mount point, or a cover.
+fn uncover_deleted_files(at: &Path, planned: pinfold_policy::Identity) -> io::Result<OwnedFd> {
+    let mut point = open_mount(at, planned)?;
+    let (parent, name) = at.parent().zip(at.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+    // From here on, renaming a directory cannot aim this at another mount.
+    let parent = open_real(parent, OFlags::PATH | OFlags::DIRECTORY)?;
+    rustix::process::fchdir(&parent)?;
+    let find = || point::find(parent.as_fd(), Path::new(name));
+    while fstat(&point)?.st_nlink == 0 && fstat(find()?)?.st_ino == fstat(&point)?.st_ino {
+        rustix::mount::unmount(name, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW)?;
+        point = find()?;
+    }
+    Ok(point)
 }
 
 /// Builds the mounts apart from the session, so that it gets them all at once and never sees a file without its
