@@ -27,7 +27,7 @@ const THROUGH_DAEMON: &str = "PINFOLD_TEST_THROUGH_DAEMON";
 const BUILD: &str = r#"
 cd "$PINFOLD_TEST_SCRATCH"
 ip link set lo up; ip address add $FAR/32 dev lo; ip address add $NEAR/32 dev lo
-mkdir -p opt/pinfold opt/claude opt/sshd opt/python opt/agents opt/hooks opt/managers opt/rust opt/samples var/log home root etc etc-work
+mkdir -p opt/pinfold opt/claude opt/sshd opt/python opt/agents opt/hooks opt/managers opt/sdks opt/rust opt/samples var/log home root etc etc-work
 for program in pinfold pinfoldd; do
     touch opt/pinfold/$program; mount --bind -o ro "$BUILT/$program" opt/pinfold/$program
 done
@@ -35,7 +35,7 @@ for cli in "$TOOLS"/node_modules/@anthropic-ai/claude-code-linux-*; do
     if [ -x "$cli/claude" ] && [ "${cli%musl}" = "$cli" ]; then mount --bind -o ro "$cli" opt/claude; fi
 done
 if [ -d "$TOOLS/old-claude" ]; then mkdir opt/old-claude; mount --bind -o ro "$TOOLS/old-claude" opt/old-claude; fi
-for tool in sshd python agents hooks managers; do
+for tool in sshd python agents hooks managers sdks; do
     if [ -d "$TOOLS/$tool" ]; then mount --bind -o ro "$TOOLS/$tool" opt/$tool; fi
 done
 mount --bind -o ro "$SAMPLES" opt/samples
