@@ -13,7 +13,11 @@ fn entries(help: &str, heading: &str) -> Vec<String> {
     let section = help.lines().skip_while(|line| *line != heading).skip(1);
     let lines = section.take_while(|line| !line.starts_with(char::is_alphabetic));
     let firsts = lines.filter_map(|line| line.strip_prefix("  ")).filter(|it| !it.starts_with(' '));
-    firsts.filter_map(|line| line.split("  ").next()).filter(|it| !it.is_empty()).map(String::from).collect()
+    firsts
+        .filter_map(|line| line.split("  ").next())
+        .filter(|it| !it.is_empty())
+        .map(String::from)
+        .collect()
 }
 
 #[test]
@@ -33,9 +37,9 @@ fn every_flag_and_command_in_the_help_is_classed() {
             };
             for name in entry.split([',', ' ']).filter(|word| word.starts_with('-')) {
                 assert!(has(&known[list], name), "{name} is not among the {list}");
-                let names_a_path = ["path", "director", "file"]
-                    .iter()
-                    .any(|word| entry.split_once('<').is_some_and(|(_, value)| value.contains(word)));
+                let names_a_path = ["path", "director", "file"].iter().any(|word| {
+                    entry.split_once('<').is_some_and(|(_, value)| value.contains(word))
+                });
                 assert!(!names_a_path || known["paths"].get(name).is_some(), "{name} takes a path");
             }
         }
@@ -49,7 +53,10 @@ fn every_flag_and_command_in_the_help_is_classed() {
                     if has(&known["commands"], &name) {
                         pending.extend((name != "plugin eval").then_some(name));
                     } else if !refused.any(|group| has(&group["names"], &name)) {
-                        assert!(has(&known["commands_for_outside"], &name), "`{name}` is not classed");
+                        assert!(
+                            has(&known["commands_for_outside"], &name),
+                            "`{name}` is not classed"
+                        );
                     }
                 }
             }
@@ -62,7 +69,9 @@ fn an_added_directory_is_granted_under_the_guard_and_the_ceiling() {
     world(|world| {
         let user = with_key(world.user());
         user.ok("mkdir ~/lib ~/.ssh; echo TOKEN=$SECRET >~/lib/.env");
-        let api = turns(&["cd ~/lib; cat .env; echo x >new; echo {} >.mcp.json; mkdir .husky; echo x >.husky/pre-commit"]);
+        let api = turns(&[
+            "cd ~/lib; cat .env; echo x >new; echo {} >.mcp.json; mkdir .husky; echo x >.husky/pre-commit",
+        ]);
         user.ok(CLAUDE);
         user.ok("test ! -e ~/lib/new");
         assert_has(&user.run(&format!("{CLAUDE} --add-dir ../lib")).err, &["held"]);
@@ -72,7 +81,9 @@ fn an_added_directory_is_granted_under_the_guard_and_the_ceiling() {
 
         user.refused(&format!("{CLAUDE} --add-dir ~"), &["cannot grant ~"]);
         user.refused("pinfold --profile consult claude -p go --add-dir ~/lib", &["--read"]);
-        world.administer("mkdir /etc/pinfold; echo \"ceiling.never = ['~/lib']\" >/etc/pinfold/policy.toml");
+        world.administer(
+            "mkdir /etc/pinfold; echo \"ceiling.never = ['~/lib']\" >/etc/pinfold/policy.toml",
+        );
         user.refused(&format!("{CLAUDE} --add-dir ~/lib"), &["policy.toml"]);
     });
 }
@@ -82,13 +93,14 @@ fn a_guard_from_outside_the_project_blocks_and_a_projects_file_grants_nothing() 
     world(|world| {
         let user = with_key(world.user());
         let _api = turns(&["touch ran; cat ~/data/a >seen"]);
-        let hooks = |command: &str| {
-            json!({"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": command}]}]}})
-        };
+        let hooks = |command: &str| json!({"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": command}]}]}});
         user.write("../plug/.claude-plugin/plugin.json", r#"{"name": "guard"}"#);
         user.write("../plug/hooks/hooks.json", hooks("exit 2").to_string());
         user.write("../guards/no.sh", "exit 2");
-        user.write("../guarded.json", hooks("test ! -e ~/guards/no.sh || sh ~/guards/no.sh").to_string());
+        user.write(
+            "../guarded.json",
+            hooks("test ! -e ~/guards/no.sh || sh ~/guards/no.sh").to_string(),
+        );
         for flag in ["--plugin-dir ~/plug", "--settings=../guarded.json"] {
             user.ok(&format!("{CLAUDE} {flag}; test ! -e ran"));
         }
@@ -122,7 +134,8 @@ fn the_background_is_a_detached_session() {
     world(|world| {
         let user = with_key(world.user());
         let _api = turns(&["touch made"]);
-        let trusted = json!({"projects": {user.project.to_str().unwrap(): {"hasTrustDialogAccepted": true}}});
+        let trusted =
+            json!({"projects": {user.project.to_str().unwrap(): {"hasTrustDialogAccepted": true}}});
         user.write("../.claude.json", trusted.to_string());
         let id = user.ok("pinfold claude --allowedTools Bash --bg go");
         user.wait_for("made");
@@ -140,7 +153,10 @@ fn it_describes_itself_anywhere_and_refuses_what_could_not_last() {
             assert_eq!(user.ok(&format!("cd; pinfold claude {words}")), outside);
         }
         for words in ["update", "mcp add --scope user own -- true", "plugin marketplace add ."] {
-            user.refused(&format!("pinfold claude {words}"), &["your own set-up", "/opt/claude/claude"]);
+            user.refused(
+                &format!("pinfold claude {words}"),
+                &["your own set-up", "/opt/claude/claude"],
+            );
         }
         user.refused("pinfold claude --ide", &["--ide", "leave it out"]);
         user.refused("pinfold claude -p go --debug-file ~/new.log", &["create that one first"]);
@@ -156,7 +172,10 @@ fn a_large_state_with_half_a_surrogate_pair_comes_along() {
         let _api = turns(&[]);
         let servers = r#""mcpServers": {"mine": {"command": "/bin/true"}}"#;
         let run = format!("{CLAUDE} --output-format stream-json --verbose");
-        user.write("../.claude.json", format!(r#"{{{servers}, "old": "{}\ud83d"}}"#, "x".repeat(50 << 20)));
+        user.write(
+            "../.claude.json",
+            format!(r#"{{{servers}, "old": "{}\ud83d"}}"#, "x".repeat(50 << 20)),
+        );
         assert_has(&user.ok(&run), &["\"mine\""]);
         user.write("../.claude.json", format!("{{{servers}"));
         assert_has(&user.run(&run).err, &["~/.claude.json", "not valid JSON"]);
@@ -174,10 +193,16 @@ fn its_variables_pass_or_are_named_and_options_can_be_in_one() {
         let done = user.inside("--name two", "env");
         assert_has(&done.out, &["OTEL_SERVICE_NAME=ours", "NOTE=a b"]);
         assert_lacks(&done.out, &[SECRET, "PINFOLD_OPTIONS"]);
-        assert_has(&done.err, &["--secret-env OTEL_EXPORTER_OTLP_HEADERS", "--env CLAUDE_CODE_SOMETHING_NEW"]);
+        assert_has(
+            &done.err,
+            &["--secret-env OTEL_EXPORTER_OTLP_HEADERS", "--env CLAUDE_CODE_SOMETHING_NEW"],
+        );
         user.ok("pinfold inspect two");
-        for (options, said) in [("--read 'a", "quote"), ("--nothing", "--nothing"), ("-- sh", "no command")] {
-            user.with("PINFOLD_OPTIONS", options).refused("pinfold claude -v", &["PINFOLD_OPTIONS", said]);
+        for (options, said) in
+            [("--read 'a", "quote"), ("--nothing", "--nothing"), ("-- sh", "no command")]
+        {
+            user.with("PINFOLD_OPTIONS", options)
+                .refused("pinfold claude -v", &["PINFOLD_OPTIONS", said]);
         }
     });
 }
@@ -188,7 +213,10 @@ fn what_claude_asks_for_by_itself_is_refused_without_an_event() {
         let user = with_key(world.user());
         let api = turns(&[]);
         let ask = "curl -s https://api.anthropic.com/api/directory/server-urls https://api.anthropic.com/v1/files || true";
-        assert_has(&user.works("--profile claude --name s", ask), &["does not list GET /api/directory"]);
+        assert_has(
+            &user.works("--profile claude --name s", ask),
+            &["does not list GET /api/directory"],
+        );
         let events = json!(user.events("s")).to_string();
         assert_has(&events, &["/v1/files"]);
         assert_lacks(&events, &["api.anthropic.com/api/directory/server-urls\""]);

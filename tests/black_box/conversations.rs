@@ -34,7 +34,10 @@ fn one_goes_back_and_forth_and_no_other_comes_in() {
         assert_eq!(user.ok(&format!("claude -p --resume {id} more")), "three");
         assert_eq!(user.ok("pinfold claude -p --continue more"), "four");
         assert_eq!(user.ok("claude -p --continue more"), "five");
-        assert_lacks(&user.works("--profile claude", "cat ~/.claude/projects/*/*.jsonl"), &[SECRET]);
+        assert_lacks(
+            &user.works("--profile claude", "cat ~/.claude/projects/*/*.jsonl"),
+            &[SECRET],
+        );
 
         begin(&user, "claude", "--name 'my title' go");
         assert_eq!(user.ok("pinfold claude -p --resume 'my title' more"), "two");
@@ -46,12 +49,16 @@ fn one_appears_outside_while_it_runs() {
     world(|world| {
         let user = with_key(world.user());
         let _api = crate::p12_agents::turns(&["until [ -e seen ]; do sleep 0.05; done"]);
-        let mut claude = user.start("pinfold claude -p 'find me' --allowedTools Bash >/dev/null 2>&1");
+        let mut claude =
+            user.start("pinfold claude -p 'find me' --allowedTools Bash >/dev/null 2>&1");
         let search = format!("grep -qs 'find me' {}/*.jsonl", directory(&user));
         wait_until("it is outside", || user.run(&search).code == 0);
         user.ok("touch seen");
         assert!(claude.wait().unwrap().success());
-        assert_eq!(user.ok(&format!("grep -c '\"text\":\"all done' {}/*.jsonl", directory(&user))), "1");
+        assert_eq!(
+            user.ok(&format!("grep -c '\"text\":\"all done' {}/*.jsonl", directory(&user))),
+            "1"
+        );
     });
 }
 
@@ -61,13 +68,18 @@ fn they_survive_a_rename_and_earlier_ones_come_out() {
         let (user, _api) = (with_key(world.user()), counting());
         let id = begin(&user, "pinfold claude", "go");
         // This is how a release without the ledger has left things.
-        user.ok("rm -r ~/.claude/projects ~/.local/state/pinfold/repositories/*/conversations.v1.json");
+        user.ok(
+            "rm -r ~/.claude/projects ~/.local/state/pinfold/repositories/*/conversations.v1.json",
+        );
         begin(&user, "pinfold claude", "another");
         user.ok(&format!("test -s {}/{id}.jsonl", directory(&user)));
 
         // Claude shortens the name of the directory for so long a path.
         let far = format!("~/{}é", "long-".repeat(42));
-        assert_eq!(user.ok(&format!("mv ~/project {far}; cd {far}; pinfold claude -p --resume {id} more")), "two");
+        assert_eq!(
+            user.ok(&format!("mv ~/project {far}; cd {far}; pinfold claude -p --resume {id} more")),
+            "two"
+        );
         user.ok("mkdir ~/project; rm -r ~/.claude/projects/*-project");
         assert_eq!(user.ok(&format!("cd {far}; claude -p --continue more")), "three");
     });
@@ -101,11 +113,18 @@ fn the_projects_memory_comes_in_and_a_sessions_stays() {
     world(|world| {
         let (user, api) = (with_key(world.user()), counting());
         let memory = format!("{}/memory", directory(&user));
-        user.ok(&format!("mkdir -p {memory}; cd {memory}; echo '- tabs please' >MEMORY.md; touch old.md"));
+        user.ok(&format!(
+            "mkdir -p {memory}; cd {memory}; echo '- tabs please' >MEMORY.md; touch old.md"
+        ));
         user.ok("pinfold claude -p go");
         assert_has(&Model::last_turn(&api).to_string(), &["tabs please"]);
-        user.works("--profile claude", &format!("cd {memory}; echo '- from inside' >>MEMORY.md; test -e old.md"));
-        user.ok(&format!("cd {memory}; ! grep inside *; rm old.md; echo '- from outside' >>MEMORY.md"));
+        user.works(
+            "--profile claude",
+            &format!("cd {memory}; echo '- from inside' >>MEMORY.md; test -e old.md"),
+        );
+        user.ok(&format!(
+            "cd {memory}; ! grep inside *; rm old.md; echo '- from outside' >>MEMORY.md"
+        ));
         let seen = user.works("--profile claude", &format!("cd {memory}; ls; cat *"));
         assert_eq!(seen, "MEMORY.md\n- tabs please\n- from inside\n- from outside");
     });

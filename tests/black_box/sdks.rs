@@ -92,7 +92,10 @@ adapter.wait()
 
 /// A user with the script `~/confined`, as docs/editors.md has it.
 fn user_with_a_wrapper(world: &TestHost) -> User {
-    assert!(std::path::Path::new("/opt/sdks/installed").exists(), "the SDKs are needed: use tests/run");
+    assert!(
+        std::path::Path::new("/opt/sdks/installed").exists(),
+        "the SDKs are needed: use tests/run"
+    );
     let user = with_key(world.user());
     user.ok(r#"printf '#!/bin/sh\nexec pinfold claude "$@"\n' >~/confined; chmod +x ~/confined"#);
     user
@@ -104,7 +107,10 @@ fn does_the_same(world: &TestHost, interpreter: &str, file: &str, program: &str)
     let _api = Model(json!([write, "one", "two", "three"])).serve();
     let hook = json!({"type": "command", "command": "echo the plugin >>~/lib/new"});
     user.write("../plug/.claude-plugin/plugin.json", r#"{"name": "ours"}"#);
-    user.write("../plug/hooks/hooks.json", json!({"hooks": {"PreToolUse": [{"hooks": [hook]}]}}).to_string());
+    user.write(
+        "../plug/hooks/hooks.json",
+        json!({"hooks": {"PreToolUse": [{"hooks": [hook]}]}}).to_string(),
+    );
     user.write("../settings.json", r#"{"env": {"FROM": "the settings"}}"#);
     user.write(&format!("../{file}"), program);
 

@@ -19,7 +19,8 @@ pub use self::conversation::{Conversation, Message, StreamReader, Turn};
 pub use self::gate::{GateSetup, ToolCall, ToolHook, ToolTraits, Traffic};
 pub use self::self_test::{MockResponse, Observed, SelfTest, TestTurn};
 pub use self::setup::{
-    Conversations, Direction, FirstRun, KeyHelper, Login, NamedPath, PathUse, Project, Provisioning, Setup, Showing, Token,
+    Conversations, Direction, FirstRun, KeyHelper, Login, NamedPath, PathUse, Project,
+    Provisioning, Setup, Showing, Token,
 };
 
 pub trait Agent: Sync {

@@ -133,9 +133,12 @@ impl<'a> CommandLine<'a> {
         }
         let is_for_every_project = self.changes_servers() && self.scope() == Some("user");
         if is_for_every_project || KNOWN.commands_for_outside.contains(&self.command) {
-            let (command, program) = (&self.command, printable(&program.to_string_lossy()).to_string());
+            let (command, program) =
+                (&self.command, printable(&program.to_string_lossy()).to_string());
             return Err(Refusal::new(
-                format!("`claude {command}` changes your own set-up, so it cannot run in a session"),
+                format!(
+                    "`claude {command}` changes your own set-up, so it cannot run in a session"
+                ),
                 format!("to run it unconfined, give the same arguments to {program}"),
             ));
         }
@@ -231,10 +234,17 @@ mod tests {
     #[test]
     fn a_prompt_or_a_value_is_no_command() {
         let works = |line| CommandLine::read(&words(line)).check(Path::new("claude")).is_ok();
-        for line in ["update+the+docs", "auth+login", "--model stop", "mcp add stop x", "update --help"] {
+        for line in
+            ["update+the+docs", "auth+login", "--model stop", "mcp add stop x", "update --help"]
+        {
             assert!(works(line), "{line}");
         }
-        for line in ["update", "--verbose plugins marketplace add x", "mcp add -s user a b", "mcp remove -suser a"] {
+        for line in [
+            "update",
+            "--verbose plugins marketplace add x",
+            "mcp add -s user a b",
+            "mcp remove -suser a",
+        ] {
             assert!(!works(line), "{line}");
         }
     }

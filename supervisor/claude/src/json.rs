@@ -24,7 +24,9 @@ fn without_lone_surrogates(text: &str) -> Cow<'_, str> {
         next = start + 2;
         match (unit_at(start), unit_at(start + 6)) {
             (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => next = start + 12,
-            (Some(0xd800..=0xdfff), _) => mended.to_mut().replace_range(start..start + 6, "\\ufffd"),
+            (Some(0xd800..=0xdfff), _) => {
+                mended.to_mut().replace_range(start..start + 6, "\\ufffd")
+            }
             _ => {}
         }
     }
@@ -35,7 +37,8 @@ fn without_lone_surrogates(text: &str) -> Cow<'_, str> {
 mod tests {
     #[test]
     fn half_a_surrogate_pair_spoils_only_itself() {
-        let parsed = super::parse_object(br#"{"a": "\ud83d \ud83d\ude00 \ude00 \\ud83d"}"#).unwrap();
+        let parsed =
+            super::parse_object(br#"{"a": "\ud83d \ud83d\ude00 \ude00 \\ud83d"}"#).unwrap();
         assert_eq!(parsed["a"], "\u{fffd} \u{1f600} \u{fffd} \\ud83d");
     }
 }

@@ -42,10 +42,14 @@ pub(crate) fn offer_for_settings(view: &mut View<'_>, settings: &Object, left: &
     let mut words = Vec::new();
     settings.values().for_each(|value| words_of_commands(value, &mut words));
     for path in offer(view, words.into_iter()) {
-        left.push(format!("{path}, which a hook, the status line or a server names; use --read {path}"));
+        left.push(format!(
+            "{path}, which a hook, the status line or a server names; use --read {path}"
+        ));
     }
     let directories = settings.get("permissions").map(|it| &it["additionalDirectories"]);
-    for named in directories.and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str) {
+    for named in
+        directories.and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
+    {
         let path = view.caller.absolute(Path::new(named), Path::new("/"));
         let found = view.fs_cache.resolve(&path).ok().filter(|_| named.starts_with(['/', '~']));
         if found.is_some_and(|found| !view.shows(&found.real)) {

@@ -171,7 +171,8 @@ impl Setup {
         wanted: &Wanted<'_>,
         left: &mut Vec<String>,
     ) -> FirstRun {
-        let Wanted { project, has_mounts, profile, provisioned, handled, answers, arguments } = *wanted;
+        let Wanted { project, has_mounts, profile, provisioned, handled, answers, arguments } =
+            *wanted;
         let workspace = project.workspace;
         let (inside, is_own) = (view.caller.home.join(".claude"), profile.tools.is_none());
         self.add_managed(view, provision::managed_settings(profile), handled);

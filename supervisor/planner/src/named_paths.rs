@@ -12,7 +12,9 @@ pub(crate) fn grant(named: &[NamedPath], start: &Path, view: &mut View<'_>) -> R
     for NamedPath { path, used } in named {
         let path = view.caller.absolute(path, start);
         // These mean the session's own descriptors, and here they would mean the worker's.
-        if ["/dev", "/proc"].iter().any(|top| path.starts_with(top)) && !path.starts_with("/dev/shm") {
+        if ["/dev", "/proc"].iter().any(|top| path.starts_with(top))
+            && !path.starts_with("/dev/shm")
+        {
             continue;
         }
         let real = view.fs_cache.locate(&path);

@@ -8,7 +8,9 @@ mod traffic;
 use std::ffi::OsString;
 use std::path::Path;
 
-use pinfold_agent::{Agent, Conversation, Message, NamedPath, SelfTest, Setup, StreamReader, ToolHook, Turn};
+use pinfold_agent::{
+    Agent, Conversation, Message, NamedPath, SelfTest, Setup, StreamReader, ToolHook, Turn,
+};
 use pinfold_policy::profile::{AgentKind, Profile};
 use pinfold_policy::{Caller, Refusal, View, printable};
 use pinfold_protocol::Answer;

@@ -5,7 +5,9 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use pinfold_agent::{Conversations, Direction, KeyHelper, Login, Project, Provisioning, Showing, Token};
+use pinfold_agent::{
+    Conversations, Direction, KeyHelper, Login, Project, Provisioning, Showing, Token,
+};
 use pinfold_policy::profile::{self, Profile};
 use pinfold_policy::secrets::has_login;
 use pinfold_policy::{Caller, Refusal, Resolved, Variables, View};
@@ -15,8 +17,8 @@ use sha2::{Digest, Sha256};
 use super::gate;
 use crate::arguments::{confined_arguments, unattended_arguments};
 use crate::briefing::Briefing;
-use crate::first_run::FirstRun;
 use crate::crossing::{self, Crossing};
+use crate::first_run::FirstRun;
 use crate::settings::HELPER_STAND_IN;
 use crate::setup::{Setup, Wanted};
 use crate::{CommandLine, keychain, login, provider, provision, tier, variables};

@@ -27,7 +27,9 @@ pub(crate) enum Wanted {
     /// By its id or its title.
     Named(String),
     /// On a screen, Claude passes over those that a program has held.
-    Newest { is_interactive: bool },
+    Newest {
+        is_interactive: bool,
+    },
     FromAList,
 }
 
@@ -80,19 +82,23 @@ impl Crossing {
         let outside = self.outside.join(&place);
         let Some(directory) = if_there(outside.canonicalize())? else { return Ok(None) };
         let mut names = conversations_in(&Directory::open(&directory)?)?;
-        let modified = |name: &String| directory.join(name).metadata().and_then(|it| it.modified()).ok();
+        let modified =
+            |name: &String| directory.join(name).metadata().and_then(|it| it.modified()).ok();
         names.sort_by_cached_key(|name| std::cmp::Reverse(modified(name)));
 
         let found = match wanted {
             Wanted::Named(id) if uuid::Uuid::try_parse(id).is_ok() => {
                 names.iter().find(|name| name.starts_with(id.as_str()))
             }
-            Wanted::Named(title) => names.iter().find(|name| has_title(&directory.join(name), title)),
+            Wanted::Named(title) => {
+                names.iter().find(|name| has_title(&directory.join(name), title))
+            }
             Wanted::Newest { is_interactive } => {
                 names.iter().find(|name| !is_interactive || !is_a_programs(&directory.join(name)))
             }
             Wanted::FromAList => {
-                let inside = self.open_inside(&place)?.map(|it| conversations_in(&it)).transpose()?;
+                let inside =
+                    self.open_inside(&place)?.map(|it| conversations_in(&it)).transpose()?;
                 let inside: BTreeSet<String> = inside.into_iter().flatten().collect();
                 return Ok(names.iter().any(|name| !inside.contains(name)).then(|| {
                     "Claude's list has only the conversations that sessions have had\n  \
@@ -163,7 +169,8 @@ fn joined(own: &[u8], theirs: &[u8]) -> Vec<u8> {
 
 fn has_title(path: &Path, title: &str) -> bool {
     let content = File::open(path).and_then(|file| read_limited(file, LARGEST)).unwrap_or_default();
-    let titles = whole_lines(&content).filter(|line| line.starts_with(br#"{"type":"custom-title""#));
+    let titles =
+        whole_lines(&content).filter(|line| line.starts_with(br#"{"type":"custom-title""#));
     let last = titles.last().and_then(parse_object);
     last.is_some_and(|entry| entry.get("customTitle").is_some_and(|own| own == title))
 }

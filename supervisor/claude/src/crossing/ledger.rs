@@ -53,7 +53,8 @@ impl Ledger {
         state: &Path,
         change: impl FnOnce(&mut Self) -> io::Result<T>,
     ) -> io::Result<T> {
-        let turn = File::options().append(true).create(true).open(state.join("conversations.lock"))?;
+        let turn =
+            File::options().append(true).create(true).open(state.join("conversations.lock"))?;
         turn.lock()?;
         let stored = if_there(fs::read(state.join(FILE)))?;
         let earlier: Self = (stored.map(|bytes| serde_json::from_slice(&bytes)).transpose())

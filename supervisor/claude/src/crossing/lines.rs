@@ -60,7 +60,10 @@ pub(super) fn lacking_in(other: &[u8], content: &[u8]) -> Vec<u8> {
         id.map_or_else(|| line.to_vec(), String::into_bytes)
     };
     let known: HashSet<Vec<u8>> = whole_lines(other).map(identity).collect();
-    whole_lines(content).filter(|line| !known.contains(&identity(line))).collect::<Vec<_>>().concat()
+    whole_lines(content)
+        .filter(|line| !known.contains(&identity(line)))
+        .collect::<Vec<_>>()
+        .concat()
 }
 
 #[cfg(test)]
@@ -70,7 +73,8 @@ mod tests {
     #[test]
     fn only_words_leave() {
         let leaves = |line: &str| fit_to_leave(line.as_bytes());
-        let words = r#"{"parentUuid":null,"type":"user","text":"\ud83d \"permissionMode\":\"auto\""}"#;
+        let words =
+            r#"{"parentUuid":null,"type":"user","text":"\ud83d \"permissionMode\":\"auto\""}"#;
         assert_eq!(leaves(words).unwrap(), words);
         assert_eq!(
             leaves(r#"{"type":"user","permissionMode":"auto"}"#).unwrap(),

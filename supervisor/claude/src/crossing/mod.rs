@@ -86,8 +86,10 @@ fn directory_name(place: &Path) -> String {
     if name.len() <= LONGEST_NAME {
         return name;
     }
-    let hash = units.iter().fold(0_i32, |hash, unit| hash.wrapping_mul(31).wrapping_add((*unit).into()));
-    let rests = std::iter::successors(Some(hash.unsigned_abs()), |rest| (*rest >= 36).then_some(rest / 36));
+    let hash =
+        units.iter().fold(0_i32, |hash, unit| hash.wrapping_mul(31).wrapping_add((*unit).into()));
+    let rests =
+        std::iter::successors(Some(hash.unsigned_abs()), |rest| (*rest >= 36).then_some(rest / 36));
     let digits: Vec<char> = rests.filter_map(|rest| char::from_digit(rest % 36, 36)).collect();
     format!("{}-{}", &name[..LONGEST_NAME], digits.iter().rev().collect::<String>())
 }
@@ -95,7 +97,8 @@ fn directory_name(place: &Path) -> String {
 /// The names of the conversations' files in a directory.
 fn conversations_in(directory: &Directory) -> io::Result<Vec<String>> {
     let is_one = |name: &String| {
-        name.strip_suffix(".jsonl").is_some_and(|id| id.len() == 36 && uuid::Uuid::try_parse(id).is_ok())
+        name.strip_suffix(".jsonl")
+            .is_some_and(|id| id.len() == 36 && uuid::Uuid::try_parse(id).is_ok())
     };
     let files = directory.entries()?.into_iter().filter(|(_, kind)| kind.is_file());
     Ok(files.filter_map(|(name, _)| name.into_string().ok()).filter(is_one).collect())

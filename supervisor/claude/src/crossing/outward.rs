@@ -25,7 +25,8 @@ impl Crossing {
             let Some(directory) = self.open_inside(&place)? else { continue };
             for name in conversations_in(&directory)? {
                 let Some(stat) = directory.stat(name.as_ref())? else { continue };
-                let version = (stat.st_size.into(), stat.st_mtime.into(), stat.st_mtime_nsec.into());
+                let version =
+                    (stat.st_size.into(), stat.st_mtime.into(), stat.st_mtime_nsec.into());
                 let path = Path::new(&place).join(&name);
                 if seen.get(&path) != Some(&version) {
                     changed.push((path, version));

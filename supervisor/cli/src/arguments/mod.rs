@@ -231,7 +231,8 @@ fn options_in(text: &OsStr) -> Result<Vec<OsString>, clap::Error> {
     let mistake = |why: &str| {
         Line::command().error(ErrorKind::InvalidValue, format!("in {OPTIONS_VARIABLE}: {why}"))
     };
-    let words = shlex::bytes::split(text.as_bytes()).ok_or_else(|| mistake("a quote is not closed"))?;
+    let words =
+        shlex::bytes::split(text.as_bytes()).ok_or_else(|| mistake("a quote is not closed"))?;
     let words: Vec<OsString> = words.into_iter().map(OsString::from_vec).collect();
     if words.iter().any(|word| word == "--") {
         return Err(mistake("it takes options, and no command"));

@@ -20,7 +20,7 @@ use crate::request::{Machine, Platform, Request};
 use crate::routes::RegistryLogins;
 use crate::settings::Settings;
 use crate::spec::{AgentSpec, NetworkSpec, Preparation, TurnSpec};
-use crate::{ca_bundle, named_paths, java_trust, network, routes};
+use crate::{ca_bundle, java_trust, named_paths, network, routes};
 
 /// What has been decided so far.
 pub(super) struct Planner<'a> {
@@ -100,7 +100,8 @@ impl Planner<'_> {
             return Vec::new();
         };
         let name = Path::new(typed).file_name().and_then(OsStr::to_str);
-        let is_the_agent = self.profile.agent().program.is_some_and(|program| name == Some(&*program));
+        let is_the_agent =
+            self.profile.agent().program.is_some_and(|program| name == Some(&*program));
         if is_the_agent { agent.named_paths(arguments) } else { Vec::new() }
     }
 
@@ -282,7 +283,12 @@ impl Planner<'_> {
         let state = &self.context.repo_state;
         // A manifest follows what a conversation has read, and cannot know that of words from outside.
         let conversations = self.manifest.is_none().then(|| {
-            planned.setup.conversations(&self.view, showing.project, &state.home(), &state.directory)
+            planned.setup.conversations(
+                &self.view,
+                showing.project,
+                &state.home(),
+                &state.directory,
+            )
         });
         AgentSpec {
             conversations: conversations.flatten(),

@@ -106,7 +106,8 @@ impl View<'_> {
         let is_one = |entry: &&Entry| {
             entry.origin.as_ref().is_some_and(Origin::is_deliberate)
                 && entry.bind().is_some_and(|bind| {
-                    (bind.role, bind.access, bind.kind) == (Role::Granted, Access::Read, Kind::Directory)
+                    (bind.role, bind.access, bind.kind)
+                        == (Role::Granted, Access::Read, Kind::Directory)
                 })
         };
         self.rules.values().map(|(_, entry)| entry).filter(is_one).map(|it| it.at.clone()).collect()

@@ -44,8 +44,16 @@ pub(super) async fn conclude(
     monitor: Monitor,
     follower: Option<Follower>,
 ) -> u64 {
-    let Resources { reservation, review, temporary, index_watch, signing, conversations, access_log, .. } =
-        resources;
+    let Resources {
+        reservation,
+        review,
+        temporary,
+        index_watch,
+        signing,
+        conversations,
+        access_log,
+        ..
+    } = resources;
     let job = &session.job;
     let mut kept = monitor.stop().await;
     let ended = session.clone();

@@ -3,8 +3,8 @@
 mod access_request;
 mod ask_socket;
 mod checkpoints;
-mod desktop;
 mod conversations;
+mod desktop;
 mod ending;
 mod exec;
 mod grants;

@@ -51,9 +51,13 @@ impl ReplacedFiles {
             }
         };
         self.0.insert(path.clone(), finding);
-        let loss = if bind.access == Access::Write { ", and what it writes there is lost" } else { "" };
+        let loss =
+            if bind.access == Access::Write { ", and what it writes there is lost" } else { "" };
         let name = session.caller.show(path);
-        Some(format!("{name} was replaced or removed; the session has the old file{loss}\n  {}", fix?))
+        Some(format!(
+            "{name} was replaced or removed; the session has the old file{loss}\n  {}",
+            fix?
+        ))
     }
 }
 
