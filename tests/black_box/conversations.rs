@@ -77,10 +77,10 @@ fn they_survive_a_rename_and_earlier_ones_come_out() {
         // Claude shortens the name of the directory for so long a path.
         let far = format!("~/{}é", "long-".repeat(42));
         assert_eq!(
-            user.ok(&format!("mv ~/project {far}; cd {far}; pinfold claude -p --resume {id} more")),
+            user.ok(&format!("mv ~/project {far}; mkdir ~/project; cd {far}; pinfold claude -p --resume {id} more")),
             "two"
         );
-        user.ok("mkdir ~/project; rm -r ~/.claude/projects/*-project");
+        user.ok("rm -r ~/.claude/projects/*-project");
         assert_eq!(user.ok(&format!("cd {far}; claude -p --continue more")), "three");
     });
 }
