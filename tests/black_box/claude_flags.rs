@@ -223,3 +223,24 @@ fn what_claude_asks_for_by_itself_is_refused_without_an_event() {
         assert!(api.requests().is_empty());
     });
 }
+
+#[test]
+fn a_revoked_directory_stays_so_and_a_file_that_a_session_wrote_shows_nothing() {
+    use crate::live_grants::{can, cannot};
+    world(|world| {
+        let user = with_key(world.user());
+        let _api = turns(&["sleep 600"]);
+        let servers = json!({"mcpServers": {"a": {"command": "true", "args": [user.home.join("code/own.py")]}}});
+        user.write("../other/mcp.json", servers.to_string());
+        user.ok("mkdir ~/lib ~/code; touch ~/code/own.py");
+        let start = "pinfold --detach --name s claude -p go --allowedTools Bash --add-dir ~/lib --mcp-config ~/other/mcp.json";
+        user.ok(start);
+        can(&user, "cat ~/code/own.py; touch ~/lib/a");
+        user.ok("pinfold revoke ~/lib; pinfold allow --read ~/lib");
+        can(&user, "cat ~/lib/a");
+        cannot(&user, "touch ~/lib/b");
+
+        user.ok(&format!("pinfold stop s; pinfold run --write ~/other -- true; {start}"));
+        cannot(&user, "grep -q own.py /proc/self/mountinfo");
+    });
+}

@@ -129,3 +129,33 @@ fn the_projects_memory_comes_in_and_a_sessions_stays() {
         assert_eq!(seen, "MEMORY.md\n- tabs please\n- from inside\n- from outside");
     });
 }
+
+#[test]
+fn nothing_crosses_to_a_project_that_claude_files_under_the_same_name() {
+    world(|world| {
+        let (user, _api) = (with_key(world.user()), counting());
+        user.ok("mkdir api ~/project-api; cd ~/project-api; claude -p go");
+        let done = user.run("cd api; pinfold claude -p --continue more");
+        assert_has(&done.err, &["no conversation or memory crosses", "project-api"]);
+        assert_eq!(
+            user.ok("cat ~/.claude/projects/*/*.jsonl | grep -c '\"text\":\"[ot][nw]'"),
+            "1"
+        );
+        assert_eq!(user.ok("cd ~/project-api; pinfold claude -p --continue more"), "two");
+    });
+}
+
+#[test]
+fn huge_files_keep_no_other_conversation_from_crossing() {
+    world(|world| {
+        let (user, _api) = (with_key(world.user()), counting());
+        let (id, here) = (begin(&user, "claude", "go"), directory(&user));
+        let plant = format!(
+            "mkdir -p {here}; truncate -s 1T {here}/{{1000..1999}}{}.jsonl",
+            &STRANGERS[4..]
+        );
+        assert_has(&user.inside("--profile claude", &plant).err, &["could not be copied"]);
+        assert_eq!(user.ok(&format!("pinfold claude -p --resume {id} more")), "two");
+        assert_eq!(user.ok(&format!("claude -p --resume {id} more")), "three");
+    });
+}

@@ -268,9 +268,10 @@ fn given_by_the_caller(view: &View<'_>, start: &Path, arguments: &[OsString]) ->
     let given = [line.values(&SETTINGS_FLAGS), line.values(&["--mcp-config", "--agents"])].concat();
     let read = |value: &std::ffi::OsStr| {
         let path = view.caller.absolute(Path::new(value), start);
-        json::parse_object(value.as_encoded_bytes()).unwrap_or_else(|| trusted_object(view, &path))
+        let from_a_file = || (!view.was_ever_suspect(&path)).then(|| trusted_object(view, &path));
+        json::parse_object(value.as_encoded_bytes()).or_else(from_a_file)
     };
-    given.into_iter().map(read).collect()
+    given.into_iter().filter_map(read).collect()
 }
 
 fn read_state(view: &View<'_>, path: &Path) -> Object {

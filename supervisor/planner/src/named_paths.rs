@@ -19,7 +19,7 @@ pub(crate) fn grant(named: &[NamedPath], start: &Path, view: &mut View<'_>) -> R
         }
         let real = view.fs_cache.locate(&path);
         let exists = view.fs_cache.status(&real).is_ok();
-        if view.is_writable(&real) || view.is_system(&real) {
+        if view.is_writable(&real) || (view.is_system(&real) && *used == PathUse::Input) {
             // A grant would take a file's mask away. Only a link on the way may be missing.
             view.show_if_safe(&path, &AGENTS_FLAG);
         } else if exists {

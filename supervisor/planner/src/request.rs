@@ -15,6 +15,8 @@ pub struct Request<'a> {
     pub streams: Streams,
     /// Whether it starts with no client, and with none to send it prompts.
     pub is_detached: bool,
+    /// Whether the session runs already, so that its options have all the grants that it still has.
+    pub is_running: bool,
     /// Whether the command has arguments that only the usual agent takes.
     pub needs_the_agent: bool,
     pub session_id: &'a str,
@@ -31,6 +33,7 @@ impl<'a> Request<'a> {
             passed: &[],
             streams: Streams::default(),
             is_detached: false,
+            is_running: false,
             needs_the_agent: false,
             session_id: "SESSION",
             keychain: &[],

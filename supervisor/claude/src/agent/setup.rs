@@ -220,7 +220,7 @@ impl pinfold_agent::Setup for SessionSetup {
         if self.wanted.tools.is_some() || line.only_describes_itself() || view.is_never(&outside) {
             return None;
         }
-        if projects.ancestors().any(|directory| view.is_suspect(directory)) {
+        if projects.ancestors().any(|directory| view.was_ever_suspect(directory)) {
             let why = "a session could have planted links there, so no conversation crosses";
             view.note_left_out(&projects, why, "keep Claude's directory where no session works");
             return None;
@@ -233,6 +233,7 @@ impl pinfold_agent::Setup for SessionSetup {
             start: project.start.into(),
             wanted: crossing::Wanted::by(&line),
             seen: Default::default(),
+            is_closed: Default::default(),
         }))
     }
 }

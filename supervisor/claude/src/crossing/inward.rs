@@ -3,21 +3,23 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use pinfold_policy::os_text::OsText;
 use pinfold_sys::{Directory, read_limited};
 
 use super::ledger::{Carried, Ledger, sha256};
-use super::lines::{lacking_in, whole_lines};
+use super::lines::{Entry, lacking_in, whole_lines};
 use super::{Crossing, LARGEST, conversations_in, directory_name, if_there};
 use crate::command_line::CommandLine;
-use crate::json::parse_object;
 
 const RESUME: [&str; 2] = ["-r", "--resume"];
 
 /// Claude looks at this much of the start of a conversation to list it.
 const HEAD: u64 = 64 << 10;
+
+/// So many conversations are asked where they were held.
+const MOST_SAMPLED: usize = 64;
 
 const LARGEST_NOTE: u64 = 4 << 20;
 
@@ -51,7 +53,7 @@ impl Crossing {
             if let Some(earlier) = ledger.project.clone().filter(|earlier| *earlier != now) {
                 for place in ledger.places.clone() {
                     let Ok(rest) = Path::new(&place.0).strip_prefix(&earlier.0) else { continue };
-                    let moved: std::path::PathBuf = self.main_checkout.iter().chain(rest).collect();
+                    let moved: PathBuf = self.main_checkout.iter().chain(rest).collect();
                     self.rename_inside(Path::new(&place.0), &moved)?;
                     ledger.places.remove(&place);
                     ledger.places.insert((&moved).into());
@@ -74,10 +76,30 @@ impl Crossing {
         projects.rename(from.as_ref(), &projects, to.as_ref())
     }
 
+    /// Claude gives `app/api` and `app-api` one directory. Its conversations say where each was held.
+    pub(super) fn other_project_of_the_same_name(&self) -> Option<String> {
+        let other_than = |place: &PathBuf| {
+            let name = directory_name(place);
+            let directory = self.outside.join(&name).canonicalize().ok()?;
+            let names = conversations_in(&Directory::open(&directory).ok()?).ok()?;
+            let held_in = |name: &String| {
+                whole_lines(&head_of(&directory.join(name))).find_map(|line| Entry::of(line)?.cwd)
+            };
+            let mut places = names.iter().take(MOST_SAMPLED).filter_map(held_in);
+            // One that is gone is this project's earlier name.
+            places.find(|it| {
+                Path::new(it) != place
+                    && directory_name(it.as_ref()) == name
+                    && Path::new(it).is_dir()
+            })
+        };
+        BTreeSet::from([&self.start, &self.main_checkout]).into_iter().find_map(other_than)
+    }
+
     /// Returns a notice, if the user might expect more than came.
     pub(super) fn bring_in_conversation(&self, wanted: &Wanted) -> io::Result<Option<String>> {
-        // The newest may be one that a lost session has left.
-        self.carry_out_changes()?;
+        // The newest may be one that a lost session has left. What fails here is told at the session's end.
+        let _ = self.carry_out_changes();
         let place = directory_name(&self.start);
         let outside = self.outside.join(&place);
         let Some(directory) = if_there(outside.canonicalize())? else { return Ok(None) };
@@ -113,7 +135,9 @@ impl Crossing {
 
     fn copy_in(&self, place: &str, name: &str) -> io::Result<()> {
         Ledger::update(&self.state, |ledger| {
-            let theirs = read_limited(File::open(self.outside.join(place).join(name))?, LARGEST)?;
+            let path = Path::new(place).join(name);
+            if_there(self.carry_out_one(&path, ledger))?;
+            let theirs = read_limited(File::open(self.outside.join(&path))?, LARGEST)?;
             let inside = self.create_inside(place)?;
             let earlier = if_there(inside.read(name.as_ref(), LARGEST))?.unwrap_or_default();
             let mut content = whole_lines(&earlier).collect::<Vec<_>>().concat();
@@ -144,7 +168,10 @@ impl Crossing {
                     continue;
                 }
                 let inside = self.create_inside(&place)?;
-                let own = if_there(inside.read(name.as_ref(), LARGEST_NOTE))?;
+                let own = if_there(inside.read(name.as_ref(), LARGEST_NOTE)).map_err(|error| {
+                    let path = self.private_home.join(super::PROJECTS).join(&place).join(&name);
+                    io::Error::other(format!("{}: {error}", path.display()))
+                })?;
                 let is_as_it_came = own.as_deref().map(sha256).as_ref() == before;
                 match (theirs, own) {
                     (Some(theirs), Some(own)) if !is_as_it_came => {
@@ -171,12 +198,19 @@ fn has_title(path: &Path, title: &str) -> bool {
     let content = File::open(path).and_then(|file| read_limited(file, LARGEST)).unwrap_or_default();
     let titles =
         whole_lines(&content).filter(|line| line.starts_with(br#"{"type":"custom-title""#));
-    let last = titles.last().and_then(parse_object);
-    last.is_some_and(|entry| entry.get("customTitle").is_some_and(|own| own == title))
+    titles
+        .last()
+        .and_then(Entry::of)
+        .is_some_and(|entry| entry.custom_title.as_deref() == Some(title))
 }
 
 fn is_a_programs(path: &Path) -> bool {
-    let mut start = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(HEAD).read_to_end(&mut start));
-    read.is_ok() && memchr::memmem::find(&start, br#""entrypoint":"sdk-"#).is_some()
+    memchr::memmem::find(&head_of(path), br#""entrypoint":"sdk-"#).is_some()
+}
+
+/// It is empty if the file cannot be read.
+fn head_of(path: &Path) -> Vec<u8> {
+    let mut head = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(HEAD).read_to_end(&mut head));
+    read.map(|_| head).unwrap_or_default()
 }

@@ -5,10 +5,7 @@
 
 use std::collections::HashSet;
 
-use serde_json::Value;
-
-use crate::Object;
-use crate::json::parse_object;
+use serde::Deserialize;
 
 const WORDS: [&str; 9] = [
     "ai-title",
@@ -25,27 +22,50 @@ const WORDS: [&str; 9] = [
 /// Later lines name an attachment as their parent, so one of these is made unknown, and not dropped.
 const ACTIVE_ATTACHMENTS: [&str; 3] = ["command_permissions", "goal_status", "hook_deferred_tool"];
 
-const MODE: &str = "permissionMode";
+/// What matters of a line. The rest, which may be large, is passed over. A line that has a key twice is invalid.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Entry {
+    #[serde(rename = "type")]
+    kind: String,
+    uuid: Option<String>,
+    permission_mode: Option<String>,
+    attachment: Option<Attachment>,
+    pub(super) cwd: Option<String>,
+    pub(super) custom_title: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Attachment {
+    #[serde(rename = "type")]
+    kind: String,
+}
+
+impl Entry {
+    pub(super) fn of(line: &[u8]) -> Option<Self> {
+        serde_json::from_slice(line).ok()
+    }
+
+    /// A key, its value, and a value that does nothing.
+    fn active_part(&self) -> Option<(&'static str, &str, &'static str)> {
+        let mode =
+            self.permission_mode.as_deref().filter(|mode| !["default", "plan"].contains(mode));
+        let kind = self.attachment.as_ref().map(|attachment| attachment.kind.as_str());
+        let kind = kind.filter(|kind| ACTIVE_ATTACHMENTS.contains(kind));
+        let of_the_mode = mode.map(|mode| ("permissionMode", mode, "default"));
+        of_the_mode.or(kind.map(|kind| ("type", kind, "left_in_pinfold")))
+    }
+}
 
 /// The line as it may be written outside, if it may.
 pub(crate) fn fit_to_leave(line: &[u8]) -> Option<String> {
-    let mut text = String::from_utf8(line.into()).ok()?;
-    let entry = parse_object(line)?;
-    if !WORDS.contains(&entry.get("type")?.as_str()?) {
-        return None;
-    }
-    let Some((key, value, harmless)) = active_part(&entry) else { return Some(text) };
+    // Some readers end a line at a carriage return, and would find another line within this one.
+    let text = str::from_utf8(line).ok().filter(|text| !text.contains('\r'))?;
+    let entry = Entry::of(line).filter(|entry| WORDS.contains(&entry.kind.as_str()))?;
+    let Some((key, value, harmless)) = entry.active_part() else { return Some(text.into()) };
     // Claude relies on the order of the keys, so the text is edited and not written anew.
-    text = text.replace(&format!(r#""{key}":{value}"#), &format!(r#""{key}":"{harmless}""#));
-    active_part(&parse_object(text.as_bytes())?).is_none().then_some(text)
-}
-
-/// A key, its value, and a value that does nothing.
-fn active_part(entry: &Object) -> Option<(&'static str, &Value, &'static str)> {
-    let mode = entry.get(MODE).filter(|mode| *mode != "default" && *mode != "plan");
-    let kind = entry.get("attachment").map(|attachment| &attachment["type"]);
-    let kind = kind.filter(|kind| ACTIVE_ATTACHMENTS.iter().any(|active| kind == active));
-    mode.map(|mode| (MODE, mode, "default")).or(kind.map(|kind| ("type", kind, "left_in_pinfold")))
+    let text = text.replace(&format!(r#""{key}":"{value}""#), &format!(r#""{key}":"{harmless}""#));
+    Entry::of(text.as_bytes())?.active_part().is_none().then_some(text)
 }
 
 /// Each ends with its newline. A last one without that is still being written.
@@ -56,7 +76,7 @@ pub(super) fn whole_lines(content: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// The lines of `content` that `other` does not have.
 pub(super) fn lacking_in(other: &[u8], content: &[u8]) -> Vec<u8> {
     let identity = |line: &[u8]| {
-        let id = parse_object(line).and_then(|entry| Some(entry.get("uuid")?.to_string()));
+        let id = Entry::of(line).and_then(|entry| entry.uuid);
         id.map_or_else(|| line.to_vec(), String::into_bytes)
     };
     let known: HashSet<Vec<u8>> = whole_lines(other).map(identity).collect();
@@ -87,6 +107,7 @@ mod tests {
             r#"{"type":"user","type":"permission-mode"}"#,
             r#"{"type":"file-history-snapshot"}"#,
             r#"{"type":"worktree-state"}"#,
+            "{\"type\":\"user\",\"a\":\r{\"type\":\"worktree-state\"}\r}",
             r#"{"type":"user"}{"type":"worktree-state"}"#,
         ] {
             assert_eq!(leaves(line), None, "{line}");

@@ -11,6 +11,7 @@ use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use pinfold_agent::Conversations;
 use pinfold_sys::Directory;
@@ -38,17 +39,29 @@ pub(crate) struct Crossing {
     pub(crate) wanted: Option<Wanted>,
     /// The size and time of each conversation when it was last looked at.
     pub(crate) seen: Mutex<HashMap<PathBuf, outward::Version>>,
+    /// Whether the directory outside has turned out to be another project's too.
+    pub(crate) is_closed: AtomicBool,
 }
 
 impl Conversations for Crossing {
     fn bring_in(&self) -> io::Result<Option<String>> {
         self.follow_a_rename()?;
-        self.bring_in_memory()?;
-        self.wanted.as_ref().map_or(Ok(None), |wanted| self.bring_in_conversation(wanted))
+        if let Some(other) = self.other_project_of_the_same_name() {
+            self.is_closed.store(true, Ordering::Relaxed);
+            return Ok(Some(format!(
+                "no conversation or memory crosses: Claude files this directory's with those of {}\n  rename one of the two",
+                pinfold_policy::printable(&other)
+            )));
+        }
+        // A fault in one must not keep the other out.
+        let memory = self.bring_in_memory();
+        let notice =
+            self.wanted.as_ref().map(|wanted| self.bring_in_conversation(wanted)).transpose()?;
+        memory.map(|()| notice.flatten())
     }
 
     fn carry_out(&self) -> io::Result<bool> {
-        self.carry_out_changes()
+        Ok(!self.is_closed.load(Ordering::Relaxed) && self.carry_out_changes()?)
     }
 }
 

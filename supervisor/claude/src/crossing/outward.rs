@@ -16,6 +16,10 @@ use super::{Crossing, LARGEST, conversations_in, directory_name};
 /// A file's size, and the seconds and nanoseconds of its last change.
 pub(crate) type Version = (i128, i128, i128);
 
+/// The most that one look deals with. Sparse files cost a session nothing, and its end waits for a look.
+const MOST_FILES: usize = 5000;
+const MOST_BYTES: i128 = 2 * LARGEST as i128;
+
 impl Crossing {
     /// Returns whether anything had changed. One conversation that fails stops no other, and is tried again later.
     pub(super) fn carry_out_changes(&self) -> io::Result<bool> {
@@ -36,9 +40,18 @@ impl Crossing {
         if changed.is_empty() {
             return Ok(false);
         }
+        changed.sort_by_key(|(_, (size, ..))| *size);
         Ledger::update(&self.state, |ledger| {
             let mut result = Ok(true);
-            for (path, version) in changed {
+            let mut bytes = 0;
+            for (count, (path, version)) in changed.into_iter().enumerate() {
+                let carried = ledger.conversations.get(&*path.to_string_lossy());
+                if carried.is_none_or(|carried| i128::from(carried.length) != version.0) {
+                    bytes += version.0.min(LARGEST.into());
+                }
+                if count == MOST_FILES || bytes > MOST_BYTES {
+                    return Err(io::Error::other("there are too many to copy at once"));
+                }
                 match self.carry_out_one(&path, ledger) {
                     Ok(()) => drop(seen.insert(path, version)),
                     Err(error) => {
@@ -62,7 +75,7 @@ impl Crossing {
     }
 
     /// `path` is relative to `projects`.
-    fn carry_out_one(&self, path: &Path, ledger: &mut Ledger) -> io::Result<()> {
+    pub(super) fn carry_out_one(&self, path: &Path, ledger: &mut Ledger) -> io::Result<()> {
         let (place, name) = (path.parent().unwrap_or(path), path.file_name().unwrap_or_default());
         let Some(directory) = self.open_inside(place)? else { return Ok(()) };
         let key = path.to_string_lossy().into_owned();

@@ -95,7 +95,7 @@ impl Planner<'_> {
     /// Those in the command's flags, if it is the profile's agent.
     fn named_paths(&self) -> Vec<NamedPath> {
         let words: Vec<OsString> = self.request.command.iter().map(|word| word.0.clone()).collect();
-        let agent = self.machine.agents.of(self.profile);
+        let agent = self.machine.agents.of(self.profile).filter(|_| !self.request.is_running);
         let Some((agent, (typed, arguments))) = agent.zip(words.split_first()) else {
             return Vec::new();
         };

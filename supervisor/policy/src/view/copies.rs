@@ -40,6 +40,11 @@ impl View<'_> {
         Some(content)
     }
 
+    /// Whether any session of the user's, now or earlier, could have written the file at `path`.
+    pub fn was_ever_suspect(&self, path: &Path) -> bool {
+        self.fs_cache.resolve(path).is_ok_and(|found| self.was_ever_tainted(&found))
+    }
+
     /// Whether the administrator's policy keeps the real path `real` from every session.
     pub fn is_never(&self, real: &Path) -> bool {
         self.places.is_never(real)

@@ -105,6 +105,7 @@ fn ask_the_planner(
         command: &request.run.command,
         passed: &request.passed,
         streams: request.run.streams,
+        is_running: false,
         is_detached: request.start_mode == StartMode::Nobody,
         needs_the_agent: request.needs_the_agent,
         session_id: id.as_str(),

@@ -172,6 +172,7 @@ impl Session {
         let request = pinfold_planner::Request {
             command,
             passed,
+            is_running: true,
             ..pinfold_planner::Request::without_a_command(&options)
         };
         let spec = pinfold_planner::plan(&context, request, self.services.machine(false), fs_cache);

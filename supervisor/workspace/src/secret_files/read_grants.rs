@@ -42,15 +42,14 @@ fn search(top: &Path, view: &View<'_>) -> (Vec<(PathBuf, Format)>, bool) {
     let mut pending = VecDeque::from([top.to_owned()]);
     let mut names = 0;
     while let Some(directory) = pending.pop_front() {
-        if names > MOST_NAMES || found.len() > MOST_MASKS {
-            found.truncate(MOST_MASKS);
-            return (found, false);
-        }
         if view.is_writable(&directory) || !view.shows(&directory) {
             continue;
         }
         for (name, kind) in view.fs_cache.list(&directory).iter() {
             names += 1;
+            if names > MOST_NAMES || found.len() == MOST_MASKS {
+                return (found, false);
+            }
             let path = directory.join(name);
             let candidate = match kind {
                 Kind::Directory if name == ".git" => Some((path.join("config"), Format::GitConfig)),
