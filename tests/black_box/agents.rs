@@ -269,3 +269,29 @@ fn a_file_is_supplied_only_in_the_private_home() {
         }
     });
 }
+
+#[test]
+fn a_gateway_that_only_its_own_settings_name_refuses_the_launch() {
+    world(|world| {
+        let user = world.user();
+        for (agent, file, text, variable) in [
+            ("codex", ".codex/config.toml", "openai_base_url = '§'", "OPENAI_BASE_URL"),
+            ("aider", ".aider.conf.yml", "\u{feff}# ours\r\nopenai-api-base: §\r\n", "OPENAI_API_BASE"),
+            ("aider", ".aider.conf.yml", "set-env: [OPENAI_BASE_URL=§]", "OPENAI_API_BASE"),
+            ("aider", ".env", "export OPENAI_API_BASE=\"§\" # ours", "OPENAI_API_BASE"),
+        ] {
+            let (options, path) = (format!("--profile {agent}"), format!("../{file}"));
+            user.write(&path, text.replace('§', "https://gateway.example.com/v1"));
+            user.refused(&format!("pinfold run {options} -- true"), &[file, variable]);
+            user.with(variable, "https://gateway.example.com/v1").works(&options, "true");
+            user.write(&path, text.replace('§', "https://api.openai.com/v1"));
+            user.works(&options, "true");
+        }
+        user.write("../.codex/config.toml", "profile = 'a'\nprofiles.a.model_provider = 'ollama'");
+        user.refused("pinfold run --profile codex -- true", &["model_provider"]);
+        user.write("../.gemini/.env", "GOOGLE_GEMINI_BASE_URL=https://gateway.example.com");
+        user.refused("pinfold run --profile gemini -- true", &["GOOGLE_GEMINI_BASE_URL"]);
+        user.write("../.aider.conf.yml", "# nothing yet\n");
+        user.works("--profile aider", "true");
+    });
+}

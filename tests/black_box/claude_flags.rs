@@ -244,3 +244,32 @@ fn a_revoked_directory_stays_so_and_a_file_that_a_session_wrote_shows_nothing() 
         cannot(&user, "grep -q own.py /proc/self/mountinfo");
     });
 }
+
+#[test]
+fn a_servers_modules_come_along_and_nothing_else_beside_it() {
+    world(|world| {
+        let user = with_key(world.user());
+        for (path, text) in [
+            ("node/package.json", r#"{"type": "module"}"#),
+            ("node/src/server.js", "import it from '../lib/it.js'; console.log(it)"),
+            ("node/lib/it.js", "import it from 'answer'; export default it"),
+            ("node/node_modules/answer/index.js", "module.exports = 42"),
+            ("python/server.py", "from tools import it\nprint(it.IT)"),
+            ("python/tools/it.py", "from answer import IT"),
+            ("python/other.py", SECRET),
+            ("node/.env", SECRET),
+        ] {
+            user.write(&format!("../servers/{path}"), text);
+        }
+        user.ok("cd ~/servers/python; python3 -m venv --without-pip .venv; cd .venv/lib/*/site-packages; echo IT=43 >answer.py");
+        let at = |path: &str| user.home.join("servers").join(path);
+        let servers = json!({"mcpServers": {
+            "a": {"command": "node", "args": [at("node/src/server.js")]},
+            "b": {"command": at("python/.venv/bin/python"), "args": [at("python/server.py")]},
+        }});
+        user.write("../.claude.json", servers.to_string());
+        let run = "cd ~/servers; node node/src/server.js; python/.venv/bin/python python/server.py";
+        assert_eq!(user.works("--profile claude", run), "42\n43");
+        user.only_outside("--profile claude", &format!("grep -rq {SECRET} ~/servers"));
+    });
+}

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::{Kind, Origin, View};
+use pinfold_workspace::autorun::{show_its_environment, show_what_it_loads};
 use serde_json::Value;
 
 use crate::Object;
@@ -20,6 +21,9 @@ pub(crate) fn offer<'a>(view: &mut View<'_>, words: impl Iterator<Item = &'a str
         let in_home =
             ["~/", "$HOME/", "${HOME}/"].iter().find_map(|start| word.strip_prefix(start));
         let path = in_home.map_or_else(|| PathBuf::from(&word), |rest| caller.home.join(rest));
+        if path.starts_with(&caller.home) {
+            show_its_environment(&path, &ORIGIN, view);
+        }
         let found = view.fs_cache.resolve(&path).ok().filter(|found| {
             let is_own = found.real.starts_with(&caller.home) || found.status.kind == Kind::File;
             path.is_absolute()
@@ -32,6 +36,8 @@ pub(crate) fn offer<'a>(view: &mut View<'_>, words: impl Iterator<Item = &'a str
             found.status.is_executable() || (found.status.kind == Kind::File && is_script(&path));
         if !runs || view.show_if_safe(&path, &ORIGIN).is_none() {
             hidden.push(caller.show(&found.real));
+        } else if !show_what_it_loads(&found.real, &ORIGIN, view) {
+            hidden.extend(found.real.parent().map(|directory| caller.show(directory)));
         }
     }
     hidden

@@ -129,7 +129,9 @@ impl Sources<'_, '_> {
     fn upstream(&self, route: &profile::Route) -> Result<Option<Upstream>, Refusal> {
         let set =
             route.upstream_variable.iter().find_map(|name| Some((name, self.settings.get(name)?)));
-        let Some((name, url)) = set else { return Ok(None) };
+        let Some((name, url)) = set else {
+            return pinfold_tools::gateways::check(route, self.view).map(|()| None);
+        };
         Upstream::parse(&url, route.base_path.as_deref().unwrap_or("")).map(Some).map_err(|why| {
             Refusal::new(
                 format!("cannot use {name}: {why}"),

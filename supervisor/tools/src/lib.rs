@@ -11,6 +11,7 @@ mod credential;
 mod files;
 mod formats;
 mod found;
+pub mod gateways;
 mod installs;
 mod logins;
 mod names;

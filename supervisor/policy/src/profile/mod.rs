@@ -12,7 +12,7 @@ use std::sync::Arc;
 pub use catalog::{Catalog, Listed};
 pub use project::{PROJECT_FILE, Project};
 pub use schema::{
-    Agent, AgentKind, Claude, Credential, ProfileFile, Route, SettingsFile, SettingsFormat, Source,
+    Agent, AgentKind, Claude, Credential, GatewayFormat, GatewaySettings, ProfileFile, Route, SettingsFile, SettingsFormat, Source,
     Tool,
 };
 use serde::{Deserialize, Serialize};
@@ -119,6 +119,8 @@ impl Profile {
             match routes.iter_mut().find(|(known, _)| known.host == route.host) {
                 Some((known, _)) => {
                     known.paths.extend(route.paths);
+                    known.quiet_paths.extend(route.quiet_paths);
+                    known.gateway_settings.extend(route.gateway_settings);
                     known.model |= route.model;
                     known.credentials.extend(route.credentials);
                     known.upstream_variable.splice(..0, route.upstream_variable);

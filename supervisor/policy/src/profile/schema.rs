@@ -108,12 +108,39 @@ pub struct Route {
     /// The first that the caller has set applies.
     #[serde(default, deserialize_with = "super::values::one_or_more")]
     pub upstream_variable: Vec<String>,
+    /// Where the agent's own settings may name such a base URL.
+    #[serde(default)]
+    pub gateway_settings: Vec<GatewaySettings>,
     /// The start of each path that such a base URL already includes.
     pub base_path: Option<String>,
     #[serde(default)]
     pub model: bool,
     #[serde(default)]
     pub credentials: Vec<Credential>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GatewaySettings {
+    pub format: GatewayFormat,
+    /// The first whose variable is set is read.
+    pub paths: Vec<PathPattern>,
+    #[serde(default)]
+    pub keys: Vec<String>,
+    /// Values of those keys that mean the route's own host.
+    #[serde(default)]
+    pub usual: Vec<String>,
+    /// Keys whose values set variables, as `NAME=VALUE`.
+    #[serde(default)]
+    pub assignments: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum GatewayFormat {
+    Dotenv,
+    Toml,
+    Yaml,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

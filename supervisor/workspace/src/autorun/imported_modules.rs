@@ -53,23 +53,34 @@ impl Walk<'_> {
     }
 
     fn python_files(&mut self, root: &Path, module: &str, names: &[String]) -> Vec<PathBuf> {
-        let files_of = |module: &Path| [module.with_extension("py"), module.join("__init__.py")];
-        let mut files = Vec::new();
-        let mut package = root.to_owned();
-        for part in module.split('.').filter(|part| !part.is_empty()) {
-            package.push(part);
-            files.extend(files_of(&package));
-            let real = self.follow_for(&package, false);
-            if real.is_none_or(|real| self.kind(&real) != Some(Kind::Directory)) {
-                return files;
-            }
-        }
-        files.extend(names.iter().flat_map(|name| files_of(&package.join(name))));
-        files
+        python_files(root, module, names, |package| {
+            let real = self.follow_for(package, false);
+            real.is_some_and(|real| self.kind(&real) == Some(Kind::Directory))
+        })
     }
 }
 
-fn javascript_files(path: &Path) -> Vec<PathBuf> {
+pub(super) fn python_files(
+    root: &Path,
+    module: &str,
+    names: &[String],
+    mut is_a_directory: impl FnMut(&Path) -> bool,
+) -> Vec<PathBuf> {
+    let files_of = |module: &Path| [module.with_extension("py"), module.join("__init__.py")];
+    let mut files = Vec::new();
+    let mut package = root.to_owned();
+    for part in module.split('.').filter(|part| !part.is_empty()) {
+        package.push(part);
+        files.extend(files_of(&package));
+        if !is_a_directory(&package) {
+            return files;
+        }
+    }
+    files.extend(names.iter().flat_map(|name| files_of(&package.join(name))));
+    files
+}
+
+pub(super) fn javascript_files(path: &Path) -> Vec<PathBuf> {
     let ending = path.extension().and_then(|ending| ending.to_str()).unwrap_or_default();
     // It is data, and is most often `package.json`.
     if ending == "json" {
