@@ -107,8 +107,8 @@ fn codex_works_on_a_terminal() {
         pty.expect("/quit");
         pty.send("\r");
         assert_eq!(pty.status(), 0);
-        assert_eq!(pty.screen().matches("pinfold:").count(), 1);
         pty.expect("pinfold: changed 1 file (README)");
+        assert_eq!(pty.screen().matches("pinfold:").count(), 1);
         assert_eq!(user.read("README"), "goodbye\n");
         assert_has(&api.heard(), &["POST /v1/responses "]);
         assert_brokered(&api, "authorization");
@@ -219,6 +219,9 @@ fn gemini_works_on_a_terminal_and_looks_for_no_update() {
                 "pinfold run --no-checkpoints {options} -- gemini --yolo -m gemini-2.5-pro -i go; echo ended $?"
             );
             let pty = Pty::start(&user, &line);
+            if looks {
+                crate::host_questions::answer(&pty, "", "\r");
+            }
             pty.expect("all done");
             pty.send("\x03");
             pty.expect("again to exit");
@@ -276,7 +279,12 @@ fn a_gateway_that_only_its_own_settings_name_refuses_the_launch() {
         let user = world.user();
         for (agent, file, text, variable) in [
             ("codex", ".codex/config.toml", "openai_base_url = '§'", "OPENAI_BASE_URL"),
-            ("aider", ".aider.conf.yml", "\u{feff}# ours\r\nopenai-api-base: §\r\n", "OPENAI_API_BASE"),
+            (
+                "aider",
+                ".aider.conf.yml",
+                "\u{feff}# ours\r\nopenai-api-base: §\r\n",
+                "OPENAI_API_BASE",
+            ),
             ("aider", ".aider.conf.yml", "set-env: [OPENAI_BASE_URL=§]", "OPENAI_API_BASE"),
             ("aider", ".env", "export OPENAI_API_BASE=\"§\" # ours", "OPENAI_API_BASE"),
         ] {

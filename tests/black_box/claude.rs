@@ -145,7 +145,7 @@ fn a_conversation_resumes_in_a_later_session() {
         );
         assert_eq!(user.ok(&format!("pinfold claude -p --resume {id} -- again")), "second answer");
         assert_has(&Model::last_turn(&api).to_string(), &["remember-me"]);
-        user.ok("test ! -e ~/.claude; test ! -e ~/.claude.json");
+        assert_eq!(user.ok("test ! -e ~/.claude.json; ls -A ~/.claude"), "projects");
     });
 }
 

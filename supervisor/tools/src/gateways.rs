@@ -23,9 +23,11 @@ pub fn check(route: &Route, view: &View<'_>) -> Result<(), Refusal> {
         };
         let is_the_provider = |value: &str| {
             settings.usual.iter().any(|usual| usual == value)
-                || url::Url::parse(value).is_ok_and(|url| url.host_str() == Some(&route.host.to_string()))
+                || url::Url::parse(value)
+                    .is_ok_and(|url| url.host_str() == Some(&route.host.to_string()))
         };
-        if let Some((key, _)) = values.iter().find(|(_, it)| !it.is_empty() && !is_the_provider(it)) {
+        if let Some((key, _)) = values.iter().find(|(_, it)| !it.is_empty() && !is_the_provider(it))
+        {
             let cause = format!(
                 "{name} sets {key}, but a session does not have that file, and would go to {}",
                 route.host
@@ -37,7 +39,11 @@ pub fn check(route: &Route, view: &View<'_>) -> Result<(), Refusal> {
 }
 
 /// The keys and the variables that matter, with their values. `None` if the text is not of its format.
-fn values_in(text: &str, settings: &GatewaySettings, route: &Route) -> Option<Vec<(String, String)>> {
+fn values_in(
+    text: &str,
+    settings: &GatewaySettings,
+    route: &Route,
+) -> Option<Vec<(String, String)>> {
     let assignment = |line: &str| {
         let (name, value) = line.split_once('=')?;
         let name = name.trim().trim_start_matches("export ").trim();
@@ -51,7 +57,10 @@ fn values_in(text: &str, settings: &GatewaySettings, route: &Route) -> Option<Ve
     };
     let texts_at = |key: &str| -> Vec<&str> {
         let node = find(&whole, key);
-        node.into_iter().flat_map(|it| it.items().iter().chain([it])).filter_map(Node::scalar).collect()
+        node.into_iter()
+            .flat_map(|it| it.items().iter().chain([it]))
+            .filter_map(Node::scalar)
+            .collect()
     };
     let mut values = Vec::new();
     for key in &settings.keys {

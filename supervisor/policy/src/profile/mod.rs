@@ -12,8 +12,8 @@ use std::sync::Arc;
 pub use catalog::{Catalog, Listed};
 pub use project::{PROJECT_FILE, Project};
 pub use schema::{
-    Agent, AgentKind, Claude, Credential, GatewayFormat, GatewaySettings, ProfileFile, Route, SettingsFile, SettingsFormat, Source,
-    Tool,
+    Agent, AgentKind, Claude, Credential, GatewayFormat, GatewaySettings, ProfileFile, Route,
+    SettingsFile, SettingsFormat, Source, Tool,
 };
 use serde::{Deserialize, Serialize};
 pub use values::{PathPattern, VariablePattern, is_in_a_mixed_directory};

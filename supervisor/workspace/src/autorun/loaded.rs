@@ -27,7 +27,9 @@ pub fn show_what_it_loads(script: &Path, origin: &Origin, view: &mut View<'_>) -
         }
         let text = view.fs_cache.read(&file).unwrap_or_default();
         let imports = imports_of(&file, &text);
-        for path in imports.iter().flat_map(|it| candidates(it, &file, top, view)).collect::<Vec<_>>() {
+        for path in
+            imports.iter().flat_map(|it| candidates(it, &file, top, view)).collect::<Vec<_>>()
+        {
             let found = view.fs_cache.resolve(&path).ok().filter(|it| it.status.kind == Kind::File);
             if found.is_some_and(|found| !view.shows(&found.real) && shown.insert(found.real)) {
                 pending.extend(view.show_if_safe(&path, origin));
@@ -65,8 +67,9 @@ fn candidates(import: &Import, file: &Path, top: &Path, view: &View<'_>) -> Vec<
         Import::JavaScript(path) => javascript_files(&beside.join(path)),
         Import::Python { level, module, names } => {
             let root = level.checked_sub(1).map_or(Some(top), |up| beside.ancestors().nth(up));
-            let is_a_directory =
-                |path: &Path| view.fs_cache.resolve(path).is_ok_and(|it| it.status.kind == Kind::Directory);
+            let is_a_directory = |path: &Path| {
+                view.fs_cache.resolve(path).is_ok_and(|it| it.status.kind == Kind::Directory)
+            };
             root.map(|root| python_files(root, module, names, is_a_directory)).unwrap_or_default()
         }
     }
