@@ -72,9 +72,13 @@ impl OpenCalls {
     /// `results` are the ids of the calls whose results the request brings.
     pub(crate) fn close(&mut self, results: &[String]) -> Closed {
         let mut closed = Closed::Nothing;
+        // Some gateways number the calls of each conversation alike, so one result ends only one call.
+        let mut unused = results.to_vec();
+        let mut take =
+            |id: &String| unused.iter().position(|it| it == id).map(|at| unused.swap_remove(at));
         self.0.retain(|open| {
             let ends = match &open.until {
-                Until::ItsResult(id) if results.contains(id) => Closed::ACall,
+                Until::ItsResult(id) if take(id).is_some() => Closed::ACall,
                 Until::TheNextRequest => Closed::ACall,
                 Until::TheNextPrompt => Closed::AnOpaqueAnswer,
                 _ if open.since.elapsed() > LONGEST_CALL => Closed::AnOpaqueAnswer,
@@ -118,6 +122,13 @@ mod tests {
         assert!(open.has_only_one());
         assert_eq!(open.close(&["b".into()]), Closed::ACall);
         assert!(open.is_empty());
+    }
+
+    #[test]
+    fn one_result_ends_one_of_two_calls_with_its_id() {
+        let mut open = after_an_answer(&[(Some("a"), "Bash"), (Some("a"), "Bash")], false);
+        assert_eq!(open.close(&["a".into()]), Closed::ACall);
+        assert!(open.has_only_one());
     }
 
     #[test]

@@ -50,13 +50,14 @@ pub(super) fn spawn(
     let state = |error| context.repo_state.refusal(error);
     let remembered = context.repo_state.load().map_err(state)?;
     let mut host = HostSide::make(services, &admitted, &credentials, &remembered, fs_cache)?;
-    host.notices = separate_hard_links(
+    let about_links = separate_hard_links(
         services,
         &context.caller,
         &spec.survey,
         spec.layers(),
         &mut host.plan,
     )?;
+    host.notices.extend(about_links);
     let guard = guard::begin(services, &admitted, &mut host.plan.view, fs_cache)?;
     if host.plan.reduced.is_none() {
         mount_points::tidy(
