@@ -159,3 +159,38 @@ fn huge_files_keep_no_other_conversation_from_crossing() {
         assert_eq!(user.ok(&format!("claude -p --resume {id} more")), "three");
     });
 }
+
+#[test]
+fn one_is_resumed_from_another_directory_of_the_project() {
+    world(|world| {
+        let (user, _api) = (with_key(world.user()), counting());
+        let id = begin(&user, "claude", "go");
+        assert_eq!(
+            user.ok(&format!("mkdir sub; cd sub; pinfold claude -p --resume {id} more")),
+            "two"
+        );
+        assert_eq!(user.ok(&format!("claude -p --resume {id} more")), "three");
+    });
+}
+
+#[test]
+fn turns_from_both_sides_keep_their_order_and_a_removed_one_stays_removed() {
+    world(|world| {
+        let (user, _api) = (with_key(world.user()), counting());
+        let file = format!("{}/{STRANGERS}.jsonl", directory(&user));
+        let add = |id: u8| {
+            format!(
+                r#"mkdir -p $(dirname {file}); echo '{{"type":"user","uuid":"{id}"}}' >>{file}"#
+            )
+        };
+        user.works("--profile claude", &add(1));
+        user.ok(&add(2));
+        user.works("--profile claude", &add(3));
+        user.run(&format!("pinfold claude -p --no-session-persistence --resume {STRANGERS} more"));
+        let order = format!(r#"grep -o '"uuid":"."' {file} | tr -dc 0-9"#);
+        assert_eq!(user.works("--profile claude", &order), "123");
+
+        user.ok(&format!("rm {file}; mv ~/project ~/new; mkdir ~/project; cd ~/new; pinfold run --profile claude -- true"));
+        assert_eq!(user.ok(&format!("find ~/.claude -name {STRANGERS}.jsonl")), "");
+    });
+}

@@ -233,7 +233,7 @@ impl pinfold_agent::Setup for SessionSetup {
             start: project.start.into(),
             wanted: crossing::Wanted::by(&line),
             seen: Default::default(),
-            is_closed: Default::default(),
+            places: Default::default(),
         }))
     }
 }

@@ -47,14 +47,15 @@ impl Wanted {
 
 impl Crossing {
     /// Claude files conversations by their directory's path, so they must follow when that changes.
-    pub(super) fn follow_a_rename(&self) -> io::Result<()> {
+    /// Returns the directories in which the project's sessions have started.
+    pub(super) fn follow_a_rename(&self) -> io::Result<Vec<PathBuf>> {
         Ledger::update(&self.state, |ledger| {
             let now = OsText::from(&self.main_checkout);
             if let Some(earlier) = ledger.project.clone().filter(|earlier| *earlier != now) {
                 for place in ledger.places.clone() {
                     let Ok(rest) = Path::new(&place.0).strip_prefix(&earlier.0) else { continue };
                     let moved: PathBuf = self.main_checkout.iter().chain(rest).collect();
-                    self.rename_inside(Path::new(&place.0), &moved)?;
+                    self.rename_inside(Path::new(&place.0), &moved, ledger)?;
                     ledger.places.remove(&place);
                     ledger.places.insert((&moved).into());
                 }
@@ -63,15 +64,22 @@ impl Crossing {
             }
             ledger.places.extend([now.clone(), (&self.start).into()]);
             ledger.project = Some(now);
-            Ok(())
+            Ok(ledger.places.iter().map(|place| PathBuf::from(&place.0)).collect())
         })
     }
 
-    fn rename_inside(&self, from: &Path, to: &Path) -> io::Result<()> {
+    fn rename_inside(&self, from: &Path, to: &Path, ledger: &mut Ledger) -> io::Result<()> {
         let Some(projects) = self.open_inside("")? else { return Ok(()) };
         let [from, to] = [from, to].map(directory_name);
         if projects.stat(from.as_ref())?.is_none() || projects.stat(to.as_ref())?.is_some() {
             return Ok(());
+        }
+        // Those that the user has removed outside must not come back under the new name.
+        for (key, carried) in ledger.conversations.clone() {
+            let name = key.strip_prefix(&format!("{from}/"));
+            if let Some(name) = name.filter(|_| !self.outside.join(&key).exists()) {
+                ledger.conversations.insert(format!("{to}/{name}"), carried);
+            }
         }
         projects.rename(from.as_ref(), &projects, to.as_ref())
     }
@@ -100,6 +108,15 @@ impl Crossing {
     pub(super) fn bring_in_conversation(&self, wanted: &Wanted) -> io::Result<Option<String>> {
         // The newest may be one that a lost session has left. What fails here is told at the session's end.
         let _ = self.carry_out_changes();
+        // Claude finds one by its id from any directory of the project.
+        if let Wanted::Named(id) = wanted
+            && uuid::Uuid::try_parse(id).is_ok()
+        {
+            let name = format!("{id}.jsonl");
+            let mut places = self.places.get().into_iter().flatten();
+            let place = places.find(|place| self.outside.join(place).join(&name).is_file());
+            return place.map(|place| self.copy_in(place, &name)).transpose().map(|_| None);
+        }
         let place = directory_name(&self.start);
         let outside = self.outside.join(&place);
         let Some(directory) = if_there(outside.canonicalize())? else { return Ok(None) };
@@ -109,9 +126,6 @@ impl Crossing {
         names.sort_by_cached_key(|name| std::cmp::Reverse(modified(name)));
 
         let found = match wanted {
-            Wanted::Named(id) if uuid::Uuid::try_parse(id).is_ok() => {
-                names.iter().find(|name| name.starts_with(id.as_str()))
-            }
             Wanted::Named(title) => {
                 names.iter().find(|name| has_title(&directory.join(name), title))
             }
@@ -140,8 +154,13 @@ impl Crossing {
             let theirs = read_limited(File::open(self.outside.join(&path))?, LARGEST)?;
             let inside = self.create_inside(place)?;
             let earlier = if_there(inside.read(name.as_ref(), LARGEST))?.unwrap_or_default();
-            let mut content = whole_lines(&earlier).collect::<Vec<_>>().concat();
-            content.extend(lacking_in(&earlier, &theirs));
+            // Claude goes on from the last line, and only the file outside has both sides' in their order.
+            let content = if lacking_in(&earlier, &theirs).is_empty() {
+                whole_lines(&earlier).collect::<Vec<_>>().concat()
+            } else {
+                [whole_lines(&theirs).collect::<Vec<_>>().concat(), lacking_in(&theirs, &earlier)]
+                    .concat()
+            };
             // This also makes it the newest.
             inside.replace(name.as_ref(), &content, 0o600)?;
             let carried = Carried::up_to(content.len() as u64, &content);

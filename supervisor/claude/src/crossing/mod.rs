@@ -10,8 +10,7 @@ mod outward;
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, OnceLock};
 
 use pinfold_agent::Conversations;
 use pinfold_sys::Directory;
@@ -39,20 +38,22 @@ pub(crate) struct Crossing {
     pub(crate) wanted: Option<Wanted>,
     /// The size and time of each conversation when it was last looked at.
     pub(crate) seen: Mutex<HashMap<PathBuf, outward::Version>>,
-    /// Whether the directory outside has turned out to be another project's too.
-    pub(crate) is_closed: AtomicBool,
+    /// The names under `projects` for the directories in which this project's sessions have started, this one's
+    /// first. Until they are known, nothing goes out.
+    pub(crate) places: OnceLock<Vec<String>>,
 }
 
 impl Conversations for Crossing {
     fn bring_in(&self) -> io::Result<Option<String>> {
-        self.follow_a_rename()?;
         if let Some(other) = self.other_project_of_the_same_name() {
-            self.is_closed.store(true, Ordering::Relaxed);
             return Ok(Some(format!(
                 "no conversation or memory crosses: Claude files this directory's with those of {}\n  rename one of the two",
                 pinfold_policy::printable(&other)
             )));
         }
+        let known = self.follow_a_rename()?;
+        let places = [&self.start].into_iter().chain(&known).map(|place| directory_name(place));
+        self.places.get_or_init(|| places.collect());
         // A fault in one must not keep the other out.
         let memory = self.bring_in_memory();
         let notice =
@@ -61,7 +62,7 @@ impl Conversations for Crossing {
     }
 
     fn carry_out(&self) -> io::Result<bool> {
-        Ok(!self.is_closed.load(Ordering::Relaxed) && self.carry_out_changes()?)
+        self.carry_out_changes()
     }
 }
 

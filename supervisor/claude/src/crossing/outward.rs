@@ -63,15 +63,15 @@ impl Crossing {
         })
     }
 
-    /// Those of this session's own directory, and of the work trees that Claude makes. With any other name, a session
+    /// Those of this project's own directories, and of the work trees that Claude makes. With any other name, a session
     /// could plant a conversation in another project.
     fn places_inside(&self) -> io::Result<Vec<String>> {
-        let own = directory_name(&self.start);
+        let Some(own) = self.places.get() else { return Ok(Vec::new()) };
         let of_work_trees = directory_name(&self.main_checkout.join(".claude/worktrees/"));
         let Some(projects) = self.open_inside("")? else { return Ok(Vec::new()) };
         let directories = projects.entries()?.into_iter().filter(|(_, kind)| kind.is_dir());
         let names = directories.filter_map(|(name, _)| name.into_string().ok());
-        Ok(names.filter(|name| *name == own || name.starts_with(&of_work_trees)).collect())
+        Ok(names.filter(|name| own.contains(name) || name.starts_with(&of_work_trees)).collect())
     }
 
     /// `path` is relative to `projects`.
