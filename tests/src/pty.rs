@@ -20,6 +20,7 @@ pub struct Pty {
     screen: Arc<Mutex<vt100::Parser>>,
     received: Arc<Mutex<Vec<u8>>>,
     child: Child,
+    reader: std::thread::JoinHandle<()>,
 }
 
 impl Pty {
@@ -39,14 +40,14 @@ impl Pty {
         let (mut output, shared) = (master.try_clone().unwrap(), screen.clone());
         let received = Arc::new(Mutex::new(Vec::new()));
         let kept = received.clone();
-        std::thread::spawn(move || {
+        let reader = std::thread::spawn(move || {
             let mut chunk = [0; 4096];
             while let Ok(length @ 1..) = output.read(&mut chunk) {
                 kept.lock().unwrap().extend(&chunk[..length]);
                 shared.lock().unwrap().process(&chunk[..length]);
             }
         });
-        Self { master, screen, received, child }
+        Self { master, screen, received, child, reader }
     }
 
     /// An interactive shell, at its prompt.
@@ -115,6 +116,8 @@ impl Pty {
         self.until("end", |_| {
             rustix::process::waitid(rustix::process::WaitId::Pid(pid), ended).unwrap().is_some()
         });
+        // Its last output may not have been read yet. Something that it left running can keep the terminal open.
+        happens_within(Duration::from_secs(1), || self.reader.is_finished());
         self.child.wait().unwrap().code().unwrap_or(-1)
     }
 }
