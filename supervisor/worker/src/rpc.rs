@@ -129,13 +129,19 @@ impl Connection {
         }
     }
 
-    /// Joins the client to another worker, until either hangs up.
+    /// Joins the client to another worker, until that hangs up. It does so once it hears that the client has.
     async fn splice(mut self, mut other: UnixStream, call: &[u8]) -> io::Result<()> {
         other.write_all(call).await?;
         let (mut from, mut to) = other.split();
+        let pass_on_input = async {
+            // If the other has stopped listening, its last frames have still to reach the client.
+            let _ = tokio::io::copy_buf(&mut self.reader, &mut to).await;
+            let _ = to.shutdown().await;
+            std::future::pending().await
+        };
         tokio::select! {
             copied = tokio::io::copy(&mut from, &mut self.writer) => copied.map(drop),
-            copied = tokio::io::copy_buf(&mut self.reader, &mut to) => copied.map(drop),
+            never = pass_on_input => never,
         }
     }
 }
