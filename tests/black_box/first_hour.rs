@@ -4,8 +4,8 @@ use pinfold_tests::*;
 
 use crate::claude::{choose, with_key};
 use crate::host_questions::{CHOICES, answer};
+use crate::mock_registry::{HOST, add_crate, add_npm_package, add_wheel, npmrc, registry};
 use crate::p12_agents::turns;
-use crate::private_registries::{HOST, add_crate, add_npm_package, add_wheel, npmrc, registry};
 use crate::tool_settings::{put, user_with_managers};
 use crate::toolchains::{first_on_path, install};
 

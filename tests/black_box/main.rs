@@ -32,6 +32,7 @@ mod logins;
 mod manifest_tools;
 mod masks_and_git;
 mod mcp;
+mod mock_registry;
 mod network_use;
 mod p10_policy;
 mod p11_interleaving;
