@@ -194,3 +194,14 @@ fn turns_from_both_sides_keep_their_order_and_a_removed_one_stays_removed() {
         assert_eq!(user.ok(&format!("find ~/.claude -name {STRANGERS}.jsonl")), "");
     });
 }
+
+#[test]
+fn nothing_crosses_if_a_profile_hides_the_directory() {
+    world(|world| {
+        let (user, _api) = (with_key(world.user()), counting());
+        begin(&user, "claude", "go");
+        user.write("../hiding.toml", "extends = 'claude'\nfiles.hide = ['~/.claude/projects']");
+        assert_eq!(user.ok("pinfold --profile ~/hiding.toml claude -p --continue more"), "one");
+        assert_eq!(user.ok("pinfold claude -p --continue more"), "two");
+    });
+}

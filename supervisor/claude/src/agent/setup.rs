@@ -217,7 +217,10 @@ impl pinfold_agent::Setup for SessionSetup {
         let line = CommandLine::read(&self.arguments);
         let projects = self.users.projects();
         let outside = view.fs_cache.locate(&projects);
-        if self.wanted.tools.is_some() || line.only_describes_itself() || view.is_never(&outside) {
+        if self.wanted.tools.is_some()
+            || line.only_describes_itself()
+            || view.is_kept_back(&outside)
+        {
             return None;
         }
         if projects.ancestors().any(|directory| view.was_ever_suspect(directory)) {

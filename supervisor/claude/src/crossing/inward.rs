@@ -5,10 +5,11 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use pinfold_audit::sha256;
 use pinfold_policy::os_text::OsText;
 use pinfold_sys::{Directory, read_limited};
 
-use super::ledger::{Carried, Ledger, sha256};
+use super::ledger::{Carried, Ledger};
 use super::lines::{Entry, lacking_in, whole_lines};
 use super::{Crossing, LARGEST, conversations_in, directory_name, if_there};
 use crate::command_line::CommandLine;
@@ -24,7 +25,6 @@ const MOST_SAMPLED: usize = 64;
 const LARGEST_NOTE: u64 = 4 << 20;
 
 /// The conversation that a command line names.
-#[derive(Clone)]
 pub(crate) enum Wanted {
     /// By its id or its title.
     Named(String),
@@ -129,9 +129,9 @@ impl Crossing {
             Wanted::Named(title) => {
                 names.iter().find(|name| has_title(&directory.join(name), title))
             }
-            Wanted::Newest { is_interactive } => {
-                names.iter().find(|name| !is_interactive || !is_a_programs(&directory.join(name)))
-            }
+            Wanted::Newest { is_interactive } => names
+                .iter()
+                .find(|name| !is_interactive || !was_held_by_a_program(&directory.join(name))),
             Wanted::FromAList => {
                 let inside =
                     self.open_inside(&place)?.map(|it| conversations_in(&it)).transpose()?;
@@ -223,7 +223,7 @@ fn has_title(path: &Path, title: &str) -> bool {
         .is_some_and(|entry| entry.custom_title.as_deref() == Some(title))
 }
 
-fn is_a_programs(path: &Path) -> bool {
+fn was_held_by_a_program(path: &Path) -> bool {
     memchr::memmem::find(&head_of(path), br#""entrypoint":"sdk-"#).is_some()
 }
 

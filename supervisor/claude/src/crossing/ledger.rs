@@ -5,10 +5,10 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
+use pinfold_audit::sha256;
 use pinfold_policy::os_text::OsText;
 use pinfold_sys::Directory;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::if_there;
 
@@ -41,10 +41,6 @@ impl Carried {
     pub(super) fn up_to(length: u64, end: &[u8]) -> Self {
         Self { length, tail_sha256: sha256(&end[end.len().saturating_sub(TAIL)..]) }
     }
-}
-
-pub(super) fn sha256(content: &[u8]) -> String {
-    hex::encode(Sha256::digest(content))
 }
 
 impl Ledger {

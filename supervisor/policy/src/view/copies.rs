@@ -45,11 +45,6 @@ impl View<'_> {
         self.fs_cache.resolve(path).is_ok_and(|found| self.was_ever_tainted(&found))
     }
 
-    /// Whether the administrator's policy keeps the real path `real` from every session.
-    pub fn is_never(&self, real: &Path) -> bool {
-        self.places.is_never(real)
-    }
-
     /// Tells the user that the session does not have the settings in `path`.
     pub fn note_left_out(&self, path: &Path, why: &str, fix: &str) {
         let path = self.caller.show(path);
