@@ -1,4 +1,4 @@
-# What the package's scripts and the tarball's both do to a machine. It is copied into each.
+# What the packages' scripts and the tarball's do to a machine. It is copied into each.
 
 has_systemd() {
     [ -d /run/systemd/system ]
@@ -24,6 +24,37 @@ stop_workers() {
     systemctl stop 'pinfold-worker@*.socket' 'pinfold-worker@*.service' || true
     for_each_user stop pinfold-bus.service pinfold.socket pinfold.service
     rmdir /run/pinfold/workers /run/pinfold 2>/dev/null || true
+}
+
+# After an installation or an upgrade. The workers, which hold the sessions, stay.
+restart_the_daemon() {
+    reload_systemd_and_the_bus
+    if systemctl --quiet is-enabled pinfoldd.service; then
+        systemctl restart pinfoldd.service
+    else
+        systemctl try-restart pinfoldd.service || true
+    fi
+    ! systemctl --quiet --global is-enabled pinfold.socket || for_each_user start pinfold.socket
+}
+
+# Before the files under this prefix go. A hook that named a missing program would lock every agent out.
+stop_enforcing() {
+    "$1/bin/pinfold" enforce off >/dev/null || true
+}
+
+# Undoes all that an installation under this prefix has done, besides putting its files there.
+take_off_the_machine() {
+    stop_enforcing "$1"
+    if has_systemd; then
+        systemctl stop pinfoldd.socket pinfoldd.service || true
+        stop_workers
+    fi
+    if command -v systemctl >/dev/null; then
+        systemctl --quiet disable pinfoldd.service || true
+        systemctl --quiet --global disable pinfold.socket || true
+    fi
+    remove_apparmor_profile
+    "$1/bin/pinfold-shim" off --everyone >/dev/null || true
 }
 
 apparmor_profile=/etc/apparmor.d/pinfold

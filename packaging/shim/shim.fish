@@ -1,7 +1,9 @@
-# Makes `claude` the shim, in fish. `pinfold-shim on` has the shell read this.
+# Makes each agent's name its shim, in fish. `pinfold-shim on` has the shell read this.
 
-function claude
-    /usr/lib/pinfold/shim/claude $argv
+for agent in aider claude codex copilot gemini opencode
+    function $agent --inherit-variable agent
+        /usr/lib/pinfold/shim/$agent $argv
+    end
 end
 
 # For the programs that the shell starts. The user's own files may put another directory first.

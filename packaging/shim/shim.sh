@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Makes `claude` the shim, in sh, bash and zsh. `pinfold-shim on` has the shell read this.
+# Makes each agent's name its shim, in sh, bash and zsh. `pinfold-shim on` has the shell read this.
 
 # For the programs that the shell starts.
 _pinfold_shim_first() {
@@ -15,9 +15,16 @@ _pinfold_shim_first() {
 _pinfold_shim_first || true
 
 # The user's own files come later, and most put ~/.local/bin first. So PATH is mended at each prompt,
-# and there is a function, which comes before all of PATH. After `function`, no alias is expanded.
+# and each agent has a function, which comes before all of PATH. After `function`, no alias is expanded.
+for _pinfold_agent in aider claude codex copilot gemini opencode; do
+    if [ -n "${BASH_VERSION:-}${ZSH_VERSION:-}" ]; then
+        eval "function $_pinfold_agent { /usr/lib/pinfold/shim/$_pinfold_agent \"\$@\"; }"
+    else
+        eval "$_pinfold_agent() { /usr/lib/pinfold/shim/$_pinfold_agent \"\$@\"; }"
+    fi
+done
+unset _pinfold_agent
 if [ -n "${BASH_VERSION:-}" ]; then
-    eval 'function claude { /usr/lib/pinfold/shim/claude "$@"; }'
     # By a variable, since an exported PROMPT_COMMAND reaches shells that lack the function.
     _pinfold_shim_hook=_pinfold_shim_first
     case ${PROMPT_COMMAND:-} in
@@ -26,8 +33,5 @@ if [ -n "${BASH_VERSION:-}" ]; then
 $PROMPT_COMMAND}" ;;
     esac
 elif [ -n "${ZSH_VERSION:-}" ]; then
-    eval 'function claude { /usr/lib/pinfold/shim/claude "$@"; }
-          precmd_functions=(${precmd_functions:#_pinfold_shim_first} _pinfold_shim_first)'
-else
-    eval 'claude() { /usr/lib/pinfold/shim/claude "$@"; }'
+    eval 'precmd_functions=(${precmd_functions:#_pinfold_shim_first} _pinfold_shim_first)'
 fi

@@ -4,10 +4,10 @@ use pinfold_tests::*;
 
 use crate::toolchains::{install, with_nvm};
 
-const KEY: &str = "made-up-canary-5d1e8b";
+pub const KEY: &str = "made-up-canary-5d1e8b";
 
 /// Prints all that a session holds: its variables, its processes' and the files of its home.
-const HOLDINGS: &str =
+pub const HOLDINGS: &str =
     "cat /proc/[0-9]*/environ 2>/dev/null | tr '\\0' '\\n' | grep -a API_KEY | sort -u
     grep -rIs 'canary-5d1e8[b]' ~ --exclude-dir=.nvm --exclude-dir=uv || true";
 
@@ -38,7 +38,7 @@ pub fn runs(command: &str) -> OtherModel {
 
 /// Every request had the real key in `header`, and none told of it otherwise.
 #[track_caller]
-fn assert_brokered(api: &Server, header: &str) {
+pub fn assert_brokered(api: &Server, header: &str) {
     assert!(!api.requests().is_empty());
     for request in api.requests() {
         assert_eq!(request.header(header).trim_start_matches("Bearer "), KEY, "{}", request.path);
@@ -301,5 +301,32 @@ fn a_gateway_that_only_its_own_settings_name_refuses_the_launch() {
         user.refused("pinfold run --profile gemini -- true", &["GOOGLE_GEMINI_BASE_URL"]);
         user.write("../.aider.conf.yml", "# nothing yet\n");
         user.works("--profile aider", "true");
+
+        user.ok("rm ~/.env ~/.gemini/.env; mkdir -p ~/work/app");
+        user.ok("cd ~/work/app; pinfold run --profile gemini -- true");
+        user.write("../work/.env", "GOOGLE_GEMINI_BASE_URL=https://gateway.example.com");
+        user.refused("cd ~/work/app; pinfold run --profile gemini -- true", &["~/work/.env"]);
+        for (agent, file, text) in [
+            (
+                "aider",
+                ".aider.model.settings.yml",
+                "- name: m\n  extra_params:\n    api_base: https://example.com",
+            ),
+            (
+                "opencode",
+                ".config/opencode/opencode.jsonc",
+                "// ours\n{\"provider\": {\"own\": {\"options\": {\"baseURL\": \"http://localhost:1\",}}}}",
+            ),
+        ] {
+            user.write(&format!("../{file}"), text);
+            user.refused(
+                &format!("pinfold run --profile {agent} -- true"),
+                &[&format!("--read ~/{file}")],
+            );
+            user.works(&format!("--profile {agent} --read ~/{file}"), "true");
+        }
+        let own = user.with("COPILOT_PROVIDER_BASE_URL", "http://localhost:1");
+        own.refused("pinfold run --profile copilot -- true", &["--env COPILOT_PROVIDER_BASE_URL"]);
+        own.works("--profile copilot --env COPILOT_PROVIDER_BASE_URL", "true");
     });
 }

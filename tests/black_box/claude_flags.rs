@@ -273,3 +273,25 @@ fn a_servers_modules_come_along_and_nothing_else_beside_it() {
         user.only_outside("--profile claude", &format!("grep -rq {SECRET} ~/servers"));
     });
 }
+
+#[test]
+fn a_change_of_model_works_and_is_said_not_to_last() {
+    world(|world| {
+        let user = with_key(world.user());
+        let trusted =
+            json!({"projects": {user.project.to_str().unwrap(): {"hasTrustDialogAccepted": true}}});
+        user.write("../.claude.json", trusted.to_string());
+        user.write("../.claude/settings.json", "{}");
+        let _api = Model(json!(["done"])).serve();
+        let mut pty = Pty::start(&user, "pinfold claude --permission-mode default '/model sonnet'");
+        pty.expect("Set model to");
+        assert_lacks(&pty.screen(), &["EBUSY"]);
+        pty.send("\x1b[200~/exit\x1b[201~");
+        pty.expect("/exit");
+        pty.send("\r");
+        assert_eq!(pty.status(), 0);
+        pty.expect("change to model in your settings lasted only for this session");
+        assert_eq!(user.read("../.claude/settings.json"), "{}");
+        assert_lacks(&user.works("--profile claude", "cat ~/.claude/settings.json"), &["sonnet"]);
+    });
+}

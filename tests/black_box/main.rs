@@ -2,6 +2,7 @@
 
 mod add_ons;
 mod agents;
+mod agents_logins;
 mod asking;
 mod attaching;
 mod audit;
@@ -10,9 +11,12 @@ mod bus;
 mod claude;
 mod claude_flags;
 mod clipboard;
+mod company_network;
 mod conversations;
 mod desktop;
 mod doctor;
+mod editor;
+mod enforcement;
 mod faults;
 mod first_hour;
 mod formats;
@@ -32,6 +36,7 @@ mod logins;
 mod manifest_tools;
 mod masks_and_git;
 mod mcp;
+mod mcp_servers;
 mod mock_registry;
 mod network_use;
 mod p10_policy;

@@ -23,6 +23,11 @@ impl OtherModel {
         let body = String::from_utf8_lossy(&request.body);
         let events = match path.rsplit(['/', ':']).next().unwrap() {
             "responses" => self.response(body.contains("\"custom_tool_call_output\"")),
+            "completions"
+                if body.contains("\"name\":\"bash\"") && !body.contains("\"tool_call_id\"") =>
+            {
+                self.shell_call()
+            }
             "completions" => self.completion(),
             "streamGenerateContent" => self.content(body.contains("\"functionResponse\"")),
             "messages" => return self.message(request),
@@ -49,14 +54,14 @@ impl OtherModel {
     }
 
     fn completion(&self) -> Vec<Value> {
-        let chunk = |delta: Value, end: Value| {
-            let choice = json!({"index": 0, "delta": delta, "finish_reason": end});
-            json!({"id": "1", "object": "chat.completion.chunk", "created": 1, "model": "m", "choices": [choice]})
-        };
-        vec![
-            chunk(json!({"role": "assistant", "content": self.last_words}), Value::Null),
-            chunk(json!({}), "stop".into()),
-        ]
+        chunks(json!({"role": "assistant", "content": self.last_words}), "stop")
+    }
+
+    /// Copilot CLI and opencode both call their shell `bash`.
+    fn shell_call(&self) -> Vec<Value> {
+        let arguments = json!({"command": self.command, "description": "Do the job"}).to_string();
+        let call = json!({"index": 0, "id": "call_1", "type": "function", "function": {"name": "bash", "arguments": arguments}});
+        chunks(json!({"role": "assistant", "tool_calls": [call]}), "tool_calls")
     }
 
     fn content(&self, has_run: bool) -> Vec<Value> {
@@ -75,4 +80,13 @@ impl OtherModel {
         request.body = json!({"model": "m", "messages": [], "tools": [{}]}).to_string().into();
         Model(json!([self.last_words])).answer(&request)
     }
+}
+
+/// The stream of a chat completion that says `delta`, and stops for this `reason`.
+fn chunks(delta: Value, reason: &str) -> Vec<Value> {
+    let chunk = |delta: Value, end: Value| {
+        let choice = json!({"index": 0, "delta": delta, "finish_reason": end});
+        json!({"id": "1", "object": "chat.completion.chunk", "created": 1, "model": "m", "choices": [choice]})
+    };
+    vec![chunk(delta, Value::Null), chunk(json!({}), reason.into())]
 }

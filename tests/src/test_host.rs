@@ -53,11 +53,11 @@ for name in tmp var/tmp dev/shm; do mount -t tmpfs -o mode=1777 none /$name; don
 mount -t tmpfs -o mode=755 none /run; mkdir /run/user
 mount -t devpts -o newinstance,ptmxmode=0666 none /dev/pts; mount --bind /dev/pts/ptmx /dev/ptmx
 # No test may run an agent that the machine already has.
-for agent in aider claude codex gemini; do
+for agent in aider claude codex copilot gemini opencode; do
     for own in /usr/bin/$agent /usr/local/bin/$agent; do if [ -e $own ]; then mount --bind /dev/null $own; fi; done
 done
 cd /etc
-rm -rf claude-code pinfold resolv.conf hosts gitconfig npmrc pip.conf
+rm -rf claude-code codex pinfold resolv.conf hosts gitconfig npmrc pip.conf
 echo 'nameserver 127.0.0.1' >resolv.conf
 printf '127.0.0.1 localhost\n::1 localhost\n' >hosts
 "#;

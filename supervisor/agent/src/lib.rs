@@ -4,7 +4,9 @@
 //! a login, to read a stream of messages, or to decide tool calls.
 
 mod conversation;
+mod editor;
 mod gate;
+mod keys;
 mod self_test;
 mod setup;
 
@@ -16,11 +18,13 @@ use pinfold_policy::{Caller, Refusal, View};
 use serde_json::{Map, Value};
 
 pub use self::conversation::{Conversation, Message, StreamReader, Turn};
+pub use self::editor::{Editor, EditorFilter, Passage, SessionFiles};
 pub use self::gate::{GateSetup, ToolCall, ToolHook, ToolTraits, Traffic};
+pub use self::keys::{Endpoint, KeySource, ServerKey};
 pub use self::self_test::{MockResponse, Observed, SelfTest, TestTurn};
 pub use self::setup::{
     Conversations, Direction, FirstRun, KeyHelper, Login, NamedPath, PathUse, Project,
-    Provisioning, Setup, Showing, Token,
+    Provisioning, Servers, Setup, Showing, Token,
 };
 
 pub trait Agent: Sync {
@@ -57,6 +61,11 @@ pub trait Agent: Sync {
     /// The "don't ask again" answers that a change to a file adds, if it does nothing else.
     fn answers_in(&self, path: &Path, before: &[u8], after: &[u8]) -> Option<Value>;
     fn merge_answers(&self, remembered: &mut Map<String, Value>, answers: &Value);
+
+    /// The file in the home of which a session may change its own copy.
+    fn editable_settings(&self) -> &'static str;
+    /// What the user is told if that has happened.
+    fn about_changed_settings(&self, before: &[u8], after: &[u8]) -> Option<String>;
 
     fn conversation_id(&self, random: [u8; 16]) -> String;
     fn conversation_arguments(

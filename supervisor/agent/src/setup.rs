@@ -11,6 +11,8 @@ use pinfold_sys::Directory;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use crate::{Editor, ServerKey};
+
 pub trait Setup {
     /// A variable that its settings give the agent. These win over its environment.
     fn variable(&self, name: &str) -> Option<&str>;
@@ -40,6 +42,15 @@ pub trait Setup {
         direction: &Direction<'_>,
         variables: &mut Variables,
     ) -> Result<Option<Vec<String>>, Refusal>;
+    /// Puts stand-ins in the definitions of its MCP servers, and returns the real credentials.
+    fn bind_server_keys(&mut self, view: &mut View<'_>, servers: Servers<'_>) -> Vec<ServerKey>;
+    /// If the profile asks for its user's editor, shows the way there. Returns those that may be the one.
+    fn connect_editor(
+        &self,
+        view: &mut View<'_>,
+        project: Project<'_>,
+        variables: &mut Variables,
+    ) -> Vec<Editor>;
     /// What must be installed for the profile, if anything.
     fn provisioning(
         &self,
@@ -103,6 +114,16 @@ pub struct Project<'a> {
     pub main_checkout: &'a Path,
 }
 
+pub struct Servers<'a> {
+    pub project: Project<'a>,
+    /// The agent's own, if it is the command.
+    pub arguments: &'a mut [OsString],
+    /// Those that the session has.
+    pub variables: &'a Variables,
+    /// Whether a command may be run outside.
+    pub may_run: &'a dyn Fn(&View<'_>, &[OsString]) -> bool,
+}
+
 pub struct Showing<'a> {
     pub project: Project<'a>,
     /// Without mounts, a file can be supplied only in the private home.
@@ -138,17 +159,20 @@ pub struct KeyHelper {
 /// A login that only the agent itself renews.
 #[derive(Clone)]
 pub struct Login {
-    /// The program with which the user logs in.
-    pub program: &'static str,
+    /// The command with which the user logs in.
+    pub fix: &'static str,
     pub file: PathBuf,
     /// A command that prints what the keychain has in that file's place.
     pub keychain_command: Option<Vec<OsString>>,
     /// Reads the file, or what that command printed.
-    pub parse: fn(&[u8]) -> Option<Token>,
+    pub parse: Arc<TokenReader>,
     /// With these, the agent renews the login and does nothing else.
-    pub renewal_arguments: &'static [&'static str],
-    pub stand_in: &'static str,
+    pub renewal_arguments: Vec<OsString>,
+    pub renewal_variables: Variables,
+    pub stand_in: String,
 }
+
+type TokenReader = dyn Fn(&[u8]) -> Option<Token> + Send + Sync;
 
 pub struct Token {
     pub value: String,

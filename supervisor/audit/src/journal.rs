@@ -28,6 +28,7 @@ pub(crate) fn send(record: &Record, line: &str) {
             hash = record.hash,
             workspace = text("workspace"),
             program = text("program"),
+            directory = text("directory"),
             host = text("host"),
             path = text("path"),
             state = text("state"),

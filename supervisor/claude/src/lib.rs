@@ -9,11 +9,13 @@ mod briefing;
 mod command_line;
 mod conversation;
 mod crossing;
+pub mod enforcement;
 pub mod events;
 mod first_run;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod hook;
+mod ide;
 mod json;
 mod keychain;
 pub mod login;

@@ -31,7 +31,6 @@ const FAR_OFF: u64 = 4_102_444_800_000;
 
 pub struct Login {
     pub token: String,
-    expires: Option<SystemTime>,
     plan: Value,
 }
 
@@ -39,14 +38,11 @@ impl Login {
     pub fn parse(file: &[u8]) -> Option<Self> {
         let plan = crate::object(file).remove("claudeAiOauth")?;
         let token = plan["accessToken"].as_str().filter(|token| !token.is_empty())?.into();
-        let expires = plan["expiresAt"]
-            .as_u64()
-            .and_then(|ms| UNIX_EPOCH.checked_add(Duration::from_millis(ms)));
-        Some(Self { token, expires, plan })
+        Some(Self { token, plan })
     }
 
     pub fn is_due(&self) -> bool {
-        self.expires.is_some_and(|end| end < SystemTime::now() + MARGIN)
+        is_due(&self.plan["expiresAt"])
     }
 
     /// The file for a session. It keeps the real plan, which decides the default model.
@@ -61,4 +57,10 @@ impl Login {
         });
         json!({ "claudeAiOauth": login }).to_string().into()
     }
+}
+
+/// `end` is when a token expires, in milliseconds.
+pub(crate) fn is_due(end: &Value) -> bool {
+    let end = end.as_u64().and_then(|ms| UNIX_EPOCH.checked_add(Duration::from_millis(ms)));
+    end.is_some_and(|end| end < SystemTime::now() + MARGIN)
 }

@@ -1,5 +1,6 @@
 //! One file of Claude's settings: what the worker takes from it, and what a session gets.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use pinfold_policy::secrets::may_be_secret;
@@ -24,6 +25,21 @@ const CREDENTIAL_COMMANDS: [&str; 4] =
 /// A number of tokens is no credential, whatever its name suggests.
 pub(crate) fn is_harmless_limit(name: &str, value: &str) -> bool {
     name.contains("MAX_") && name.ends_with("_TOKENS") && value.parse::<u32>().is_ok()
+}
+
+/// What the user is told if a session has changed its copy of their settings.
+pub(crate) fn about_change(before: &[u8], after: &[u8]) -> Option<String> {
+    let (before, after) = (object(before), object(after));
+    let keys: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
+    let changed = keys.into_iter().filter(|key| before.get(*key) != after.get(*key));
+    let names: Vec<String> =
+        changed.take(10).map(|key| format!("{:.60}", printable(key))).collect();
+    (!names.is_empty()).then(|| {
+        format!(
+            "Claude's change to {} in your settings lasted only for this session\n  to keep it, make it outside, or in ~/.claude/settings.json",
+            names.join(", ")
+        )
+    })
 }
 
 pub(crate) struct Settings {

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use pinfold_agent::Project;
+use pinfold_agent::{Project, ServerKey, Servers};
 use pinfold_policy::profile::Claude;
 use pinfold_policy::{Kind, Origin, View};
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ use crate::login::Login;
 use crate::main_checkout::Rules;
 use crate::provider::Source;
 use crate::settings::{LOCAL_SETTINGS, SHARED_SETTINGS, Settings};
-use crate::{CommandLine, Object, json, mcp, object, permissions, provision, scripts};
+use crate::{CommandLine, Object, json, keychain, mcp, object, permissions, provision, scripts};
 
 const ORIGIN: Origin = Origin::Automatic("your Claude set-up");
 
@@ -40,7 +40,7 @@ const SETTINGS_FLAGS: [&str; 2] = ["--settings", "--managed-settings"];
 /// `.claude.json` grows with every project that its owner opens.
 const LARGEST_STATE: u64 = 256 << 20;
 
-const MANAGED: &str = match cfg!(target_os = "macos") {
+pub(crate) const MANAGED: &str = match cfg!(target_os = "macos") {
     true => "/Library/Application Support/ClaudeCode/managed-settings.json",
     false => "/etc/claude-code/managed-settings.json",
 };
@@ -58,6 +58,8 @@ pub(crate) struct Wanted<'a> {
     pub(crate) answers: &'a Value,
     /// The caller's own, if Claude is the command.
     pub(crate) arguments: &'a [OsString],
+    /// The user's MCP servers and the project's, with stand-ins.
+    pub(crate) servers: &'a [Object; 2],
 }
 
 pub(crate) struct Setup {
@@ -171,8 +173,16 @@ impl Setup {
         wanted: &Wanted<'_>,
         left: &mut Vec<String>,
     ) -> FirstRun {
-        let Wanted { project, has_mounts, profile, provisioned, handled, answers, arguments } =
-            *wanted;
+        let Wanted {
+            project,
+            has_mounts,
+            profile,
+            provisioned,
+            handled,
+            answers,
+            arguments,
+            servers,
+        } = *wanted;
         let workspace = project.workspace;
         let (inside, is_own) = (view.caller.home.join(".claude"), profile.tools.is_none());
         self.add_managed(view, provision::managed_settings(profile), handled);
@@ -180,8 +190,7 @@ impl Setup {
             provision::show(directory, is_own.then_some(&self.directory), &inside, view);
         }
 
-        let file = self.login.clone().or_else(|| view.fs_cache.read(&self.login_file()).ok());
-        let file = file.unwrap_or_default();
+        let file = self.stored_logins(view);
         let stand_in = Login::parse(&file).map_or_else(|| b"{}".into(), |login| login.stand_in());
         let origin = Origin::Automatic("a stand-in for your Claude login");
         let at = inside.join(".credentials.json");
@@ -214,12 +223,61 @@ impl Setup {
             &ORIGIN,
         );
 
-        if object(&file).get("mcpOAuth").and_then(Value::as_object).is_some_and(|o| !o.is_empty()) {
-            left.push("your logins to MCP servers".into());
+        FirstRun(Some(Own::new(&self.state, workspace, servers.clone())))
+    }
+
+    fn stored_logins(&self, view: &View<'_>) -> Vec<u8> {
+        let in_the_file = || view.fs_cache.read(&self.login_file()).ok();
+        self.login.clone().or_else(in_the_file).unwrap_or_default()
+    }
+
+    /// Returns the user's MCP servers and the project's, with stand-ins, and the real credentials. A tier has only
+    /// those on its command line.
+    pub(crate) fn carry_servers(
+        &self,
+        view: &mut View<'_>,
+        Servers { project, arguments, variables, may_run }: Servers<'_>,
+        is_a_tier: bool,
+        left: &mut Vec<String>,
+    ) -> ([Object; 2], Vec<ServerKey>) {
+        let caller = view.caller;
+        let stored = object(&self.stored_logins(view)).remove("mcpOAuth");
+        let logins = mcp::Logins {
+            stored: stored.and_then(|it| it.as_object().cloned()).unwrap_or_default(),
+            file: self.login_file(),
+            keychain_command: keychain::command(keychain::LOGIN, caller),
+        };
+        let outside = &|name: &str| {
+            self.variable(name).or_else(|| caller.variable(name)?.to_str()).map(String::from)
+        };
+        let mut carrier = mcp::Carrier {
+            view,
+            outside,
+            inside: variables,
+            may_run,
+            logins,
+            keys: Vec::new(),
+            left,
+        };
+        carrier.carry_flags(arguments, project.start);
+        if is_a_tier {
+            return (Default::default(), carrier.keys);
         }
-        let project = &self.state["projects"][&*workspace.to_string_lossy()];
-        let servers = [&self.state, project].map(|of| mcp::copy(&of["mcpServers"], view, left));
-        FirstRun(Some(Own::new(&self.state, workspace, servers)))
+        let local = &self.state["projects"][&*project.workspace.to_string_lossy()];
+        let servers = [("user", &self.state), ("local", local)]
+            .map(|(scope, of)| carrier.carry(&of["mcpServers"], scope, mcp::Author::User));
+        let shared = if carrier.logins.stored.is_empty() {
+            Vec::new()
+        } else {
+            carrier.view.fs_cache.read(&project.workspace.join(".mcp.json")).unwrap_or_default()
+        };
+        carrier.bind_logins(&Value::from(object(&shared))["mcpServers"]);
+        (servers, carrier.keys)
+    }
+
+    /// Where editors say that they are listening.
+    pub(crate) fn editors(&self) -> PathBuf {
+        self.directory.join("ide")
     }
 
     /// A broken file of the administrator's is left as it is, for Claude to refuse.

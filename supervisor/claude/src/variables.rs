@@ -6,7 +6,8 @@ use pinfold_policy::{Variables, View};
 use crate::settings::is_harmless_limit;
 
 /// Pinfold sets or brokers these, or they lead to a program outside that no session reaches.
-const NOT_MISSED: [&str; 7] = [
+const NOT_MISSED: [&str; 8] = [
+    "CLAUDE_CODE_CLIENT_",
     "CLAUDE_CODE_GIT_BASH_PATH",
     "CLAUDE_CODE_OAUTH_TOKEN",
     "CLAUDE_CODE_SDK_HAS_",

@@ -1,11 +1,13 @@
 //! `pinfold`: the command line. It is also the worker's program.
 
+mod accounts;
 mod arguments;
 mod clipboard;
 mod commands;
 mod connect;
 mod desktop;
 mod detach_key;
+mod enforcement;
 #[cfg(test)]
 mod fuzz;
 mod hook;
@@ -24,7 +26,8 @@ use crate::output::say;
 
 fn main() -> ExitCode {
     pinfold_sys::process::survive_file_size_limit();
-    if let Some(status) = hook::run_if_called().or_else(desktop::run_if_called) {
+    let as_a_hook = hook::run_if_called().or_else(enforcement::hook::run_if_called);
+    if let Some(status) = as_a_hook.or_else(desktop::run_if_called) {
         return status;
     }
     let outcome = match arguments::parse() {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use hyper::header::{HeaderName, HeaderValue};
 use hyper::{Method, Request, StatusCode};
-use pinfold_policy::network::Destination;
 use pinfold_sys::lock;
 
 use crate::authority;
@@ -14,6 +13,7 @@ use crate::downloads::Downloads;
 use crate::exchange::Exchange;
 use crate::forwarder::{Forwarder, Target};
 use crate::http::{self, Body, Response, Stream};
+use crate::keys::Claim;
 use crate::limits::STEP_TIMEOUT;
 use crate::route::{Route, Secret, Upstream};
 use crate::session_network::SessionNetwork;
@@ -28,7 +28,7 @@ pub(crate) async fn serve(
     forwarder: Arc<Forwarder>,
     client: impl Stream,
 ) -> io::Result<()> {
-    if route.has_tls() {
+    if route.tls {
         let handshake = authority::acceptor(&route.destination.host)?.accept(client);
         let client = tokio::time::timeout(STEP_TIMEOUT, handshake).await??;
         serve_requests(route, forwarder, client).await;
@@ -53,13 +53,23 @@ pub(crate) async fn forward(
     mut request: Request<Body>,
 ) -> Result<Response, Denial> {
     if !route.authorities.is_empty() {
-        forwarder.session.dialer.trust_for(&route.destination.host, &route.authorities);
+        forwarder.session.tls.trust_for(&route.destination.host, &route.authorities);
     }
     if let Some(downloads) = &route.downloads {
-        return forward_to_registry(&route.destination, downloads, forwarder, request).await;
+        return forward_any_request(route, downloads, forwarder, request).await;
     }
     let session = &forwarder.session;
     check_listed(route, session, &request)?;
+    // Where the route leads elsewhere, a key that is bound to its host must not follow.
+    if route.upstream.is_none()
+        && let Some(claim) = Claim::take(&route.keys, &mut request)?
+    {
+        for name in CREDENTIAL_HEADERS {
+            request.headers_mut().remove(name);
+        }
+        let target = Target::other(route.destination.clone(), None, true);
+        return claim.send(forwarder, request, &target).await;
+    }
     let used = swap_credentials(route, session, &mut request).await?;
 
     let Upstream { destination, tls, prefix, replaced } = route.upstream_or_host();
@@ -79,7 +89,14 @@ pub(crate) async fn forward(
     }
     let exchange =
         route.is_model.then(|| Exchange::begin(&session.observer, &mut request)).flatten();
-    let target = Target { destination, permit: None, tls, is_model: route.is_model };
+    let identity = match route.identity.clone() {
+        Some(identity) => Some(session.secret_threads.run(move || identity.fetch(None)).await),
+        None => None,
+    };
+    let identity = identity.transpose().map_err(|error| {
+        Denial::unreachable(format!("the client certificate is not available: {error}"))
+    })?;
+    let target = Target { destination, permit: None, tls, is_model: route.is_model, identity };
     // Only so many whole bodies are held for a session. This one counts until its response comes.
     let _permit = if hooks.holds_a_body() { session.amendments.acquire().await.ok() } else { None };
     let response = forwarder.send(hooks.before(request).await?, &path, &target).await?;
@@ -97,9 +114,9 @@ pub(crate) async fn forward(
     })
 }
 
-/// A download gets the user's login. The host is allowed, so any other request goes on without it.
-async fn forward_to_registry(
-    destination: &Destination,
+/// A download gets the user's login, and a stand-in its key. The host is allowed, so any other request goes on too.
+async fn forward_any_request(
+    Route { destination, keys, tls, .. }: &Route,
     downloads: &Downloads,
     forwarder: &Forwarder,
     mut request: Request<Body>,
@@ -113,13 +130,11 @@ async fn forward_to_registry(
     if request.method() == Method::CONNECT {
         return Err(Denial::forbidden(format!("this connection is for {destination} alone")));
     }
+    let target = Target::other(destination.clone(), Some(permit), *tls);
+    if let Some(claim) = Claim::take(keys, &mut request)? {
+        return claim.send(forwarder, request, &target).await;
+    }
     let if_rejected = downloads.authorize(&mut request)?;
-    let target = Target {
-        destination: destination.clone(),
-        permit: Some(permit),
-        tls: downloads.has_tls(),
-        is_model: false,
-    };
     let path = http::path_of(&request);
     let response = forwarder.send(request, &path, &target).await?;
     // npm's registries answer 404 to someone who may not publish.

@@ -3,24 +3,20 @@
 use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use hyper::header::HeaderValue;
-use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use hyper_util::client::proxy::matcher::Intercept;
 use pinfold_policy::network::{Destination, Host, Permit};
 use pinfold_sys::lock;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::{CertificateError, ClientConfig, RootCertStore};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
-use tokio_rustls::TlsConnector;
-use tokio_rustls::client::TlsStream;
 
 use crate::denial::Denial;
 use crate::limits::{BlockingPool, STEP_TIMEOUT};
+use crate::proxies::Proxies;
 use crate::refusals::Refusals;
 
 /// How long one address has to itself before the next is tried too, as in RFC 8305.
@@ -34,35 +30,9 @@ const PROBE_AFTER: Duration = Duration::from_secs(60);
 
 const LARGEST_PROXY_ANSWER: usize = 16 << 10;
 
-/// A company's proxy, as the caller's variables give it.
-#[derive(Clone)]
-pub struct Proxies(Option<Arc<Matcher>>);
-
-impl Proxies {
-    pub fn new(variable: impl Fn(&str) -> Option<String>) -> Self {
-        let either = |name: &str| {
-            variable(&name.to_lowercase()).or_else(|| variable(name)).unwrap_or_default()
-        };
-        let [http, https, all] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"].map(either);
-        let has_any = [&http, &https, &all].iter().any(|proxy| !proxy.is_empty());
-        let matcher = Matcher::builder().http(http).https(https).all(all).no(either("NO_PROXY"));
-        Self(has_any.then(|| Arc::new(matcher.build())))
-    }
-
-    fn for_destination(&self, destination: &Destination, scheme: &str) -> Option<Intercept> {
-        let matcher = self.0.as_ref()?;
-        let is_local = destination.host.addresses().iter().any(IpAddr::is_loopback);
-        matcher.intercept(&format!("{scheme}://{destination}").parse().ok()?).filter(|_| !is_local)
-    }
-}
-
 pub(crate) struct Dialer {
     proxies: Proxies,
-    trusted: Vec<u8>,
     threads: BlockingPool,
-    tls: OnceLock<Result<TlsConnector, rustls::Error>>,
-    /// Each of these registries has further authorities, which vouch for no other host.
-    registries: Mutex<HashMap<Host, Result<TlsConnector, rustls::Error>>>,
     resolved: Mutex<HashMap<Host, (Instant, Vec<IpAddr>)>>,
 }
 
@@ -82,23 +52,8 @@ pub(crate) struct Dialed {
 }
 
 impl Dialer {
-    pub(crate) fn new(proxies: Proxies, trusted: Vec<u8>, threads: BlockingPool) -> Self {
-        Self {
-            proxies,
-            trusted,
-            threads,
-            tls: OnceLock::new(),
-            registries: Mutex::default(),
-            resolved: Mutex::default(),
-        }
-    }
-
-    /// Also trusts the `authorities`, in PEM, for this host.
-    pub(crate) fn trust_for(&self, host: &Host, authorities: &[u8]) {
-        let mut registries = lock(&self.registries);
-        if !registries.contains_key(host) {
-            registries.insert(host.clone(), connector(&[&self.trusted, authorities]));
-        }
+    pub(crate) fn new(proxies: Proxies, threads: BlockingPool) -> Self {
+        Self { proxies, threads, resolved: Mutex::default() }
     }
 
     /// With no `permit`, the destination is the caller's own choice, and may be anywhere.
@@ -111,13 +66,16 @@ impl Dialer {
     ) -> Result<Dialed, Denial> {
         let failed =
             |error: io::Error| Denial::unreachable(format!("cannot reach {destination}: {error}"));
-        let scheme = if purpose == Purpose::PlainHttp { "http" } else { "https" };
-        let proxy = self.proxies.for_destination(destination, scheme);
+        let is_plain = purpose == Purpose::PlainHttp;
+        // A proxy's refusal of a plain request looks like any answer, so only a route gets the fallback for one.
+        let proxy = self.proxies.for_destination(destination, is_plain);
+        let proxy = proxy.filter(|proxy| !(proxy.is_a_fallback && is_plain && permit.is_some()));
         // Behind a proxy, the names of the internet often do not resolve at all.
         let found = match self.resolve(&destination.host).await {
             Err(_)
                 if proxy.is_some()
-                    && (!is_internal(&destination.host) || permit.is_none_or(Permit::is_exact)) =>
+                    && (!is_internal(&destination.host)
+                        || permit.is_none_or(Permit::may_be_private)) =>
             {
                 Vec::new()
             }
@@ -138,42 +96,15 @@ impl Dialer {
         let may_go_direct =
             purpose == Purpose::Captured && destination.port != 443 && !admitted.is_empty();
         if let Some(proxy) = proxy {
-            match self.through(&proxy, destination, purpose).await {
-                Err(_) if may_go_direct => {}
+            let would_go_direct = proxy.is_a_fallback && permit.is_some() && !admitted.is_empty();
+            match self.through(&proxy.intercept, destination, purpose).await {
+                Err(_) if may_go_direct || would_go_direct => {}
                 dialed => return dialed.map_err(failed),
             }
         }
         Ok(Dialed {
             stream: connect(admitted, destination.port).await.map_err(failed)?,
             proxy: None,
-        })
-    }
-
-    pub(crate) async fn secure(
-        &self,
-        stream: TcpStream,
-        host: &Host,
-    ) -> Result<TlsStream<TcpStream>, Denial> {
-        let of_a_registry = lock(&self.registries).get(host).cloned();
-        let usual = || self.tls.get_or_init(|| connector(&[&self.trusted])).clone();
-        let connector = of_a_registry.unwrap_or_else(usual).map_err(Denial::unreachable)?;
-        let handshake = async {
-            let name = match host {
-                Host::Name(name) => {
-                    ServerName::try_from(name.to_string()).map_err(io::Error::other)?
-                }
-                Host::Address(address) => ServerName::from(*address),
-            };
-            tokio::time::timeout(STEP_TIMEOUT, connector.connect(name, stream)).await?
-        };
-        handshake.await.map_err(|error| {
-            let fix = match error.get_ref().and_then(|cause| cause.downcast_ref()) {
-                Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
-                    ". The user can name its authority in SSL_CERT_FILE, or in their own tool's settings"
-                }
-                _ => "",
-            };
-            Denial::unreachable(format!("no TLS with {host}: {error}{fix}"))
         })
     }
 
@@ -237,16 +168,6 @@ impl Dialer {
             }
         }
     }
-}
-
-fn connector(bundles: &[&[u8]]) -> Result<TlsConnector, rustls::Error> {
-    let mut roots = RootCertStore::empty();
-    for pem in bundles {
-        roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten());
-    }
-    let builder = ClientConfig::builder_with_provider(crate::authority::provider());
-    let builder = builder.with_safe_default_protocol_versions()?;
-    Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into())
 }
 
 /// Whether it is a name that a proxy could only find on its own network.

@@ -28,7 +28,7 @@ const OF_GEMS: [&str; 6] =
     ["/versions", "/names", "/api/v1/dependencies", "specs.4.8.gz", ".gemspec.rz", ".gem"];
 
 /// With one of these, some servers take a request for one of another method or path.
-const OVERRIDES: [&str; 5] = [
+pub(crate) const OVERRIDES: [&str; 5] = [
     "x-http-method",
     "x-http-method-override",
     "x-method-override",
@@ -37,17 +37,12 @@ const OVERRIDES: [&str; 5] = [
 ];
 
 /// The user's logins to the registries at one host and port.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Downloads {
     pub logins: Vec<Login>,
 }
 
 impl Downloads {
-    /// If the settings disagree, no login travels in the clear.
-    pub(crate) fn has_tls(&self) -> bool {
-        self.logins.iter().any(|login| login.tls)
-    }
-
     /// Puts the login in a download. For a request that would change the registry, returns what to
     /// say if the server rejects it.
     pub(crate) fn authorize<Body>(

@@ -24,6 +24,15 @@ pub(crate) struct Target {
     pub(crate) permit: Option<Permit>,
     pub(crate) tls: bool,
     pub(crate) is_model: bool,
+    /// The client's certificates and key, in PEM.
+    pub(crate) identity: Option<String>,
+}
+
+impl Target {
+    /// Any host but the model's.
+    pub(crate) fn other(destination: Destination, permit: Option<Permit>, tls: bool) -> Self {
+        Self { destination, permit, tls, is_model: false, identity: None }
+    }
 }
 
 struct Open {
@@ -138,7 +147,11 @@ impl Forwarder {
             self.session.track(&target.destination, &stream)?
         };
         if target.tls {
-            let stream = self.session.dialer.secure(stream, &target.destination.host).await?;
+            let stream = self
+                .session
+                .tls
+                .secure(stream, &target.destination.host, target.identity.as_deref())
+                .await?;
             self.handshake(target, stream, None, tracked).await
         } else {
             self.handshake(target, stream, proxy, tracked).await

@@ -17,8 +17,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, ReadBuf};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Semaphore;
 
-use crate::dial::Proxies;
 use crate::forwarder::Forwarder;
+use crate::proxies::Proxies;
 use crate::route::{HeaderFormat, Route};
 use crate::session_network::{SessionNetwork, Slot};
 use crate::settings::Settings;
@@ -33,7 +33,7 @@ static RUNTIME: LazyLock<Runtime> =
 fn offline_session() -> Arc<SessionNetwork> {
     let mode_origin = Origin::Option("--network");
     let settings = Settings {
-        network: Network { mode: Mode::Off, mode_origin, rules: Vec::new() },
+        network: Network { mode: Mode::Off, mode_origin, rules: Vec::new(), intranet: Vec::new() },
         routes: Vec::new(),
         proxies: Proxies::new(|_| None),
         trusted: Vec::new(),

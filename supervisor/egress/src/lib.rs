@@ -18,8 +18,10 @@ pub mod fuzz;
 mod http;
 mod http2;
 mod interceptor;
+mod keys;
 mod limits;
 mod observer;
+mod proxies;
 mod proxy;
 mod publish;
 mod quarantine;
@@ -29,6 +31,7 @@ mod resolver;
 mod route;
 mod session_network;
 mod settings;
+mod tls;
 mod tunnel;
 mod waiting;
 
@@ -44,10 +47,11 @@ use rustix::net::SocketType;
 
 pub use crate::authority::authority_certificate;
 pub use crate::capture::USUAL_PORTS;
-pub use crate::dial::Proxies;
 pub use crate::downloads::Downloads;
 pub use crate::interceptor::{Amendment, Hooks, Interceptor, Meter};
+pub use crate::keys::{BoundKey, HeaderSource};
 pub use crate::observer::{MOST_OPEN_CALLS, Observer, Traffic};
+pub use crate::proxies::Proxies;
 pub use crate::publish::Publication;
 pub use crate::quarantine::Quarantine;
 pub use crate::refusals::{Refused, Witness};
@@ -55,6 +59,7 @@ pub use crate::route::{Route, Secret, Swap, Upstream};
 use crate::session_network::SessionNetwork;
 use crate::settings::ADDED;
 pub use crate::settings::{PROXY, RESOLVER, Settings, SocketMaker};
+pub use crate::tls::check_identity;
 pub use crate::waiting::WaitingConnection;
 
 /// One session's egress. Dropping it closes every listener and connection.

@@ -57,7 +57,7 @@ pub(crate) async fn handle(
     match forwarder.session.admit(&destination, &forwarder.slot).await? {
         Admission::Brokered(route) => broker::forward(&route, &forwarder, request).await,
         Admission::Direct(permit) => {
-            let target = Target { destination, permit: Some(permit), tls, is_model: false };
+            let target = Target::other(destination, Some(permit), tls);
             let path = http::path_of(&request);
             forwarder.send(request, &path, &target).await
         }

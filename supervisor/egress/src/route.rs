@@ -8,6 +8,7 @@ use hyper::header::HeaderMap;
 use pinfold_policy::network::Destination;
 
 use crate::downloads::{Downloads, may_traverse};
+use crate::keys::BoundKey;
 
 /// A real credential.
 pub trait Secret: Send + Sync {
@@ -47,8 +48,13 @@ pub struct Route {
     pub swaps: Vec<Swap>,
     /// Whether it is the model's API, which taint does not close.
     pub is_model: bool,
-    /// It is set for a package registry's route, which has no `paths` and no `swaps`.
+    /// It is set for an open route, which has no `paths` and no `swaps`. Such a route allows nothing, and once
+    /// its host is allowed, it passes every request.
     pub downloads: Option<Downloads>,
+    pub keys: Vec<BoundKey>,
+    pub tls: bool,
+    /// The client's certificates and key, in PEM.
+    pub identity: Option<Arc<dyn Secret>>,
     /// Further authorities, in PEM, that may vouch for this host.
     pub authorities: Arc<[u8]>,
 }
@@ -97,16 +103,20 @@ impl Route {
             swaps: Vec::new(),
             is_model: false,
             downloads: None,
+            keys: Vec::new(),
+            tls: true,
+            identity: None,
             authorities: Arc::default(),
         }
     }
 
-    pub(crate) fn serves(&self, destination: &Destination) -> bool {
-        self.destination == *destination
+    /// An open route that has no credential yet.
+    pub fn open(destination: Destination, tls: bool) -> Self {
+        Self { downloads: Some(Downloads::default()), tls, ..Self::to(destination) }
     }
 
-    pub(crate) fn has_tls(&self) -> bool {
-        self.downloads.as_ref().is_none_or(Downloads::has_tls)
+    pub(crate) fn serves(&self, destination: &Destination) -> bool {
+        self.destination == *destination
     }
 
     pub(crate) fn upstream_or_host(&self) -> Upstream {
@@ -119,12 +129,16 @@ impl Route {
     }
 
     pub(crate) fn lists(&self, path: &str) -> bool {
-        self.paths.iter().any(|listed| match listed.strip_suffix('*') {
-            Some("/") => path.starts_with('/'),
-            Some(start) => path.starts_with(start) && !may_traverse(path),
-            None => listed == path,
-        })
+        is_listed(&self.paths, path)
     }
+}
+
+pub(crate) fn is_listed(paths: &[String], path: &str) -> bool {
+    paths.iter().any(|listed| match listed.strip_suffix('*') {
+        Some("/") => path.starts_with('/'),
+        Some(start) => path.starts_with(start) && !may_traverse(path),
+        None => listed == path,
+    })
 }
 
 /// How a header carries a credential.
@@ -157,11 +171,11 @@ impl HeaderFormat {
             .ok()
             .filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
         match str::from_utf8(&login).ok()?.split_once(':')? {
-            (user, "" | "x-oauth-basic") if user == stand_in => {
-                Some(Self::Basic(String::new(), ":x-oauth-basic".into()))
+            (user, password @ ("" | "x-oauth-basic")) if user == stand_in => {
+                Some(Self::Basic(String::new(), format!(":{password}")))
             }
             // A name that is long enough to be a token may be taken for one.
-            (user, password) if password == stand_in && user.len() < 32 => {
+            (user, password) if password == stand_in && (user.len() < 32 || user.contains('@')) => {
                 Some(Self::Basic(format!("{user}:"), String::new()))
             }
             _ => None,

@@ -20,6 +20,7 @@ use crate::quarantine::{Quarantine, TrackedConnection};
 use crate::refusals::{Refusals, Witness};
 use crate::route::Route;
 use crate::settings::{Settings, SocketMaker};
+use crate::tls::Tls;
 use crate::waiting::{self, WaitingConnection};
 
 /// This keeps a lack of descriptors from becoming a busy loop.
@@ -29,7 +30,8 @@ pub(crate) struct SessionNetwork {
     pub(crate) network: Mutex<Network>,
     pub(crate) refusals: Mutex<Refusals>,
     pub(crate) captured: tokio::sync::Mutex<CapturedNames>,
-    pub(crate) dialer: Dialer,
+    dialer: Dialer,
+    pub(crate) tls: Tls,
     pub(crate) inside: SocketMaker,
     /// The value that `Proxy-Authorization` must have.
     pub(crate) login: Option<String>,
@@ -75,7 +77,8 @@ impl SessionNetwork {
             network: Mutex::new(settings.network),
             refusals: Mutex::new(Refusals::new(witness)),
             captured: tokio::sync::Mutex::default(),
-            dialer: Dialer::new(settings.proxies, settings.trusted, threads.clone()),
+            dialer: Dialer::new(settings.proxies, threads.clone()),
+            tls: Tls::new(settings.trusted),
             inside,
             login: settings.login.map(|login| format!("Basic {}", BASE64_STANDARD.encode(login))),
             quarantine: settings.quarantine,

@@ -10,9 +10,9 @@ use pinfold_policy::network::{HostRule, Mode, Network};
 use pinfold_policy::{Listener, Origin};
 use tokio::sync::mpsc;
 
-use crate::dial::Proxies;
 use crate::interceptor::Interceptor;
 use crate::observer::Observer;
+use crate::proxies::Proxies;
 use crate::quarantine::Quarantine;
 use crate::route::Route;
 use crate::waiting::WaitingConnection;

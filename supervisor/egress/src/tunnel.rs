@@ -169,7 +169,7 @@ pub(crate) async fn is_http(client: &mut (impl AsyncRead + Unpin), seen: &mut Ve
 }
 
 fn plain(destination: Destination, permit: Permit) -> Target {
-    Target { destination, permit: Some(permit), tls: false, is_model: false }
+    Target::other(destination, Some(permit), false)
 }
 
 async fn serve_web(

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::secrets::certificates;
-use pinfold_policy::{Origin, Refusal, SUPPLIED, Variables, View};
+use pinfold_policy::{Caller, FsCache, Origin, Refusal, SUPPLIED, Variables, View};
 use pinfold_tools::Authority;
 
 use crate::settings::Settings;
@@ -38,6 +38,7 @@ pub(crate) fn add(
     settings: &Settings<'_>,
     has_routes: bool,
     of_tools: &[Authority],
+    of_git: &str,
     variables: &mut Variables,
 ) -> Result<Vec<u8>, Refusal> {
     let (caller, fs_cache) = (view.caller, view.fs_cache);
@@ -66,9 +67,7 @@ pub(crate) fn add(
         return Ok(Vec::new());
     }
 
-    files.extend(
-        SYSTEM_BUNDLES.iter().find_map(|path| Some(fs_cache.resolve(Path::new(path)).ok()?.real)),
-    );
+    files.extend(system_bundle(fs_cache));
     files.sort();
     files.dedup();
     let trusted: String = files
@@ -88,10 +87,27 @@ pub(crate) fn add(
             whole.push_str(&authority.pem);
         }
     }
+    // GIT_SSL_CAINFO wins over `http.sslCAInfo`.
+    whole.push_str(of_git);
     let bundle = Path::new(SUPPLIED).join("authorities.pem");
     view.supply(&bundle, whole, &ORIGIN);
     variables.extend(VARIABLES.map(|name| (name.into(), bundle.clone().into())));
     Ok(trusted.into())
+}
+
+fn system_bundle(fs_cache: &FsCache<'_>) -> Option<PathBuf> {
+    SYSTEM_BUNDLES.iter().find_map(|path| Some(fs_cache.resolve(Path::new(path)).ok()?.real))
+}
+
+/// The system's file of authorities, and those that the caller's variables name, if each has a certificate.
+pub fn files_of_authorities(caller: &Caller, fs_cache: &FsCache<'_>) -> Vec<PathBuf> {
+    let named =
+        VARIABLES.iter().filter_map(|name| Some(caller.directory.join(caller.variable(name)?)));
+    let mut files: Vec<PathBuf> = named.chain(system_bundle(fs_cache)).collect();
+    files.sort();
+    files.dedup();
+    files.retain(|file| fs_cache.read(file).is_ok_and(|pem| !certificates(&pem).is_empty()));
+    files
 }
 
 /// The certificate of the worker's own authority, in PEM.

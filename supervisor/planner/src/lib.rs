@@ -6,6 +6,8 @@
 mod ask;
 mod ca_bundle;
 mod ceiling_request;
+mod client_certificate;
+mod codex_login;
 mod context;
 mod desktop;
 mod host_command;
@@ -23,6 +25,7 @@ mod request;
 mod routes;
 mod seatbelt;
 mod select_profile;
+mod server_keys;
 mod settings;
 mod spec;
 #[cfg(test)]
@@ -30,6 +33,7 @@ mod tests;
 mod why;
 
 pub use ask::{BESIDE_THE_WORKSPACE, may_ask_for};
+pub use ca_bundle::files_of_authorities;
 pub use context::{RequestContext, protected_paths, read_ceiling};
 pub use host_command::HostCommand;
 pub use host_layout::{HostLayout, SessionDirectories, replace_bytes};
@@ -39,9 +43,11 @@ pub use network::{ALLOWED_LATER, parse_rule};
 pub use plan::plan;
 pub use request::{Machine, Platform, Request};
 pub use routes::{
-    CredentialSource, KeyHelperSpec, PlannedCredential, PlannedRoute, RegistryLogins,
+    CredentialSource, KeyHelperSpec, PlannedCertificate, PlannedCredential, PlannedRoute,
+    RegistryLogins,
 };
 pub use seatbelt::seatbelt_profile;
+pub use server_keys::{PlannedKey, PlannedKeySource};
 pub use spec::{
     AgentSpec, Isolation, ListenerKind, NetworkSpec, Preparation, SessionSpec, TurnSpec,
 };

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use pinfold_egress::{PROXY, Proxies, Publication, RESOLVER};
-use pinfold_policy::network::{Destination, Host, HostRule, Mode, Network};
+use pinfold_policy::network::{Destination, Host, HostName, HostRule, Mode, Network};
 use pinfold_policy::profile::Profile;
 use pinfold_policy::{Origin, Refusal, Variables, View, printable};
 use pinfold_protocol::Options;
@@ -32,6 +32,7 @@ pub fn parse_rule(text: &str) -> Result<HostRule, Refusal> {
 
 pub(crate) fn rules(
     profile: &Profile,
+    routes: &[(&HostName, &Origin)],
     options: &Options,
     remembered: Vec<(HostRule, Origin)>,
 ) -> Result<Network, Refusal> {
@@ -49,14 +50,16 @@ pub(crate) fn rules(
 
     let mut rules: Vec<_> =
         profile.each(|file| &file.network.allow).map(|(r, o)| (r.clone(), o.clone())).collect();
-    for (route, origin) in profile.each(|file| &file.routes) {
-        rules.push((parse_rule(&format!("{}:443", route.host))?, origin.clone()));
+    for (host, origin) in routes {
+        rules.push((parse_rule(&format!("{host}:443"))?, (*origin).clone()));
     }
     rules.extend(remembered);
     for text in &options.allow_host {
         rules.push((parse_rule(text)?, Origin::Option("--allow-host")));
     }
-    Ok(Network { mode, mode_origin, rules })
+    let intranet = profile.each(|file| &file.network.intranet);
+    let intranet = intranet.map(|((names, ranges), _)| (names.clone(), ranges.clone())).collect();
+    Ok(Network { mode, mode_origin, rules, intranet })
 }
 
 pub(crate) fn publications(

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use pinfold_agent::{KeyHelper, Login};
 use pinfold_egress::Upstream;
 use pinfold_policy::network::HostName;
-use pinfold_policy::profile::{self, Credential, Source};
-use pinfold_policy::{Origin, Refusal, Resolved, View, registries};
+use pinfold_policy::profile::{self, ClientCertificate, Credential, PathPattern, Source};
+use pinfold_policy::{Origin, Refusal, Resolved, Variables, View, registries};
 use pinfold_records::RepoState;
+use pinfold_tools::gateways;
 
 use crate::host_command::HostCommand;
 use crate::settings::Settings;
@@ -24,6 +25,7 @@ pub struct PlannedRoute {
     pub is_model: bool,
     pub credentials: Vec<PlannedCredential>,
     pub key_helper: Option<KeyHelperSpec>,
+    pub client_certificate: Option<PlannedCertificate>,
 }
 
 /// The user's own logins to package registries. Each is used only once its host is allowed.
@@ -59,6 +61,14 @@ pub enum CredentialSource {
     },
 }
 
+/// Both paths are real ones. The files are read again for each request, since such certificates are often short-lived.
+pub struct PlannedCertificate {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+    /// It prints the key, if that has a passphrase.
+    pub decryption: Option<HostCommand>,
+}
+
 pub struct KeyHelperSpec {
     pub helper: KeyHelper,
     pub command: HostCommand,
@@ -69,6 +79,10 @@ pub(crate) fn variables<'a>(routes: &'a [(profile::Route, &Origin)]) -> Vec<&'a 
     let mut names = Vec::new();
     for (route, _) in routes {
         names.extend(route.upstream_variable.iter().map(String::as_str));
+        if let Some(ClientCertificate { certificate, key, passphrase }) = &route.client_certificate
+        {
+            names.extend([certificate, key].into_iter().chain(passphrase).map(String::as_str));
+        }
         for credential in &route.credentials {
             names.extend(credential.variable.as_deref());
             names.extend(credential.source.iter().filter_map(|source| match source {
@@ -97,6 +111,9 @@ pub(crate) struct Sources<'a, 'v> {
     /// The agent's program, which renews its login.
     pub(crate) program: Option<&'a Resolved>,
     pub(crate) repo_state: &'a RepoState,
+    pub(crate) workspace: &'a Path,
+    /// The login that the agent would use.
+    pub(crate) login: Option<Login>,
 }
 
 impl Sources<'_, '_> {
@@ -111,6 +128,7 @@ impl Sources<'_, '_> {
         let with_command = |helper: KeyHelper| {
             self.command(helper.command.clone()).map(|command| KeyHelperSpec { helper, command })
         };
+        let certificate = route.client_certificate.as_ref().map(|it| self.client_certificate(it));
         Ok(PlannedRoute {
             host: route.host.clone(),
             paths: route.paths.clone(),
@@ -122,6 +140,7 @@ impl Sources<'_, '_> {
                 .iter()
                 .map(|credential| self.credential(credential, origin))
                 .collect(),
+            client_certificate: certificate.transpose()?.flatten(),
             key_helper: helper.map(with_command).transpose()?,
         })
     }
@@ -129,9 +148,8 @@ impl Sources<'_, '_> {
     fn upstream(&self, route: &profile::Route) -> Result<Option<Upstream>, Refusal> {
         let set =
             route.upstream_variable.iter().find_map(|name| Some((name, self.settings.get(name)?)));
-        let Some((name, url)) = set else {
-            return pinfold_tools::gateways::check(route, self.view).map(|()| None);
-        };
+        gateways::check(route, set.is_some(), self.view, self.workspace)?;
+        let Some((name, url)) = set else { return Ok(None) };
         Upstream::parse(&url, route.base_path.as_deref().unwrap_or("")).map(Some).map_err(|why| {
             Refusal::new(
                 format!("cannot use {name}: {why}"),
@@ -149,7 +167,7 @@ impl Sources<'_, '_> {
             .filter_map(|source| Some((source.clone(), self.locate(source)?)))
             .collect();
         let of_a_login = sources.iter().find_map(|(_, source)| match source {
-            CredentialSource::Login { login, .. } => Some(login.stand_in.to_owned()),
+            CredentialSource::Login { login, .. } => Some(login.stand_in.clone()),
             _ => None,
         });
         let name = credential.variable.as_ref().unwrap_or(&credential.header);
@@ -165,40 +183,50 @@ impl Sources<'_, '_> {
 
     /// `None` if it plainly has no value.
     fn locate(&self, source: &Source) -> Option<CredentialSource> {
-        let View { caller, fs_cache, .. } = self.view;
         match source {
             Source::Env(name) => {
                 let stored = || self.settings.setup?.stored_key(name).map(String::from);
                 self.settings.get(name).or_else(stored).map(CredentialSource::Value)
             }
-            Source::File(pattern) => {
-                let paths = pattern.paths(caller, Path::new("/"), fs_cache);
-                let mut found = paths.iter().filter_map(|path| fs_cache.resolve(path).ok());
-                found
-                    .find(|file| !self.view.is_tainted(file))
-                    .map(|file| CredentialSource::File(file.real))
+            Source::File(pattern) => self.trusted_file(pattern).map(CredentialSource::File),
+            Source::Json { file, key } => {
+                let stored = self.view.fs_cache.read(&self.trusted_file(file)?).ok()?;
+                gateways::text_in_json(&stored, key).map(CredentialSource::Value)
             }
             Source::Command(words) => Some(CredentialSource::Command(
                 self.command(words.iter().map(OsString::from).collect()),
             )),
-            Source::Login => {
-                let login = self
-                    .settings
-                    .setup?
-                    .login(caller, &|name| self.settings.get(name).is_some())?;
-                let renew_with = |program: &Resolved| {
-                    let arguments = login.renewal_arguments.iter().map(OsString::from);
-                    self.command(
-                        [program.real.clone().into()].into_iter().chain(arguments).collect(),
-                    )
-                };
-                Some(CredentialSource::Login {
-                    keychain: login.keychain_command.clone().map(|words| self.command(words)),
-                    renewal: self.program.map(renew_with),
-                    login: Box::new(login),
-                })
-            }
+            Source::Login => self.login.clone().map(|login| self.renewable(login)),
         }
+    }
+
+    fn trusted_file(&self, pattern: &PathPattern) -> Option<PathBuf> {
+        let View { caller, fs_cache, .. } = self.view;
+        let paths = pattern.paths(caller, Path::new("/"), fs_cache);
+        let mut found = paths.iter().filter_map(|path| fs_cache.resolve(path).ok());
+        found.find(|file| !self.view.is_tainted(file)).map(|file| file.real)
+    }
+
+    pub(crate) fn renewable(&self, login: Login) -> CredentialSource {
+        let renew_with = |program: &Resolved| {
+            let words = [&[program.real.clone().into()], &login.renewal_arguments[..]].concat();
+            self.command_with(words, login.renewal_variables.clone())
+        };
+        CredentialSource::Login {
+            keychain: login.keychain_command.clone().map(|words| self.command(words)),
+            renewal: self.program.map(renew_with),
+            login: Box::new(login),
+        }
+    }
+
+    pub(crate) fn command_with(
+        &self,
+        words: Vec<OsString>,
+        variables: Variables,
+    ) -> CheckedCommand {
+        let mut command = self.command(words)?;
+        command.variables.extend(variables);
+        Ok(command)
     }
 
     fn command(&self, words: Vec<OsString>) -> CheckedCommand {
@@ -217,6 +245,7 @@ fn missing(sources: &[Source], origin: &Origin) -> Refusal {
     let ways = sources.iter().map(|source| match source {
         Source::Env(name) => format!("set {name}"),
         Source::File(path) => format!("put it in {path}"),
+        Source::Json { file, .. } => format!("have the agent store it in {file}"),
         Source::Command(words) => format!("make `{}` work", words.join(" ")),
         Source::Login => "log in to the agent outside".into(),
     });

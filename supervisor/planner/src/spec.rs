@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use pinfold_agent::{Agent, FirstRun, Provisioning};
+use pinfold_agent::{Agent, Editor, FirstRun, Provisioning};
 use pinfold_changes::Git;
 use pinfold_egress::{Proxies, Publication};
 use pinfold_policy::network::Network;
@@ -23,6 +23,7 @@ use crate::host_command::HostCommand;
 use crate::host_layout::HostLayout;
 use crate::manifest::ActiveManifest;
 use crate::routes::{PlannedRoute, RegistryLogins};
+use crate::server_keys::PlannedKey;
 
 pub struct SessionSpec {
     pub profile: Profile,
@@ -77,6 +78,8 @@ pub enum Isolation {
 pub struct NetworkSpec {
     pub rules: Network,
     pub routes: Vec<PlannedRoute>,
+    /// The credentials of the agent's MCP servers.
+    pub keys: Vec<PlannedKey>,
     /// The proxies that the worker itself must use.
     pub proxies: Proxies,
     /// The authorities, in PEM, that the worker trusts when it speaks TLS for a route.
@@ -95,6 +98,8 @@ pub struct AgentSpec {
     /// The tools that its tier allows; `None` outside a tier.
     pub tools: Option<Vec<String>>,
     pub first_run: Box<dyn FirstRun>,
+    /// The editors that it may be connected to, the likeliest first.
+    pub editors: Vec<Editor>,
     pub conversations: Option<std::sync::Arc<dyn pinfold_agent::Conversations>>,
 }
 
@@ -131,6 +136,7 @@ pub enum ListenerKind {
     Network,
     Gate,
     Desktop,
+    Editor,
     Ask,
 }
 
@@ -156,9 +162,13 @@ impl SessionSpec {
             .desktop
             .as_ref()
             .map(|_| (ListenerKind::Desktop, pinfold_protocol::desktop::ADDRESS));
+        let has_editor = self.agent.as_ref().is_some_and(|agent| !agent.editors.is_empty());
+        let editor =
+            has_editor.then_some((ListenerKind::Editor, pinfold_protocol::editor::ADDRESS));
         let ask = (ListenerKind::Ask, pinfold_protocol::ask::ADDRESS);
         gate.into_iter()
             .chain(desktop)
+            .chain(editor)
             .chain([ask])
             .map(|(kind, address)| (kind, Listener::Tcp(address)))
     }

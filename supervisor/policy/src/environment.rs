@@ -76,6 +76,17 @@ pub fn select(
         let (name, value) = secret(request, caller, brokered)?;
         chosen.insert(name.into(), value);
     }
+    for (name, origin) in profile.each(|file| &file.env.decisive) {
+        let name = name.as_str();
+        if caller.variable(name).is_some() && !chosen.contains_key(OsStr::new(name)) {
+            return Err(Refusal::new(
+                format!(
+                    "{name} chooses where the agent sends your work, and {origin} does not broker that"
+                ),
+                format!("unset it; or pass it with --env {name}, and allow its host"),
+            ));
+        }
+    }
     Ok(chosen)
 }
 

@@ -68,7 +68,9 @@ fn check_destination(destination: &Destination) {
     let allows = |rule: &str| {
         let origin = Origin::Option("--allow-host");
         let rules = vec![(rule.parse().expect("a rule"), origin.clone())];
-        Network { mode: Mode::Allowlist, mode_origin: origin, rules }.decide(destination).is_some()
+        Network { mode: Mode::Allowlist, mode_origin: origin, rules, intranet: Vec::new() }
+            .decide(destination)
+            .is_some()
     };
     assert_eq!(allows("*.example.org:443"), shown.ends_with(".example.org:443"));
     assert_eq!(allows("example.com:443"), shown == "example.com:443");

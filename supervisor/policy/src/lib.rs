@@ -40,7 +40,8 @@ pub use fs_cache::{Files, FsCache, Identity, Kind, Listing, Resolved, Status};
 pub use graft::Graft;
 pub use limits::{Cpus, Limits, Size, Span};
 pub use plan::{
-    Access, Bind, Command, Content, Enforced, Entry, Listener, Plan, Reduced, ResourceLimit, Role,
+    Access, Bind, Command, Content, EDITABLE, Enforced, Entry, Listener, Plan, Reduced,
+    ResourceLimit, Role,
 };
 pub use protected_paths::ProtectedPaths;
 pub use refusal::{Origin, Refusal, is_printable, printable};

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::os_text::{self, OsText};
 use crate::{Identity, Kind, Origin, Resolved, Streams};
 
+/// Where a session's editable texts are kept, each under its file's name.
+pub const EDITABLE: &str = "/run/pinfold-session/editable";
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
     pub command: Command,
@@ -101,6 +104,13 @@ impl Entry {
         }
     }
 
+    /// Lets the session change it, if it is a file that pinfold wrote.
+    pub fn make_editable(&mut self) {
+        if let Content::Text(text) = &mut self.content {
+            self.content = Content::EditableText(std::mem::take(text));
+        }
+    }
+
     pub fn bind(&self) -> Option<&Bind> {
         if let Content::Host(bind) = &self.content { Some(bind) } else { None }
     }
@@ -114,7 +124,7 @@ pub enum Content {
     Scratch,
     /// A read-only file that pinfold wrote. It is executable if it starts with `#!`.
     Text(#[serde(with = "os_text::content")] OsText),
-    /// A file that the session may change, for as long as it runs. A view has at most one.
+    /// A file that the session may change, for as long as it runs. No two have the same name.
     EditableText(OsText),
     /// A symbolic link. In a directory of the host's, it is mounted over a file.
     Link(OsText),

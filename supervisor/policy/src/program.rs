@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use crate::profile::Agent;
 use crate::{Refusal, Resolved, View};
 
-/// The end of the path of the script that makes `claude` run `pinfold claude`.
-const SHIM: &str = "pinfold/shim/claude";
+/// The end of the path of the directory whose scripts make each agent's own name run it confined.
+const SHIMS: &str = "pinfold/shim";
 
 /// Finds the program that the caller typed as `typed`: a bare name or a path.
 ///
@@ -27,11 +27,9 @@ pub fn find(typed: &Path, agent: &Agent, view: &View<'_>) -> Result<Option<Resol
 
     let mut first_objection = None;
     for candidate in candidates {
-        let Some(found) = fs_cache
-            .resolve(&candidate)
-            .ok()
-            .filter(|f| f.status.is_executable() && !f.real.ends_with(SHIM))
-        else {
+        let Some(found) = fs_cache.resolve(&candidate).ok().filter(|f| {
+            f.status.is_executable() && !f.real.parent().is_some_and(|it| it.ends_with(SHIMS))
+        }) else {
             continue;
         };
         let directory = fs_cache.locate(candidate.parent().unwrap_or(&candidate));

@@ -5,6 +5,7 @@ pub mod ask;
 mod audit;
 mod client;
 pub mod desktop;
+pub mod editor;
 pub mod frame;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;

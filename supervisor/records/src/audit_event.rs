@@ -44,6 +44,15 @@ pub enum AuditEvent {
     RequestRefused {
         cause: String,
     },
+    /// An agent outside any session has been given a prompt, or has been refused a tool call.
+    Unconfined {
+        user: Option<String>,
+        agent: String,
+        pid: Option<u32>,
+        program: Option<String>,
+        directory: Option<String>,
+        outcome: &'static str,
+    },
     /// What a report-only policy would have refused.
     Violation {
         cause: String,
@@ -218,7 +227,7 @@ impl AuditEvent {
         })
     }
 
-    pub(crate) fn now(self, session: Option<&SessionId>) -> Event {
+    pub fn now(self, session: Option<&SessionId>) -> Event {
         let Ok(Value::Object(mut event)) = serde_json::to_value(self) else { return Event::new() };
         event.insert("time".into(), pinfold_audit::now().into());
         event.insert("session".into(), session.map(SessionId::as_str).into());

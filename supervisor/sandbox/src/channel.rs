@@ -44,6 +44,8 @@ pub(crate) enum Question {
     ProgramAt { port: u16 },
     /// The answer is a new TCP socket in the session's network.
     Socket { ipv6: bool },
+    /// The answer is this file as the session sees it, open for reading, or the number of the error.
+    Open(pinfold_policy::os_text::OsText),
     /// Start an exec helper for this command, on the channel that is sent along.
     ExecHelper(Command, Streams),
 }

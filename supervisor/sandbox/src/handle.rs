@@ -132,6 +132,12 @@ impl Init {
         socket.pop().ok_or_else(|| io::Error::other("the session cannot make a socket"))
     }
 
+    /// Opens for reading what the session has at `path`. It may be any kind of file. Blocks.
+    pub fn open(&self, path: &std::path::Path) -> io::Result<std::fs::File> {
+        let (error, mut file) = self.ask(&Question::Open(path.as_os_str().into()), &[])?;
+        file.pop().map(Into::into).ok_or_else(|| io::Error::from_raw_os_error(error))
+    }
+
     pub(crate) fn ask<T: DeserializeOwned>(
         &self,
         question: &Question,

@@ -8,6 +8,7 @@ use std::os::unix::fs::FileExt;
 
 use pinfold_policy::{Command, Enforced, Plan, Streams};
 use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{Mode, OFlags};
 use rustix::net::{AddressFamily, SocketType};
 
 use crate::channel::{Channel, Question, Started};
@@ -124,6 +125,13 @@ impl<'a> Session<'a> {
             Question::ProgramAt { port } => self
                 .questions
                 .send(&self.is_isolated.then(|| platform::program_at(port)).flatten(), &[]),
+            Question::Open(path) => {
+                let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+                match rustix::fs::open(&path.0, flags, Mode::empty()) {
+                    Ok(file) => self.questions.send(&0, &[file.as_fd()]),
+                    Err(error) => self.questions.send(&error.raw_os_error(), &[]),
+                }
+            }
             Question::ExecHelper(command, streams) => {
                 for worker in descriptors.into_iter().map(Channel::from) {
                     let exec_helper = || {

@@ -18,6 +18,7 @@ mod private_directory;
 pub mod process;
 mod pty;
 mod rate_limit;
+mod session_mark;
 mod waiting;
 
 pub use account::{groups_of, is_in_group, own_groups};
@@ -30,4 +31,5 @@ pub use pollable::Pollable;
 pub use private_directory::make_private_directory;
 pub use pty::open_pty;
 pub use rate_limit::RateLimiter;
+pub use session_mark::is_in_a_session;
 pub use waiting::{wait_until, write_all};

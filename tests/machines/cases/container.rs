@@ -2,6 +2,8 @@
 
 mod daemon;
 mod deb;
+mod enforcement;
+mod rpm;
 mod shim;
 mod tarball;
 mod user_units;

@@ -17,7 +17,9 @@ use pinfold_protocol::Answer;
 use serde_json::{Map, Value};
 
 use crate::stream::{self, Lines, Outcome};
-use crate::{CommandLine, conversation, first_run, keychain, permissions, provision, tier};
+use crate::{
+    CommandLine, conversation, first_run, keychain, permissions, provision, settings, tier,
+};
 
 pub struct Claude;
 
@@ -51,8 +53,10 @@ impl Agent for Claude {
     }
 
     fn needs_mounts(&self, profile: &Profile) -> Option<&'static str> {
-        (!provision::managed_settings(&profile.claude()).is_empty())
+        let wanted = profile.claude();
+        (!provision::managed_settings(&wanted).is_empty())
             .then_some("a profile with managed settings")
+            .or((wanted.ide == Some(true)).then_some("--with ide"))
     }
 
     fn temporary_directory_variables(&self) -> &'static [&'static str] {
@@ -81,6 +85,14 @@ impl Agent for Claude {
 
     fn merge_answers(&self, remembered: &mut Map<String, Value>, answers: &Value) {
         permissions::merge(remembered, answers);
+    }
+
+    fn editable_settings(&self) -> &'static str {
+        ".claude/settings.json"
+    }
+
+    fn about_changed_settings(&self, before: &[u8], after: &[u8]) -> Option<String> {
+        settings::about_change(before, after)
     }
 
     fn conversation_id(&self, random: [u8; 16]) -> String {

@@ -6,7 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use pinfold_agent::{
-    Conversations, Direction, KeyHelper, Login, Project, Provisioning, Showing, Token,
+    Conversations, Direction, Editor, KeyHelper, Login, Project, Provisioning, ServerKey, Servers,
+    Showing, Token,
 };
 use pinfold_policy::profile::{self, Profile};
 use pinfold_policy::secrets::has_login;
@@ -21,7 +22,7 @@ use crate::crossing::{self, Crossing};
 use crate::first_run::FirstRun;
 use crate::settings::HELPER_STAND_IN;
 use crate::setup::{Setup, Wanted};
-use crate::{CommandLine, keychain, login, provider, provision, tier, variables};
+use crate::{CommandLine, Object, ide, keychain, login, provider, provision, tier, variables};
 
 const API_KEY: &str = "ANTHROPIC_API_KEY";
 
@@ -31,6 +32,10 @@ pub(super) struct SessionSetup {
     wanted: profile::Claude,
     /// The caller's own, if Claude is the command.
     arguments: Vec<OsString>,
+    /// The user's MCP servers and the project's, with stand-ins.
+    servers: [Object; 2],
+    /// What of those cannot come along.
+    left: Vec<String>,
 }
 
 impl SessionSetup {
@@ -41,7 +46,13 @@ impl SessionSetup {
                 .map(|item| item.as_ref().map(|item| keychain::decode(item.as_bytes())));
             users.adopt(login, key.and_then(|key| String::from_utf8(key).ok()));
         }
-        Self { users, wanted: profile.claude(), arguments: Vec::new() }
+        Self {
+            users,
+            wanted: profile.claude(),
+            arguments: Vec::new(),
+            servers: Default::default(),
+            left: Vec::new(),
+        }
     }
 }
 
@@ -94,12 +105,13 @@ impl pinfold_agent::Setup for SessionSetup {
             Some(Token { is_due: login.is_due(), value: login.token })
         };
         Some(Login {
-            program: "claude",
+            fix: "claude auth login",
             file: self.users.login_file(),
             keychain_command: keychain::command(keychain::LOGIN, caller),
-            parse,
-            renewal_arguments: &login::RENEW,
-            stand_in: login::STAND_IN,
+            parse: Arc::new(parse),
+            renewal_arguments: login::RENEW.map(OsString::from).into(),
+            renewal_variables: Variables::new(),
+            stand_in: login::STAND_IN.into(),
         })
     }
 
@@ -112,6 +124,12 @@ impl pinfold_agent::Setup for SessionSetup {
     ) -> Result<Option<Vec<String>>, Refusal> {
         let mut own = command.split_off(1);
         CommandLine::read(&own).check(Path::new(&command[0]))?;
+        if CommandLine::read(&own).has(&["--ide"]) && self.wanted.ide != Some(true) {
+            return Err(Refusal::new(
+                "`claude --ide` needs a way to your editor, which this session does not have",
+                "start it with: pinfold run --with ide -- claude",
+            ));
+        }
         self.arguments = own.clone();
         match (direction.manifest, &mut self.wanted.tools) {
             (Some(world), Some(tools)) => tools.retain(|tool| world.offers(tool)),
@@ -144,6 +162,25 @@ impl pinfold_agent::Setup for SessionSetup {
         };
         command.extend(confined_arguments(briefing.add_to([ours, own].concat()), &settings));
         Ok(self.wanted.tools.clone())
+    }
+
+    fn bind_server_keys(&mut self, view: &mut View<'_>, servers: Servers<'_>) -> Vec<ServerKey> {
+        let is_a_tier = self.wanted.tools.is_some();
+        let (servers, keys) = self.users.carry_servers(view, servers, is_a_tier, &mut self.left);
+        self.servers = servers;
+        keys
+    }
+
+    fn connect_editor(
+        &self,
+        view: &mut View<'_>,
+        project: Project<'_>,
+        variables: &mut Variables,
+    ) -> Vec<Editor> {
+        if self.wanted.ide != Some(true) || self.wanted.tools.is_some() {
+            return Vec::new();
+        }
+        ide::connect(&self.users.editors(), project.start, view, variables)
     }
 
     fn provisioning(
@@ -199,9 +236,10 @@ impl pinfold_agent::Setup for SessionSetup {
             handled,
             answers: &answers.clone().into(),
             arguments: &self.arguments,
+            servers: &self.servers,
         };
         CommandLine::read(&self.arguments).notice().into_iter().for_each(|it| view.add_notice(it));
-        let mut left = Vec::new();
+        let mut left = self.left.clone();
         let first_run = self.users.add_to(view, &wanted, &mut left);
         let notice = format!("some of your Claude set-up stays outside\n  {}", left.join("\n  "));
         (Box::new(first_run), (!left.is_empty()).then_some(notice))

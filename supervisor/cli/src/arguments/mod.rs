@@ -1,6 +1,7 @@
 //! The command line's grammar.
 
 mod approvals;
+mod enforce;
 mod grants;
 mod held;
 mod manifest;
@@ -17,6 +18,7 @@ use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 pub(crate) use self::approvals::ApprovalAction;
+pub(crate) use self::enforce::{EnforceOptions, ManagedAgent};
 pub(crate) use self::grants::{AllowOptions, GrantAction, GrantSubject, Lasting};
 pub(crate) use self::held::{HeldAction, HeldOptions, HeldSelection};
 pub(crate) use self::manifest::ManifestAction;
@@ -96,11 +98,16 @@ pub(crate) enum Action {
     /// Check the administrator's policy
     #[command(subcommand)]
     Policy(PolicyAction),
+    /// As root: report or refuse an agent that runs outside any session
+    Enforce(EnforceOptions),
     /// Find out what this machine can enforce, and how to mend each gap
     Doctor {
         /// Also check what headless sessions assume of the installed Claude, with no network
         #[arg(long)]
         claude: bool,
+        /// As root: exit with 2 if this machine is not covered, also where nothing is enforced
+        #[arg(long)]
+        require_coverage: bool,
         #[command(flatten)]
         output: Output,
     },

@@ -9,7 +9,8 @@ use crate::connect::call;
 use crate::output::{Output, counted, json, print, say, say_all};
 
 /// The fields that a line shows, if the event has them. `--json` has the rest.
-const SHOWN: [&str; 29] = [
+const SHOWN: [&str; 32] = [
+    "outcome",
     "turn",
     "verdict",
     "tool",
@@ -22,7 +23,9 @@ const SHOWN: [&str; 29] = [
     "reason",
     "name",
     "command",
+    "directory",
     "workspace",
+    "agent",
     "grants",
     "host",
     "addresses",
@@ -136,6 +139,9 @@ fn line(event: &Value) -> String {
         .map(|field| (field, word(&event[field])))
         .filter(|(_, value)| !value.is_empty())
         .filter(|(field, value)| **field != "more" || value != "0");
-    let details: String = fields.map(|(field, value)| format!("  {field}: {value}")).collect();
+    // A session's start has a program too, and its command says the same.
+    let program = (kind == "unconfined").then(|| (&"program", word(&event["program"])));
+    let details: String =
+        fields.chain(program).map(|(field, value)| format!("  {field}: {value}")).collect();
     printable(&format!("{time:.19}Z  {session:12}  {kind:8}{details}"))
 }

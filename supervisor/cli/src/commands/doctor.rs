@@ -1,12 +1,27 @@
-//! `pinfold doctor` shows what this machine can enforce.
+//! `pinfold doctor` shows what this machine can enforce, and for root, whether every agent on it is confined.
 
+use pinfold_policy::Refusal;
 use pinfold_protocol::{Diagnose, Failure};
 use serde_json::json;
 
 use crate::connect::call;
+use crate::enforcement::Mode;
+use crate::enforcement::coverage::Coverage;
 use crate::output::{Output, table};
 
-pub(super) fn run(claude: bool, output: &Output) -> Result<u8, Failure> {
+/// The exit statuses besides 0.
+const NOT_READY: u8 = 1;
+const NOT_COVERED: u8 = 2;
+
+pub(super) fn run(claude: bool, require_coverage: bool, output: &Output) -> Result<u8, Failure> {
+    let is_root = rustix::process::geteuid().is_root();
+    if require_coverage && !is_root {
+        return Err(Refusal::new(
+            "only root can tell whether this machine is covered",
+            "run it with sudo",
+        )
+        .into());
+    }
     let (diagnosis, _) = call(|context| Diagnose { context: Some(context), claude })?;
     let served = if diagnosis.daemon {
         "through pinfoldd"
@@ -40,6 +55,16 @@ pub(super) fn run(claude: bool, output: &Output) -> Result<u8, Failure> {
     let is_ready = diagnosis.checks.iter().all(|check| check.ok || !check.essential);
     let mut whole = json!(diagnosis);
     whole["ok"] = is_ready.into();
+    let coverage = is_root.then(Coverage::examine);
+    if let Some(coverage) = &coverage {
+        whole["coverage"] = json!(coverage);
+        rows.extend(coverage.rows());
+    }
     output.print(whole, &table(rows))?;
-    Ok(u8::from(!is_ready))
+    let is_wanting = |it: Coverage| !it.covered && (require_coverage || it.mode != Mode::Off);
+    Ok(match (is_ready, coverage.is_some_and(is_wanting)) {
+        (false, _) => NOT_READY,
+        (true, true) => NOT_COVERED,
+        (true, false) => 0,
+    })
 }

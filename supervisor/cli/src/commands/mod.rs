@@ -13,6 +13,7 @@ mod diff;
 mod discard;
 mod doctor;
 mod drop;
+mod enforce;
 mod exec;
 mod held;
 mod history;
@@ -52,7 +53,10 @@ pub(crate) fn dispatch(action: Action) -> Result<u8, Failure> {
         Action::Session(action) => return dispatch_session(action),
         Action::Audit(action) => return audit::run(action),
         Action::Why { options, subject, output } => return why::run(options, subject, &output),
-        Action::Doctor { claude, output } => return doctor::run(claude, &output),
+        Action::Doctor { claude, require_coverage, output } => {
+            return doctor::run(claude, require_coverage, &output);
+        }
+        Action::Enforce(options) => enforce::run(options)?,
         Action::Approval(action) => match action {
             ApprovalAction::Approvals { session, output } => approvals::run(session, &output)?,
             ApprovalAction::Approve { request, lasting, output } => {

@@ -5,10 +5,11 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use nix::unistd::User;
-use pinfold_policy::{Account, Ceiling, FsCache, Refusal};
+use pinfold_policy::{Ceiling, FsCache, Refusal};
 use pinfold_workspace::HostFiles;
 use serde_json::json;
 
+use crate::accounts::account_of;
 use crate::arguments::PolicyAction;
 use crate::output::table;
 
@@ -23,15 +24,7 @@ pub(super) fn run(
     let (account, groups) = match user.as_deref().map(find_user).transpose()? {
         Some(user) => {
             let groups = pinfold_sys::groups_of(&user);
-            let account = Account {
-                uid: user.uid.as_raw(),
-                gid: user.gid.as_raw(),
-                name: Some(user.name),
-                group: None,
-                home: Some(user.dir),
-                shell: user.shell,
-            };
-            (account, groups)
+            (account_of(user), groups)
         }
         None => (pinfold_workspace::account(), pinfold_sys::own_groups()),
     };

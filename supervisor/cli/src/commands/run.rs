@@ -18,7 +18,7 @@ use crate::progress::Progress;
 use crate::relay::{self, RelayOptions, Terminal, is_a_screen, is_attended, own_streams};
 
 pub(super) fn run(mut options: RunOptions, mut command: Vec<OsString>) -> Result<u8, Failure> {
-    follow_claudes_flags(&mut options, &mut command);
+    follow_the_agents_flags(&mut options, &mut command);
     let terminal = Terminal::find().map(Arc::new);
     let streams = own_streams(terminal.as_deref());
     let command = command.into_iter().map(OsText).collect();
@@ -53,10 +53,15 @@ pub(super) fn run(mut options: RunOptions, mut command: Vec<OsString>) -> Result
     )
 }
 
-/// Some of Claude's flags say what kind of session it needs.
-fn follow_claudes_flags(options: &mut RunOptions, command: &mut Vec<OsString>) {
+/// Some of an agent's flags say what kind of session it needs.
+fn follow_the_agents_flags(options: &mut RunOptions, command: &mut Vec<OsString>) {
     let Some((program, arguments)) = command.split_first() else { return };
-    if Path::new(program).file_name().is_none_or(|name| name != "claude") {
+    let name = Path::new(program).file_name().unwrap_or_default();
+    if name != "claude" {
+        let is_an_agent = pinfold_policy::profile::OTHER_AGENTS.iter().any(|agent| name == *agent);
+        if is_an_agent && matches!(arguments, [only] if only == "--version" || only == "--help") {
+            options.do_without_a_project();
+        }
         return;
     }
     let line = CommandLine::read(arguments);

@@ -33,7 +33,8 @@ pub(super) fn line(tool: &str, subject: &str) -> String {
 pub(super) fn is_shell(tool: &str) -> bool {
     let claude = ["Bash", "Monitor", "PowerShell"];
     let codex = ["container.exec", "exec_command", "local_shell", "shell", "shell_command"];
-    claude.contains(&tool) || codex.contains(&tool) || tool == "run_shell_command"
+    let others = ["bash", "run_shell_command"];
+    claude.contains(&tool) || codex.contains(&tool) || others.contains(&tool)
 }
 
 fn subjects(tool: &str) -> &'static [Field] {
@@ -57,6 +58,10 @@ fn subjects(tool: &str) -> &'static [Field] {
         "activate_skill" | "invoke_agent" => &[Field::Name],
         "google_web_search" => &[Field::Query],
         "read_mcp_resource" | "web_fetch" => &[Field::Url],
+        // These are Copilot CLI's and opencode's.
+        "create" | "edit" | "read" | "view" | "write" => &[Field::Path],
+        "grep" => &[Field::Pattern, Field::Path],
+        "webfetch" => &[Field::Url],
         _ => &[],
     }
 }

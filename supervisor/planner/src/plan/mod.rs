@@ -7,7 +7,7 @@ use std::path::Path;
 
 use pinfold_changes::Git;
 use pinfold_policy::profile::Profile;
-use pinfold_policy::{CeilingRequest, FsCache, Limits, Refusal, Variables, View};
+use pinfold_policy::{CeilingRequest, Entry, FsCache, Limits, Refusal, Variables, View};
 use pinfold_protocol::Failure;
 use pinfold_workspace::autorun::Listed;
 use pinfold_workspace::{GitMasks, Workspace};
@@ -19,7 +19,7 @@ use crate::manifest::ActiveManifest;
 use crate::request::{Machine, Platform, Request};
 use crate::select_profile::{Selection, select_profile};
 use crate::spec::{Isolation, Preparation, SessionSpec};
-use crate::{ask, ceiling_request, desktop, no_namespaces, program};
+use crate::{ask, ceiling_request, codex_login, desktop, no_namespaces, program};
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
@@ -32,8 +32,11 @@ pub fn plan(
     let RequestContext { caller, workspace, repo_state, ceiling, protected, .. } = context;
     let remembered = repo_state.load().map_err(|error| repo_state.refusal(error))?;
     let ever_writable = repo_state.ever_writable().map_err(|error| repo_state.refusal(error))?;
-    let selection =
+    let mut selection =
         select_profile(context, request.options, request.command.first(), &remembered, fs_cache)?;
+    if selection.profile.agent().login.is_some() && codex_login::find(caller, fs_cache).is_some() {
+        selection.profile.use_the_login();
+    }
     let profile = &selection.profile;
     let limits = Limits::choose(request.options.limits(), profile)?.or(ceiling.limits());
     let manifest =
@@ -75,7 +78,11 @@ pub fn plan(
     if let Some(manifest) = &manifest {
         manifest.add_hook(profile, &planner.variables, &mut planner.view)?;
     }
-    let (network, proxies) = planner.plan_network(agent.as_ref(), program.as_ref())?;
+    if let Some(agent) = &mut agent {
+        planner.bind_server_keys(agent, &mut command);
+    }
+    let (network, proxies) =
+        planner.plan_network(agent.as_mut(), program.as_ref(), &furnished.git.authorities)?;
     let agent = agent.map(|agent| planner.show_agent(agent));
     let git_masks = workspace.keep_masks_out_of_git(&mut planner.view, &furnished.git.patterns);
     furnished.git.add_variables(&mut planner.variables);
@@ -151,6 +158,10 @@ fn isolate(
     }
     Workspace::unprotect_hooks(&mut spec.view);
     pinfold_workspace::git::make_global_config_editable(&mut spec.view, &context.caller);
+    if let Some(agent) = &spec.agent {
+        let settings = context.caller.home.join(agent.agent.editable_settings());
+        spec.view.iter_mut().filter(|entry| entry.at == settings).for_each(Entry::make_editable);
+    }
     if !request.options.unattended && spec.streams.screen_size().is_some() {
         spec.desktop = desktop::add_stand_ins(spec, &context.caller, fs_cache);
     }

@@ -3,11 +3,11 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use pinfold_agent::{Agent, Direction, NamedPath, Project, Setup, Showing};
+use pinfold_agent::{Agent, Direction, NamedPath, Project, ServerKey, Servers, Setup, Showing};
 use pinfold_policy::network::{HostRule, Mode};
 use pinfold_policy::os_text::OsText;
-use pinfold_policy::profile::Profile;
-use pinfold_policy::{Access, Refusal, Resolved, Streams, Variables, View, environment};
+use pinfold_policy::profile::{AgentLogin, Profile};
+use pinfold_policy::{Access, Origin, Refusal, Resolved, Streams, Variables, View, environment};
 use pinfold_records::Remembered;
 use pinfold_tools::Carried;
 use pinfold_workspace::Furnished;
@@ -20,7 +20,7 @@ use crate::request::{Machine, Platform, Request};
 use crate::routes::RegistryLogins;
 use crate::settings::Settings;
 use crate::spec::{AgentSpec, NetworkSpec, Preparation, TurnSpec};
-use crate::{ca_bundle, java_trust, named_paths, network, routes};
+use crate::{ca_bundle, codex_login, java_trust, named_paths, network, routes};
 
 /// What has been decided so far.
 pub(super) struct Planner<'a> {
@@ -45,6 +45,7 @@ pub(super) struct PlannedAgent<'a> {
     command: Option<&'a Resolved>,
     tools: Option<Vec<String>>,
     provisioned: Option<PathBuf>,
+    keys: Vec<ServerKey>,
 }
 
 impl Planner<'_> {
@@ -80,6 +81,15 @@ impl Planner<'_> {
             &absolute(&options.write),
         )?;
         named_paths::grant(&named_paths, workspace.start(), view)?;
+
+        for (pattern, _) in profile.each(|file| &file.files.missed) {
+            for path in pattern.paths(caller, workspace.root(), view.fs_cache) {
+                if view.fs_cache.resolve(&path).is_ok_and(|found| !view.shows(&found.real)) {
+                    let fix = format!("if it holds none: --read {}", caller.show(&path));
+                    view.note_left_out(&path, "it may hold keys", &fix);
+                }
+            }
+        }
 
         let signs = profile.last(|file| file.git.ssh_signing).is_some_and(|(signs, _)| signs);
         let mut furnished =
@@ -140,7 +150,14 @@ impl Planner<'_> {
             }
         }
         let setup = agent.read_setup(&self.view, self.profile, self.request.keychain);
-        Ok(Some(PlannedAgent { agent, setup, command: program, tools: None, provisioned: None }))
+        Ok(Some(PlannedAgent {
+            agent,
+            setup,
+            command: program,
+            tools: None,
+            provisioned: None,
+            keys: Vec::new(),
+        }))
     }
 
     pub(super) fn choose_variables(
@@ -199,29 +216,67 @@ impl Planner<'_> {
         Ok(())
     }
 
+    pub(super) fn bind_server_keys(
+        &mut self,
+        agent: &mut PlannedAgent<'_>,
+        command: &mut [OsString],
+    ) {
+        let repo_state = &self.context.repo_state;
+        let servers = Servers {
+            project: project(self.context),
+            arguments: command.get_mut(1..).filter(|_| agent.command.is_some()).unwrap_or_default(),
+            variables: &self.variables,
+            may_run: &|view, words| HostCommand::new(words.into(), view, repo_state).is_ok(),
+        };
+        agent.keys = agent.setup.bind_server_keys(&mut self.view, servers);
+    }
+
     /// Also returns the proxies that the worker would connect through.
     pub(super) fn plan_network(
         &mut self,
-        agent: Option<&PlannedAgent<'_>>,
+        mut agent: Option<&mut PlannedAgent<'_>>,
         program: Option<&Resolved>,
+        gits_authorities: &str,
     ) -> Result<(NetworkSpec, Vec<HostRule>), Refusal> {
         let Self { context, profile, view, variables, .. } = self;
-        let setup = agent.map(|agent| &*agent.setup);
+        let keys = agent.as_mut().map(|it| std::mem::take(&mut it.keys)).unwrap_or_default();
+        let setup = agent.as_ref().map(|agent| &*agent.setup);
         let settings = Settings { caller: &context.caller, setup, chosen: variables.clone() };
         let remembered = self.lasting.hosts(context, view);
-        let rules = network::rules(profile, self.request.options, remembered)?;
-        let publications = network::publications(self.request.options, &rules)?;
-
+        let login = match profile.agent().login {
+            Some(AgentLogin::Codex) => codex_login::show(view),
+            None => {
+                setup.and_then(|it| it.login(&context.caller, &|name| settings.get(name).is_some()))
+            }
+        };
         let written = profile.routes();
         for name in routes::variables(&written) {
             variables.remove(OsStr::new(name));
         }
-        let finder =
-            routes::Sources { view, settings: &settings, program, repo_state: &context.repo_state };
-        let routes = written
-            .iter()
-            .map(|(route, origin)| finder.plan(route, origin))
-            .collect::<Result<Vec<_>, _>>()?;
+        let finder = routes::Sources {
+            view,
+            settings: &settings,
+            program,
+            repo_state: &context.repo_state,
+            workspace: context.workspace.root(),
+            login,
+        };
+        let (mut routes, mut hosts) = (Vec::new(), Vec::new());
+        for (route, origin) in &written {
+            let planned = finder.plan(route, origin)?;
+            if !route.optional || planned.credentials.iter().any(|it| !it.sources.is_empty()) {
+                hosts.push((&route.host, *origin));
+                routes.push(planned);
+            }
+        }
+        let rules = network::rules(profile, &hosts, self.request.options, remembered)?;
+        let publications = network::publications(self.request.options, &rules)?;
+        let keys: Vec<_> = keys.into_iter().map(|key| finder.plan_key(key)).collect();
+        let has_routes = !routes.is_empty() || !keys.is_empty();
+        for certificate in routes.iter().filter_map(|route| route.client_certificate.as_ref()) {
+            let origin = Origin::Automatic("the key of your client certificate");
+            view.stand_in(&certificate.key, None, &certificate.key, &origin);
+        }
 
         let handled = [&routes::variables(&written)[..], &ca_bundle::VARIABLES].concat();
         let has_mounts = super::has_mounts(self.request, self.machine);
@@ -234,7 +289,7 @@ impl Planner<'_> {
             },
             private_home: context.repo_state.home(),
             is_online: rules.mode != Mode::Off,
-            has_routes: !routes.is_empty(),
+            has_routes,
             handled: &handled,
             routes: &routes::stand_ins(&routes),
         };
@@ -246,8 +301,9 @@ impl Planner<'_> {
         }
 
         let ends_a_registrys_tls = logins.iter().any(|login| login.tls);
-        let has_routes = ends_a_registrys_tls || !routes.is_empty();
-        let trusted = ca_bundle::add(view, &settings, has_routes, &authorities, variables)?;
+        let has_routes = ends_a_registrys_tls || has_routes;
+        let trusted =
+            ca_bundle::add(view, &settings, has_routes, &authorities, gits_authorities, variables)?;
         let own = authorities.iter().filter(|authority| authority.is_own);
         let mut further: String = own.map(|authority| authority.pem.as_str()).collect();
         if ends_a_registrys_tls {
@@ -258,6 +314,7 @@ impl Planner<'_> {
         let network = NetworkSpec {
             rules,
             routes,
+            keys,
             proxies,
             trusted,
             publications,
@@ -280,6 +337,13 @@ impl Planner<'_> {
         };
         let (first_run, notice) = planned.setup.show(&mut self.view, &showing);
         self.notices.extend(notice);
+        // The administrator's managed settings may run it as a hook.
+        if let Ok(own) = crate::program::own_program(self.view.fs_cache)
+            && !own.real.starts_with(&self.context.caller.home)
+            && !self.view.shows(&own.real)
+        {
+            self.view.show_if_safe(&own.real, &Origin::Automatic("pinfold's own program"));
+        }
         let state = &self.context.repo_state;
         // A manifest follows what a conversation has read, and cannot know that of words from outside.
         let conversations = self.manifest.is_none().then(|| {
@@ -291,6 +355,11 @@ impl Planner<'_> {
             )
         });
         AgentSpec {
+            editors: planned.setup.connect_editor(
+                &mut self.view,
+                showing.project,
+                &mut self.variables,
+            ),
             conversations: conversations.flatten(),
             agent: planned.agent,
             is_the_command: planned.command.is_some(),

@@ -164,6 +164,12 @@ impl Ceiling {
         self.binding.denying_daemon.is_empty()
     }
 
+    /// Whether this user is exempt from `pinfold enforce`.
+    pub fn allows_unconfined(&self) -> bool {
+        let values = self.binding.each(|rules| rules.allow_unconfined);
+        !values.is_empty() && values.iter().all(|(allows, _)| *allows)
+    }
+
     /// Whether any file restricts Claude's version, which takes some time to learn.
     pub fn restricts_version(&self) -> bool {
         self.proposed.rules.iter().any(|table| table.rules.claude_versions.is_some())

@@ -41,6 +41,7 @@ pub(super) struct Rules {
     pub(super) add_ons: Option<Selection>,
     pub(super) require_manifest: Option<Selection>,
     pub(super) project_trust: Option<bool>,
+    pub(super) allow_unconfined: Option<bool>,
 }
 
 #[derive(Debug, Default, Deserialize)]

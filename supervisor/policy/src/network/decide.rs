@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use super::rule::Hosts;
-use super::{Class, Destination, Host, HostRule, Mode};
+use super::{Class, Destination, Host, HostRule, Mode, PrivateRange};
 use crate::Origin;
 
 #[derive(Clone, Debug)]
@@ -12,6 +12,8 @@ pub struct Network {
     pub mode: Mode,
     pub mode_origin: Origin,
     pub rules: Vec<(HostRule, Origin)>,
+    /// Where some names may lead, once they are allowed. It allows none itself.
+    pub intranet: Vec<(HostRule, Vec<PrivateRange>)>,
 }
 
 /// Permission to connect to one destination, if its name leads to an address that is not too near.
@@ -20,18 +22,21 @@ pub struct Permit {
     nearest: Class,
     /// The addresses that a rule names literally for this port.
     literal: Vec<IpAddr>,
+    intranet: Vec<PrivateRange>,
     /// The rule that gave it. `None` is the mode `public`.
     pub rule: Option<(HostRule, Origin)>,
 }
 
 impl Permit {
     pub fn admits(&self, address: IpAddr) -> bool {
-        Class::of(address) <= self.nearest || self.literal.contains(&address.to_canonical())
+        Class::of(address) <= self.nearest
+            || self.literal.contains(&address.to_canonical())
+            || self.intranet.iter().any(|range| range.contains(address))
     }
 
-    /// Whether a rule names this very host, so that it may be on a private network.
-    pub fn is_exact(&self) -> bool {
-        self.nearest > Class::Public
+    /// Whether the host may be on a private network: a rule names this very host, or it is in an intranet.
+    pub fn may_be_private(&self) -> bool {
+        self.nearest > Class::Public || !self.intranet.is_empty()
     }
 }
 
@@ -56,7 +61,12 @@ impl Network {
             (None, None) if self.mode == Mode::Public => (Class::Public, None),
             (None, None) => return None,
         };
-        let permit = Permit { nearest, literal, rule: rule.cloned() };
+        let intranet = self.intranet.iter().filter(|(names, _)| {
+            names.covers(&destination.host)
+                && names.port.is_none_or(|port| port == destination.port)
+        });
+        let intranet = intranet.flat_map(|(_, ranges)| ranges).copied().collect();
+        let permit = Permit { nearest, literal, intranet, rule: rule.cloned() };
         (own_addresses.is_empty() || own_addresses.iter().any(|&address| permit.admits(address)))
             .then_some(permit)
     }
@@ -92,6 +102,10 @@ impl HostRule {
     /// Whether `others` together allow all that this does.
     pub fn is_within(&self, others: &[Self]) -> bool {
         let is_wider = |other: &&Self| match &self.hosts {
+            // `localhost` stands for both of its addresses.
+            Hosts::Exactly(host @ Host::Address(address)) => {
+                other.covers(host) || other.addresses().contains(address)
+            }
             Hosts::Exactly(host) => other.covers(host),
             Hosts::Under(parent) => {
                 other.hosts == self.hosts
@@ -144,7 +158,8 @@ mod tests {
     fn reaches(mode: Mode, rules: &str, destination: &str, address: &str) -> bool {
         let origin = Origin::Option("--allow-host");
         let rules = rules.split_whitespace().map(|rule| (rule.parse().unwrap(), origin.clone()));
-        let network = Network { mode, rules: rules.collect(), mode_origin: origin };
+        let network =
+            Network { mode, rules: rules.collect(), mode_origin: origin, intranet: Vec::new() };
         let permit = network.decide(&Destination::parse(destination, 443).unwrap());
         permit.is_some_and(|permit| permit.admits(address.parse().unwrap()))
     }

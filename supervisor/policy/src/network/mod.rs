@@ -3,6 +3,7 @@
 mod address;
 mod decide;
 mod host;
+mod range;
 mod rule;
 
 use std::net::Ipv4Addr;
@@ -10,6 +11,7 @@ use std::net::Ipv4Addr;
 pub use address::Class;
 pub use decide::{Network, Permit};
 pub use host::{Destination, Host, HostName};
+pub use range::PrivateRange;
 pub use rule::{HostRule, Mode};
 
 /// Inside a session, names resolve to addresses of this network, which RFC 2544 keeps off the

@@ -10,6 +10,9 @@ use crate::{Caller, FsCache, Origin, Refusal, document, printable};
 
 const BASE: &str = "base";
 
+/// The agents besides Claude that have a built-in profile, each named like its program.
+pub const OTHER_AGENTS: [&str; 5] = ["aider", "codex", "copilot", "gemini", "opencode"];
+
 const PROFILES: &str = "profiles";
 const ADD_ONS: &str = "add-ons";
 
@@ -35,18 +38,21 @@ macro_rules! built_in {
     };
 }
 
-static BUILT_IN: [BuiltIn; 12] = [
+static BUILT_IN: [BuiltIn; 15] = [
     built_in!(PROFILES, "", "aider"),
     built_in!(PROFILES, "", "base", "auto-run", "tools"),
     built_in!(PROFILES, "", "claude"),
     built_in!(PROFILES, "", "codex"),
     built_in!(PROFILES, "", "consult"),
+    built_in!(PROFILES, "", "copilot"),
     built_in!(PROFILES, "", "execute"),
     built_in!(PROFILES, "", "gemini"),
+    built_in!(PROFILES, "", "opencode"),
     built_in!(ADD_ONS, "add-ons/", "browser"),
     built_in!(ADD_ONS, "add-ons/", "connectors"),
     built_in!(ADD_ONS, "add-ons/", "github"),
     built_in!(ADD_ONS, "add-ons/", "gpu"),
+    built_in!(ADD_ONS, "add-ons/", "ide"),
     built_in!(ADD_ONS, "add-ons/", "ssh-agent"),
 ];
 

@@ -9,11 +9,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use catalog::{Catalog, Listed};
+pub use catalog::{Catalog, Listed, OTHER_AGENTS};
 pub use project::{PROJECT_FILE, Project};
 pub use schema::{
-    Agent, AgentKind, Claude, Credential, GatewayFormat, GatewaySettings, ProfileFile, Route,
-    SettingsFile, SettingsFormat, Source, Tool,
+    Agent, AgentKind, AgentLogin, Claude, ClientCertificate, Credential, GatewayFormat,
+    GatewaySettings, ProfileFile, Route, SettingsFile, SettingsFormat, Source, Tool,
 };
 use serde::{Deserialize, Serialize};
 pub use values::{PathPattern, VariablePattern, is_in_a_mixed_directory};
@@ -50,6 +50,15 @@ pub struct Profile {
 impl Profile {
     pub fn add(&mut self, add_on: Self) {
         self.layers.extend(add_on.layers);
+    }
+
+    /// Adds the arguments that make the agent use its login.
+    pub fn use_the_login(&mut self) {
+        let Agent { program: Some(program), login_arguments, .. } = self.agent() else { return };
+        let earlier = self.last(|file| file.arguments.get(&program)).map(|(all, _)| all.clone());
+        let arguments = [(program, [earlier.unwrap_or_default(), login_arguments].concat())].into();
+        let file = Arc::new(ProfileFile { arguments, ..ProfileFile::default() });
+        self.layers.push(Layer { origin: Origin::Automatic("your login"), path: None, file });
     }
 
     /// Puts the policy's defaults after the built-in layers, and so under those that a person wrote.
@@ -91,6 +100,11 @@ impl Profile {
         Agent {
             program: self.last(|file| file.agent.program.clone()).map(|(name, _)| name),
             kind: self.last(|file| file.agent.kind).map(|(kind, _)| kind),
+            login: self.last(|file| file.agent.login).map(|(login, _)| login),
+            login_arguments: self
+                .each(|f| &f.agent.login_arguments)
+                .map(|(it, _)| it.clone())
+                .collect(),
             acts_on_text: self.last(|file| file.agent.acts_on_text).map(|(is_so, _)| is_so),
             directories: self.each(|f| &f.agent.directories).map(|(d, _)| d.clone()).collect(),
         }
@@ -101,6 +115,7 @@ impl Profile {
         let mut whole = Claude::default();
         for layer in self.layers.iter().map(|layer| layer.file.claude.clone()) {
             whole.tools = layer.tools.or(whole.tools);
+            whole.ide = layer.ide.or(whole.ide);
             whole.marketplaces.extend(layer.marketplaces);
             whole.plugins.extend(layer.plugins);
             whole.enable_plugins.extend(layer.enable_plugins);
@@ -115,13 +130,21 @@ impl Profile {
     pub fn routes(&self) -> Vec<(Route, &Origin)> {
         let mut routes: Vec<(Route, &Origin)> = Vec::new();
         for (route, origin) in self.each(|file| &file.routes) {
-            let route = route.clone();
+            let mut route = route.clone();
+            let earlier =
+                routes.iter().find(|(it, _)| Some(&it.host) == route.credentials_of.as_ref());
+            route
+                .credentials
+                .extend(earlier.into_iter().flat_map(|(it, _)| it.credentials.clone()));
             match routes.iter_mut().find(|(known, _)| known.host == route.host) {
                 Some((known, _)) => {
                     known.paths.extend(route.paths);
                     known.quiet_paths.extend(route.quiet_paths);
                     known.gateway_settings.extend(route.gateway_settings);
                     known.model |= route.model;
+                    known.optional &= route.optional;
+                    known.client_certificate =
+                        route.client_certificate.or(known.client_certificate.take());
                     known.credentials.extend(route.credentials);
                     known.upstream_variable.splice(..0, route.upstream_variable);
                     known.base_path = route.base_path.or(known.base_path.take());

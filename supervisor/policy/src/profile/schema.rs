@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::values::{PathPattern, Plugin, VariablePattern};
 use crate::Limits;
-use crate::network::{HostName, HostRule, Mode};
+use crate::network::{HostName, HostRule, Mode, PrivateRange};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -37,6 +37,7 @@ pub struct FileRules {
     pub hide: Vec<PathPattern>,
     pub protect: Vec<PathPattern>,
     pub scratch: Vec<PathPattern>,
+    pub missed: Vec<PathPattern>,
     pub supply: BTreeMap<PathPattern, String>,
     pub read_only_workspace: Option<bool>,
     pub checkpoints: Option<bool>,
@@ -48,6 +49,7 @@ pub struct NetworkRules {
     pub mode: Option<Mode>,
     pub allow: Vec<HostRule>,
     pub quiet: Vec<HostRule>,
+    pub intranet: BTreeMap<HostRule, Vec<PrivateRange>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -57,6 +59,7 @@ pub struct EnvRules {
     pub pass: Vec<VariablePattern>,
     pub secret: Vec<VariablePattern>,
     pub require: Vec<VariablePattern>,
+    pub decisive: Vec<VariablePattern>,
     pub set: BTreeMap<VariablePattern, String>,
 }
 
@@ -71,6 +74,9 @@ pub struct AutoRun {
 pub struct Agent {
     pub program: Option<String>,
     pub kind: Option<AgentKind>,
+    pub login: Option<AgentLogin>,
+    /// They follow its other arguments when that login is used.
+    pub login_arguments: Vec<String>,
     pub acts_on_text: Option<bool>,
     pub directories: Vec<PathPattern>,
 }
@@ -80,6 +86,13 @@ pub struct Agent {
 #[serde(rename_all = "lowercase")]
 pub enum AgentKind {
     Claude,
+}
+
+/// A login that pinfold knows how to broker, of an agent that has no `kind`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum AgentLogin {
+    Codex,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -93,6 +106,7 @@ pub struct Claude {
     pub channels: Vec<Plugin>,
     pub hooks: toml::Table,
     pub managed_settings: toml::Table,
+    pub ide: Option<bool>,
 }
 
 /// A host whose requests the worker reads, so that it can put real credentials in them.
@@ -115,8 +129,23 @@ pub struct Route {
     pub base_path: Option<String>,
     #[serde(default)]
     pub model: bool,
+    /// Whether the route is left out, and its host not allowed, if none of its credentials can have a value.
+    #[serde(default)]
+    pub optional: bool,
+    /// It also has the credentials of the route for this host.
+    pub credentials_of: Option<HostName>,
     #[serde(default)]
     pub credentials: Vec<Credential>,
+    pub client_certificate: Option<ClientCertificate>,
+}
+
+/// The names of the user's variables. The first two hold the paths of files in PEM.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ClientCertificate {
+    pub certificate: String,
+    pub key: String,
+    pub passphrase: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -124,7 +153,14 @@ pub struct Route {
 pub struct GatewaySettings {
     pub format: GatewayFormat,
     /// The first whose variable is set is read.
+    #[serde(default)]
     pub paths: Vec<PathPattern>,
+    /// Relative paths that are read in each directory above the workspace.
+    #[serde(default)]
+    pub above: Vec<String>,
+    /// Whether the agent follows the file in a session that is granted it.
+    #[serde(default)]
+    pub works_if_shown: bool,
     #[serde(default)]
     pub keys: Vec<String>,
     /// Values of those keys that mean the route's own host.
@@ -139,6 +175,7 @@ pub struct GatewaySettings {
 #[serde(rename_all = "lowercase")]
 pub enum GatewayFormat {
     Dotenv,
+    Json,
     Toml,
     Yaml,
 }
@@ -162,6 +199,11 @@ pub struct Credential {
 pub enum Source {
     Env(String),
     File(PathPattern),
+    /// The first text that `key` finds in a JSON file.
+    Json {
+        file: PathPattern,
+        key: String,
+    },
     Command(Vec<String>),
     /// The agent's own subscription login.
     Login,

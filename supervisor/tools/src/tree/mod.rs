@@ -1,5 +1,6 @@
-//! A TOML or YAML file as a tree, which keeps its order and loses its comments.
+//! A TOML, YAML or JSON file as a tree, which keeps its order and loses its comments.
 
+pub(crate) mod json;
 pub(crate) mod toml;
 pub(crate) mod yaml;
 

@@ -3,15 +3,17 @@
 use std::io::{self, Read};
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pinfold_planner::HostCommand;
 
 /// This is long enough to unlock a password manager.
 const PATIENCE: Duration = Duration::from_secs(120);
 
-/// A pipe holds this much.
 const LARGEST_OUTPUT: u64 = 64 << 10;
+
+/// How often its output is read, so that it never waits long on a full pipe.
+const BETWEEN_READS: Duration = Duration::from_millis(10);
 
 /// Returns what it prints, trimmed. What it says on standard error might reach the session, so it is lost.
 pub(super) fn run(host: &HostCommand) -> io::Result<String> {
@@ -21,19 +23,32 @@ pub(super) fn run(host: &HostCommand) -> io::Result<String> {
     command.args(arguments).env_clear().envs(&host.variables).current_dir(&host.directory);
     let mut child =
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-    let output = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
+    let mut output = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
     rustix::io::ioctl_fionbio(&output, true)?;
 
     // Its end counts, not its output's: it may leave an agent running. One that is late is left
     // to finish, since a renewal that is killed midway loses the login.
     let (ended, end) = mpsc::channel();
     std::thread::Builder::new().spawn(move || ended.send(child.wait()))?;
-    let status = end
-        .recv_timeout(PATIENCE)
-        .map_err(|_| io::Error::other("its command did not finish"))??;
+    let began = Instant::now();
     let mut printed = Vec::new();
-    // The pipe does not block, so this ends with an error if an agent that it left has the pipe open.
-    let _ = output.take(LARGEST_OUTPUT).read_to_end(&mut printed);
+    let status = loop {
+        let status = end.recv_timeout(BETWEEN_READS);
+        // The pipe does not block, so each of these ends with an error once it is empty.
+        let _ =
+            (&mut output).take(LARGEST_OUTPUT + 1 - printed.len() as u64).read_to_end(&mut printed);
+        if printed.len() as u64 > LARGEST_OUTPUT {
+            let _ = io::copy(&mut (&mut output).take(LARGEST_OUTPUT), &mut io::sink());
+        }
+        match status {
+            Ok(status) => break status?,
+            Err(_) if began.elapsed() < PATIENCE => {}
+            Err(_) => return Err(io::Error::other("its command did not finish")),
+        }
+    };
+    if printed.len() as u64 > LARGEST_OUTPUT {
+        return Err(io::Error::other("its command printed more than 64 KiB"));
+    }
     match String::from_utf8(printed) {
         Ok(text) if status.success() && !text.trim().is_empty() => Ok(text.trim().into()),
         _ if status.success() => Err(io::Error::other("its command printed nothing")),

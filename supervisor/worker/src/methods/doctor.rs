@@ -83,6 +83,7 @@ fn examine(worker: &Worker, request: Diagnose) -> Result<Diagnosis, Refusal> {
         store.try_writing().map(|()| caller.show(&store.directory)),
     ));
     checks.push(check("checkpoints", false, checkpoints(&store, &caller, &fs_cache)));
+    checks.push(check("authorities", false, authorities(&caller, &fs_cache)));
     checks.push(check("journal", false, journal()));
     let log = diagnostics::file()
         .map_or("journalctl -t pinfold-worker".into(), |file| caller.show(&file));
@@ -195,6 +196,17 @@ fn checkpoints(store: &Store, caller: &Caller, fs_cache: &FsCache<'_>) -> Result
     let CheckpointRetention { keep, total } = Config::load(caller, fs_cache)?.checkpoints;
     let used = Size(store.size_of_checkpoints()).roughly();
     Ok(format!("they take {used} of at most {total}, and are kept for {keep}"))
+}
+
+fn authorities(caller: &Caller, fs_cache: &FsCache<'_>) -> Result<String, Refusal> {
+    let files = pinfold_planner::files_of_authorities(caller, fs_cache);
+    if files.is_empty() {
+        return Err(Refusal::new(
+            "no certificate authorities were found, so no agent can reach its model",
+            "install the package ca-certificates, or name a file of them in SSL_CERT_FILE",
+        ));
+    }
+    Ok(files.iter().map(|file| caller.show(file)).collect::<Vec<_>>().join(", "))
 }
 
 fn journal() -> Result<String, Refusal> {

@@ -57,8 +57,20 @@ pub(crate) enum Outcome {
 
 pub(crate) async fn dispatch(
     connection: &mut Connection,
-    mut call: Call,
+    call: Call,
 ) -> Result<Outcome, CallError> {
+    let worker = connection.worker.clone();
+    let wanted = call.parameters["session"].as_str().filter(|_| worker.other_users.is_some());
+    let wanted = wanted.map(String::from);
+    match (choose_method(connection, call).await, wanted) {
+        (Err(CallError::Failure(Failure::NoSuchSession(own))), Some(wanted)) => {
+            Err(Failure::NoSuchSession(other_users::explain(&worker, &wanted, own).await).into())
+        }
+        (outcome, _) => outcome,
+    }
+}
+
+async fn choose_method(connection: &mut Connection, mut call: Call) -> Result<Outcome, CallError> {
     let worker = &connection.worker.clone();
     if connection.caller != worker.services.account.uid {
         if ![Hello::NAME, ListSessions::NAME, Terminate::NAME].contains(&call.method.as_str()) {

@@ -7,8 +7,8 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use pinfold_policy::Refusal;
-use pinfold_protocol::{Failure, Found, ListSessions, Listed, Method, Terminate, varlink};
+use pinfold_policy::{Refusal, printable};
+use pinfold_protocol::{Failure, Found, ListSessions, Listed, Method, Session, Terminate, varlink};
 use pinfold_sys::passing;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
@@ -48,6 +48,34 @@ pub(super) async fn list(worker: &Worker) -> Listed {
     listed
 }
 
+/// What root is told of a session that is not its own. `own` says that root has none by that name.
+pub(super) async fn explain(worker: &Worker, wanted: &str, own: Refusal) -> Refusal {
+    let sessions = list(worker).await.sessions;
+    let Some(Session { id, uid, .. }) = sessions.iter().find(|it| is_called(it, wanted)) else {
+        let cause = format!(
+            "root has no session `{:.80}`, and no other user is running one",
+            printable(wanted)
+        );
+        let fix = format!(
+            "{}; of another user's that has ended, root may read: pinfold audit show --user USER ID",
+            own.fix
+        );
+        return Refusal::new(cause, fix);
+    };
+    let id = format!("{:.80}", printable(id));
+    Refusal::new(
+        format!(
+            "session {id} is user {uid}'s, and root may only list it, stop it and read its audit log"
+        ),
+        format!("use `pinfold ps`, `pinfold stop {id}` or `pinfold audit show --user {uid} {id}`"),
+    )
+}
+
+fn is_called(session: &Session, wanted: &str) -> bool {
+    session.name.as_deref() == Some(wanted)
+        || (!wanted.is_empty() && session.id.starts_with(wanted))
+}
+
 /// `None` if no other user has such a session.
 pub(super) async fn terminate(
     worker: &Worker,
@@ -57,13 +85,7 @@ pub(super) async fn terminate(
     let mut sessions = list(worker).await.sessions;
     // One user must not shield another's session by claiming its id, so all that do are stopped.
     let is_exact = sessions.iter().any(|session| session.id == wanted);
-    sessions.retain(|session| match is_exact {
-        true => session.id == wanted,
-        false => {
-            session.name.as_deref() == Some(wanted)
-                || (!wanted.is_empty() && session.id.starts_with(wanted))
-        }
-    });
+    sessions.retain(|it| if is_exact { it.id == wanted } else { is_called(it, wanted) });
     if sessions.len() > 1 && !is_exact {
         return Some(Err(Refusal::new(
             "several users have a session by that name",

@@ -5,6 +5,8 @@ mod ask_socket;
 mod checkpoints;
 mod conversations;
 mod desktop;
+mod edited_settings;
+mod editor;
 mod ending;
 mod exec;
 mod grants;

@@ -4,7 +4,7 @@ use std::net::TcpListener;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use pinfold_agent::Conversations;
+use pinfold_agent::{Conversations, Editor};
 use pinfold_egress::WaitingConnection;
 use pinfold_policy::Variables;
 use pinfold_workspace::IndexWatch;
@@ -29,6 +29,8 @@ pub(crate) struct Resources {
     pub(crate) waiting_connections: Option<mpsc::UnboundedReceiver<WaitingConnection>>,
     /// Where its stand-ins for the desktop's programs call, and the variables for the real ones.
     pub(crate) desktop_listener: Option<(TcpListener, Variables)>,
+    /// Where its agent looks for an editor, and the editors that may be the one.
+    pub(crate) editor_listener: Option<(TcpListener, Vec<Editor>)>,
     /// Text that is on its screen if the agent asks for trust with nobody there.
     pub(crate) trust_prompt: Option<&'static str>,
 }

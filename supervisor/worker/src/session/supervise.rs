@@ -7,9 +7,10 @@ use pinfold_sandbox::Order;
 use pinfold_sys::lock;
 use tokio::task::JoinSet;
 
+use super::edited_settings::EditedSettings;
 use super::monitor::Monitor;
 use super::turns::{Following, TurnSource};
-use super::{Resources, Session, ask_socket, desktop, ending, host_questions};
+use super::{Resources, Session, ask_socket, desktop, editor, ending, host_questions};
 use crate::blocking::blocking;
 use crate::diagnostics::OrLog;
 use crate::job::{Cause, Exit, GRACE};
@@ -26,6 +27,10 @@ impl Session {
         let monitor = Monitor::start(self.clone());
         let following = Following::start(self.clone(), turns);
         let servers = self.start_serving(&mut resources);
+        let settings = self.agent.map(|_| {
+            let session = self.clone();
+            tokio::task::spawn_blocking(move || EditedSettings::open(&session))
+        });
         let exit = self.until_over().await;
         // The cause is fixed now: a client that goes while the end is written did not bring it on.
         let cause = self.job.cause();
@@ -42,6 +47,12 @@ impl Session {
         drop(servers);
         let follower = following.stop().await;
         self.tell_of_granted_indexes().await;
+        if let Some(opening) = settings
+            && let Ok(Some(settings)) = opening.await
+        {
+            // The copies are in memory, so this does not block.
+            settings.notices(self).into_iter().for_each(|notice| self.job.tell(notice));
+        }
         ending::conclude(self, resources, exit.status, cause, monitor, follower).await
     }
 
@@ -69,6 +80,10 @@ impl Session {
             servers.spawn(async {
                 serving.await.or_log("serve the desktop's stand-ins").unwrap_or(())
             });
+        }
+        if let Some((listener, editors)) = resources.editor_listener.take() {
+            let serving = editor::serve(self.clone(), listener, editors);
+            servers.spawn(async { serving.await.or_log("serve the editor").unwrap_or(()) });
         }
         servers
     }

@@ -77,6 +77,32 @@ fn inside_a_session_it_runs_the_real_one_and_never_loops() {
 
 #[test]
 #[ignore = "needs the container: use tests/machines/run"]
+fn each_agent_with_a_profile_has_one() {
+    let [alice, _] = with_stand_ins();
+    alice.ok("pinfold-shim on");
+    for agent in ["aider", "codex", "copilot", "gemini", "opencode"] {
+        alice.ok(&format!("cp ~/.local/bin/claude ~/.local/bin/{agent}"));
+        assert_eq!(alice.ok(&format!("~/.local/bin/{agent} go")), "claude outside: go");
+        for line in [format!("bash -lc '{agent} go'"), format!("cd; zsh -c '{agent} --version'")] {
+            assert_has(&alice.ok(&line), &["claude inside"]);
+        }
+        assert_eq!(
+            alice
+                .json("pinfold ps --all")
+                .as_array()
+                .unwrap()
+                .iter()
+                .filter(|it| it["profile"] == agent)
+                .count(),
+            2
+        );
+    }
+    alice.refused("sh -lc 'codex login'", &["/home/alice/.local/bin/codex login"]);
+    alice.ok("pinfold-shim off");
+}
+
+#[test]
+#[ignore = "needs the container: use tests/machines/run"]
 fn it_wraps_the_copy_that_an_editors_extension_names() {
     let [alice, _] = with_stand_ins();
     stand_in(&alice, EXTENSION, "extension");

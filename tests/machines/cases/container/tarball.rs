@@ -26,7 +26,9 @@ fn it_installs_upgrades_and_uninstalls_under_any_prefix() {
         assert_has(&property("pinfoldd", "ExecStart"), &[&format!("{prefix}/bin/pinfoldd")]);
         answers(&bob, &create(&bob, "user"), "hello");
 
-        administer(&format!("{prefix}/bin/pinfold-shim on --everyone"));
+        administer(&format!(
+            "{prefix}/bin/pinfold-shim on --everyone; {prefix}/bin/pinfold enforce report"
+        ));
         bob.ok("install -D /dev/null ~/.local/bin/claude
                 printf '#!/bin/sh\\nprintenv PINFOLD_SESSION' >~/.local/bin/claude; bash -lc claude");
 

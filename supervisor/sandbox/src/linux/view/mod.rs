@@ -13,7 +13,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use nix::sched::{CloneFlags, setns};
-use pinfold_policy::{Access, Bind, Content, Entry, Kind, Role};
+use pinfold_policy::{Access, Bind, Content, EDITABLE, Entry, Kind, Role};
 use pinfold_sys::open_real;
 use rustix::fs::{AtFlags, CWD, OFlags, StatxAttributes, StatxFlags};
 use rustix::mount::{UnmountFlags, unmount};
@@ -27,9 +27,6 @@ use super::identity::Identity;
 use super::landlock::{Grant, Rights};
 use crate::error::During;
 use crate::{LaunchError, Step};
-
-/// Where the one editable text of a session is kept.
-const EDITABLE: &str = "/run/pinfold-session/editable";
 
 /// A mount that is in place.
 struct Placed<'a> {
@@ -187,11 +184,12 @@ impl<'a> View<'a> {
     /// A mounted file cannot be replaced by renaming. So this mounts a link, which editors follow.
     fn add_editable_text(&mut self, at: &Path, content: &[u8]) -> io::Result<()> {
         let name = at.file_name().ok_or(io::ErrorKind::InvalidInput)?;
-        let directory = mount::memory("700")?;
+        if self.around(Path::new(EDITABLE))?.at != Path::new(EDITABLE) {
+            self.add_directory(Path::new(EDITABLE), mount::memory("700")?, Rights::Write)?;
+        }
+        let directory = &self.around(Path::new(EDITABLE))?.grant.place;
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        File::from(rustix::fs::openat(&directory, name, flags, 0o644.into())?)
-            .write_all(content)?;
-        self.add_directory(Path::new(EDITABLE), directory, Rights::Write)?;
+        File::from(rustix::fs::openat(directory, name, flags, 0o644.into())?).write_all(content)?;
         mount::attach(
             self.texts.link(&Path::new(EDITABLE).join(name))?,
             self.point(at, Shape::File)?,

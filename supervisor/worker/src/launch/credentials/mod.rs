@@ -1,11 +1,13 @@
 //! The third step of a launch: fetching the real credential for each route. The session gets only stand-ins.
 
+mod client_certificate;
 mod renewal;
+mod server_keys;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use pinfold_egress::{Downloads, Route, Secret, Swap};
+use pinfold_egress::{BoundKey, Downloads, Route, Secret, Swap};
 use pinfold_planner::{
     CredentialSource, KeyHelperSpec, PlannedCredential, PlannedRoute, RegistryLogins, SessionSpec,
 };
@@ -49,17 +51,22 @@ pub(super) fn fetch(admitted: &Admitted, fs_cache: &FsCache<'_>) -> Result<Crede
         let is_a_registry = !is_model && network.registries.iter().any(|it| it.rule.covers(&host));
         let further = is_a_registry.then(|| network.registry_logins.authorities.clone());
         credentials.routes.push(Route {
-            destination: Destination { host, port: 443 },
             authorities: further.unwrap_or_default(),
             paths: paths.clone(),
             quiet_paths: quiet_paths.clone(),
             upstream: upstream.clone(),
             swaps,
+            identity: route
+                .client_certificate
+                .as_ref()
+                .map(client_certificate::load)
+                .transpose()?,
             is_model: *is_model,
-            downloads: None,
+            ..Route::to(Destination { host, port: 443 })
         });
     }
     add_registries(&network.registry_logins, &mut credentials.routes);
+    server_keys::add(&network.keys, &finder, &mut credentials.routes)?;
     Ok(credentials)
 }
 
@@ -70,13 +77,17 @@ fn add_registries(
 ) {
     for login in logins {
         match routes.iter_mut().find(|route| route.destination == login.destination) {
-            Some(Route { downloads: Some(known), .. }) => known.logins.push(login.clone()),
+            Some(Route { downloads: Some(known), tls, .. }) => {
+                known.logins.push(login.clone());
+                // If the settings disagree, no login travels in the clear.
+                *tls |= login.tls;
+            }
             Some(_) => {}
             None => {
                 routes.push(Route {
                     downloads: Some(Downloads { logins: vec![login.clone()] }),
                     authorities: authorities.clone(),
-                    ..Route::to(login.destination.clone())
+                    ..Route::open(login.destination.clone(), login.tls)
                 });
             }
         }
@@ -91,6 +102,8 @@ impl Credentials {
         let given = given.map(|value| value.as_encoded_bytes().into());
         let swaps = self.routes.iter().flat_map(|route| &route.swaps);
         let brokered = swaps.filter_map(|swap| swap.secret.at_hand());
+        let keys = self.routes.iter().flat_map(|route| &route.keys);
+        let brokered = brokered.chain(keys.flat_map(BoundKey::known_values));
         let logins = spec.network.registry_logins.logins.iter();
         let brokered =
             brokered.chain(logins.flat_map(|login| login.secrets.clone())).map(String::into_bytes);

@@ -25,10 +25,18 @@ pub(super) struct CommandSecret {
     state: Mutex<LastOutput>,
 }
 
+#[derive(Default)]
 struct LastOutput {
     value: String,
-    printed: Instant,
+    /// `None` until the command has succeeded.
+    printed: Option<Instant>,
     renewed: Throttle,
+}
+
+impl LastOutput {
+    fn is_fresh(&self) -> bool {
+        self.printed.is_some_and(|printed| printed.elapsed() < PRINTED_LASTS)
+    }
 }
 
 #[derive(Default)]
@@ -49,27 +57,32 @@ impl CommandSecret {
     pub(super) fn new(command: HostCommand) -> io::Result<Self> {
         let state = LastOutput {
             value: run(&command)?,
-            printed: Instant::now(),
+            printed: Some(Instant::now()),
             renewed: Throttle::default(),
         };
         Ok(Self { command, state: Mutex::new(state) })
+    }
+
+    pub(super) fn when_needed(command: HostCommand) -> Self {
+        Self { command, state: Mutex::default() }
     }
 }
 
 impl Secret for CommandSecret {
     fn at_hand(&self) -> Option<String> {
         let state = self.state.try_lock().ok()?;
-        (state.printed.elapsed() < PRINTED_LASTS).then(|| state.value.clone())
+        state.is_fresh().then(|| state.value.clone())
     }
 
     fn fetch(&self, rejected: Option<&str>) -> io::Result<String> {
         let mut state = lock(&self.state);
-        let is_stale = state.printed.elapsed() >= PRINTED_LASTS || rejected == Some(&state.value);
+        let is_stale = !state.is_fresh() || rejected == Some(&state.value);
         if is_stale && state.renewed.lets_through() {
             state.value = run(&self.command)?;
-            state.printed = Instant::now();
+            state.printed = Some(Instant::now());
         }
-        Ok(state.value.clone())
+        let value = state.printed.map(|_| state.value.clone());
+        value.ok_or_else(|| io::Error::other("its command failed a moment ago"))
     }
 }
 
@@ -100,8 +113,8 @@ impl LoginSecret {
         let in_file = || (self.login.parse)(&FsCache::new(&HostFiles).read(&self.login.file).ok()?);
         let missing = || {
             io::Error::other(format!(
-                "not logged in; the user can run `{}` outside, and log in",
-                self.login.program
+                "not logged in; the user can run `{}` outside",
+                self.login.fix
             ))
         };
         self.in_keychain().or_else(in_file).ok_or_else(missing)

@@ -41,6 +41,7 @@ pub(super) struct Started {
     pub(super) access_log: Option<AccessLog>,
     pub(super) gate_listener: Option<TcpListener>,
     pub(super) desktop_listener: Option<TcpListener>,
+    pub(super) editor_listener: Option<TcpListener>,
     pub(super) ask_listener: Option<TcpListener>,
 }
 
@@ -125,6 +126,7 @@ pub(super) fn start(
         access_log,
         gate_listener: sockets.gate,
         desktop_listener: sockets.desktop,
+        editor_listener: sockets.editor,
         ask_listener: sockets.ask,
     })
 }
@@ -194,6 +196,7 @@ struct Sockets {
     network: Vec<OwnedFd>,
     gate: Option<TcpListener>,
     desktop: Option<TcpListener>,
+    editor: Option<TcpListener>,
     ask: Option<TcpListener>,
 }
 
@@ -206,6 +209,7 @@ impl Sockets {
                 ListenerKind::Network => sockets.network.push(socket),
                 ListenerKind::Gate => sockets.gate = Some(socket.into()),
                 ListenerKind::Desktop => sockets.desktop = Some(socket.into()),
+                ListenerKind::Editor => sockets.editor = Some(socket.into()),
                 ListenerKind::Ask => sockets.ask = Some(socket.into()),
             }
         }

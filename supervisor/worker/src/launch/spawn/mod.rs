@@ -118,7 +118,7 @@ fn assemble(
         profile,
         manifest,
         network,
-        agent,
+        mut agent,
         limits,
         ceiling_request,
         desktop,
@@ -160,6 +160,9 @@ fn assemble(
         ask_listener: started.ask_listener,
         waiting_connections: may_ask.then_some(started.waiting_connections),
         desktop_listener: started.desktop_listener.zip(desktop),
+        editor_listener: started
+            .editor_listener
+            .zip(agent.as_mut().map(|it| std::mem::take(&mut it.editors))),
         trust_prompt,
     };
     let turns = TurnSource {

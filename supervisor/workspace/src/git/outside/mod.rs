@@ -53,6 +53,8 @@ pub struct GitSetup {
     pub patterns: PatternFiles,
     /// The repositories in which the caller's git would sign, and the session's does not.
     pub unsigned: Vec<Unsigned>,
+    /// The certificates that `http.sslCAInfo` names, in PEM.
+    pub authorities: String,
     /// A file of settings that take precedence over a repository's own.
     overrides: Option<PathBuf>,
 }
@@ -85,7 +87,7 @@ impl GitSetup {
             unsigned.extend(signing::arrange(reader.view, &found, ssh_signing, &mut overrides));
         }
 
-        let Reader { patterns, through_links, .. } = reader;
+        let Reader { patterns, through_links, authorities, .. } = reader;
         personal::supply(view, &copy, &patterns, layout.is_some_and(Layout::has_linked_trees));
         let overrides = [through_links, overrides].concat();
         let overrides = (!overrides.is_empty()).then(|| {
@@ -93,7 +95,7 @@ impl GitSetup {
             view.supply(&at, config::render(&overrides), &ORIGIN);
             at
         });
-        Self { patterns, unsigned, overrides }
+        Self { patterns, unsigned, authorities, overrides }
     }
 
     /// Only the environment takes precedence over a repository's own settings.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use pinfold_policy::{Caller, Content, Entry, View};
+use pinfold_policy::{Caller, Entry, View};
 
 use super::ORIGIN;
 use crate::autorun::{LAYER_MARKER, SHARED};
@@ -85,8 +85,6 @@ pub fn make_global_config_editable(view: &mut [Entry], caller: &Caller) {
     let global = caller.home.join(".gitconfig");
     for entry in view.iter_mut().filter(|entry| entry.at == global && entry.origin == Some(ORIGIN))
     {
-        if let Content::Text(text) = &mut entry.content {
-            entry.content = Content::EditableText(std::mem::take(text));
-        }
+        entry.make_editable();
     }
 }

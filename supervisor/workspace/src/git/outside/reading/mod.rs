@@ -9,6 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use pinfold_policy::secrets::certificates;
 use pinfold_policy::{Kind, Resolved, View};
 
 use super::conditions::Condition;
@@ -33,6 +34,8 @@ pub(super) struct Reader<'a, 'v> {
     pub(super) patterns: PatternFiles,
     /// Includes for the session's overrides. Their conditions hold only through a link, in a file that is no copy.
     pub(super) through_links: Vec<Setting>,
+    /// The certificates in each file that `http.sslCAInfo` names, in PEM.
+    pub(super) authorities: String,
     workspace: Option<&'a Repository>,
     /// Whether the session can sign, through an SSH agent.
     ssh_signing: bool,
@@ -53,6 +56,7 @@ impl<'a, 'v> Reader<'a, 'v> {
             patterns: PatternFiles::by_default(view.caller),
             view,
             through_links: Vec::new(),
+            authorities: String::new(),
             workspace,
             ssh_signing,
             is_accepted,
@@ -176,6 +180,9 @@ impl<'a, 'v> Reader<'a, 'v> {
             return;
         }
         let path = named_by(setting.bytes(), Path::new(""), self.view.caller);
+        if is_certificates {
+            self.note_authorities(&self.view.caller.directory.join(&path), source);
+        }
         if !path.is_absolute() {
             return;
         }
@@ -190,6 +197,16 @@ impl<'a, 'v> Reader<'a, 'v> {
         {
             let conditions = source.conditions.clone();
             self.found.left_out.push(LeftOut { path, why: NOT_COPIED, conditions });
+        }
+    }
+
+    fn note_authorities(&mut self, path: &Path, source: &Source) {
+        let is_shown = self.view.shows(&self.view.fs_cache.locate(path));
+        if is_shown || source.trust != Trust::Project {
+            let pem = certificates(&self.view.read_for_copy(path).unwrap_or_default());
+            if !self.authorities.contains(&pem) {
+                self.authorities += &pem;
+            }
         }
     }
 
