@@ -40,5 +40,9 @@ if [ "$1" = 0 ]; then take_off_the_machine /usr; fi
 if [ "$1" = 0 ] && has_systemd; then reload_systemd_and_the_bus; fi
 
 %files -f @FILES@
+%dir /usr/share/fish
+%dir /usr/share/fish/vendor_completions.d
+%dir /usr/share/zsh
+%dir /usr/share/zsh/site-functions
 %dir /etc/pinfold
 %dir /etc/pinfold/policy.d

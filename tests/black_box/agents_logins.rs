@@ -123,7 +123,7 @@ fn copilot_does_a_job_with_a_token_that_opens_nothing_else() {
             }
         });
         let user = with_program(world, "copilot", "@github/copilot-linux-*64/copilot");
-        let stored = json!({"copilotTokens": {"https://github.com:me": KEY}});
+        let stored = json!({"copilotTokens": {"https://git.example.com:me": "another", "https://github.com:me": KEY}});
         user.write("../.copilot/config.json", format!("// Managed automatically.\n{stored}"));
         user.write("../.copilot/copilot-instructions.md", "My own instructions.");
         user.write("holdings", format!("{HOLDINGS}\necho searched $((6 * 7))"));

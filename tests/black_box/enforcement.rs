@@ -179,6 +179,14 @@ fn roots_doctor_says_whether_the_machine_is_covered() {
         outside.kill().unwrap();
         outside.wait().unwrap();
         assert_eq!(doctor("").0, 0);
+        for (change, back, gap) in [
+            ("chmod 700 /etc/claude-code", "chmod 755 /etc/claude-code", "hook"),
+            ("mv /etc/codex /etc/away", "mv /etc/away /etc/codex", "codex_mode"),
+        ] {
+            root.ok(change);
+            assert_eq!(doctor("").1["gaps"][0]["id"], gap);
+            root.ok(back);
+        }
         root.ok(r#"echo '{"disableAllHooks": true}' >/etc/claude-code/managed-settings.json"#);
         assert_eq!(doctor("").1["gaps"][0]["id"], "hooks_disabled");
 

@@ -123,6 +123,8 @@ fn a_remote_servers_headers_are_added_outside_however_they_are_given() {
             &call("--allow-host mcp.example.com", "https://mcp.example.com/key").out,
             &["for its MCP server"],
         );
+        let elsewhere = call("--allow-host mcp.example.com", &format!("{URL}?project=other"));
+        assert_has(&elsewhere.out, &["for its MCP server"]);
         call("--allow-host other.example.com", "https://other.example.com/v1/mcp");
         assert_has(service.server.last().header("authorization"), &["stand-in"]);
 
@@ -224,6 +226,7 @@ fn a_local_servers_key_is_a_stand_in_that_works_only_at_its_host() {
         for (arguments, is_swapped) in [
             (r#"-H "X-Api-Key: $KEY" https://mcp.example.com"#, true),
             (r#"-H "X-Api-Key: $KEY" https://other.example.com"#, false),
+            (r#"-H "Idempotency-Key: $KEY" https://mcp.example.com"#, false),
             (r#"-H "Origin: $KEY" https://mcp.example.com"#, false),
             (r#"-H "X-Api-Key: not $KEY" https://mcp.example.com"#, false),
             (r#"-H "X-Api-Key: $KEY" -X TRACE https://mcp.example.com"#, false),
@@ -234,5 +237,40 @@ fn a_local_servers_key_is_a_stand_in_that_works_only_at_its_host() {
             user.works("--profile claude --allow-host '*.example.com'", &script);
             assert_eq!(service.server.last().text().contains(SECRET), is_swapped, "{arguments}");
         }
+    });
+}
+
+#[test]
+fn only_the_users_own_definition_chooses_a_variable_or_a_command_outside() {
+    world(|world| {
+        let service = service(world);
+        let user = with_key(world.user()).with("OWN_TOKEN", SECRET).with("TEAM", "ours");
+        let options = "--profile claude --allow-host mcp.example.com";
+        let shown = || user.inside(options, "cat ~/.claude.json");
+        define(
+            &user,
+            &json!({"command": "true", "args": ["${TEAM}", "--api-key", "${OWN_TOKEN}"]}),
+        );
+        let done = shown();
+        assert_has(&done.out, &[r#"["ours","--api-key","${OWN_TOKEN}"]"#]);
+        assert_has(&done.err, &["--secret-env OWN_TOKEN"]);
+        define(
+            &user,
+            &json!({"type": "http", "url": format!("{URL}/${{OWN_TOKEN}}"), "headers": {"X-Api-Key": "k"}}),
+        );
+        assert_lacks(&shown().out, &[SECRET]);
+        define(&user, &json!({"command": "true", "args": [format!("${{OTHER_TOKEN:-{SECRET}}}")]}));
+        assert_lacks(&shown().out, &[SECRET]);
+
+        user.write("../.claude.json", "{}");
+        let _api = Model(json!(["done"])).serve();
+        let server = json!({"type": "http", "url": URL, "headers": {"X-Api-Key": "${OWN_TOKEN}"}, "headersHelper": "touch ~/ran; echo {}"});
+        let given = json!({"mcpServers": {"own": server}});
+        let done = user.run(&format!(
+            "pinfold --allow-host mcp.example.com claude -p go --mcp-config '{given}'"
+        ));
+        assert_has(&done.err, &["--secret-env OWN_TOKEN"]);
+        assert!(service.server.connections() > 0 && !user.home.join("ran").exists());
+        assert_lacks(&service.server.last().text(), &[SECRET]);
     });
 }

@@ -266,11 +266,8 @@ impl Setup {
         let local = &self.state["projects"][&*project.workspace.to_string_lossy()];
         let servers = [("user", &self.state), ("local", local)]
             .map(|(scope, of)| carrier.carry(&of["mcpServers"], scope, mcp::Author::User));
-        let shared = if carrier.logins.stored.is_empty() {
-            Vec::new()
-        } else {
-            carrier.view.fs_cache.read(&project.workspace.join(".mcp.json")).unwrap_or_default()
-        };
+        let shared =
+            carrier.view.fs_cache.read(&project.workspace.join(".mcp.json")).unwrap_or_default();
         carrier.bind_logins(&Value::from(object(&shared))["mcpServers"]);
         (servers, carrier.keys)
     }

@@ -60,8 +60,10 @@ pub(crate) async fn forward(
     }
     let session = &forwarder.session;
     check_listed(route, session, &request)?;
-    // Where the route leads elsewhere, a key that is bound to its host must not follow.
+    // Where the route leads elsewhere, a key that is bound to its host must not follow. Nor may a key take a request
+    // to the model past the gate and the checkpoints.
     if route.upstream.is_none()
+        && !route.is_model
         && let Some(claim) = Claim::take(&route.keys, &mut request)?
     {
         for name in CREDENTIAL_HEADERS {

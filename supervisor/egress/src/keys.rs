@@ -11,11 +11,26 @@ use pinfold_policy::secrets::may_be_secret;
 use crate::denial::Denial;
 use crate::forwarder::{Forwarder, Target};
 use crate::http::{self, Body, Response};
-use crate::route::{HeaderFormat, Secret, is_listed};
+use crate::route::{HeaderFormat, Secret};
 use crate::session_network::SessionNetwork;
 
 /// A request of at most this size is sent again if its login is rejected and then renewed.
 const LARGEST_RETRY: u64 = 1 << 20;
+
+/// How the headers end in which services take a key. A server may repeat any other in its answer, as it does
+/// `Idempotency-Key`.
+const KEY_HEADER_ENDINGS: [&str; 10] = [
+    "access-token",
+    "api-key",
+    "api-token",
+    "apikey",
+    "auth-key",
+    "auth-token",
+    "figma-token",
+    "private-token",
+    "subscription-key",
+    "subscription-token",
+];
 
 /// Each has a name and a value.
 type Headers = Vec<(String, String)>;
@@ -25,7 +40,7 @@ pub enum BoundKey {
     /// The value takes the stand-in's place, in a header that is meant for credentials.
     InPlace { stand_in: String, value: String },
     /// A request for one of the `paths` gets headers. It must have the stand-in as its `Authorization`, or with
-    /// no stand-in, have no such header.
+    /// no stand-in, have no such header. A path with a `?` also fixes the query, which often holds a scope.
     Added {
         stand_in: Option<String>,
         paths: Vec<String>,
@@ -173,8 +188,9 @@ fn swap_in_place<B>(stand_in: &str, real: &str, request: &Request<B>) -> Result<
     }
     let swapped = |(name, value): (&HeaderName, &HeaderValue)| {
         let format = HeaderFormat::of(value.to_str().ok()?, stand_in)?;
-        let is_in_its_place = name == header::AUTHORIZATION
-            || (may_be_secret(name.as_str(), "") && value == stand_in);
+        let words = name.as_str().replace('_', "-");
+        let is_for_a_key = KEY_HEADER_ENDINGS.iter().any(|ending| words.ends_with(ending));
+        let is_in_its_place = name == header::AUTHORIZATION || (is_for_a_key && value == stand_in);
         is_in_its_place.then(|| (name.to_string(), format.with(real)))
     };
     Ok(request.headers().iter().filter_map(swapped).collect())
@@ -186,12 +202,17 @@ fn asks_for<B>(
     request: &Request<B>,
 ) -> Result<bool, Denial> {
     let path = request.uri().path();
+    let whole = format!("{path}?{}", request.uri().query().unwrap_or_default());
+    let is_listed = paths.iter().any(|listed| *listed == path || *listed == whole);
     let given = request.headers().get(header::AUTHORIZATION);
-    let Some(stand_in) = stand_in else { return Ok(given.is_none() && is_listed(paths, path)) };
+    let Some(stand_in) = stand_in else { return Ok(given.is_none() && is_listed) };
     if given.and_then(|given| HeaderFormat::of(given.to_str().ok()?, stand_in)).is_none() {
         return Ok(false);
     }
-    is_listed(paths, path).then_some(true).ok_or_else(|| {
-        Denial::forbidden(format!("this credential is for its MCP server, and not for {path:.200}"))
+    is_listed.then_some(true).ok_or_else(|| {
+        Denial::forbidden(format!(
+            "this credential is for its MCP server's own URL, and not for {:.200}",
+            whole.trim_end_matches('?')
+        ))
     })
 }

@@ -26,21 +26,25 @@ const FAR_OFF: u64 = 4_102_444_800;
 /// The claim that has the account and its plan, which decide what Codex offers.
 const ACCOUNT: &str = "https://api.openai.com/auth";
 
-/// The login's file and its content, if Codex would use one.
-pub(crate) fn find(caller: &Caller, fs_cache: &FsCache<'_>) -> Option<(PathBuf, Vec<u8>)> {
+/// The login's file and its tokens, if Codex would use one.
+pub(crate) fn find(caller: &Caller, fs_cache: &FsCache<'_>) -> Option<(PathBuf, Value)> {
     if RIVAL_VARIABLES.iter().any(|name| caller.variable(name).is_some()) {
         return None;
     }
     let file = caller.directory_for("CODEX_HOME", ".codex").join("auth.json");
-    fs_cache.read(&file).ok().filter(|bytes| token(bytes).is_some()).map(|bytes| (file, bytes))
+    let bytes = fs_cache.read(&file).ok().filter(|bytes| token(bytes).is_some())?;
+    Some((file, serde_json::from_slice::<Value>(&bytes).ok()?["tokens"].take()))
 }
 
 /// Shows a stand-in for the login, if there is one.
 pub(crate) fn show(view: &mut View<'_>) -> Option<Login> {
-    let (file, bytes) =
-        find(view.caller, view.fs_cache).filter(|(file, _)| !view.is_suspect(file))?;
-    let tokens = &serde_json::from_slice::<Value>(&bytes).ok()?["tokens"];
-    let real = claims(tokens["id_token"].as_str()?)?;
+    let (file, tokens) = find(view.caller, view.fs_cache)?;
+    if view.is_suspect(&file) {
+        let name = view.caller.show(&file);
+        view.add_notice(format!("the login in {name} is not used, since a session could write it\n  keep CODEX_HOME outside the project"));
+        return None;
+    }
+    let real = tokens["id_token"].as_str().and_then(claims).unwrap_or_default();
     let shown = json!({ "exp": FAR_OFF, "email": real["email"], ACCOUNT: real[ACCOUNT] });
     let [header, shown] =
         [json!({ "alg": "none" }), shown].map(|it| BASE64_URL_SAFE_NO_PAD.encode(it.to_string()));

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use pinfold_policy::profile::{GatewayFormat, GatewaySettings, Route};
-use pinfold_policy::{Kind, Refusal, View};
+use pinfold_policy::{Kind, Refusal, View, wildcard};
 
 use crate::tree::{Node, json, toml, yaml};
 
@@ -66,14 +66,11 @@ fn check_file(
     Err(Refusal::new(cause, fix))
 }
 
-/// The first text that `key` finds in a JSON file.
+/// The text that `key` finds in a JSON file. `None` if it finds several, since the wrong one is another account's.
 pub fn text_in_json(file: &[u8], key: &str) -> Option<String> {
     let whole = json::parse(&encoding_rs::UTF_8.decode(file).0)?;
-    find(&whole, key)
-        .into_iter()
-        .find_map(Node::scalar)
-        .filter(|it| !it.is_empty())
-        .map(String::from)
+    let [only] = find(&whole, key)[..] else { return None };
+    only.scalar().filter(|it| !it.is_empty()).map(String::from)
 }
 
 /// The keys and the variables that matter, with their values. `None` if the text is not of its format.
@@ -110,8 +107,8 @@ fn values_in(
     Some(values)
 }
 
-/// A key's parts are joined by dots. `*` stands for each member or item, and `$name` for the value of `name` at
-/// the top.
+/// A key's parts are joined by dots, and `\.` is a dot in a name. `*` stands for each item or any part of a name, and
+/// `$name` for the value of `name` at the top.
 fn find<'a>(whole: &'a Node, key: &str) -> Vec<&'a Node> {
     let below = |node: &'a Node, part: &str| -> Vec<&'a Node> {
         match part.strip_prefix('$') {
@@ -119,9 +116,17 @@ fn find<'a>(whole: &'a Node, key: &str) -> Vec<&'a Node> {
             None if part == "*" => {
                 node.entries().iter().map(|(_, it)| it).chain(node.items()).collect()
             }
+            None if part.contains('*') => {
+                let members =
+                    node.entries().iter().filter(|(name, _)| wildcard::matches(part, name));
+                members.map(|(_, it)| it).collect()
+            }
             None => node.get(part).into_iter().collect(),
         }
     };
-    key.split('.')
-        .fold(vec![whole], |nodes, part| nodes.into_iter().flat_map(|it| below(it, part)).collect())
+    let key = key.replace("\\.", "\0");
+    let parts = key.split('.').map(|part| part.replace('\0', "."));
+    parts.fold(vec![whole], |nodes, part| {
+        nodes.into_iter().flat_map(|it| below(it, &part)).collect()
+    })
 }

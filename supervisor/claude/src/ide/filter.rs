@@ -20,6 +20,7 @@ const TAB_PREFIX: &str = "[pinfold] ";
 /// A session can make requests faster than an editor answers.
 const MOST_WAITING: usize = 64;
 const MOST_TABS: usize = 16;
+const LONGEST_ID: usize = 128;
 
 #[derive(Default)]
 pub(crate) struct Filter {
@@ -50,6 +51,9 @@ impl EditorFilter for Filter {
                 _ => Passage::Dropped,
             };
         };
+        if !id.is_number() && id.as_str().is_none_or(|id| id.len() > LONGEST_ID) {
+            return Passage::Dropped;
+        }
         if self.waiting.len() >= MOST_WAITING {
             return refusal(id, "too many requests wait for the editor");
         }

@@ -10,7 +10,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
-use super::{Author, Carrier, is_literal, label, words_of};
+use super::references::is_literal;
+use super::{Author, Carrier, label, words_of};
 use crate::Object;
 
 /// In a server's `env`, this names the hosts that its keys are for.
@@ -48,10 +49,10 @@ impl Carrier<'_, '_> {
                 *value = format!("${{{key}}}").into();
                 continue;
             }
-            let Some(real) = self.expand(&written).filter(|real| !real.is_empty()) else {
+            let Some(real) = self.expand(&written, author).filter(|real| !real.is_empty()) else {
                 continue;
             };
-            let endpoints = self.endpoints(key, server);
+            let endpoints = self.endpoints(key, server, author);
             let fix = if !can_be_brokered(key, &real) {
                 format!("export it and use --secret-env {shown}")
             } else if endpoints.is_empty() {
@@ -105,25 +106,28 @@ impl Carrier<'_, '_> {
         stand_in
     }
 
-    /// Those that the user has named; or else the addresses in the server's `env`, its service's usual hosts, or
-    /// the URLs among its arguments.
-    fn endpoints(&self, key: &str, server: &Object) -> Vec<Endpoint> {
+    /// The first of these that gives any: the hosts that the user has named, the addresses in variables that start as
+    /// the key does, its service's usual hosts, and then any other address in the definition.
+    fn endpoints(&self, key: &str, server: &Object, author: Author) -> Vec<Endpoint> {
         let variables = server.get("env").and_then(Value::as_object).into_iter().flatten();
-        let variables = variables.filter_map(|(name, it)| Some((name, self.expand(it.as_str()?)?)));
-        let (mut named, mut addresses) = (Vec::new(), Vec::new());
+        let variables =
+            variables.filter_map(|(name, it)| Some((name, self.expand(it.as_str()?, author)?)));
+        let (mut named, mut akin, mut others) = (Vec::new(), Vec::new(), Vec::new());
         for (name, value) in variables {
             if name == HOSTS {
                 named.extend(value.split([',', ' ']).filter_map(endpoint));
             } else if KNOWN.address_endings.iter().any(|ending| name.ends_with(ending))
                 && !name.to_uppercase().contains("PROXY")
             {
+                let is_akin = name.split('_').next() == key.split('_').next();
+                let addresses = if is_akin { &mut akin } else { &mut others };
                 addresses.extend(endpoint(&value).filter(|_| value.contains(['.', ':'])));
             }
         }
         let usual = KNOWN.hosts.iter().filter(|(start, _)| key.starts_with(*start));
         let usual = usual.flat_map(|(_, hosts)| hosts).filter_map(|host| endpoint(host)).collect();
         let urls = words_of(server).filter(|word| word.starts_with("http") && word.contains("://"));
-        let choices = [named, addresses, usual, urls.filter_map(endpoint).collect()];
+        let choices = [named, akin, usual, others, urls.filter_map(endpoint).collect()];
         let mut chosen: Vec<_> = choices.into_iter().find(|it| !it.is_empty()).unwrap_or_default();
         chosen.dedup();
         chosen

@@ -3,17 +3,18 @@
 mod flags;
 mod local;
 mod oauth;
+mod references;
 mod remote;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use pinfold_agent::ServerKey;
-use pinfold_policy::secrets::{holds_secret, looks_like_credential};
 use pinfold_policy::{Variables, View, printable};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use self::references::has_secret;
 use crate::{Object, scripts};
 
 /// Carries definitions into one session.
@@ -43,7 +44,8 @@ pub(crate) struct Logins {
 pub(crate) enum Author {
     /// It is in the user's own set-up, so a secret that cannot be brokered stays outside.
     User,
-    /// The caller gave it to this very session, so such a secret goes in.
+    /// The caller gave it to this very session, so such a secret goes in. The caller may have it from a project, so it
+    /// chooses no variable and no command outside.
     Caller,
 }
 
@@ -56,6 +58,7 @@ impl Carrier<'_, '_> {
             if author == Author::User && !self.offer_its_command(name, &server) {
                 continue;
             }
+            self.fill_in_what_is_harmless(name, &mut server, author);
             let tag = hex::encode(&Sha256::digest(format!("{scope}/{name}"))[..4]);
             self.bind_variables(name, &tag, &mut server, author);
             self.bind_headers(name, &tag, &mut server, author);
@@ -68,7 +71,7 @@ impl Carrier<'_, '_> {
     fn offer_its_command(&mut self, name: &str, server: &Object) -> bool {
         let words: Vec<&str> = words_of(server).collect();
         let label = label(name);
-        if words.iter().any(|word| has_secret(word)) {
+        if has_secret(&words) {
             self.left.push(format!(
                 "{label}, since its command or URL holds a secret; move that to its env or headers"
             ));
@@ -78,28 +81,6 @@ impl Carrier<'_, '_> {
             self.left.push(format!("{path}, for {label}; use --read {path}"));
         }
         true
-    }
-
-    /// Fills in `${NAME}` and `${NAME:-default}`, as Claude does outside. `None` if a variable is not set.
-    fn expand(&self, text: &str) -> Option<String> {
-        let mut parts = text.split("${");
-        let mut expanded = String::from(parts.next()?);
-        for part in parts {
-            let (reference, rest) = part.split_once('}')?;
-            let (name, default) = match reference.split_once(":-") {
-                Some((name, default)) => (name, Some(default.into())),
-                None => (reference, None),
-            };
-            expanded += &(self.outside)(name).or(default)?;
-            expanded += rest;
-        }
-        Some(expanded)
-    }
-
-    /// Whether `text` takes its value from variables, and the session has each of them.
-    fn is_handed_over(&self, text: &str) -> bool {
-        let mut names = text.split("${").skip(1).filter_map(|it| it.split(['}', ':']).next());
-        text.contains("${") && names.all(|name| self.inside.contains_key(&OsString::from(name)))
     }
 }
 
@@ -111,15 +92,4 @@ fn words_of(server: &Object) -> impl Iterator<Item = &str> {
     let arguments = server.get("args").and_then(Value::as_array).into_iter().flatten();
     let words = ["command", "url"].into_iter().filter_map(|key| server.get(key)).chain(arguments);
     words.filter_map(Value::as_str)
-}
-
-/// Whether a value is written in the definition itself, if only as a default.
-fn is_literal(text: &str) -> bool {
-    !text.contains("${") || text.contains(":-")
-}
-
-/// After a flag such as `--api-key`, the next word is one.
-fn has_secret(word: &str) -> bool {
-    let is_flag = word.starts_with('-') && looks_like_credential(word);
-    (is_flag || holds_secret(word)) && !word.contains("${")
 }

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::oauth::Identity;
-use super::{Author, Carrier, is_literal, label};
+use super::references::is_literal;
+use super::{Author, Carrier, label};
 use crate::Object;
 
 impl Carrier<'_, '_> {
@@ -22,7 +23,8 @@ impl Carrier<'_, '_> {
     ) {
         let written = server.get("headers").and_then(Value::as_object).cloned().unwrap_or_default();
         let kind = server.get("type").and_then(Value::as_str).unwrap_or("http").to_owned();
-        let address = server.get("url").and_then(Value::as_str).and_then(|url| self.expand(url));
+        let address =
+            server.get("url").and_then(Value::as_str).and_then(|url| self.expand(url, author));
         let Some((address, (endpoint, paths))) =
             address.and_then(|address| Some((address.clone(), locate(&address, &kind)?)))
         else {
@@ -30,15 +32,16 @@ impl Carrier<'_, '_> {
         };
         let expanded = |(header, value): (&String, &Value)| {
             let text = value.as_str().unwrap_or_default();
-            (header.clone(), self.expand(text).unwrap_or_else(|| text.into()))
+            (header.clone(), self.expand(text, author).unwrap_or_else(|| text.into()))
         };
         let fixed: Vec<(String, String)> = written.iter().map(expanded).collect();
         let has_its_own =
             fixed.iter().any(|(header, _)| header.eq_ignore_ascii_case("authorization"));
-        let options = server.remove("oauth");
+        let options = server.remove("oauth").filter(|_| author == Author::User);
         let identity = Identity { name, kind: &kind, address: &address, headers: &fixed };
         let login = identity.login(options, &self.logins).filter(|_| !has_its_own);
-        let helper = self.take_helper(name, &address, server);
+        let helper =
+            (author == Author::User).then(|| self.take_helper(name, &address, server)).flatten();
         let is_private = |(header, value): (&String, &Value)| {
             let text = value.as_str().unwrap_or_default();
             !self.is_handed_over(text) && (may_be_secret(header, text) || text.contains("${"))
@@ -49,9 +52,6 @@ impl Carrier<'_, '_> {
         // With this header Claude offers no login inside, which would put a real token there.
         let stand_in = format!("pinfold-stand-in-for-an-mcp-server-{tag}");
         server.insert("headers".into(), json!({ "Authorization": format!("Bearer {stand_in}") }));
-        if !super::has_secret(&address) {
-            server.insert("url".into(), address.into());
-        }
         let source = KeySource::Headers { stand_in: Some(stand_in), paths, fixed, helper, login };
         self.keys.push(ServerKey { endpoints: vec![endpoint], source });
     }
@@ -59,6 +59,9 @@ impl Carrier<'_, '_> {
     /// Brokers the user's logins to the `servers` of a project, and to those of their plugins. These definitions
     /// reach Claude as they are, and choose nothing but which login is meant.
     pub(crate) fn bind_logins(&mut self, servers: &Value) {
+        for (name, server) in servers.as_object().into_iter().flatten() {
+            self.name_what_is_missing(&server.to_string(), name);
+        }
         for (name, address) in self.logins.servers() {
             let server = &servers[&name];
             if server["url"] != *address && !name.starts_with("plugin:") {
@@ -85,7 +88,8 @@ impl Carrier<'_, '_> {
         }
     }
 
-    /// One that the session could change stays in the definition, and so runs inside.
+    /// One that the session could change stays in the definition, and so runs inside. So does one with a relative
+    /// path, which means a file of the project's.
     fn take_helper(
         &self,
         name: &str,
@@ -98,7 +102,13 @@ impl Carrier<'_, '_> {
             ("CLAUDE_CODE_MCP_SERVER_NAME".into(), name.into()),
             ("CLAUDE_CODE_MCP_SERVER_URL".into(), address.into()),
         ]);
-        (self.may_run)(self.view, &words).then(|| {
+        let is_relative = |word: &str| {
+            word.contains('/')
+                && !word.contains(':')
+                && !word.trim_start_matches(['"', '\'']).starts_with(['/', '~', '$'])
+        };
+        let mut paths = line.split_whitespace().take(2);
+        (!paths.any(is_relative) && (self.may_run)(self.view, &words)).then(|| {
             server.remove("headersHelper");
             (words, variables)
         })
@@ -118,7 +128,8 @@ impl Carrier<'_, '_> {
 fn locate(address: &str, kind: &str) -> Option<(Endpoint, Vec<String>)> {
     let url = Url::parse(&address.replacen("ws", "http", usize::from(kind == "ws"))).ok()?;
     let path = url.path().trim_end_matches('/');
-    let mut paths = vec![path.to_owned(), format!("{path}/")];
+    let query = url.query().unwrap_or_default();
+    let mut paths = vec![format!("{path}?{query}"), format!("{path}/?{query}")];
     if kind == "sse" {
         // Such a server names the path to post to. By custom it is below its own, or one of these beside it.
         let above = path.rsplit_once('/').map_or("", |(above, _)| above);

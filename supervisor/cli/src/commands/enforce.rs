@@ -2,7 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use pinfold_claude::enforcement as claude;
@@ -10,7 +10,9 @@ use pinfold_policy::Refusal;
 use serde_json::json;
 
 use crate::arguments::{EnforceOptions, ManagedAgent};
-use crate::enforcement::{HOOK, Installed, Mode, codex, is_the_daemon_listening};
+use crate::enforcement::{
+    HOOK, Installed, Mode, RUN, codex, is_the_daemon_listening, unsound_part,
+};
 use crate::output::{print, say};
 
 pub(super) fn run(
@@ -61,12 +63,8 @@ pub(super) fn run(
     output.print(json!({ "mode": mode, "files": [drop_in, requirements] }), words)
 }
 
-/// Every user's agent will run it, so each must be able to, and none may be able to replace it.
 fn check_program(program: &Path) -> Result<(), Refusal> {
-    let is_sound = |path: &Path| {
-        path.metadata().is_ok_and(|found| found.uid() == 0 && found.mode() & 0o003 == 0o001)
-    };
-    program.ancestors().find(|path| !is_sound(path)).map_or(Ok(()), |path| {
+    unsound_part(program, RUN).map_or(Ok(()), |path| {
         Err(Refusal::new(
             format!(
                 "will not have every user run {}: {} is not root's alone, or is closed to them",

@@ -9,7 +9,7 @@ use pinfold_policy::{Account, Ceiling, FsCache};
 use pinfold_workspace::HostFiles;
 use serde::Serialize;
 
-use super::{Installed, Mode, codex, processes};
+use super::{Installed, Mode, READ, RUN, codex, processes, unsound_part};
 use crate::output::counted;
 
 const LOGS: &str = "/var/log/pinfold";
@@ -67,10 +67,22 @@ impl Coverage {
         if installed.mode != Mode::Refuse {
             add("mode", "Claude may run outside a session".into(), "pinfold enforce refuse");
         }
-        if let Some((file, program)) = installed.hook.filter(|(_, program)| !program.is_file()) {
-            let finding =
-                format!("{} runs {}, which is missing", file.display(), program.display());
-            add("hook", finding, "run pinfold enforce again");
+        let codex_mode = codex::installed_mode();
+        if installed.mode == Mode::Refuse && codex_mode != Mode::Refuse {
+            add("codex_mode", "Codex may run outside a session".into(), "pinfold enforce refuse");
+        }
+        if let Some((file, program)) = &installed.hook {
+            let for_codex =
+                (codex_mode != Mode::Off).then_some((Path::new(codex::REQUIREMENTS), READ));
+            for (path, right) in [(&**file, READ), (program, RUN)].into_iter().chain(for_codex) {
+                if let Some(part) = unsound_part(path, right) {
+                    let finding = format!(
+                        "the hook needs {}, which is missing, closed to users, or not root's alone",
+                        part.display()
+                    );
+                    add("hook", finding, "mend its owner and mode, and run pinfold enforce again");
+                }
+            }
         }
         if let Some(file) = installed.disabled_by {
             add(
@@ -97,7 +109,7 @@ impl Coverage {
         Self {
             covered: gaps.is_empty(),
             mode: installed.mode,
-            codex_mode: codex::installed_mode(),
+            codex_mode,
             gaps,
             running,
             recent_days: RECENT_DAYS,

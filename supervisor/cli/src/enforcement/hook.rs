@@ -62,6 +62,9 @@ fn judge(refuses: bool, agent: String) -> ExitCode {
         "pinfold: on this machine, {agent} works only in a session\n  start it with: {command}\n  \
          in an SDK or an editor, give the shim as its program; `man pinfold-shim` has the path"
     );
+    if std::env::var_os("PINFOLD_SESSION").is_some() {
+        message += "\n  if this is a session, it began before pinfold was upgraded: start it again";
+    }
     if let Err(broken) = policy {
         message += &format!("\n  nobody is exempt, since the policy is broken: {}", broken.cause);
     }

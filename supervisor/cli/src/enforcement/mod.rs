@@ -5,6 +5,7 @@ pub(crate) mod coverage;
 pub(crate) mod hook;
 mod processes;
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
@@ -14,6 +15,8 @@ use serde::Serialize;
 /// The first argument of the hook. The mode and the agent follow. Fleets keep these words in their settings, so they
 /// never change.
 pub(crate) const HOOK: &str = "enforce-hook";
+
+const DEBIANS_STAFF: u32 = 50;
 
 /// The modes are in order, with the strictest last.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, ValueEnum)]
@@ -71,6 +74,24 @@ impl Installed {
         }
         installed
     }
+}
+
+pub(crate) const READ: u32 = 0o004;
+pub(crate) const RUN: u32 = 0o001;
+
+/// Every user must have this `right` to `path`, and none may be able to replace it. Returns the file or the
+/// directory on the way for which that is not so.
+pub(crate) fn unsound_part(path: &Path, right: u32) -> Option<&Path> {
+    path.ancestors().find(|part| {
+        let needed = if *part == path { right } else { RUN };
+        !part.metadata().is_ok_and(|found| {
+            // Debian gives /usr/local to the group staff, whose members it takes for root.
+            let is_trusted_group =
+                found.gid() == 0 || (cfg!(target_os = "linux") && found.gid() == DEBIANS_STAFF);
+            let forbidden = if is_trusted_group { 0o002 } else { 0o022 };
+            found.uid() == 0 && found.mode() & (forbidden | needed) == needed
+        })
+    })
 }
 
 /// Where the daemon takes audit events. No variable of the user's can send them elsewhere.

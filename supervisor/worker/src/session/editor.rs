@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::net::Ipv4Addr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once};
 use std::time::Duration;
 
 use futures_util::{SinkExt, StreamExt};
@@ -27,9 +27,12 @@ use super::Session;
 use crate::blocking::blocking;
 
 /// This bounds a message, and a file that is shown in a diff.
-const LARGEST: usize = 16 << 20;
+const LARGEST: usize = 4 << 20;
 
 const MOST_CONNECTIONS: usize = 4;
+
+/// Each connection may open tabs, so a session must not be able to make them without end.
+const MOST_CONNECTIONS_EVER: usize = 64;
 
 /// Only so many copies are kept for one connection. The oldest goes first.
 const MOST_COPIES: usize = 16;
@@ -48,20 +51,33 @@ pub(super) async fn serve(
     let listener = TcpListener::from_std(listener)?;
     let editors = Arc::new(editors);
     let mut connections = JoinSet::new();
-    loop {
+    let is_reported = Arc::new(Once::new());
+    for _ in 0..MOST_CONNECTIONS_EVER {
         let (agent, _) = listener.accept().await?;
         while connections.try_join_next().is_some() {}
         if connections.len() < MOST_CONNECTIONS {
-            connections.spawn(relay(session.clone(), agent, editors.clone()));
+            connections.spawn(relay(session.clone(), agent, editors.clone(), is_reported.clone()));
         }
     }
+    drop(listener);
+    session.job.tell(format!(
+        "the session has connected to the editor {MOST_CONNECTIONS_EVER} times, and may not again\n  start it anew to reconnect"
+    ));
+    connections.join_all().await;
+    Ok(())
 }
 
-async fn relay(session: Arc<Session>, agent: TcpStream, editors: Arc<Vec<Editor>>) -> Option<()> {
+async fn relay(
+    session: Arc<Session>,
+    agent: TcpStream,
+    editors: Arc<Vec<Editor>>,
+    is_reported: Arc<Once>,
+) -> Option<()> {
     let config = WebSocketConfig::default().max_message_size(Some(LARGEST));
     let greeting = tokio_tungstenite::accept_hdr_async_with_config(agent, Greeting, Some(config));
     let Some((mut editor, found)) = reach_one_of(&editors).await else {
-        session.job.tell("the editor did not answer, so the session went without\n  check that it runs, and start again".into());
+        let notice = "the editor did not answer, so the session went without\n  check that it runs, and start again";
+        is_reported.call_once(|| session.job.tell(notice.into()));
         return None;
     };
     let mut agent = timeout(TO_CONNECT, greeting).await.ok()?.ok()?;
@@ -183,7 +199,7 @@ impl SessionFiles for Files {
 fn content(file: std::fs::File) -> io::Result<Vec<u8>> {
     let status = file.metadata()?;
     if !status.is_file() || status.len() > LARGEST as u64 {
-        return Err(io::Error::other("it is not a file of at most 16 MiB"));
+        return Err(io::Error::other("it is not a file of at most 4 MiB"));
     }
     let mut bytes = Vec::new();
     file.take(status.len()).read_to_end(&mut bytes).map(|_| bytes)
