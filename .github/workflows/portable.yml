@@ -11,7 +11,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        os: [macos-14, macos-15, ubuntu-24.04]
+        os: [macos-14, macos-15, macos-26, macos-15-intel, ubuntu-24.04]
     runs-on: ${{ matrix.os }}
     timeout-minutes: 30
     steps:
@@ -26,6 +26,17 @@ jobs:
       - run: cargo clippy --locked --all-targets -- -D warnings
       - run: cargo test --locked -p pinfold-policy seatbelt
       - run: cargo test --locked -p pinfold --test portable
+      - name: Run the self-test
+        if: ${{ !cancelled() }}
+        run: cargo run --locked -p pinfold -- doctor --self-test
+      - name: Run the real Claude against a scripted API
+        if: ${{ !cancelled() && runner.os == 'macOS' }}
+        run: |
+          version=$(sed -n 's/^claude_version=//p' tests/run)
+          npm install --ignore-scripts --prefix "$RUNNER_TEMP" "@anthropic-ai/claude-code@$version"
+          PINFOLD_TEST_CLAUDE=$(echo "$RUNNER_TEMP"/node_modules/@anthropic-ai/claude-code-darwin-*/claude)
+          export PINFOLD_TEST_CLAUDE
+          cargo test --locked -p pinfold --test portable -- --ignored claude::
       - name: Run a session through each job of launchd's
         if: runner.os == 'macOS'
         run: |

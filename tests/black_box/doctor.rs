@@ -3,7 +3,7 @@
 use pinfold_tests::*;
 use serde_json::Value;
 
-use crate::p8_failing_closed::with_fault;
+use crate::p8_failing_closed::{with_answer, with_fault};
 
 fn failing(diagnosis: &Value) -> Vec<&str> {
     let checks =
@@ -73,5 +73,34 @@ fn it_names_the_daemon_and_the_policy() {
             user.ok("sha256sum </etc/pinfold/policy.toml | cut -c-64")
         );
         world.root().ok("pinfold doctor");
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_self_test_passes_under_any_policy_and_fails_when_a_layer_is_taken_away() {
+    world(|world| {
+        let user = world.user();
+        let failed = |done: &Done| {
+            let diagnosis: Value = serde_json::from_str(&done.out).unwrap();
+            let checks = diagnosis["checks"].as_array().unwrap().iter();
+            let failed = checks.filter(|check| check["ok"] == false);
+            failed.map(|check| check["id"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
+        };
+        let line = "pinfold doctor --self-test --json";
+        for (call, promise) in
+            [(libc::SYS_mount_setattr, "P2-outside"), (libc::SYS_seccomp, "P8-layers")]
+        {
+            let done = with_answer(&user, call, 0, line);
+            assert!(done.code == 1 && failed(&done).contains(&promise.into()), "{}", done.out);
+        }
+
+        let _daemon = world.daemon();
+        let policy = r#"ceiling = { workspace_roots = ["~/src"], network_modes = ["off"], add_ons = false }"#;
+        world.administer(&format!("mkdir /etc/pinfold; echo '{policy}' >/etc/pinfold/policy.toml"));
+        let done = user.run(line);
+        assert_eq!((done.code, failed(&done)), (0, Vec::new()), "{}", done.out);
+        assert_lacks(&done.out, &[user.home.to_str().unwrap()]);
+        assert_eq!(user.ok("find /var/tmp -name 'pinfold-self-test*'"), "");
     });
 }

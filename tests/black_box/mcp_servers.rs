@@ -274,3 +274,23 @@ fn only_the_users_own_definition_chooses_a_variable_or_a_command_outside() {
         assert_lacks(&service.server.last().text(), &[SECRET]);
     });
 }
+
+#[test]
+fn a_key_is_not_stored_inside_and_a_server_on_localhost_is_explained() {
+    world(|world| {
+        let user = with_key(world.user());
+        for words in [
+            "add own -e OWN_TOKEN=short -- true",
+            "add -t http own https://mcp.example.com -H 'Authorization: Bearer short'",
+            r#"add-json own '{"command": "true", "env": {"API_KEY": "short"}}'"#,
+        ] {
+            user.refused(&format!("pinfold claude mcp {words}"), &["store a key", "unconfined"]);
+        }
+        user.ok("pinfold claude mcp add own -e TEAM=ours -e 'OWN_TOKEN=${OWN_TOKEN}' -- true");
+        define(&user, &json!({"type": "http", "url": "http://localhost:3900/mcp"}));
+        assert_has(
+            &user.inside("--profile claude", "true").err,
+            &["allow --always localhost:3900"],
+        );
+    });
+}

@@ -5,8 +5,13 @@ use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 /// Runs `line` on a kernel where one system call fails. The worker that it starts inherits that.
 pub fn with_fault(user: &User, call: i64, line: &str) -> Done {
+    with_answer(user, call, libc::ENOSYS, line)
+}
+
+/// With the answer 0, the call seems to succeed and does nothing.
+pub fn with_answer(user: &User, call: i64, answer: i32, line: &str) -> Done {
     let run = || {
-        let fault = SeccompAction::Errno(libc::ENOSYS as u32);
+        let fault = SeccompAction::Errno(answer as u32);
         let architecture = std::env::consts::ARCH.try_into().unwrap();
         let filter =
             SeccompFilter::new([(call, vec![])].into(), SeccompAction::Allow, fault, architecture);

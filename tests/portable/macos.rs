@@ -1,7 +1,6 @@
 //! What only a Mac has, or lacks.
 
-use crate::script::wait_until;
-use crate::test_home::{self, TestHome, line};
+use crate::test_home::{TestHome, line};
 
 #[track_caller]
 fn assert_refused(home: &TestHome, options: &str, words: &str) {
@@ -49,27 +48,6 @@ fn p4_it_cannot_open_a_keychain() {
                security add-generic-password -a a -s s -w "$SECRET" "$PWD/test.keychain""#);
     home.only_outside(r#"security find-generic-password -w -s s "$PWD/test.keychain""#);
     home.ok(r#"security delete-keychain "$PWD/test.keychain""#);
-}
-
-#[test]
-fn p5_its_proxy_is_its_own() {
-    let (home, port) = (TestHome::new(), test_home::serve());
-    let options = format!("--detach --allow-host localhost:{port}");
-    let id = home.works(&options, "echo $HTTP_PROXY >proxy; echo up; sleep 100");
-    home.wait_for_log(&id, "up");
-    home.only_outside(&format!("curl -sf -x $(cat proxy) http://localhost:{port}/"));
-    let stranger = format!("curl -sf -x $(sed 's/pinfold:.*@//' proxy) http://localhost:{port}/");
-    assert_ne!(home.run(&stranger).code, 0);
-}
-
-#[test]
-fn p7_nothing_outlives_an_init_that_was_killed() {
-    let home = TestHome::new();
-    let script = r#"echo $$ >pid; echo $PPID >init; echo up; exec sleep 100"#;
-    let id = home.works("--detach", script);
-    home.wait_for_log(&id, "up");
-    home.ok("kill -0 $(cat pid); kill -9 $(cat init)");
-    wait_until("the command is gone", || home.run("kill -0 $(cat pid)").code != 0);
 }
 
 #[test]

@@ -58,13 +58,30 @@ fn p9_a_session_is_on_record_with_what_was_enforced() {
     let home = TestHome::new();
     home.works("--name first", "echo recorded");
     assert_eq!(home.ok("pinfold audit verify >&2; pinfold logs first"), "recorded");
-    let layer = if cfg!(target_os = "macos") { "seatbelt" } else { "mounts" };
+    let layer = if cfg!(any(target_os = "macos", feature = "macos-stand-in")) {
+        "seatbelt"
+    } else {
+        "mounts"
+    };
     assert_eq!(home.json("pinfold inspect first")["enforced"]["layers"][0], layer);
 }
 
 #[test]
 fn doctor_finds_that_sessions_are_confined() {
     assert_eq!(TestHome::new().json("pinfold doctor")["ok"], true);
+}
+
+#[test]
+fn the_self_test_passes_and_names_no_path() {
+    let home = TestHome::new();
+    let report = home.ok("pinfold doctor --self-test");
+    assert!(
+        report.contains("P12-undo") && !report.contains(home.path.to_str().unwrap()),
+        "{report}"
+    );
+    let is_in_order = |line: &str| !line.contains(" P") || line.starts_with("ok");
+    assert!(!report.contains("not so") && report.lines().all(is_in_order), "{report}");
+    assert_eq!(home.ok("pinfold ps --all | wc -l | tr -d ' '"), "1");
 }
 
 #[test]

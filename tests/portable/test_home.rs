@@ -9,6 +9,7 @@ use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
 
 use tempfile::TempDir;
 
@@ -25,24 +26,39 @@ pub(crate) struct TestHome {
 }
 
 impl TestHome {
+    /// On macOS, its first session skips the checks of the promises, which have tests of their own.
     pub(crate) fn new() -> Self {
+        static PASSED: OnceLock<Option<String>> = OnceLock::new();
+        const STAMP: &str = ".local/state/pinfold/self-test.v1";
+
+        let home = Self::with_a_worker_that_has(&[]);
+        if cfg!(any(target_os = "macos", feature = "macos-stand-in")) {
+            let passed = PASSED.get_or_init(|| {
+                let first = Self::with_a_worker_that_has(&[]);
+                first.works("", "true");
+                fs::read_to_string(first.path.join(STAMP)).ok()
+            });
+            home.ok("mkdir -p ~/.local/state; mkdir -m 700 ~/.local/state/pinfold");
+            home.write(STAMP, passed.as_ref().unwrap());
+        }
+        home
+    }
+
+    pub(crate) fn with_a_worker_that_has(variables: &[(&str, &str)]) -> Self {
         let directory = tempfile::tempdir_in("/var/tmp").unwrap();
         let root = directory.path().canonicalize().unwrap();
         let home = root.join("home");
         let program = root.join("bin/pinfold");
         fs::create_dir_all(home.join("project")).unwrap();
         fs::create_dir(root.join("bin")).unwrap();
-        let built = env!("CARGO_BIN_EXE_pinfold");
-        // By a program, since a file that any thread's child has open for writing cannot be run.
-        if fs::hard_link(built, &program).is_err() {
-            assert!(Command::new("cp").arg(built).arg(&program).status().unwrap().success());
-        }
+        install(env!("CARGO_BIN_EXE_pinfold").as_ref(), &program);
         let listener = UnixListener::bind(root.join("socket")).unwrap();
         for path in ["", "bin", "socket", "home", "home/project"] {
             chown(root.join(path), other_user(), other_user()).unwrap();
         }
         let mut home = Self { path: home, root, worker: None, _directory: directory };
         let mut worker = home.command(&program);
+        worker.envs(variables.iter().copied());
         home.worker = Some(worker.arg("worker").stdin(OwnedFd::from(listener)).spawn().unwrap());
         home.ok(
             "git config --global user.name Tester; git config --global user.email t@example.com
@@ -132,6 +148,13 @@ impl TestHome {
 impl Drop for TestHome {
     fn drop(&mut self) {
         self.kill_worker();
+    }
+}
+
+pub(crate) fn install(program: &Path, at: &Path) {
+    // By a program, since a file that any thread's child has open for writing cannot be run.
+    if fs::hard_link(program, at).is_err() {
+        assert!(Command::new("cp").arg(program).arg(at).status().unwrap().success());
     }
 }
 

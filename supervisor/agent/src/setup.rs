@@ -101,6 +101,7 @@ pub struct Direction<'a> {
     pub is_reviewed: bool,
     /// Whether some of the project's files have stand-ins for their secrets.
     pub has_masked_files: bool,
+    pub has_mounts: bool,
     pub manifest: Option<&'a World>,
 }
 

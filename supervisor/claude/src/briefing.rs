@@ -4,8 +4,12 @@ use std::ffi::OsString;
 
 const FLAG: &str = "--append-system-prompt";
 
-const CONFINED: &str = "You run in a Pinfold sandbox. You can change the workspace, a private home and /tmp, and \
-    read system files and toolchains. Other paths look absent, only allowed hosts can be reached, and there is no \
+const WITH_MOUNTS: &str = "You run in a Pinfold sandbox. You can change the workspace, a private home and /tmp, and \
+    read system files and toolchains. Other paths look absent,";
+const WITHOUT_MOUNTS: &str = "You run in a Pinfold sandbox. You can change the workspace, a private home and \
+    $TMPDIR, but not /tmp, and read system files and toolchains. Other paths give a permission error, a program \
+    that ignores HTTP_PROXY has no network,";
+const CONFINED: &str = " only allowed hosts can be reached, and there is no \
     sudo or Docker. Do not work round that. Changes to files that run by themselves, such as git hooks and .claude \
     settings, reach the user's project only if the user keeps them.";
 const CAN_ASK: &str = " If you need a path outside the project, run `pinfold ask --read PATH --reason WHY`, or \
@@ -13,6 +17,10 @@ const CAN_ASK: &str = " If you need a path outside the project, run `pinfold ask
     new host by itself; if one is refused, `pinfold ask HOST --reason WHY` asks for it. Take a no for an answer.";
 const CANNOT_ASK: &str =
     " For a host or a path, the user can run `pinfold allow` in another terminal.";
+const FIXED: &str = " For a host, the user can run `pinfold allow` in another terminal. For a path, they must start \
+    the session again with --read or --write.";
+const ON_MACOS: &str = " Files that run by themselves are mostly read-only, and files with secrets, such as .env, \
+    cannot be read. To listen on a port, as many tests do, the session must be started with `--with localhost`.";
 const GOVERNED: &str = " A manifest decides each tool call. The project's CLAUDE.md is not loaded: read it if it exists.";
 const REVIEWED: &str =
     " The workspace is a private copy, whose changes the user will review afterwards.";
@@ -23,6 +31,7 @@ const MASKED: &str = " The secrets in files such as .env are hidden from you: yo
 
 #[derive(Clone, Copy)]
 pub(crate) struct Briefing {
+    pub(crate) has_mounts: bool,
     pub(crate) can_ask: bool,
     pub(crate) has_manifest: bool,
     pub(crate) is_reviewed: bool,
@@ -33,12 +42,16 @@ impl Briefing {
     /// Claude takes only the last of its kind, so the caller's own gets it too. It takes none beside a file.
     pub(crate) fn add_to(self, mut arguments: Vec<OsString>) -> Vec<OsString> {
         let parts = [
+            (self.has_mounts, WITH_MOUNTS),
+            (!self.has_mounts, WITHOUT_MOUNTS),
             (true, CONFINED),
-            (self.can_ask, CAN_ASK),
-            (!self.can_ask, CANNOT_ASK),
+            (self.has_mounts && self.can_ask, CAN_ASK),
+            (self.has_mounts && !self.can_ask, CANNOT_ASK),
+            (!self.has_mounts, FIXED),
+            (cfg!(target_os = "macos"), ON_MACOS),
             (self.has_manifest, GOVERNED),
             (self.is_reviewed, REVIEWED),
-            (self.has_masked_files, MASKED),
+            (self.has_mounts && self.has_masked_files, MASKED),
         ];
         let text: String =
             parts.into_iter().filter(|(is_so, _)| *is_so).map(|(_, part)| part).collect();

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use pinfold_agent::{NamedPath, PathUse};
+use pinfold_policy::secrets::may_be_secret;
 use pinfold_policy::{Refusal, printable};
 use serde::Deserialize;
 
@@ -131,18 +132,21 @@ impl<'a> CommandLine<'a> {
                 return Err(Refusal::new(cause, fix));
             }
         }
-        let is_for_every_project = self.changes_servers() && self.scope() == Some("user");
-        if is_for_every_project || KNOWN.commands_for_outside.contains(&self.command) {
-            let (command, program) =
-                (&self.command, printable(&program.to_string_lossy()).to_string());
-            return Err(Refusal::new(
-                format!(
-                    "`claude {command}` changes your own set-up, so it cannot run in a session"
-                ),
-                format!("to run it unconfined, give the same arguments to {program}"),
-            ));
-        }
-        Ok(())
+        let command = &self.command;
+        let why = if KNOWN.commands_for_outside.contains(command) {
+            "changes your own set-up"
+        } else if self.changes_servers() && self.scope() == Some("user") {
+            "with --scope user changes your own set-up"
+        } else if self.changes_servers() && self.words.iter().any(|word| gives_a_key(word)) {
+            "would store a key where the agent can read it"
+        } else {
+            return Ok(());
+        };
+        let program = printable(&program.to_string_lossy()).to_string();
+        Err(Refusal::new(
+            format!("`claude {command}` {why}, so it cannot run in a session"),
+            format!("to run it unconfined, give the same arguments to {program}"),
+        ))
     }
 
     /// What the user should know of a command that works, but not for as long as it does outside.
@@ -163,6 +167,24 @@ impl<'a> CommandLine<'a> {
         let flag = self.flags.iter().rfind(|flag| flag.name == "-s" || flag.name == "--scope")?;
         flag.values.first().copied().or(self.words.get(flag.position + 1).map(|it| &**it))?.to_str()
     }
+}
+
+/// Whether a word of `mcp add` has a variable or a header with a secret, or one of `mcp add-json` has several.
+fn gives_a_key(word: &OsStr) -> bool {
+    let word = word.to_string_lossy();
+    let is_secret = |name: &str, value: &str| !value.contains("${") && may_be_secret(name, value);
+    if let Some(server) = crate::json::parse_object(word.as_bytes()) {
+        let settings =
+            ["env", "headers"].into_iter().filter_map(|key| server.get(key)?.as_object());
+        return settings
+            .flatten()
+            .any(|(name, it)| is_secret(name, it.as_str().unwrap_or_default()));
+    }
+    let setting = ["--env=", "--header="].iter().find_map(|flag| word.strip_prefix(flag));
+    setting
+        .unwrap_or(&word)
+        .split_once(['=', ':'])
+        .is_some_and(|(name, value)| is_secret(name, value))
 }
 
 /// One word is `--name`, `--name=value`, or some letters of which the last may have a value joined to it.

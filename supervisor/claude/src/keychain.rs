@@ -17,11 +17,17 @@ pub(crate) fn command(ending: &str, caller: &Caller) -> Option<Vec<OsString>> {
     if !cfg!(target_os = "macos") {
         return None;
     }
-    let account = caller.variable("USER").map(OsString::from);
-    let account = account.or(caller.account.name.clone().map(Into::into)).unwrap_or_default();
+    let user = caller.variable("USER").map(|name| name.to_string_lossy().into_owned());
+    let account = account(user.or(caller.account.name.clone()).unwrap_or_default()).into();
     let service = service(ending, caller.variable("CLAUDE_CONFIG_DIR").map(Path::new));
     let words = ["/usr/bin/security", "find-generic-password", "-w", "-s", &service, "-a"];
     Some(words.into_iter().map(OsString::from).chain([account]).collect())
+}
+
+/// Claude files its items under the user's name only if that is plain.
+fn account(user: String) -> String {
+    let is_plain = user.bytes().all(|it| it.is_ascii_alphanumeric() || b"._-".contains(&it));
+    if is_plain && !user.is_empty() { user } else { "claude-code-user".into() }
 }
 
 /// Each directory of settings has items of its own.
@@ -45,6 +51,12 @@ mod tests {
     fn an_item_is_named_for_the_directory_of_settings() {
         assert_eq!(service(LOGIN, None), "Claude Code-credentials");
         assert_eq!(service(CONSOLE_KEY, Some(Path::new("abc"))), "Claude Code-ba7816bf");
+    }
+
+    #[test]
+    fn only_a_plain_name_is_the_account() {
+        let accounts = ["a.b-c_1", "a@example.com", ""].map(|user| account(user.into()));
+        assert_eq!(accounts, ["a.b-c_1", "claude-code-user", "claude-code-user"]);
     }
 
     #[test]

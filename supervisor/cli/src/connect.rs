@@ -87,7 +87,16 @@ pub(crate) fn connect() -> Result<UnixStream, Refusal> {
 
 /// A request carries the whole environment, so it goes only to the user's own process or to root's.
 fn reach(socket: &Path, uid: u32) -> io::Result<UnixStream> {
-    let stream = connect_or_time_out(socket)?;
+    let mut connected = connect_or_time_out(socket);
+    // macOS answers for a full queue as it does for a socket on which nobody listens.
+    let retries = if cfg!(target_os = "macos") { 10 } else { 0 };
+    for _ in 0..retries {
+        if connected.as_ref().is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused) {
+            std::thread::sleep(Duration::from_millis(10));
+            connected = connect_or_time_out(socket);
+        }
+    }
+    let stream = connected?;
     match pinfold_sys::peer::ids(&stream)?.0 {
         peer if peer == uid || peer == 0 => Ok(stream),
         peer => Err(io::Error::other(format!("user {peer} is listening there"))),

@@ -23,6 +23,9 @@ pub(crate) const VARIABLES: [&str; 9] = [
     "NIX_SSL_CERT_FILE",
 ];
 
+/// On macOS, the worker keeps the authorities that the keychain trusts in this file of the state directory.
+pub const KEYCHAIN_AUTHORITIES: &str = "keychain-authorities.pem";
+
 /// These are for Debian and Alpine, for Fedora, for SUSE and for macOS.
 const SYSTEM_BUNDLES: [&str; 4] = [
     "/etc/ssl/certs/ca-certificates.crt",
@@ -73,6 +76,7 @@ pub(crate) fn add(
     let trusted: String = files
         .iter()
         .filter_map(|file| view.read_optional(file))
+        .chain(fs_cache.read(&caller.state_directory().join(KEYCHAIN_AUTHORITIES)))
         .map(|pem| certificates(&pem))
         .collect();
     let own = own_authority()?;

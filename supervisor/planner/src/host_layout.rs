@@ -44,7 +44,8 @@ impl SessionDirectories {
 
     /// A socket's path may have 103 bytes, which a directory among pinfold's state would use up.
     pub fn temporary_on_macos(uid: u32, session_id: &str) -> PathBuf {
-        format!("/private/tmp/pinfold-{uid}/{session_id}").into()
+        let real = if cfg!(target_os = "macos") { "/private/tmp" } else { "/tmp" };
+        format!("{real}/pinfold-{uid}/{session_id}").into()
     }
 
     /// `text`, with the paths of supplied files as they are in this session.

@@ -33,7 +33,7 @@ mod tests;
 mod why;
 
 pub use ask::{BESIDE_THE_WORKSPACE, may_ask_for};
-pub use ca_bundle::files_of_authorities;
+pub use ca_bundle::{KEYCHAIN_AUTHORITIES, files_of_authorities};
 pub use context::{RequestContext, protected_paths, read_ceiling};
 pub use host_command::HostCommand;
 pub use host_layout::{HostLayout, SessionDirectories, replace_bytes};

@@ -5,8 +5,12 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
-use pinfold_policy::seatbelt::{Inputs, Seatbelt};
+use pinfold_egress::PROXY;
+use pinfold_policy::network::Mode;
+use pinfold_policy::seatbelt::{HUSKY, Inputs, Seatbelt};
 use pinfold_policy::{FsCache, Reduction, Refusal, Variables};
+use pinfold_workspace::Workspace;
+use pinfold_workspace::git::set_for_git;
 use pinfold_workspace::secret_files::Shown;
 
 use crate::context::RequestContext;
@@ -31,6 +35,7 @@ pub(crate) fn lay_out(
     let directories = SessionDirectories::of(context, request.session_id, machine.platform);
     let home = context.repo_state.home();
     let (reduction, seatbelt) = if machine.platform == Platform::MacOs {
+        Workspace::unprotect_hooks_in(&context.workspace.root().join(HUSKY), &mut spec.view);
         let inputs = Inputs {
             view: &spec.view,
             profile: &spec.profile,
@@ -57,7 +62,13 @@ pub(crate) fn lay_out(
         return Err(machine.platform.refuse_ports());
     };
 
-    spec.variables.retain(|name, _| !name.eq_ignore_ascii_case("NO_PROXY"));
+    if seatbelt.as_ref().is_some_and(Seatbelt::opens_localhost) {
+        open_localhost(spec)?;
+    } else {
+        spec.variables.retain(|name, _| !name.eq_ignore_ascii_case("NO_PROXY"));
+    }
+    // Git would offer the proxy's password to each helper to keep, such as the system's `osxkeychain`.
+    set_for_git(&format!("credential.http://{PROXY}.helper"), "".as_ref(), &mut spec.variables);
     for value in spec.variables.values_mut() {
         *value = OsString::from_vec(directories.relocate(value.as_bytes()));
     }
@@ -86,6 +97,22 @@ pub(crate) fn lay_out(
         spec.notices.push(format!("this session can read and write {}", unguarded.join(", ")));
     }
     Ok(HostLayout { directories, reduction, seatbelt })
+}
+
+fn open_localhost(spec: &mut SessionSpec) -> Result<(), Refusal> {
+    if spec.network.rules.mode == Mode::Off {
+        return Err(Refusal::new(
+            "cannot use the `localhost` add-on with the network off: it opens this Mac's own ports",
+            "leave it out, or add --network allowlist",
+        ));
+    }
+    spec.ceiling_request.shares_the_network = true;
+    spec.notices.push(
+        "this session can listen on any port, and reach whatever starts to listen on this Mac while it runs\n  \
+         the ports that are in use now stay closed to it"
+            .into(),
+    );
+    Ok(())
 }
 
 fn needs_mounts(
@@ -123,8 +150,8 @@ fn add_macos_variables(home: &Path, temporary: &Path, variables: &mut Variables)
         ("CLANG_MODULE_CACHE_PATH", home.join("Library/Caches/clang")),
         // This is where zsh writes its here-documents.
         ("TMPPREFIX", temporary.join("zsh")),
-        // `git`, `cc` and `python3` in /usr/bin note here where the real programs are.
-        ("xcrun_db", temporary.join("xcrun_db")),
+        // `git`, `cc` and `python3` in /usr/bin note here where the real programs are. Finding out takes seconds.
+        ("xcrun_db", home.join(".xcrun_db")),
     ];
     for (name, path) in places {
         variables.entry(name.into()).or_insert(path.into());

@@ -160,6 +160,9 @@ pub struct Diagnose {
     /// Check the installed Claude too.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub claude: bool,
+    /// Try each promise and some everyday work, and give only those checks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub self_test: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -116,11 +116,13 @@ impl Peer {
         open(&self.file("socket")).or_else(|error| match error.kind() {
             ErrorKind::InvalidInput => {
                 let directory = File::open(&self.directory)?;
-                open(Path::new(&format!(
-                    "/proc/self/fd/{}/{}.socket",
-                    directory.as_raw_fd(),
-                    self.token
-                )))
+                let short = if cfg!(target_os = "macos") {
+                    let found = directory.metadata()?;
+                    format!("/.vol/{}/{}", found.dev(), found.ino())
+                } else {
+                    format!("/proc/self/fd/{}", directory.as_raw_fd())
+                };
+                open(Path::new(&format!("{short}/{}.socket", self.token)))
             }
             _ => Err(error),
         })

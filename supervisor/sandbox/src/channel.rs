@@ -34,13 +34,13 @@ pub(crate) type Started = Result<(), LaunchError>;
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Question {
     /// The answer is the indices of those paths that have no mount on them, and the mount namespace.
-    #[cfg(target_os = "linux")]
+    #[cfg(back_end = "linux")]
     Bare(Vec<OsText>),
     /// The answer is the index of the first path that no longer leads to its file, if any.
-    #[cfg(target_os = "linux")]
+    #[cfg(back_end = "linux")]
     FirstMoved(Vec<(OsText, pinfold_policy::Identity)>),
     /// The answer is the name of the program that has this local TCP port, if one is found.
-    #[cfg(target_os = "linux")]
+    #[cfg(back_end = "linux")]
     ProgramAt { port: u16 },
     /// The answer is a new TCP socket in the session's network.
     Socket { ipv6: bool },

@@ -73,9 +73,7 @@ impl Step {
                 "part of /proc may be covered, as in Docker; run pinfold where it is whole, or pass \
                  --allow-reduced for a weaker session",
             ),
-            Self::Privileges if cfg!(target_os = "macos") => {
-                ("cannot drop privileges", "try again")
-            }
+            Self::Privileges if crate::IS_MACOS_BACK_END => ("cannot drop privileges", "try again"),
             Self::Privileges => ("cannot drop privileges", CONTAINER),
             Self::Streams => (
                 "cannot connect the session's streams",
@@ -107,7 +105,7 @@ impl Step {
                 "cannot enter the current directory",
                 "run from a directory of the workspace that is not hidden",
             ),
-            Self::Limits if cfg!(target_os = "macos") => (
+            Self::Limits if crate::IS_MACOS_BACK_END => (
                 "cannot limit the session",
                 "go without the limit; --timeout works, and each process gets your `ulimit` settings",
             ),

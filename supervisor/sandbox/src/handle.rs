@@ -48,7 +48,7 @@ const NO_ROOM: &str = "the worker has too many open files";
 #[derive(Debug)]
 pub struct Init {
     process: Process,
-    #[cfg_attr(target_os = "macos", expect(dead_code, reason = "only a cgroup needs it"))]
+    #[cfg_attr(back_end = "macos", expect(dead_code, reason = "only a cgroup needs it"))]
     pub(crate) pid: Option<u32>,
     /// If not, its death ends nothing else.
     is_isolated: bool,

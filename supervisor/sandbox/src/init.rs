@@ -50,7 +50,7 @@ fn report_outcome(worker: &Channel, outcome: Result<io::Result<u8>, LaunchError>
 struct Session<'a> {
     job: Job<'a>,
     questions: Channel,
-    #[cfg_attr(target_os = "macos", expect(dead_code, reason = "it has no covers to look after"))]
+    #[cfg_attr(back_end = "macos", expect(dead_code, reason = "it has no covers to look after"))]
     is_isolated: bool,
     enforced: Enforced,
 }
@@ -108,7 +108,7 @@ impl<'a> Session<'a> {
                 let socket = rustix::net::socket(domain, SocketType::STREAM, None).ok();
                 self.questions.send(&(), socket.as_ref().map(AsFd::as_fd).as_slice())
             }
-            #[cfg(target_os = "linux")]
+            #[cfg(back_end = "linux")]
             Question::Bare(paths) => {
                 // A reduced session is in the host's namespace, where nothing is ever mounted.
                 let mounts = self.is_isolated.then(platform::own_mounts).flatten();
@@ -117,11 +117,11 @@ impl<'a> Session<'a> {
                     mounts.as_ref().map(AsFd::as_fd).as_slice(),
                 )
             }
-            #[cfg(target_os = "linux")]
+            #[cfg(back_end = "linux")]
             Question::FirstMoved(mounts) => {
                 self.questions.send(&platform::first_moved(&mounts), &[])
             }
-            #[cfg(target_os = "linux")]
+            #[cfg(back_end = "linux")]
             Question::ProgramAt { port } => self
                 .questions
                 .send(&self.is_isolated.then(|| platform::program_at(port)).flatten(), &[]),

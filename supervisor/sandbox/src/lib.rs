@@ -8,9 +8,9 @@ mod error;
 mod handle;
 mod init;
 mod job;
-#[cfg(target_os = "linux")]
+#[cfg(back_end = "linux")]
 mod linux;
-#[cfg(target_os = "macos")]
+#[cfg(back_end = "macos")]
 mod macos;
 mod streams;
 
@@ -20,13 +20,16 @@ use std::path::PathBuf;
 
 pub use error::{LaunchError, Step};
 pub use handle::{Init, Preparing};
-#[cfg(target_os = "linux")]
+#[cfg(back_end = "linux")]
 use linux as platform;
-#[cfg(target_os = "macos")]
+#[cfg(back_end = "macos")]
 use macos as platform;
 use pinfold_policy::Enforced;
 pub use platform::{HeadStart, Launcher, Limiter};
 use serde::{Deserialize, Serialize};
+
+/// It is also so on Linux, in the build for tests that has stand-ins for macOS's calls.
+pub const IS_MACOS_BACK_END: bool = cfg!(back_end = "macos");
 
 /// A command that is confined, and waits for [`Init::go`].
 #[derive(Debug)]

@@ -14,6 +14,7 @@ pub mod passing;
 pub mod peer;
 #[cfg(feature = "tokio")]
 mod pollable;
+mod ports;
 mod private_directory;
 pub mod process;
 mod pty;
@@ -28,6 +29,7 @@ pub use lease::is_open_for_writing;
 pub use lock::lock;
 #[cfg(feature = "tokio")]
 pub use pollable::Pollable;
+pub use ports::listening_ports;
 pub use private_directory::make_private_directory;
 pub use pty::open_pty;
 pub use rate_limit::RateLimiter;

@@ -31,7 +31,7 @@ mod start;
 mod table;
 mod turns;
 mod watcher;
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", not(feature = "macos-stand-in")))]
 mod witness;
 mod worker;
 

@@ -42,7 +42,14 @@ pub fn run(start: Start) -> io::Result<()> {
     let socket = listener.local_addr()?.as_pathname().map(PathBuf::from);
     let is_managed = start.handover || start.delegated;
     let replaceable = socket.as_deref().filter(|_| !is_managed).and_then(ReplaceableSocket::at);
-    rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
+    let null = std::fs::File::options().read(true).write(true).open("/dev/null")?;
+    rustix::stdio::dup2_stdin(&null)?;
+    // launchd also gives the socket as the other two, which an init would keep.
+    if cfg!(target_os = "macos") {
+        rustix::stdio::dup2_stdout(&null)?;
+        rustix::stdio::dup2_stderr(&null)?;
+    }
+    drop(null);
     shed_inheritance()?;
     shutdown::block_signals()?;
     #[cfg(target_os = "linux")]
@@ -72,7 +79,7 @@ pub fn run(start: Start) -> io::Result<()> {
         events,
         activity: Default::default(),
         watcher: Default::default(),
-        #[cfg(target_os = "linux")]
+        #[cfg(all(target_os = "linux", not(feature = "macos-stand-in")))]
         file_events: Default::default(),
         assigned_state: Mutex::default(),
     };

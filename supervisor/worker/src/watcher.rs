@@ -73,6 +73,10 @@ impl Watcher {
     }
 
     fn start(&self) -> Option<RecommendedWatcher> {
+        // There the library opens each path, and would wait for ever on a FIFO that a session had put in its place.
+        if pinfold_sandbox::IS_MACOS_BACK_END {
+            return None;
+        }
         let watched = self.watched.clone();
         let notify = move |event: notify::Result<Event>| {
             let mut watched = lock(&watched);

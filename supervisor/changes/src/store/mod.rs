@@ -60,6 +60,15 @@ impl Store {
 
     /// Like [`Self::add`] for a large file, which is read only once and is copied even if it is here.
     pub(crate) fn add_copy(&self, file: &File) -> io::Result<Blob> {
+        #[cfg(target_os = "macos")]
+        if let Ok(draft) = self.clone_of(file) {
+            let blob = Blob::of(draft.as_file())?;
+            return if self.pack_for(blob.size).is_some() {
+                self.add(draft.as_file())
+            } else {
+                self.publish(draft, blob)
+            };
+        }
         let draft = self.draft()?;
         // The file may have changed meanwhile, so the name comes from the copy.
         let blob = Blob::copy(file, draft.as_file())?;
@@ -227,6 +236,26 @@ impl Store {
             }
             made => made,
         }
+    }
+
+    /// It fails on another volume, and on any but APFS.
+    #[cfg(target_os = "macos")]
+    fn clone_of(&self, file: &File) -> io::Result<tempfile::NamedTempFile> {
+        use std::os::macos::fs::MetadataExt;
+
+        use rustix::fs::{CWD, CloneFlags};
+
+        // The clone would have the flags too, and one that is locked could not be removed.
+        if file.metadata()?.st_flags() != 0 {
+            return Err(ErrorKind::Unsupported.into());
+        }
+        tempfile::Builder::new().prefix("draft").make_in(&self.directory, |path| {
+            rustix::fs::fclonefileat(file, CWD, path, CloneFlags::NOOWNERCOPY)?;
+            rustix::fs::chmod(path, 0o600.into())?;
+            let clone = File::options().read(true).write(true).open(path)?;
+            // A sweep goes by this time.
+            clone.set_modified(SystemTime::now()).map(|()| clone)
+        })
     }
 
     fn publish(&self, draft: tempfile::NamedTempFile, blob: Blob) -> io::Result<Blob> {

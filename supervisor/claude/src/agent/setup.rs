@@ -153,9 +153,8 @@ impl pinfold_agent::Setup for SessionSetup {
             ));
         }
         let briefing = Briefing {
-            can_ask: cfg!(target_os = "linux")
-                && !direction.is_unattended
-                && self.wanted.tools.is_none(),
+            has_mounts: direction.has_mounts,
+            can_ask: !direction.is_unattended && self.wanted.tools.is_none(),
             has_manifest: direction.manifest.is_some(),
             is_reviewed: direction.is_reviewed,
             has_masked_files: direction.has_masked_files,

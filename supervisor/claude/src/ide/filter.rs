@@ -4,7 +4,7 @@
 //! editor cannot read anything else in it.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use pinfold_agent::{EditorFilter, Passage, SessionFiles};
 use pinfold_policy::printable;
@@ -77,6 +77,12 @@ impl EditorFilter for Filter {
         match (message["method"].as_str(), message.get("id")) {
             (Some("ping"), Some(id)) => to_editor(json!({ "id": id, "result": {} })),
             (Some(method @ ("selection_changed" | "at_mentioned")), None) if is_shared() => {
+                to_agent(json!({ "method": method, "params": params }))
+            }
+            // Neovim names a file of the project's by a relative path. A mention has none of its content.
+            (Some(method @ "at_mentioned"), None)
+                if params["filePath"].as_str().is_some_and(is_below) =>
+            {
                 to_agent(json!({ "method": method, "params": params }))
             }
             // The earlier selection would otherwise still count.
@@ -191,6 +197,12 @@ fn shown(asked: Asked, result: &Value, files: &dyn SessionFiles) -> Value {
         Asked::Diff if result["isError"] != true => text_result(&texts),
         Asked::Diff | Asked::Action => text_result(&[]),
     }
+}
+
+fn is_below(path: &str) -> bool {
+    Path::new(path)
+        .components()
+        .all(|part| matches!(part, Component::CurDir | Component::Normal(_)))
 }
 
 fn path_in(named: &str) -> Option<PathBuf> {

@@ -30,6 +30,15 @@ impl Carrier<'_, '_> {
         else {
             return self.leave_headers_out(name, server, author);
         };
+        let place = endpoint.destination.to_string();
+        if let Some(port) =
+            ["localhost:", "127.0.0.1:", "[::1]:"].iter().find_map(|it| place.strip_prefix(it))
+        {
+            self.view.tell_once(format!(
+                "{} is on this machine, which a session reaches only if you allow it\n  use: pinfold allow --always localhost:{port}",
+                label(name)
+            ));
+        }
         let expanded = |(header, value): (&String, &Value)| {
             let text = value.as_str().unwrap_or_default();
             (header.clone(), self.expand(text, author).unwrap_or_else(|| text.into()))

@@ -105,6 +105,9 @@ pub(crate) enum Action {
         /// Also check what headless sessions assume of the installed Claude, with no network
         #[arg(long)]
         claude: bool,
+        /// Try each promise and some everyday work in a throwaway home, and print a report that you can share
+        #[arg(long, conflicts_with_all = ["claude", "require_coverage"])]
+        self_test: bool,
         /// As root: exit with 2 if this machine is not covered, also where nothing is enforced
         #[arg(long)]
         require_coverage: bool,

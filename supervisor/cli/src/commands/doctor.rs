@@ -13,7 +13,12 @@ use crate::output::{Output, table};
 const NOT_READY: u8 = 1;
 const NOT_COVERED: u8 = 2;
 
-pub(super) fn run(claude: bool, require_coverage: bool, output: &Output) -> Result<u8, Failure> {
+pub(super) fn run(
+    claude: bool,
+    self_test: bool,
+    require_coverage: bool,
+    output: &Output,
+) -> Result<u8, Failure> {
     let is_root = rustix::process::geteuid().is_root();
     if require_coverage && !is_root {
         return Err(Refusal::new(
@@ -22,7 +27,7 @@ pub(super) fn run(claude: bool, require_coverage: bool, output: &Output) -> Resu
         )
         .into());
     }
-    let (diagnosis, _) = call(|context| Diagnose { context: Some(context), claude })?;
+    let (diagnosis, _) = call(|context| Diagnose { context: Some(context), claude, self_test })?;
     let served = if diagnosis.daemon {
         "through pinfoldd"
     } else {
@@ -55,7 +60,7 @@ pub(super) fn run(claude: bool, require_coverage: bool, output: &Output) -> Resu
     let is_ready = diagnosis.checks.iter().all(|check| check.ok || !check.essential);
     let mut whole = json!(diagnosis);
     whole["ok"] = is_ready.into();
-    let coverage = is_root.then(Coverage::examine);
+    let coverage = (is_root && !self_test).then(Coverage::examine);
     if let Some(coverage) = &coverage {
         whole["coverage"] = json!(coverage);
         rows.extend(coverage.rows());

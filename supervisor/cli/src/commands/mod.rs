@@ -53,8 +53,8 @@ pub(crate) fn dispatch(action: Action) -> Result<u8, Failure> {
         Action::Session(action) => return dispatch_session(action),
         Action::Audit(action) => return audit::run(action),
         Action::Why { options, subject, output } => return why::run(options, subject, &output),
-        Action::Doctor { claude, require_coverage, output } => {
-            return doctor::run(claude, require_coverage, &output);
+        Action::Doctor { claude, self_test, require_coverage, output } => {
+            return doctor::run(claude, self_test, require_coverage, &output);
         }
         Action::Enforce(options) => enforce::run(options)?,
         Action::Approval(action) => match action {

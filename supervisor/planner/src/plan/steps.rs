@@ -193,6 +193,7 @@ impl Planner<'_> {
             is_unattended: self.request.options.unattended,
             is_reviewed: self.request.options.review,
             has_masked_files,
+            has_mounts: super::has_mounts(self.request, self.machine),
             manifest: self.manifest.map(|manifest| &*manifest.world),
         };
         agent.tools = agent.setup.direct(command, &direction, &mut self.variables)?;

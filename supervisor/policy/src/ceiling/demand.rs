@@ -279,7 +279,7 @@ impl CeilingCheck<'_> {
         if request.shares_the_network && self.tables.each(|rules| rules.allow_reduced).is_empty() {
             for file in hosts.iter().map(|(_, file)| file).chain(modes.iter().map(|(_, file)| file))
             {
-                self.object(file, "a network for a session with no namespaces, which can reach any host on one port", "use --network off, or ask your administrator to set allow_reduced = true");
+                self.object(file, "a session that shares the host's network, as one with no namespaces or with the `localhost` add-on does", "leave that out, use --network off, or ask your administrator to set allow_reduced = true");
             }
         }
     }

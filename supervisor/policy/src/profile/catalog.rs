@@ -38,7 +38,7 @@ macro_rules! built_in {
     };
 }
 
-static BUILT_IN: [BuiltIn; 15] = [
+static BUILT_IN: [BuiltIn; 16] = [
     built_in!(PROFILES, "", "aider"),
     built_in!(PROFILES, "", "base", "auto-run", "tools"),
     built_in!(PROFILES, "", "claude"),
@@ -53,6 +53,7 @@ static BUILT_IN: [BuiltIn; 15] = [
     built_in!(ADD_ONS, "add-ons/", "github"),
     built_in!(ADD_ONS, "add-ons/", "gpu"),
     built_in!(ADD_ONS, "add-ons/", "ide"),
+    built_in!(ADD_ONS, "add-ons/", "localhost"),
     built_in!(ADD_ONS, "add-ons/", "ssh-agent"),
 ];
 

@@ -220,6 +220,7 @@ pub struct Git {
 pub struct System {
     pub read: Vec<PathPattern>,
     pub copy: Vec<PathPattern>,
+    pub hide: Vec<PathPattern>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

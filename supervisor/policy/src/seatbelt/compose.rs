@@ -35,17 +35,22 @@ impl Seatbelt {
         let parts = PARTS.iter().filter(|(name, _)| is_used(name)).map(|(_, text)| *text);
         profile.text = parts.collect::<Vec<_>>().join("\n");
 
-        profile.heading("The ports on which it may listen.");
+        profile.heading("The ports on which it may listen, and those that other programs have.");
         for &port in &self.ports {
             let address = profile.parameter(&local(port));
             profile.rule("allow network-bind network-inbound", &[format!("(local tcp {address})")]);
             profile.rule("allow network-outbound", &[format!("(remote tcp {address})")]);
         }
+        for &port in &self.closed_ports {
+            let address = profile.parameter(&local(port));
+            profile.rule("deny network-bind network-inbound", &[format!("(local tcp {address})")]);
+            profile.rule("deny network-outbound", &[format!("(remote tcp {address})")]);
+        }
         profile.heading("The way to its files.");
         profile.literals("allow file-read-metadata", &self.waypoints);
         profile.literals("allow file-read-data", &self.listable);
         profile.heading("What it reads and runs.");
-        self.grant(&mut profile, "allow file-read* process-exec", Access::Read);
+        self.grant(&mut profile, "allow file-read* file-clone process-exec", Access::Read);
         profile.heading("What it writes.");
         self.grant(&mut profile, "allow file-write* file-link", Access::Write);
         profile.heading("Where it has Unix sockets.");

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::path::Path;
 
 use super::Composed;
 
@@ -83,6 +84,15 @@ impl Evaluator {
         last
     }
 
+    /// The kernel checks only the top of what is cloned or renamed, and all below it comes along. Returns the
+    /// directory above `path` with which a session could take it elsewhere.
+    pub(super) fn carrier_of<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        path.ancestors().skip(1).find(|top| {
+            self.allows("file-write-unlink", top)
+                || (self.allows("file-read-data", top) && self.allows("file-clone", top))
+        })
+    }
+
     fn matches(&self, filter: &Term, subject: &[u8]) -> bool {
         let Term::List(parts) = filter else { panic!("not a filter: {filter:?}") };
         let inner =
@@ -102,7 +112,8 @@ impl Evaluator {
                 subject.strip_prefix(path).is_some_and(|rest| matches!(rest, [] | [b'/', ..]))
             }
             (side @ ("local" | "remote"), [protocol, address]) if word(protocol) == "tcp" => {
-                subject == [side.as_bytes(), b" ", self.text(address)].concat()
+                let named = [side.as_bytes(), b" ", self.text(address)].concat();
+                named.strip_suffix(b"*").map_or(subject == named, |host| subject.starts_with(host))
             }
             ("target" | "socket-domain" | "fcntl-command", words) => {
                 words.iter().any(|one| subject == word(one).as_bytes())

@@ -12,6 +12,9 @@ use crate::{Access, Caller, Content, Entry, FsCache, Kind, Origin, Refusal, Role
 /// Claude writes "don't ask again" here. The worker takes the answers out when the session ends.
 const ANSWERS: &str = ".claude/settings.local.json";
 
+/// Each `npm install` writes the hooks here again, and fails if it cannot. They are compared, and not sealed.
+pub const HUSKY: &str = ".husky";
+
 /// All that a Seatbelt profile is made from.
 pub struct Inputs<'a> {
     /// The view, as it would be mounted on Linux.
@@ -127,7 +130,7 @@ impl Seatbelt {
                     makeable.extend(trees.iter().filter_map(|t| Some(t.join(path.parent()?))));
                 }
                 // Sealing it would keep the session from making that directory. It is compared instead.
-                Some(path) if is_in_a_mixed_directory(path) => {}
+                Some(path) if is_in_a_mixed_directory(path) || path == HUSKY => {}
                 Some(path) => files.extend(trees.iter().map(|&tree| (tree.join(path), tree))),
                 None => files.extend(
                     pattern.paths(caller, workspace, fs_cache).into_iter().map(|path| (path, root)),

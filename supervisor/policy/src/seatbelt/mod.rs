@@ -13,7 +13,7 @@ mod tests;
 use std::path::{Path, PathBuf};
 
 pub use compose::Composed;
-pub use layout::Inputs;
+pub use layout::{HUSKY, Inputs};
 use serde::{Deserialize, Serialize};
 
 use crate::Access;
@@ -30,12 +30,16 @@ pub const LOST: [&str; 4] = [
     "P7: if its reaper is killed from outside, its processes outlive it, still confined",
 ];
 
+/// The add-on with which a session listens on any local port, and connects to any.
+const LOCALHOST: &str = "localhost";
+
 /// The files in `profiles/seatbelt`. Each but `network` goes with the built-in profile or add-on
 /// of its name.
-const PARTS: [(&str, &str); 4] = [
+const PARTS: [(&str, &str); 5] = [
     ("base", include_str!("../../../../profiles/seatbelt/base.sb")),
     ("claude", include_str!("../../../../profiles/seatbelt/claude.sb")),
     ("gpu", include_str!("../../../../profiles/seatbelt/gpu.sb")),
+    (LOCALHOST, include_str!("../../../../profiles/seatbelt/localhost.sb")),
     ("network", include_str!("../../../../profiles/seatbelt/network.sb")),
 ];
 
@@ -59,6 +63,8 @@ pub struct Seatbelt {
     pub proxy: Option<u16>,
     /// The ports on which it may listen.
     pub ports: Vec<u16>,
+    /// The local ports of other programs, which stay closed though it [opens localhost](Self::opens_localhost).
+    pub closed_ports: Vec<u16>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -96,6 +102,10 @@ impl Seatbelt {
     fn access_around(&self, inner: &Zone) -> Option<Access> {
         let outer = |zone: &&Zone| zone.holds(&inner.path) && zone.depth() < inner.depth();
         self.zones.iter().filter(outer).max_by_key(|zone| zone.depth())?.access
+    }
+
+    pub fn opens_localhost(&self) -> bool {
+        self.parts.iter().any(|part| part == LOCALHOST)
     }
 
     /// Whether the session is denied `access` to the real path `path`.

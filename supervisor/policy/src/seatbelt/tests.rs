@@ -180,6 +180,39 @@ fn the_network_is_one_port_and_off_is_none() {
 }
 
 #[test]
+fn the_localhost_add_on_opens_every_local_port_but_those_in_use() {
+    let (_, open) = Mac::with("").draw("base localhost", |_, _| {}).unwrap();
+    let session = Evaluator::new(&Seatbelt { closed_ports: vec![5432], ..open }.compose("mark"));
+    let control = Mac::with("").judge("base", &[]);
+    for (operation, side) in [("network-bind", "local"), ("network-outbound", "remote")] {
+        let allows =
+            |judge: &Evaluator, address| judge.allows(operation, format!("{side} {address}"));
+        assert!(allows(&session, "localhost:3000") && !allows(&control, "localhost:3000"));
+        assert!(!allows(&session, "localhost:5432") && !allows(&session, "example.com:3000"));
+    }
+}
+
+#[test]
+fn what_may_only_be_listed_cannot_be_cloned() {
+    let session = Mac::with("src/main.c /Users/ada/src/other/.env").judge("base", &[]);
+    assert!(session.allows("file-read-data", HOME) && session.allows("file-read-data", "/dev"));
+    for secret in ["/Users/ada/.ssh/id", "/Users/ada/src/other/.env"] {
+        assert_eq!(session.carrier_of(Path::new(secret)), None);
+    }
+    assert_eq!(session.carrier_of(&at("src/main.c")), Some(&*at("src")));
+}
+
+#[test]
+fn homebrews_databases_are_hidden_and_husky_can_write_its_hooks() {
+    let mac = Mac::with("/opt/homebrew/bin/psql /opt/homebrew/var/postgresql/base .husky/_/h");
+    let session = mac.judge("base", &[]);
+    assert!(session.allows("file-read-data", "/opt/homebrew/bin/psql"));
+    let database = Path::new("/opt/homebrew/var/postgresql/base");
+    assert!(!session.allows("file-read-data", database) && session.carrier_of(database).is_none());
+    assert!(session.allows("file-write-data", at(".husky/_/h")));
+}
+
+#[test]
 fn a_grant_of_tmp_reaches_no_other_session() {
     let session = Mac::with("").judge("base", &["/tmp"]);
     for operation in ["file-read-data", "file-write-data", "network-outbound"] {
@@ -349,6 +382,9 @@ proptest! {
             ] {
                 let is_planned = access >= Some(needed);
                 prop_assert_eq!(session.allows(operation, &path), is_planned, "{} {:?}", operation, path);
+            }
+            if access.is_none() {
+                prop_assert_eq!(session.carrier_of(&path), None, "{:?}", path);
             }
         }
         for (_, cover) in plan.covers() {

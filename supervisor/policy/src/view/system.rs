@@ -38,6 +38,11 @@ impl View<'_> {
                 }
             }
         }
+        for (pattern, origin) in profile.each(|file| &file.system.hide) {
+            for path in pattern.paths(caller, root, fs_cache) {
+                self.hide_by_default(&path, origin);
+            }
+        }
 
         let origin = Origin::Automatic("each session has its own");
         for path in SCRATCH.map(PathBuf::from).into_iter().chain([self.runtime_directory()]) {

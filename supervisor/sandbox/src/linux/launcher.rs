@@ -8,7 +8,7 @@
 //! was outside every session, even if it has exited since.
 
 use std::io::Write;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
 
 use nix::sched::CloneFlags;
@@ -95,7 +95,7 @@ pub(super) fn run(
 /// If not, sessions will be reduced ones, and those must be in the namespace that the host's `/proc` shows.
 fn can_isolate() -> bool {
     let namespaces = CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET;
-    fork(namespaces, &[], || i32::from(!view::can_mount_proc()))
+    fork(namespaces, &[] as &[RawFd], || i32::from(!view::can_mount_proc()))
         .is_ok_and(|trial| waitpid(trial, None) == Ok(WaitStatus::Exited(trial, 0)))
 }
 

@@ -26,9 +26,7 @@ pub(super) fn as_told(
     let seatbelt =
         plan.seatbelt.as_ref().ok_or("the plan has no profile").during(Step::Seatbelt)?;
     plan.view.iter().try_for_each(|entry| check(entry, &plan)).during(Step::Paths)?;
-    let profile = seatbelt.compose(mark);
-    pinfold_sys::macos::seatbelt::enter(&profile.text, profile.parameters())
-        .during(Step::Seatbelt)?;
+    super::system::enter(seatbelt, mark).during(Step::Seatbelt)?;
     // It would ignore this one.
     if kill(getppid(), Signal::SIGURG) != Err(Errno::EPERM) {
         return Err(Step::Seatbelt.failed("the session could signal its reaper"));

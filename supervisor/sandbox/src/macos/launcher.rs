@@ -6,10 +6,10 @@ use std::sync::Mutex;
 
 use pinfold_policy::{Entry, Plan};
 use pinfold_sys::lock;
-use pinfold_sys::macos::fork;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::reaper;
+use super::system::fork;
 use crate::channel::{Channel, Started};
 use crate::error::During;
 use crate::handle::INIT_TIMEOUT;

@@ -10,7 +10,8 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use pinfold_sys::macos::{own_processes, seatbelt};
+
+use super::system::{may_look_up, own_processes};
 
 /// Lets those that were killed die.
 const BETWEEN_PASSES: Duration = Duration::from_millis(1);
@@ -32,10 +33,10 @@ impl Members {
     }
 
     pub(super) fn include(&self, pid: Pid) -> bool {
-        seatbelt::may_look_up(pid.as_raw(), &self.allowed) == Some(true)
-            && seatbelt::may_look_up(pid.as_raw(), &self.denied) == Some(false)
+        may_look_up(pid.as_raw(), &self.allowed) == Some(true)
+            && may_look_up(pid.as_raw(), &self.denied) == Some(false)
             // One that has died since the first question is denied everything.
-            && seatbelt::may_look_up(pid.as_raw(), &self.allowed) == Some(true)
+            && may_look_up(pid.as_raw(), &self.allowed) == Some(true)
     }
 
     /// Signals all but `init`. Returns whether there were any.

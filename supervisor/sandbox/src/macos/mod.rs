@@ -9,11 +9,13 @@ mod launcher;
 mod members;
 mod process_tree;
 mod reaper;
+#[cfg_attr(feature = "macos-stand-in", path = "stand_ins.rs")]
+mod system;
 
 pub use launcher::{HeadStart, Launcher};
 use pinfold_policy::Limits;
-pub(crate) use pinfold_sys::macos::{Children, seal_descriptors};
 pub(crate) use process_tree::{Process, ProcessTree, fork_exec_helper};
+pub(crate) use system::{Children, seal_descriptors};
 
 use crate::{Init, LaunchError, Limit, Step};
 

@@ -91,5 +91,5 @@ pub(crate) fn fork_exec_helper(
     worker: BorrowedFd<'_>,
     life: impl FnOnce() -> i32,
 ) -> io::Result<Pid> {
-    pinfold_sys::macos::fork(&[worker.as_raw_fd()], life)
+    super::system::fork(&[worker.as_raw_fd()], life)
 }

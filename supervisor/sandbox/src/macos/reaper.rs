@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::Pid;
-use pinfold_sys::macos::fork;
 use serde::{Deserialize, Serialize};
 
 use super::confine;
 use super::members::Members;
 use super::process_tree::ProcessTree;
+use super::system::{fork, own_processes};
 use crate::channel::{Channel, Started};
 use crate::error::During;
 use crate::handle::INIT_TIMEOUT;
@@ -89,7 +89,7 @@ impl Reaper {
         while wait_for(&sources)?[..2] == [false, false] {
             let answer = match self.requests.receive()?.0 {
                 ReaperRequest::Recognise => {
-                    let listed = pinfold_sys::macos::own_processes()?;
+                    let listed = own_processes()?;
                     listed.contains(&self.init.as_raw())
                         && self.members.include(self.init)
                         && !self.members.include(Pid::this())

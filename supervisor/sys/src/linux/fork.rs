@@ -1,7 +1,7 @@
 //! Forking, which is sound only in a process with one thread.
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::os::fd::{AsRawFd, RawFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use nix::errno::Errno;
@@ -14,7 +14,7 @@ use nix::unistd::Pid;
 /// `child` must use no other descriptor of the parent's.
 pub fn fork(
     namespaces: CloneFlags,
-    keep: &[BorrowedFd<'_>],
+    keep: &[impl AsRawFd],
     child: impl FnOnce() -> i32,
 ) -> io::Result<Pid> {
     if !is_single_threaded()? {
@@ -43,7 +43,7 @@ fn is_single_threaded() -> io::Result<bool> {
         || std::fs::read_dir("/proc/self/task")?.count() == 1)
 }
 
-fn close_all_but(keep: &[BorrowedFd<'_>]) -> io::Result<()> {
+fn close_all_but(keep: &[impl AsRawFd]) -> io::Result<()> {
     let mut kept: Vec<RawFd> = keep.iter().map(AsRawFd::as_raw_fd).collect();
     kept.sort_unstable();
     let mut first = libc::STDERR_FILENO + 1;

@@ -1,7 +1,8 @@
 //! Running a command that the planner has checked, unconfined.
 
+use std::fmt;
 use std::io::{self, Read};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -52,6 +53,22 @@ pub(super) fn run(host: &HostCommand) -> io::Result<String> {
     match String::from_utf8(printed) {
         Ok(text) if status.success() && !text.trim().is_empty() => Ok(text.trim().into()),
         _ if status.success() => Err(io::Error::other("its command printed nothing")),
-        _ => Err(io::Error::other(format!("its command ended with {status}"))),
+        _ => Err(io::Error::other(Failed(status))),
     }
+}
+
+#[derive(Debug)]
+struct Failed(ExitStatus);
+
+impl fmt::Display for Failed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "its command ended with {}", self.0)
+    }
+}
+
+impl std::error::Error for Failed {}
+
+/// The status with which the command ended, if that is the error.
+pub(super) fn status_in(error: &io::Error) -> Option<i32> {
+    error.get_ref()?.downcast_ref::<Failed>()?.0.code()
 }

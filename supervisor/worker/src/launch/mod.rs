@@ -8,6 +8,7 @@ mod checkpoints;
 mod credentials;
 mod guard;
 mod host_command;
+mod keychain;
 mod mount_points;
 mod no_namespaces;
 mod notices_once;
@@ -27,6 +28,7 @@ use pinfold_records::{AuditEvent, SessionId};
 use pinfold_sandbox::Launcher;
 use pinfold_workspace::HostFiles;
 
+use self::prepare::Prepared;
 use self::spawn::Spawned;
 use crate::blocking::blocking;
 use crate::diagnostics::OrLog;
@@ -45,6 +47,8 @@ pub(crate) struct Request {
     pub(crate) conversation: Option<Conversation>,
     /// The session that began the review which this one continues.
     pub(crate) review_of: Option<SessionId>,
+    /// The self-test runs only pinfold's own scripts, in a home of its own, under this policy and not the machine's.
+    pub(crate) policy_of_the_self_test: Option<&'static str>,
 }
 
 /// Returns once the command is running. The session then lives by itself.
@@ -96,9 +100,10 @@ fn launch(worker: &Worker, request: Request) -> Result<Spawned, Failure> {
     let planned = planning::plan(services, request, &fs_cache)?;
     let mut admitted = admit::admit(planned, &worker.reservations, &fs_cache)?;
     if admitted.spec().preparation.is_needed() {
-        let keychain = prepare::run(&admitted)?;
-        let planned =
+        let Prepared { keychain, notice } = prepare::run(&admitted)?;
+        let mut planned =
             planning::plan_again(services, admitted.into_planned(), &keychain, &fs_cache)?;
+        planned.spec.notices.extend(notice);
         admitted = admit::admit(planned, &worker.reservations, &fs_cache)?;
     }
     let credentials = credentials::fetch(&admitted, &fs_cache)?;

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use pinfold_egress::{PROXY, Publication};
 use pinfold_planner::{HostLayout, Platform, RequestContext, SessionDirectories, replace_bytes};
-use pinfold_policy::network::Mode;
+use pinfold_policy::network::{Destination, Host, Mode, Network};
 use pinfold_policy::{Access, Content, Entry, FsCache, Plan, Reduced, Refusal};
 use pinfold_records::{SessionId, Store};
 use pinfold_sys::Directory;
@@ -98,8 +98,25 @@ pub(super) fn open_network(
     if let Some(seatbelt) = &mut plan.seatbelt {
         seatbelt.proxy = port;
         seatbelt.ports = network.publications.iter().map(free_port).collect::<Result<_, _>>()?;
+        if seatbelt.opens_localhost() {
+            seatbelt.closed_ports = ports_of_others(address.port(), &network.rules)?;
+        }
     }
     Ok(Proxy { listener, login })
+}
+
+/// The local ports that are in use, and that the session was not allowed.
+fn ports_of_others(own: u16, rules: &Network) -> Result<Vec<u16>, Refusal> {
+    // A list without our own port would lack others too.
+    let listed = pinfold_sys::listening_ports().ok().filter(|ports| ports.contains(&own));
+    let listed = listed.ok_or_else(|| {
+        Refusal::new(
+            "cannot use the `localhost` add-on: `netstat` does not say which ports are in use",
+            "leave it out, and name each port with --publish 0.0.0.0:PORT",
+        )
+    })?;
+    let is_allowed = |port| rules.decide(&Destination { host: Host::localhost(), port }).is_some();
+    Ok(listed.into_iter().filter(|&port| port != own && !is_allowed(port)).collect())
 }
 
 /// On macOS the session listens on the host's own network, and Seatbelt cannot hold it to an address there.

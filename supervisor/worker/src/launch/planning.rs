@@ -9,8 +9,8 @@ use pinfold_protocol::Failure;
 use pinfold_records::{SessionId, Store};
 use pinfold_sys::Directory;
 
-use super::{Request, guard};
-use crate::diagnostics::Fault;
+use super::{Request, guard, keychain};
+use crate::diagnostics::{Fault, OrLog};
 use crate::job::StartMode;
 use crate::services::Services;
 use crate::session::waiting_review;
@@ -36,11 +36,15 @@ pub(super) fn plan(
     if run.command.is_empty() {
         return Err(Refusal::new("there is no command to run", "give one after --").into());
     }
-    let mut context = services.open_workspace(&run.context, &run.options, fs_cache)?;
+    let find = || match request.policy_of_the_self_test {
+        Some(policy) => services.find_workspace_under(policy, &run.context, fs_cache),
+        None => services.open_workspace(&run.context, &run.options, fs_cache),
+    };
+    let mut context = find()?;
     let store = services.store_of(&context.caller, fs_cache);
     if guard::recover(services, &context, &store)? {
         fs_cache.invalidate();
-        context = services.open_workspace(&run.context, &run.options, fs_cache)?;
+        context = find()?;
     }
     if request.review_of.is_none() {
         request.review_of =
@@ -49,6 +53,10 @@ pub(super) fn plan(
     run.options.review |= request.review_of.is_some();
     services.launcher()?;
 
+    if cfg!(target_os = "macos") && request.policy_of_the_self_test.is_none() {
+        keychain::keep_authorities(keychain::SECURITY.as_ref(), &store.directory)
+            .or_log("read the keychain's authorities");
+    }
     let home = open_home(&context, fs_cache).map_err(|error| context.repo_state.refusal(error))?;
     let config = Config::load(&context.caller, fs_cache)?;
     let id = SessionId::new().map_err(|error| Fault::new("make an id", error))?;

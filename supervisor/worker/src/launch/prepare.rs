@@ -10,13 +10,28 @@ use pinfold_policy::Refusal;
 use super::admit::Admitted;
 use super::host_command;
 
-/// Returns what each of the keychain's commands printed. One fails if there is no such item.
-pub(super) fn run(admitted: &Admitted) -> Result<Vec<Option<String>>, Refusal> {
+#[derive(Default)]
+pub(super) struct Prepared {
+    /// What each of the keychain's commands printed.
+    pub(super) keychain: Vec<Option<String>>,
+    pub(super) notice: Option<String>,
+}
+
+pub(super) fn run(admitted: &Admitted) -> Result<Prepared, Refusal> {
     let Preparation { keychain, provisioning } = &admitted.spec().preparation;
     if let Some((provisioning, commands)) = provisioning {
         provision(admitted, provisioning, commands)?;
     }
-    Ok(keychain.iter().map(|command| host_command::run(command).ok()).collect())
+    let mut prepared = Prepared::default();
+    for command in keychain {
+        prepared.keychain.push(super::keychain::read(command).unwrap_or_else(|error| {
+            prepared.notice.get_or_insert(format!(
+                "the session goes without what is in your keychain: {error}\n  run `security unlock-keychain`, and start again"
+            ));
+            None
+        }));
+    }
+    Ok(prepared)
 }
 
 fn provision(

@@ -17,7 +17,7 @@ use pinfold_records::{LogOwner, SessionId, Store};
 use pinfold_sandbox::{Event, Launcher, Limiter, Ready};
 use pinfold_workspace::HostFiles;
 
-use super::self_test;
+use super::{agent_test, self_test};
 use crate::blocking::blocking;
 use crate::call_error::CallError;
 use crate::diagnostics;
@@ -45,11 +45,19 @@ pub(super) async fn diagnose(
 ) -> Result<Diagnosis, CallError> {
     let for_the_agent =
         request.claude.then(|| worker.services.context(request.context.clone(), None));
+    let for_itself =
+        request.self_test.then(|| worker.services.context(request.context.clone(), None));
     let examined = worker.clone();
     let mut diagnosis = blocking(move || examine(&examined, request)).await?;
-    if let Some(context) = for_the_agent {
+    if for_the_agent.is_some() {
         diagnosis.checks.retain(|check| check.essential);
-        diagnosis.checks.extend(self_test::run(worker, context).await?);
+    }
+    if let Some(context) = for_itself {
+        // The other checks name the user's paths, and this report is for sharing.
+        diagnosis.checks = self_test::report(worker, context).await?;
+    }
+    if let Some(context) = for_the_agent {
+        diagnosis.checks.extend(agent_test::run(worker, context).await?);
     }
     Ok(diagnosis)
 }
@@ -70,7 +78,7 @@ fn examine(worker: &Worker, request: Diagnose) -> Result<Diagnosis, Refusal> {
         });
     let mut checks = vec![check("policy", true, policy)];
     match &worker.services.launcher {
-        Ok(launcher) if cfg!(target_os = "macos") => {
+        Ok(launcher) if pinfold_sandbox::IS_MACOS_BACK_END => {
             checks.extend(seatbelt::confinement(launcher, &caller, &fs_cache));
         }
         Ok(launcher) => checks.extend(confinement(launcher, &caller, &fs_cache)),

@@ -11,7 +11,7 @@ use pinfold_policy::os_text::OsText;
 use pinfold_protocol::{Attach, Attached, CreateSession, Exec, Executing, Run, Running};
 use pinfold_records::SessionId;
 
-use super::{own_pid, resume};
+use super::{own_pid, resume, self_test};
 use crate::agents::AGENTS;
 use crate::attach::Attachment;
 use crate::blocking::blocking;
@@ -35,8 +35,9 @@ pub(super) async fn run(
         needs_the_agent: false,
         conversation: None,
         review_of: None,
+        policy_of_the_self_test: None,
     };
-    let (session, running) = launch::start(worker, request).await?;
+    let (session, running) = start(worker, request).await?;
     let role = ClientRole::owner(&session.job, attended, Duration::ZERO);
     Ok((running, Attachment { role, session: Some(session), size: None }))
 }
@@ -98,9 +99,17 @@ pub(super) async fn create_session(
     let start_mode = if is_conversation { StartMode::Prompts } else { StartMode::Nobody };
     let run =
         Run { context, options, name, command, streams, umask, limits, niceness, attended: false };
-    let (session, running) = launch::start(
+    let (session, running) = start(
         worker,
-        Request { run, start_mode, passed, needs_the_agent, conversation, review_of },
+        Request {
+            run,
+            start_mode,
+            passed,
+            needs_the_agent,
+            conversation,
+            review_of,
+            policy_of_the_self_test: None,
+        },
     )
     .await?;
     if prompt.is_some() || close {
@@ -110,6 +119,16 @@ pub(super) async fn create_session(
         // A command that is slow to read its prompt must not delay the reply.
         let _ = tokio::time::timeout(Duration::from_secs(1), sent).await;
     }
+    Ok((session, running))
+}
+
+async fn start(
+    worker: &Arc<Worker>,
+    request: Request,
+) -> Result<(Arc<Session>, Running), CallError> {
+    let notice = self_test::before_the_first_session(worker, &request.run.context).await?;
+    let (session, mut running) = launch::start(worker, request).await?;
+    running.notices.extend(notice);
     Ok((session, running))
 }
 

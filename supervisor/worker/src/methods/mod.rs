@@ -1,5 +1,6 @@
 //! The methods of `io.pinfold.Sessions`, and of Varlink's own service.
 
+mod agent_test;
 mod allow;
 mod approvals;
 mod doctor;

@@ -14,6 +14,7 @@ use pinfold_records::{LogOwner, Store, Stores};
 use pinfold_sandbox::Launcher;
 use pinfold_sys::lock;
 use pinfold_workspace::HostFiles;
+use rustix::io::Errno;
 use tokio::sync::broadcast;
 
 use crate::activity::Activity;
@@ -32,7 +33,7 @@ pub(crate) struct Services {
     pub(crate) events: broadcast::Sender<Arc<pinfold_audit::Event>>,
     pub(crate) activity: Activity,
     pub(crate) watcher: Watcher,
-    #[cfg(target_os = "linux")]
+    #[cfg(all(target_os = "linux", not(feature = "macos-stand-in")))]
     pub(crate) file_events: crate::witness::FileEvents,
     /// The state directory that the policy named when it could last be read.
     pub(crate) assigned_state: Mutex<Option<PathBuf>>,
@@ -46,7 +47,7 @@ impl Services {
     /// Whether it has namespaces matters only if `allow_reduced`, and finding that out takes as long as a
     /// launch. Blocks.
     pub(crate) fn machine(&self, allow_reduced: bool) -> Machine {
-        let platform = if cfg!(target_os = "macos") {
+        let platform = if pinfold_sandbox::IS_MACOS_BACK_END {
             Platform::MacOs
         } else if allow_reduced
             && self.launcher.as_ref().is_ok_and(|launcher| launcher.lacks_namespaces().is_some())
@@ -60,9 +61,9 @@ impl Services {
 
     /// What tells the guard who changed a file, where the kernel can.
     pub(crate) fn witness(&self) -> Option<Arc<dyn Witness>> {
-        #[cfg(target_os = "linux")]
+        #[cfg(all(target_os = "linux", not(feature = "macos-stand-in")))]
         return self.file_events.witness(self.launcher.as_ref().ok()?);
-        #[cfg(not(target_os = "linux"))]
+        #[cfg(not(all(target_os = "linux", not(feature = "macos-stand-in"))))]
         None
     }
 
@@ -136,8 +137,31 @@ impl Services {
         named: Option<&OsText>,
         fs_cache: &FsCache<'_>,
     ) -> Result<RequestContext, Refusal> {
-        let ceiling = self.ceiling(fs_cache)?;
+        self.find_under(self.ceiling(fs_cache)?, context, named, fs_cache)
+    }
+
+    /// Finds the workspace around the caller, as if the machine's policy were this text. Blocks.
+    pub(crate) fn find_workspace_under(
+        &self,
+        policy: &str,
+        context: &Context,
+        fs_cache: &FsCache<'_>,
+    ) -> Result<RequestContext, Refusal> {
+        let files = vec![("the self-test's policy".into(), policy.into())];
+        self.find_under(Ceiling::parse(files, &self.account, &|_| false)?, context, None, fs_cache)
+    }
+
+    fn find_under(
+        &self,
+        ceiling: Ceiling,
+        context: &Context,
+        named: Option<&OsText>,
+        fs_cache: &FsCache<'_>,
+    ) -> Result<RequestContext, Refusal> {
         let caller = self.caller(context, fs_cache)?;
+        if cfg!(target_os = "macos") {
+            check_privacy_settings(&caller, named)?;
+        }
         let named = named.map(|path| Path::new(&path.0));
         RequestContext::find(
             caller,
@@ -184,6 +208,19 @@ impl Services {
         let directory = fs_cache.locate(&caller.state_directory());
         diagnostics::use_state_directory(&directory);
         self.stores.open(directory)
+    }
+}
+
+/// macOS guards Desktop, Documents and Downloads for each application. A worker has its terminal's leave only
+/// while that terminal runs.
+fn check_privacy_settings(caller: &Caller, named: Option<&OsText>) -> Result<(), Refusal> {
+    let directory = caller.directory.join(named.map_or(".".as_ref(), |path| Path::new(&path.0)));
+    match std::fs::read_dir(&directory) {
+        Err(error) if Errno::from_io_error(&error) == Some(Errno::PERM) => Err(Refusal::new(
+            format!("macOS's privacy settings keep your worker out of {}", caller.show(&directory)),
+            "give pinfold Full Disk Access, or end your sessions and run `pkill -f 'pinfold worker'`, so that this terminal starts a new one",
+        )),
+        _ => Ok(()),
     }
 }
 

@@ -21,7 +21,7 @@ pub(crate) struct AccessLog {
 }
 
 impl AccessLog {
-    #[cfg(not(target_os = "linux"))]
+    #[cfg(not(all(target_os = "linux", not(feature = "macos-stand-in"))))]
     pub(crate) fn start(
         _: &Preparing<'_>,
         _: Vec<PathBuf>,
@@ -32,7 +32,7 @@ impl AccessLog {
 
     /// Call it before the session is ready. A thread of its own then hears of each path, until it ends.
     /// Those under `shown` are of no interest.
-    #[cfg(target_os = "linux")]
+    #[cfg(all(target_os = "linux", not(feature = "macos-stand-in")))]
     pub(crate) fn start(
         preparing: &Preparing<'_>,
         shown: Vec<PathBuf>,

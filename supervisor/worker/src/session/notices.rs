@@ -44,7 +44,7 @@ pub(super) fn ended(state: State, cause: Option<Cause>, limits: &Limits) -> Opti
 /// What `--allow-reduced` cost.
 pub(crate) fn reduced(enforced: &Enforced) -> Option<String> {
     // There, every session loses the same, and `doctor` and `inspect` say what.
-    if cfg!(target_os = "macos") {
+    if pinfold_sandbox::IS_MACOS_BACK_END {
         return None;
     }
     if !enforced.lost.is_empty() {

@@ -81,6 +81,13 @@ impl Workspace {
         view.retain(|entry| entry.origin != Some(HOOKS_ARE_READ_ONLY));
     }
 
+    /// Lets the session write git's hooks, if they are in `directory`. The guard still holds a change.
+    pub fn unprotect_hooks_in(directory: &Path, view: &mut Vec<Entry>) {
+        view.retain(|entry| {
+            entry.origin != Some(HOOKS_ARE_READ_ONLY) || !entry.at.starts_with(directory)
+        });
+    }
+
     /// The layers that a session with this view could have. A directory is listed even if it is absent.
     pub fn layers(
         &self,

@@ -21,6 +21,7 @@ pub use self::index::{Tracked, TrackedFile, staged};
 pub use self::layout::{open_work_trees, unprotected_work_trees};
 pub use self::outside::personal::make_global_config_editable;
 pub use self::outside::{GitSetup, IsAccepted, Seen, Unsigned};
+pub use outside::set_for_git;
 
 pub(crate) fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))

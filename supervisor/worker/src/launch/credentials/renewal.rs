@@ -12,6 +12,7 @@ use pinfold_sys::lock;
 use pinfold_workspace::HostFiles;
 
 use crate::launch::host_command::run;
+use crate::launch::keychain;
 
 /// An agent itself keeps what its key helper printed for this long.
 const PRINTED_LASTS: Duration = Duration::from_secs(5 * 60);
@@ -124,8 +125,9 @@ impl LoginSecret {
         let command = self.keychain.as_ref()?;
         let mut kept = lock(&self.kept);
         kept.take_if(|(_, then)| then.elapsed() >= BETWEEN_RENEWALS);
-        let (printed, _) =
-            kept.get_or_insert_with(|| (run(command).unwrap_or_default(), Instant::now()));
+        let (printed, _) = kept.get_or_insert_with(|| {
+            (keychain::read(command).ok().flatten().unwrap_or_default(), Instant::now())
+        });
         (self.login.parse)(printed.as_bytes())
     }
 }

@@ -98,13 +98,18 @@ impl GitSetup {
         Self { patterns, unsigned, authorities, overrides }
     }
 
-    /// Only the environment takes precedence over a repository's own settings.
     pub fn add_variables(&self, variables: &mut Variables) {
-        let Some(overrides) = &self.overrides else { return };
-        let count = variables.entry("GIT_CONFIG_COUNT".into()).or_default();
-        let number: u16 = count.to_str().and_then(|count| count.parse().ok()).unwrap_or(0);
-        *count = (u32::from(number) + 1).to_string().into();
-        variables.insert(format!("GIT_CONFIG_KEY_{number}").into(), "include.path".into());
-        variables.insert(format!("GIT_CONFIG_VALUE_{number}").into(), overrides.into());
+        if let Some(overrides) = &self.overrides {
+            set_for_git("include.path", overrides.as_ref(), variables);
+        }
     }
+}
+
+/// Only the environment takes precedence over a repository's own settings.
+pub fn set_for_git(key: &str, value: &std::ffi::OsStr, variables: &mut Variables) {
+    let count = variables.entry("GIT_CONFIG_COUNT".into()).or_default();
+    let number: u16 = count.to_str().and_then(|count| count.parse().ok()).unwrap_or(0);
+    *count = (u32::from(number) + 1).to_string().into();
+    variables.insert(format!("GIT_CONFIG_KEY_{number}").into(), key.into());
+    variables.insert(format!("GIT_CONFIG_VALUE_{number}").into(), value.into());
 }
