@@ -38,10 +38,29 @@ impl Page {
 
     fn serve_bytes(user: &User, manifest: &[u8]) -> Self {
         user.write("mine.yaml", manifest);
+        Self::serve_existing(user)
+    }
+
+    fn serve_existing(user: &User) -> Self {
         user.write("link", "");
         let server = user.start("exec pinfold manifest serve mine.yaml >link");
         wait_until("it prints its link", || user.read("link").ends_with('\n'));
         Self { server, link: user.read("link").trim().into() }
+    }
+
+    /// The headers that the page itself sends.
+    fn headers(&self) -> String {
+        format!("{HOST}{ORIGIN}pinfold-key: {}\r\n", self.link.split_once('#').unwrap().1)
+    }
+
+    fn json(&self, line: &str, body: &str) -> serde_json::Value {
+        let answer = self.ask(line, &self.headers(), body);
+        serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).expect(&answer)
+    }
+
+    /// The request that saves over the file as it is now.
+    fn save_line(&self) -> String {
+        format!("POST /save?base={}", self.json("GET /file", "")["version"].as_str().unwrap())
     }
 
     fn ask(&self, line: &str, headers: &str, body: &str) -> String {
@@ -214,14 +233,116 @@ fn the_server_bounds_requests_and_keeps_the_file_to_its_link() {
     });
 }
 
+const KEEP_DRAFT: &str = "POST /draft?document=file&base=&seen=&tab=a&sequence=2";
+
+#[test]
+fn only_the_page_with_its_key_saves_or_keeps_a_draft() {
+    world(|world| {
+        let user = world.user();
+        let page = Page::serve(&user);
+        let right = page.headers();
+        let wrong = [
+            format!("{HOST}{ORIGIN}"),
+            format!("{HOST}{ORIGIN}pinfold-key: {}\r\n", "0".repeat(32)),
+            right.replace(ORIGIN, "Origin: http://example.com\r\n"),
+            right.replace(HOST, "Host: example.com:8787\r\n"),
+        ];
+        let save = page.save_line();
+        for line in [&save, KEEP_DRAFT, "GET /file"] {
+            for headers in &wrong {
+                assert_has(&page.ask(line, headers, "unwanted"), &["403 Forbidden"]);
+            }
+        }
+        assert_has(&page.ask(&save, &right.replace(ORIGIN, ""), "unwanted"), &["403 Forbidden"]);
+        assert_has(&page.ask(&save.replace("POST", "GET"), &right, "unwanted"), &["404"]);
+        assert_eq!(user.read("mine.yaml"), MINE);
+        assert!(page.json("GET /documents", "")["drafts"]["file"].is_null());
+
+        page.json(KEEP_DRAFT, "a private draft");
+        page.json(&KEEP_DRAFT.replace("sequence=2", "sequence=1"), "an earlier one, come late");
+        assert_has(&page.ask("GET /documents", &right, ""), &["a private draft"]);
+        assert_lacks(&page.ask("GET /documents", HOST, ""), &["a private draft"]);
+        let elsewhere = KEEP_DRAFT.replace("document=file", "document=../other.yaml");
+        assert!(page.json(&elsewhere, "unwanted")["refusal"].is_string());
+        let modes = "cd ~/.local/state/pinfold; stat -c %a . manifest-drafts.v1{,/*}";
+        assert_eq!(user.ok(modes), "700\n700\n600");
+
+        page.json(&save, "wanted");
+        assert_eq!(user.read("mine.yaml"), "wanted");
+    });
+}
+
+#[test]
+fn saving_replaces_the_file_whole_and_keeps_its_link_mode_and_encoding() {
+    world(|world| {
+        let user = world.user();
+        let wide = |text: &str| -> Vec<u8> {
+            let marked = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+            marked.encode_utf16().flat_map(u16::to_le_bytes).collect()
+        };
+        let edited = MINE.replace("mine", "édité");
+        user.write("before", wide(MINE));
+        user.write("after", wide(&edited));
+        user.ok("mkdir real; cp before real/it; chmod 640 real/it; ln -s real/it mine.yaml");
+        let page = Page::serve_existing(&user);
+        // A second name shows that the old content was never written over in place.
+        user.ok("ln real/it old");
+        let save = page.save_line();
+        assert!(page.json(&save, &edited)["saved"].is_string());
+        user.ok("cmp old before; cmp mine.yaml after");
+        assert_eq!(
+            user.ok("readlink mine.yaml; stat -c %a real/it; ls -A real"),
+            "real/it\n640\nit"
+        );
+
+        assert_eq!(page.json(&save, "stale")["conflict"]["text"], edited.replace('\n', "\r\n"));
+        for (spoil, mend, cause) in [
+            ("chmod 440 real/it", "chmod 640 real/it", "Permission denied"),
+            ("chmod 500 real", "chmod 700 real", "Permission denied"),
+            ("ln -sf copy mine.yaml", "ln -sf real/it mine.yaml", "leads to another file"),
+        ] {
+            let save = page.save_line();
+            user.ok(&format!("cp after copy; {spoil}"));
+            assert_has(&page.json(&save, "unwanted").to_string(), &["refusal", cause]);
+            user.ok(&format!("cmp real/it after; cmp copy after; {mend}"));
+        }
+        page.json(&page.save_line(), MINE);
+        user.ok("cmp mine.yaml before");
+    });
+}
+
+#[test]
+fn the_page_saves_and_says_so_when_it_cannot_keep_drafts() {
+    world(|world| {
+        let user = world.user();
+        user.ok("mkdir -p -m 755 state/pinfold/manifest-drafts.v1");
+        let state = user.project.join("state");
+        let page = Page::serve(&user.with("XDG_STATE_HOME", state.display()));
+        assert_has(&page.json(KEEP_DRAFT, "a draft").to_string(), &["not yours alone"]);
+        assert_has(&page.json("GET /documents", "")["notice"].to_string(), &["cannot keep drafts"]);
+        assert!(page.json(&page.save_line(), "saved")["saved"].is_string());
+        user.ok("chmod 700 state/pinfold/manifest-drafts.v1");
+        assert_eq!(page.json(KEEP_DRAFT, "a draft"), json!({ "rival": null }));
+    });
+}
+
+fn use_the_page(user: &User, way: &str) {
+    user.write("mine.yaml", MINE);
+    user.write("browser.mjs", include_str!("manifest_tools/browser.mjs"));
+    user.write("page.mjs", include_str!("manifest_tools/page.mjs"));
+    assert_eq!(user.ok(&format!("node page.mjs {way}")), "the page works");
+}
+
 #[test]
 fn the_page_works_in_chromium() {
     world(|world| {
         let user = world.user();
-        let page = Page::serve(&user);
-        user.write("browser.mjs", include_str!("manifest_tools/browser.mjs"));
-        user.write("page.mjs", include_str!("manifest_tools/page.mjs"));
-        assert_eq!(user.ok(&format!("node page.mjs '{}'", page.link)), "the page works");
+        use_the_page(&user, "editing");
         assert_eq!(user.read("mine.yaml"), MINE);
     });
+}
+
+#[test]
+fn the_page_loses_no_work_in_chromium() {
+    world(|world| use_the_page(&world.user(), "saving"));
 }

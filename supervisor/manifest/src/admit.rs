@@ -38,6 +38,26 @@ impl Action {
     }
 }
 
+/// Whether `value` would fit as the argument `name` of `call`.
+pub(crate) fn fits(
+    shape: &Shape,
+    name: &str,
+    value: &Value,
+    call: &Mapped,
+    situation: &Situation,
+) -> bool {
+    Fitting { call, situation }.value(shape, value, sense_of(name, call)).is_ok()
+}
+
+fn sense_of(argument: &str, call: &Mapped) -> Sense {
+    match call.name_of(argument) {
+        "path" if call.path.is_some() => Sense::Path,
+        "command" => Sense::Command,
+        "url" => Sense::Url,
+        _ => Sense::Plain,
+    }
+}
+
 impl Fitting<'_> {
     fn arguments(&self, shape: &Shape) -> Result<(), String> {
         let call = self.call;
@@ -46,19 +66,11 @@ impl Fitting<'_> {
             return Err(format!("{} must {}", quote(name), expected.unwrap_or("be given".into())));
         }
         for (name, shape) in &shape.properties {
-            let sense = match call.name_of(name) {
-                "path" if call.path.is_some() => Sense::Path,
-                "command" => Sense::Command,
-                "url" => Sense::Url,
-                _ => Sense::Plain,
-            };
+            let sense = sense_of(name, call);
             let Some(value) = call.argument(name) else { continue };
             self.value(shape, value, sense).map_err(|why| format!("{} must {why}", quote(name)))?;
         }
-        // Claude fixes what its own tools take, so only an explicit `false` closes those.
-        let declares =
-            shape.is_scope() || !shape.properties.is_empty() || !shape.required.is_empty();
-        let open = shape.open.unwrap_or(!(declares && tools::is_mcp(call.tool)));
+        let open = shape.is_open(call.tool);
         let always = tools::mapped(call.tool).map_or(&[][..], |tool| tool.always);
         let declared = || shape.properties.keys().chain(&shape.required).map(|it| call.name_of(it));
         let is_extra =

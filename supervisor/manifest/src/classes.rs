@@ -20,6 +20,19 @@ impl Classifier {
         self.classes.iter().map(|class| &*class.to).chain([self.fallback()])
     }
 
+    /// Whether every command that begins with `prefix` falls in the classes that `prefix` does.
+    /// It may not if a pattern could begin within the prefix and go on past its end.
+    pub(crate) fn is_settled_by(&self, prefix: &str) -> bool {
+        let words: Vec<&str> = prefix.split_whitespace().collect();
+        let is_plain = prefix.len() <= 256 && !prefix.contains(['\'', '"', '\\']);
+        let goes_on = |start: usize| {
+            let tail = words[start..].join(" ") + " ";
+            let mut patterns = self.classes.iter().flat_map(|class| &class.patterns);
+            patterns.any(|pattern| pattern.len() > tail.len() && pattern.starts_with(&tail))
+        };
+        is_plain && !words.is_empty() && !(0..words.len()).any(goes_on)
+    }
+
     /// The actions that `line` counts as: at least one.
     pub(crate) fn classify(&self, line: &str) -> Vec<&str> {
         let script = shell::split(line);

@@ -64,7 +64,7 @@ impl World {
         });
         // Reversed, since the last of equals wins and the first declared should.
         let strictest = ruled.rev().max_by_key(|(_, it)| (it.verdict, it.rule == "approved"));
-        let (action, ruled) = strictest.unwrap_or_else(|| (None, Ruled::undeclared(call.tool)));
+        let (action, ruled) = strictest.unwrap_or_else(|| (None, self.why_absent(call.tool)));
 
         let actions = || readings.iter().map(|(action, _)| *action);
         let reads_a_source = standing.is_some_and(|it| it.taints) && call.tool != "Write";
@@ -122,7 +122,7 @@ impl World {
     }
 
     /// The denial of a command that asks to run for longer than the budget allows.
-    fn outlasts(&self, action: &Action, call: &Mapped) -> Option<Ruled> {
+    pub(crate) fn outlasts(&self, action: &Action, call: &Mapped) -> Option<Ruled> {
         let most = self.manifest.budget.command_timeout_ms.filter(|_| action.runs_commands())?;
         let given = |name| call.argument(name).filter(|value| !value.is_null());
         let too_long = |it: &Value| it.as_f64().is_none_or(|it| it > most as f64 || it <= 0.0);

@@ -48,6 +48,7 @@
 
 mod action;
 mod admit;
+mod argument_names;
 mod call;
 mod classes;
 mod decide;
@@ -57,6 +58,7 @@ pub mod fuzz;
 mod guarantees;
 mod kernel_rules;
 mod link;
+mod obstacles;
 mod paths;
 mod pattern;
 mod preview;
@@ -79,4 +81,4 @@ pub use preview::{ActionRow, Outcome, Preview, ToolRow};
 pub use problem::{Problem, Problems};
 pub use schema::{Budget, Root, Roots};
 pub use tree::{LARGEST, decode};
-pub use world::{Mcp, Surface, World, compile};
+pub use world::{Mcp, Surface, World, compile, digest};

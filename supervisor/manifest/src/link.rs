@@ -1,12 +1,13 @@
 //! Joins a manifest's names to what they refer to, and each action to the tools that it covers.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::action::{Absence, Action};
+use crate::argument_names::{self, mentions};
 use crate::enums::ActionType;
 use crate::pattern::matches;
-use crate::problem::{Findings, Problem, quote};
+use crate::problem::{Findings, quote};
 use crate::schema::{BaseAction, Manifest, Name, Scoped, Shape};
 use crate::tools::{self, ANY_MCP, MAPPED, Tool};
 
@@ -17,15 +18,17 @@ const MOST_OVERLAPS: usize = 32_768;
 /// Each is tried at every word of every command.
 const MOST_CLASS_PATTERNS: usize = 2048;
 
-pub(crate) fn link(manifest: &Manifest) -> Result<Vec<Action>, Vec<Problem>> {
-    let mut linker = Linker { manifest, found: Findings::default(), named: 0 };
+pub(crate) fn link(manifest: &Manifest, found: &mut Findings) -> Vec<Action> {
+    let mut linker = Linker { manifest, found, named: 0 };
     let mut actions: Vec<Action> = manifest.base_actions.iter().map(|it| linker.base(it)).collect();
     let names: Vec<&str> = manifest.base_actions.iter().map(|base| &*base.name).collect();
     let places: HashMap<&str, usize> = names.iter().copied().zip(0..).collect();
     for scoped in &manifest.scoped_capabilities {
         let base = &scoped.base_action;
         let Some(&place) = places.get(&**base) else {
-            linker.found.unknown(base.line, "base action", base, &names);
+            if !manifest.unread.may_include(base) {
+                linker.found.unknown(base.line, "base action", base, &names);
+            }
             continue;
         };
         if scoped.tools.is_none() && actions[place].names_tools {
@@ -35,7 +38,7 @@ pub(crate) fn link(manifest: &Manifest) -> Result<Vec<Action>, Vec<Problem>> {
             linker.too_many_tools(base.line);
             break;
         }
-        let action = linker.scoped(scoped, &actions[place]);
+        let action = linker.scoped(scoped, &actions[place], &manifest.base_actions[place]);
         if actions[place].absence != Some(Absence::NotGranted) {
             actions[place].absence = Some(Absence::ScopedOnly);
         }
@@ -47,12 +50,12 @@ pub(crate) fn link(manifest: &Manifest) -> Result<Vec<Action>, Vec<Problem>> {
         linker.found.add(1, message, "give each MCP action its own `tools`");
     }
     linker.classify(&mut actions);
-    linker.found.or(actions)
+    actions
 }
 
 struct Linker<'a> {
     manifest: &'a Manifest,
-    found: Findings,
+    found: &'a mut Findings,
     /// How many tools have been named.
     named: usize,
 }
@@ -70,6 +73,13 @@ impl Linker<'_> {
                 .map(|tool| tool.name.into())
                 .collect(),
         };
+        let declared: Vec<&str> = base.declared.iter().map(String::as_str).collect();
+        let mut names: Vec<_> = base.shapes.iter().flat_map(|shape| mentions(shape)).collect();
+        names.extend(base.role_names.iter().map(|name| (&**name, name.line)));
+        argument_names::check(self.found, base.action_type, &tools, &declared, &names);
+        for shape in &base.shapes {
+            argument_names::check_nested(self.found, shape);
+        }
         let tools = base.shapes.iter().fold(tools, |tools, shape| self.fitting(tools, shape));
         Action {
             name: base.name.text.clone(),
@@ -88,7 +98,7 @@ impl Linker<'_> {
         }
     }
 
-    fn scoped(&mut self, scoped: &Scoped, base: &Action) -> Action {
+    fn scoped(&mut self, scoped: &Scoped, base: &Action, written: &BaseAction) -> Action {
         let named = scoped.tools.as_ref().map(|names| self.named(names, base.kind));
         for tool in named.iter().flat_map(|tools| tools.iter()) {
             if !base.tools.iter().any(|pattern| matches(pattern, tool)) {
@@ -96,7 +106,11 @@ impl Linker<'_> {
                 self.found.add(scoped.name.line, message, "add the tool to the base action");
             }
         }
-        let tools = self.fitting(named.unwrap_or_else(|| base.tools.clone()), &scoped.args);
+        let tools = named.unwrap_or_else(|| base.tools.clone());
+        let declared = written.shapes.iter().flat_map(|shape| mentions(shape));
+        let declared: Vec<&str> = declared.map(|(name, _)| name).collect();
+        argument_names::check(self.found, base.kind, &tools, &declared, &mentions(&scoped.args));
+        let tools = self.fitting(tools, &scoped.args);
         Action {
             name: scoped.name.text.clone(),
             base: Some(base.name.clone()),
@@ -163,12 +177,22 @@ impl Linker<'_> {
         }
         let narrowed = || shape.properties.iter().filter(|(_, it)| it.narrows()).map(|it| it.0);
         for argument in narrowed().chain(&shape.required) {
-            if mapped.len() == all.len() && !mapped.iter().any(|tool| tool.takes(argument)) {
-                let mut known: Vec<&str> = mapped.iter().flat_map(|it| it.arguments()).collect();
-                known.sort_unstable();
-                known.dedup();
+            // A name that no tool of this type has is reported by `argument_names`.
+            let of_type = || MAPPED.iter().filter(|it| it.types.contains(&mapped[0].types[0]));
+            let is_known = |tool: &Tool| {
+                tool.takes(argument)
+                    || tools::unjudged_arguments(tool.name).any(|it| it == argument)
+            };
+            if mapped.len() == all.len()
+                && !mapped.iter().any(|tool| tool.takes(argument))
+                && of_type().any(is_known)
+            {
+                let names: Vec<&str> = mapped.iter().map(|tool| tool.name).collect();
+                let message = format!("cannot limit {} for {}", quote(argument), names.join(", "));
+                let known: BTreeSet<&str> = mapped.iter().flat_map(|it| it.arguments()).collect();
+                let fix = format!("the choices here are {}", Vec::from_iter(known).join(", "));
                 let line = shape.properties.get(argument).map_or(shape.line, |it| it.line);
-                self.found.unknown(line, "argument", argument, &known);
+                self.found.add(line, message, fix);
             }
         }
         let fits = |tool: &Tool| {
@@ -189,6 +213,9 @@ impl Linker<'_> {
             classifiers.iter().map(|it| &*it.action).zip(0..).collect();
         let names: Vec<&str> = actions.iter().map(|action| action.name.as_str()).collect();
         let by_name: HashMap<&str, &Action> = names.iter().copied().zip(&*actions).collect();
+        // A scoped form whose base is unknown has been reported for that.
+        let forms = &self.manifest.scoped_capabilities;
+        let is_unlinked = |name: &Name| forms.iter().any(|form| form.name.text == name.text);
         let mut targets = HashSet::new();
         let mut patterns = 0;
         for classifier in classifiers {
@@ -196,6 +223,7 @@ impl Linker<'_> {
             let classes = classifier.classes.iter().map(|class| &class.to);
             for name in classes.chain(&classifier.default_to).chain([source]) {
                 match by_name.get(&**name) {
+                    None if self.manifest.unread.may_include(name) || is_unlinked(name) => {}
                     None => self.found.unknown(name.line, "action", name, &names),
                     Some(action) if !action.runs_commands() => {
                         let message = format!("{} runs no commands", quote(name));

@@ -1,6 +1,6 @@
 //! What a world would do, worked out beforehand by the gate's own rules.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde::Serialize;
 
@@ -12,8 +12,8 @@ use crate::rules::{Moment, Ruled};
 use crate::schema::Budget;
 use crate::{KernelRules, Surface, World, tools};
 
-/// Its verdicts are for a call whose arguments fit and whose path the roots allow, while the
-/// budget is whole and someone can be asked. All of its text is printable.
+/// Its verdicts are the widest that any call can get while the budget is whole and someone can be
+/// asked. All of its text is printable.
 #[derive(Clone, Debug, Serialize)]
 pub struct Preview {
     pub id: String,
@@ -73,10 +73,43 @@ impl From<Ruled> for Outcome {
 
 const TAINTS: [Taint; 2] = [Taint::Clean, Taint::Tainted];
 
+/// An action's verdicts, clean and tainted.
+type Verdicts = [Ruled; 2];
+
+/// Of two verdicts, the stricter. The first wins a tie.
+fn stricter(own: Ruled, other: Option<Ruled>) -> Ruled {
+    other.filter(|other| other.verdict > own.verdict).unwrap_or(own)
+}
+
+/// What the rows of tools have in common, and what they leave for the rows of actions.
+struct Survey<'a> {
+    /// The actions that the command classes send no command to.
+    starved: HashSet<&'a str>,
+    /// For each action, the widest verdicts that a call of any tool gets as that action.
+    widest: HashMap<&'a str, Verdicts>,
+}
+
+impl<'a> Survey<'a> {
+    fn note(&mut self, action: &'a Action, verdicts: &Verdicts) {
+        let widest = self.widest.entry(&action.name).or_insert_with(|| verdicts.clone());
+        for (old, new) in widest.iter_mut().zip(verdicts) {
+            if new.verdict < old.verdict {
+                old.clone_from(new);
+            }
+        }
+    }
+}
+
 impl World {
     pub fn preview(&self) -> Preview {
         let reached = self.reached();
         let backing = self.kernel_rules();
+        let classes = self.classes_in_use();
+        let starved = self.actions.iter().filter(|it| self.is_starved(it, &classes));
+        let mut survey =
+            Survey { starved: starved.map(|it| &*it.name).collect(), widest: HashMap::new() };
+        let tools =
+            self.tool_names().into_iter().map(|it| self.tool_row(it, &mut survey)).collect();
         Preview {
             id: self.id().into(),
             sha256: self.sha256().into(),
@@ -84,9 +117,9 @@ impl World {
             actions: self
                 .actions
                 .iter()
-                .map(|it| self.action_row(it, reached.get(&*it.name)))
+                .map(|it| self.action_row(it, reached.get(&*it.name), &survey))
                 .collect(),
-            tools: self.tool_names().into_iter().map(|tool| self.tool_row(tool)).collect(),
+            tools,
             kernel: kernel(&backing),
             hook_only: self.hook_only(&backing),
             backing,
@@ -94,16 +127,28 @@ impl World {
         }
     }
 
-    fn action_row(&self, action: &Action, tools: Option<&BTreeSet<&str>>) -> ActionRow {
-        let [clean, tainted] = TAINTS.map(|taint| match (tools, action.absence) {
-            (None, None) => {
-                let why =
-                    format!("other actions take every call that {} could", quote(&action.name));
-                let rule = if action.classifier.is_some() { "classified" } else { "unreached" };
-                Ruled::new(Verdict::Absent, rule, why).into()
+    fn action_row(
+        &self,
+        action: &Action,
+        tools: Option<&BTreeSet<&str>>,
+        survey: &Survey,
+    ) -> ActionRow {
+        let name = quote(&action.name);
+        let unreached = |rule, why: String| TAINTS.map(|_| Ruled::new(Verdict::Absent, rule, &why));
+        let verdicts = match survey.widest.get(&*action.name) {
+            _ if action.absence.is_some() => {
+                TAINTS.map(|taint| self.rule(action, None, Moment::fresh(taint)))
             }
-            _ => self.rule(action, None, Moment::fresh(taint)).into(),
-        });
+            None => {
+                let rule = if action.classifier.is_some() { "classified" } else { "unreached" };
+                unreached(rule, format!("other actions take every call that {name} could"))
+            }
+            Some(_) if survey.starved.contains(&*action.name) => {
+                unreached("unreached", format!("the command classes send no command to {name}"))
+            }
+            Some(widest) => widest.clone(),
+        };
+        let [clean, tainted] = verdicts.map(Outcome::from);
         let arguments = action.shapes.iter().flat_map(|shape| &shape.properties);
         let pinned = arguments
             .filter_map(|(name, it)| Some(format!("{} must {}", quote(name), it.expectation()?)));
@@ -137,23 +182,76 @@ impl World {
         }
     }
 
-    fn tool_row(&self, tool: &str) -> ToolRow {
+    /// The widest verdicts that `action` gives to any call of `tool`.
+    fn verdicts(&self, action: &Action, tool: &str) -> Verdicts {
+        let obstacle = self.obstacle(action, tool);
+        TAINTS.map(|taint| {
+            let rule = |limit| self.rule(action, limit, Moment::fresh(taint));
+            let ruled = stricter(rule(None), Some(rule(obstacle.clone())));
+            // A class that does not exist denies the call. It does not take the tool away.
+            let class = self.class_floor(action, taint);
+            let class = class.map(|it| Ruled { verdict: it.verdict.min(Verdict::Deny), ..it });
+            // Whatever side effect the action declares, WebFetch connects from inside the session.
+            let offline = (tool == "WebFetch" && taint == Taint::Tainted).then(|| {
+                let why = "the gate passes the call, but a tainted session has no network";
+                Ruled::new(Verdict::Deny, "network_closed", why)
+            });
+            stricter(stricter(ruled, class), offline)
+        })
+    }
+
+    /// What every call that comes in through `action` meets, whichever class it then falls in.
+    fn entrance_limits(&self, action: &Action, tool: &str) -> [Option<Ruled>; 2] {
+        let obstacle = self.obstacle(action, tool).filter(|it| it.verdict == Verdict::Deny);
+        let contradiction = obstacle.filter(|it| matches!(&*it.rule, "schema" | "scope"));
+        TAINTS.map(|taint| {
+            let class = self.class_floor(action, taint).filter(|it| it.verdict != Verdict::Absent);
+            contradiction.clone().or(class)
+        })
+    }
+
+    fn tool_row<'a>(&'a self, tool: &str, survey: &mut Survey<'a>) -> ToolRow {
         let routes = self.routes(tool);
         let actions = || routes.actions();
+        let general: Vec<_> = routes.general.iter().map(|it| self.verdicts(it, tool)).collect();
+        let strictest = [0, 1]
+            .map(|column| general.iter().rev().map(|it| &it[column]).max_by_key(|it| it.verdict));
+        let joined = |own: Verdicts| {
+            let [clean, tainted] = own;
+            [stricter(clean, strictest[0].cloned()), stricter(tainted, strictest[1].cloned())]
+        };
+        let mut all: Vec<Verdicts> = Vec::new();
+        for (action, joins) in &routes.special {
+            let own = self.verdicts(action, tool);
+            let verdicts = if *joins { joined(own) } else { own };
+            survey.note(action, &verdicts);
+            if !survey.starved.contains(&*action.name) {
+                all.push(verdicts);
+            }
+        }
+        for (action, own) in routes.general.iter().zip(&general) {
+            survey.note(action, &joined(own.clone()));
+        }
+        if let [Some(clean), Some(tainted)] = strictest
+            && routes.general_alone
+        {
+            all.push([clean.clone(), tainted.clone()]);
+        }
+        let limits: Vec<_> =
+            self.entrances(tool).map(|it| self.entrance_limits(it, tool)).collect();
         let mut varies = false;
-        let [clean, tainted] = TAINTS.map(|taint| {
-            let rule = |action: &Action| self.rule(action, None, Moment::fresh(taint));
-            let general =
-                routes.general.iter().rev().map(|it| rule(it)).max_by_key(|it| it.verdict);
-            let special = routes.special.iter().map(|(action, joins)| {
-                let own = rule(action);
-                general.clone().filter(|it| *joins && it.verdict > own.verdict).unwrap_or(own)
+        let [clean, tainted] = [0, 1].map(|column| {
+            varies |= all.windows(2).any(|it| it[0][column].verdict != it[1][column].verdict);
+            let widest = all.iter().map(|it| &it[column]).min_by_key(|it| it.verdict).cloned();
+            let widest = widest.unwrap_or_else(|| {
+                if limits.is_empty() {
+                    return self.why_absent(tool);
+                }
+                Ruled::new(Verdict::Deny, "scope", "no command fits the class that it falls in")
             });
-            let all: Vec<Ruled> =
-                special.chain(general.clone().filter(|_| routes.general_alone)).collect();
-            varies |= all.windows(2).any(|pair| pair[0].verdict != pair[1].verdict);
-            let widest = all.into_iter().min_by_key(|ruled| ruled.verdict);
-            Outcome::from(widest.unwrap_or_else(|| Ruled::undeclared(tool)))
+            let limit = limits.iter().map(|it| it[column].as_ref());
+            let mildest = limit.min_by_key(|it| it.map(|it| it.verdict)).flatten();
+            Outcome::from(stricter(widest, mildest.cloned()))
         });
         let rooted =
             self.manifest.roots.is_some() && tools::mapped(tool).is_some_and(|it| it.takes("path"));

@@ -57,16 +57,24 @@ impl std::error::Error for Problems {}
 
 /// Collects problems, so that one run shows them all.
 #[derive(Default)]
-pub(crate) struct Findings(Vec<Problem>);
+pub(crate) struct Findings {
+    problems: Vec<Problem>,
+    /// How many pairs of names have been compared in the search for near misses.
+    pub(crate) comparisons: usize,
+}
 
 impl Findings {
     pub(crate) fn is_full(&self) -> bool {
-        self.0.len() >= MOST
+        self.problems.len() >= MOST
     }
 
     pub(crate) fn add(&mut self, line: usize, message: impl AsRef<str>, fix: impl AsRef<str>) {
-        if !self.is_full() {
-            self.0.push(Problem::new(line, message, fix));
+        if self.is_full() {
+            return;
+        }
+        let problem = Problem::new(line, message, fix);
+        if !self.problems.contains(&problem) {
+            self.problems.push(problem);
         }
     }
 
@@ -87,11 +95,17 @@ impl Findings {
         self.add(line, format!("unknown {what} {}", quote(word)), fix);
     }
 
-    /// Gives `value` only if nothing was found.
-    pub(crate) fn or<T>(mut self, value: T) -> Result<T, Vec<Problem>> {
-        self.0.sort_by_key(|problem| problem.line);
-        self.0.dedup();
-        if self.0.is_empty() { Ok(value) } else { Err(self.0) }
+    pub(crate) fn push(&mut self, Problem { line, message, suggestion }: Problem) {
+        self.add(line, message, suggestion);
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.problems.is_empty()
+    }
+
+    pub(crate) fn in_order(mut self) -> Vec<Problem> {
+        self.problems.sort_by_key(|problem| problem.line);
+        self.problems
     }
 }
 

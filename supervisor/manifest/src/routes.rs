@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use crate::World;
 use crate::action::Action;
+use crate::schema::Shape;
 use crate::tools::{self, ANY_MCP, MAPPED, UNMAPPED};
 
 pub(crate) struct Routes<'a> {
@@ -73,7 +74,14 @@ impl Action {
     /// Whether it admits every well-formed call of `tool`.
     pub(crate) fn takes_all(&self, tool: &str) -> bool {
         let always = tools::mapped(tool).map(|tool| tool.always);
+        let has_usual_types = |shape: &Shape| {
+            let is_usual = |(name, it): (&String, &Shape)| {
+                tools::type_of(tool, tools::argument_name(name)).is_none_or(|of| it.allows_type(of))
+            };
+            shape.allows_type("object") && shape.properties.iter().all(is_usual)
+        };
         self.shapes.iter().all(|shape| match always {
+            _ if !has_usual_types(shape) => false,
             Some(always) => {
                 shape.open != Some(false)
                     && !shape.properties.values().any(|it| it.narrows())

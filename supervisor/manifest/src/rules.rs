@@ -21,10 +21,6 @@ impl Ruled {
     pub(crate) fn new(verdict: Verdict, rule: &str, why: impl Into<String>) -> Self {
         Self { verdict, rule: rule.into(), why: why.into() }
     }
-
-    pub(crate) fn undeclared(tool: &str) -> Self {
-        Self::new(Verdict::Absent, "not_declared", format!("no action offers {}", quote(tool)))
-    }
 }
 
 /// The part of a situation that the rules read.
@@ -86,6 +82,28 @@ impl World {
                 Ruled::new(Verdict::Deny, "unattended", why)
             }
             Some(ask) => ask,
+        }
+    }
+
+    /// Why no call of `tool` reaches an action: none is declared for it, or what keeps that away.
+    pub(crate) fn why_absent(&self, tool: &str) -> Ruled {
+        let declared = self.actions.iter().filter(|action| action.aim(tool).is_some());
+        let nearest = declared.min_by_key(|action| action.absence != Some(Absence::NotGranted));
+        let Some(action) = nearest else {
+            let why = format!("no action offers {}", quote(tool));
+            return Ruled::new(Verdict::Absent, "not_declared", why);
+        };
+        let name = quote(&action.name);
+        match action.absence {
+            Some(Absence::ScopedOnly) => {
+                let why = format!("no scoped form of {name} offers {}", quote(tool));
+                Ruled::new(Verdict::Absent, "scoped_only", why)
+            }
+            Some(absence) => absent(action, absence),
+            None => {
+                let why = format!("{name} is a command class, and nothing sends this tool to it");
+                Ruled::new(Verdict::Absent, "unreached", why)
+            }
         }
     }
 
@@ -172,10 +190,14 @@ impl Action {
 
 fn absent(action: &Action, absence: Absence) -> Ruled {
     let (rule, why) = match absence {
-        Absence::NotGranted => {
-            ("not_granted", format!("is of type {}, which Trusted is not granted", action.kind))
-        }
-        Absence::NotExposed => ("not_exposed", "is not exposed".into()),
+        Absence::NotGranted => (
+            "not_granted",
+            format!(
+                "is declared, but `capabilities` does not grant its type, {}, to Trusted",
+                action.kind
+            ),
+        ),
+        Absence::NotExposed => ("not_exposed", "is declared with `exposed: false`".into()),
         Absence::ScopedOnly => ("scoped_only", "is callable only through its scoped forms".into()),
         Absence::NoTool => ("no_tool", "covers none of Claude's tools".into()),
     };

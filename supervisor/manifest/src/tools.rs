@@ -104,13 +104,33 @@ pub(crate) fn tool_name(name: &str) -> &str {
     if name == "Agent" { "Task" } else { name }
 }
 
+/// Other names that a manifest may give to an argument, each with the name that it is judged under.
+pub(crate) const ALIASES: [(&str, &str); 3] =
+    [("file_path", "path"), ("notebook_path", "path"), ("contents", "content")];
+
 /// The name under which a built-in tool's argument is judged.
 pub(crate) fn argument_name(name: &str) -> &str {
-    match name {
-        "file_path" | "notebook_path" => "path",
-        "contents" => "content",
-        other => other,
-    }
+    ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, judged)| judged)
+}
+
+/// Further arguments that a tool is known to take. They have no part in which tools an action covers.
+pub(crate) fn unjudged_arguments(tool: &str) -> impl Iterator<Item = &'static str> + use<> {
+    let names: &[&str] = match tool {
+        "Grep" => &["-A", "-B", "-C", "-i", "-n", "-o", "context", "multiline", "offset"],
+        "Bash" => &["description", "dangerouslyDisableSandbox"],
+        "Monitor" => &["command", "description"],
+        "Skill" => &["skill", "args"],
+        "Task" => &["description", "prompt", "subagent_type", "model"],
+        _ => &[],
+    };
+    names.iter().copied()
+}
+
+/// The JSON type of an argument, if the gate denies every call that gives it another.
+pub(crate) fn type_of(tool: &str, argument: &str) -> Option<&'static str> {
+    let is_checked = mapped(tool)?.always.contains(&argument)
+        && !matches!((tool, argument), ("Grep", "pattern") | (_, "prompt" | "new_source"));
+    is_checked.then_some("string")
 }
 
 pub(crate) fn fits_a_name(character: char) -> bool {

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use crate::action::Action;
 use crate::link::link;
-use crate::problem::{Problem, Problems};
+use crate::problem::{Findings, Problem, Problems};
 use crate::schema::Manifest;
 use crate::tools::{self, ANY_MCP};
 use crate::tree;
@@ -44,14 +44,25 @@ pub fn compile(file_name: &str, bytes: &[u8]) -> Result<World, Problems> {
     World::new(file_name, bytes).map_err(|problems| Problems { file: file_name.into(), problems })
 }
 
+/// The SHA-256 of `bytes`, in hexadecimal.
+pub fn digest(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
 impl World {
     fn new(file_name: &str, bytes: &[u8]) -> Result<Self, Vec<Problem>> {
-        let manifest = Manifest::read(&tree::parse(file_name, bytes).map_err(|one| vec![one])?)?;
-        let actions = link(&manifest)?;
+        // Each stage goes on with what the one before could read, so that one run shows all.
+        let mut found = Findings::default();
+        let tree = tree::parse(file_name, bytes, &mut found);
+        let manifest = tree.and_then(|tree| Manifest::read(&tree, &mut found));
+        let actions = manifest.as_ref().map(|manifest| link(manifest, &mut found));
+        let Some((manifest, actions)) = manifest.zip(actions).filter(|_| found.is_empty()) else {
+            return Err(found.in_order());
+        };
         let canonical = serde_json::to_vec(&manifest).map_err(|error| {
             vec![Problem::new(1, format!("cannot hash the manifest: {error}"), "report this")]
         })?;
-        let sha256 = hex::encode(Sha256::digest(canonical));
+        let sha256 = digest(&canonical);
         Ok(Self { surface: Surface::of(&actions), manifest, actions, sha256 })
     }
 

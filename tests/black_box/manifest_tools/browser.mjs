@@ -26,6 +26,8 @@ export const errors = [];
 const waiting = [];
 /** @type {string | undefined} */
 let sessionId;
+/** @type {{ targetId: string, sessionId: string } | undefined} */
+let tab;
 let unread = "";
 
 replies.setEncoding("utf8").on("data", (text) => {
@@ -72,15 +74,25 @@ export function text(selector) {
 }
 
 /**
+ * @param {() => boolean | Promise<boolean>} holds
+ * @param {() => string | Promise<string>} failure
+ */
+export async function until(holds, failure) {
+  for (const began = Date.now(); !(await holds()); await sleep(20)) {
+    if (Date.now() - began > DEADLINE) throw new Error(`${await failure()} ${errors}`);
+  }
+}
+
+/**
  * @param {string} selector
  * @param {string} part
  */
-export async function shows(selector, part) {
-  for (const began = Date.now(); !(await text(selector)).includes(part); await sleep(20)) {
-    if (Date.now() - began > DEADLINE) {
-      throw new Error(`${selector} lacks ${part}: ${await text(selector)} ${errors}`);
-    }
-  }
+export function shows(selector, part) {
+  const drawn = `document.querySelector(${JSON.stringify(selector)})?.checkVisibility()`;
+  return until(
+    async () => (await read(drawn)) && (await text(selector)).includes(part),
+    async () => `${selector} lacks ${part}: ${await text(selector)}`,
+  );
 }
 
 /** @param {string} selector */
@@ -133,7 +145,35 @@ export async function close() {
   await send("Browser.close");
 }
 
-const { targetId } = await send("Target.createTarget", { url: "about:blank" });
-({ sessionId } = await send("Target.attachToTarget", { targetId, flatten: true }));
-for (const domain of ["Network", "Runtime", "Log"]) await send(`${domain}.enable`);
-await send("Emulation.setFocusEmulationEnabled", { enabled: true });
+/** Closes the tab, if one is open, and opens one that shares nothing with it. */
+export async function newTab(closesTheOld = true) {
+  const old = tab;
+  sessionId = undefined;
+  const { targetId } = await send("Target.createTarget", { url: "about:blank" });
+  if (old && closesTheOld) await send("Target.closeTarget", { targetId: old.targetId });
+  tab = { targetId, ...(await send("Target.attachToTarget", { targetId, flatten: true })) };
+  sessionId = tab?.sessionId;
+  for (const domain of ["Network", "Runtime", "Log"]) await send(`${domain}.enable`);
+  await send("Emulation.setFocusEmulationEnabled", { enabled: true });
+  return old;
+}
+
+/** @param {typeof tab} other What `newTab` returned. */
+export function returnTo(other) {
+  tab = other;
+  sessionId = other?.sessionId;
+}
+
+/**
+ * Presses a button from the keyboard, which a hidden or disabled one does not allow.
+ * @param {string} selector
+ */
+export async function activate(selector) {
+  await focus(selector);
+  if (!(await read(`document.activeElement.matches(${JSON.stringify(selector)})`))) {
+    throw new Error(`${selector} cannot be pressed`);
+  }
+  await press("Enter");
+}
+
+await newTab();

@@ -22,9 +22,9 @@ pub(crate) enum ManifestAction {
         #[command(flatten)]
         output: Output,
     },
-    /// Serve a page on 127.0.0.1 that previews a manifest as you type
+    /// Serve a page on 127.0.0.1 on which to edit a manifest and see its verdicts as you type
     Serve {
-        /// Start with this manifest. The page never changes the file
+        /// The manifest to edit. The page's Save button writes to this file
         file: Option<PathBuf>,
         /// 0 takes any free port
         #[arg(long, value_name = "N", default_value_t = 8787)]

@@ -26,6 +26,12 @@ pub(crate) struct BaseAction {
     pub(crate) exposed: bool,
     pub(crate) tools: Option<Vec<Name>>,
     description: Option<String>,
+    /// The names under `properties` in its `schema`.
+    #[serde(skip)]
+    pub(crate) declared: Vec<String>,
+    /// The keys of `arg_roles`, with their lines.
+    #[serde(skip)]
+    pub(crate) role_names: Vec<Name>,
 }
 
 fn shared<S: Serializer>(shapes: &[Arc<Shape>; 2], to: S) -> Result<S::Ok, S::Error> {
@@ -94,13 +100,20 @@ const BASE_ACTION: Keys = Keys {
 };
 
 pub(super) fn base_action(reader: &mut Reader, node: &Node) -> Option<BaseAction> {
-    let fields = reader.fields(node, &BASE_ACTION)?;
+    let Some(fields) = reader.fields(node, &BASE_ACTION) else {
+        reader.unread.add(None);
+        return None;
+    };
     let name = fields.required(reader, "name", Reader::name);
     let action_type = fields.required(reader, "action_type", Reader::keyword);
     let side_effect = fields.required(reader, "side_effect", Reader::keyword);
     let mut schema = fields.optional(reader, "schema", shape::schema).unwrap_or_default();
     let properties = fields.optional(reader, "arg_constraints", shape::properties);
     let properties = properties.unwrap_or_default();
+    if name.is_none() || action_type.is_none() {
+        reader.unread.add(name.as_ref());
+    }
+    let declared = schema.properties.keys().cloned().collect();
     if !schema.properties.is_empty() {
         // A constraint declares its argument, as far as a closed schema goes.
         for (name, shape) in &properties {
@@ -111,6 +124,8 @@ pub(super) fn base_action(reader: &mut Reader, node: &Node) -> Option<BaseAction
     let constraints = Shape { properties, open: Some(true), ..Shape::default() };
     let roles = fields.optional(reader, "arg_roles", Reader::entries).unwrap_or_default().iter();
     Some(BaseAction {
+        declared,
+        role_names: roles.clone().map(|it| Name { text: it.key.clone(), line: it.line }).collect(),
         arg_roles: roles
             .filter_map(|it| Some((it.key.clone(), reader.keyword(&it.value)?)))
             .collect(),
@@ -122,7 +137,8 @@ pub(super) fn base_action(reader: &mut Reader, node: &Node) -> Option<BaseAction
         description: fields.optional(reader, "description", Reader::text),
         name: name?,
         action_type: action_type?,
-        side_effect: side_effect?,
+        // The mistake is reported, and the action's tools and arguments can still be checked.
+        side_effect: side_effect.unwrap_or(SideEffect::None),
     })
 }
 
@@ -149,9 +165,13 @@ pub(super) fn scoped(reader: &mut Reader, node: &Node) -> Option<Scoped> {
     let fields = reader.fields(node, &Keys::new("a scoped capability", KEYS))?;
     let name = fields.required(reader, "name", Reader::name);
     let base_action = fields.required(reader, "base_action", Reader::name);
+    if name.is_none() || base_action.is_none() {
+        reader.unread.add(name.as_ref());
+    }
     let mut args = Shape { scope: true, ..Shape::default() };
     for entry in fields.optional(reader, "args", Reader::entries).unwrap_or_default() {
-        let Some(shape) = argument(reader, &entry.value) else { continue };
+        // A mistake in the value is reported, and the name can still be checked.
+        let shape = argument(reader, &entry.value).unwrap_or_default();
         // Left out, an argument would take the tool's default, which the scope has not allowed.
         if shape.narrows() {
             args.required.insert(entry.key.clone());

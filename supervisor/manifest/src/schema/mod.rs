@@ -13,10 +13,10 @@ pub(crate) use self::channels::{Channel, Source};
 pub(crate) use self::limits::Policy;
 pub use self::limits::{Budget, Root, Roots};
 pub(crate) use self::reader::Name;
-use self::reader::{Keys, Reader};
+use self::reader::{Keys, Reader, Unread};
 pub(crate) use self::shape::{Context, Shape};
 use crate::enums::{ActionType, ActorKind, DataClass, Trust};
-use crate::problem::Problem;
+use crate::problem::Findings;
 use crate::tree::Node;
 
 #[derive(Debug, Serialize)]
@@ -33,6 +33,8 @@ pub(crate) struct Manifest {
     pub(crate) roots: Option<Roots>,
     pub(crate) budget: Budget,
     pub(crate) redact: Vec<String>,
+    #[serde(skip)]
+    pub(crate) unread: Unread,
 }
 
 #[derive(Debug, Serialize)]
@@ -63,12 +65,12 @@ const MANIFEST: Keys = Keys {
 };
 
 impl Manifest {
-    pub(crate) fn read(node: &Node) -> Result<Self, Vec<Problem>> {
-        let mut reader = Reader::default();
+    /// Reads as much as it can. The result is fit only for further checks unless `found` is empty.
+    pub(crate) fn read(node: &Node, found: &mut Findings) -> Option<Self> {
+        let mut reader = Reader { found: std::mem::take(found), ..Reader::default() };
         let manifest = manifest(&mut reader, node);
-        reader.found.or(manifest)?.ok_or_else(|| {
-            vec![Problem::new(1, "this is not a manifest", "begin with `world_id: NAME`")]
-        })
+        *found = reader.found;
+        manifest
     }
 
     /// Whether a session, which acts as Trusted, may perform actions of this type.
@@ -104,8 +106,12 @@ fn manifest(reader: &mut Reader, node: &Node) -> Option<Manifest> {
     reader.distinct("trust level", capabilities.iter().map(row).collect::<Vec<_>>().iter());
     let scoped_names = scoped_capabilities.iter().map(|scoped| &scoped.name);
     reader.distinct("action", base_actions.iter().map(|action| &action.name).chain(scoped_names));
+    if fields.hides_list("base_actions") || fields.hides_list("scoped_capabilities") {
+        reader.unread.add(None);
+    }
     Some(Manifest {
-        world_id: world_id?,
+        unread: std::mem::take(&mut reader.unread),
+        world_id: world_id.unwrap_or(Name { text: String::new(), line: 1 }),
         actors,
         channels,
         data_classes,

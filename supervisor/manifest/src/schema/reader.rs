@@ -32,11 +32,33 @@ impl Deref for Name {
     }
 }
 
+/// The actions that a mistake kept from being read. To refer to one is no further mistake.
+#[derive(Debug, Default)]
+pub(crate) struct Unread {
+    pub(super) names: Vec<String>,
+    /// Whether there are some whose names are not known.
+    pub(super) has_nameless: bool,
+}
+
+impl Unread {
+    pub(crate) fn may_include(&self, name: &str) -> bool {
+        self.has_nameless || self.names.iter().any(|it| it == name)
+    }
+
+    pub(super) fn add(&mut self, name: Option<&Name>) {
+        match name {
+            Some(name) => self.names.push(name.text.clone()),
+            None => self.has_nameless = true,
+        }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Reader {
     pub(super) found: Findings,
     /// How many regular expressions have been compiled.
     pub(super) patterns: usize,
+    pub(super) unread: Unread,
 }
 
 /// The keys that one kind of mapping takes.
@@ -70,6 +92,12 @@ impl<'a> Fields<'a> {
 
     pub(super) fn given(&self, key: &str) -> Option<&'a Node> {
         self.entries.iter().find(|entry| entry.key == key).map(|entry| &entry.value)
+    }
+
+    /// Whether `key` is misspelt, or holds something other than a list that can be read.
+    pub(super) fn hides_list(&self, key: &str) -> bool {
+        let is_list = |node: &Node| matches!(&node.content, Content::List(items) if items.len() <= LONGEST_LIST);
+        self.misspelt.contains(&key) || self.get(key).is_some_and(|node| !is_list(node))
     }
 
     pub(super) fn optional<T>(

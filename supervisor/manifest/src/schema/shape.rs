@@ -68,6 +68,25 @@ impl Shape {
             || self.pattern.is_some()
     }
 
+    /// The lists that a value must be in: `const` and `enum`.
+    pub(crate) fn lists(&self) -> impl Iterator<Item = &[Value]> {
+        self.constant.as_ref().map(|it| &it[..]).into_iter().chain(self.one_of.as_deref())
+    }
+
+    /// Whether some value of this JSON type has a type that it allows.
+    pub(crate) fn allows_type(&self, name: &str) -> bool {
+        self.types.is_empty()
+            || self.types.contains(name)
+            || name == "number" && self.types.contains("integer")
+    }
+
+    /// Whether a call of `tool` may have arguments that it does not list. Claude fixes what its
+    /// own tools take, so only an explicit `false` closes those.
+    pub(crate) fn is_open(&self, tool: &str) -> bool {
+        let declares = self.scope || !self.properties.is_empty() || !self.required.is_empty();
+        self.open.unwrap_or(!(declares && crate::tools::is_mcp(tool)))
+    }
+
     pub(crate) fn is_scope(&self) -> bool {
         self.scope
     }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use crate::problem::Problem;
+use crate::problem::{Findings, Problem};
 
 /// The largest manifest, in bytes. Whoever reads one need read only one byte more.
 pub const LARGEST: usize = 1 << 20;
@@ -47,6 +47,10 @@ impl Node {
         self.scalar().is_some_and(Value::is_null)
     }
 
+    fn has_key(&self, key: &str) -> bool {
+        matches!(&self.content, Content::Map(entries) if entries.iter().any(|it| it.key == key))
+    }
+
     /// Keys go in sorted, so that the hash does not depend on how `serde_json` was built.
     pub(crate) fn to_json(&self) -> Value {
         match &self.content {
@@ -61,13 +65,34 @@ impl Node {
     }
 }
 
-pub(crate) fn parse(file_name: &str, bytes: &[u8]) -> Result<Node, Problem> {
+/// Gives `None` only after it has reported why. It may report mistakes and still give a tree.
+pub(crate) fn parse(file_name: &str, bytes: &[u8], found: &mut Findings) -> Option<Node> {
+    try_parse(file_name, bytes, found).map_err(|problem| found.push(problem)).ok()
+}
+
+fn try_parse(file_name: &str, bytes: &[u8], found: &mut Findings) -> Result<Node, Problem> {
     let text = decode(bytes)?;
     // The YAML parser would take it for the end of the document.
     if let Some(line) = first_line_with('\0', &text) {
         return Err(Problem::new(line, "this line holds a NUL byte", "save it as UTF-8 text"));
     }
-    if is_toml(file_name, &text) { toml::parse(&text) } else { yaml::parse(&text) }
+    let parse_as = |is_toml, found: &mut Findings| {
+        if is_toml { toml::parse(&text, found) } else { yaml::parse(&text, found) }
+    };
+    let looks_like_toml = is_toml("", &text);
+    let is_toml = is_toml(file_name, &text);
+    if is_toml != looks_like_toml {
+        let reads_as = |is_toml| {
+            parse_as(is_toml, &mut Findings::default()).is_ok_and(|it| it.has_key("world_id"))
+        };
+        if reads_as(looks_like_toml) && !reads_as(is_toml) {
+            let [written, named] = if is_toml { ["YAML", "TOML"] } else { ["TOML", "YAML"] };
+            let message = format!("this is {written}, but the file's name says {named}");
+            let fix = format!("give the file a name that ends in .{}", written.to_lowercase());
+            return Err(Problem::new(1, message, fix));
+        }
+    }
+    parse_as(is_toml, found)
 }
 
 /// Returns a manifest's text. It is UTF-8, or the UTF-16 with a byte order mark that Windows

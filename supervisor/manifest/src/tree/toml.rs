@@ -5,11 +5,12 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::{Content, DEEPEST, Entry, Node, too_deep};
-use crate::problem::{Problem, quote};
+use crate::problem::{Findings, Problem, quote};
 
-pub(super) fn parse(text: &str) -> Result<Node, Problem> {
+pub(super) fn parse(text: &str, found: &mut Findings) -> Result<Node, Problem> {
     let lines = Lines(text.match_indices('\n').map(|(at, _)| at).collect());
-    let table = DeTable::parse(text).map_err(|error| {
+    let (table, errors) = DeTable::parse_recoverable(text);
+    let explain = |error: &toml::de::Error| {
         let span = error.span().unwrap_or_default();
         let line = lines.at(span.start);
         match error.message().trim() {
@@ -20,7 +21,20 @@ pub(super) fn parse(text: &str) -> Result<Node, Problem> {
             message if message.contains("recurs") => too_deep(line),
             message => Problem::new(line, format!("invalid TOML: {message}"), "correct that line"),
         }
-    })?;
+    };
+    let mut problems: Vec<Problem> = errors.iter().map(explain).collect();
+    problems.sort_by_key(|problem| problem.line);
+    // The parser's further errors on a line follow from its first.
+    problems.dedup_by_key(|problem| problem.line);
+    // After a mistake of syntax, the table lacks parts that the text has.
+    let is_whole = errors.iter().all(|error| error.message().trim() == "duplicate key");
+    let fatal = if is_whole { None } else { problems.pop() };
+    for problem in problems {
+        found.push(problem);
+    }
+    if let Some(problem) = fatal {
+        return Err(problem);
+    }
     Ok(Node { line: 1, content: lines.table(table.get_ref(), 1)? })
 }
 

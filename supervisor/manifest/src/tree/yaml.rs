@@ -6,14 +6,14 @@ use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 use serde_json::Value;
 
 use super::{Content, DEEPEST, Entry, LARGEST, Node, too_deep};
-use crate::problem::{Problem, quote};
+use crate::problem::{Findings, Problem, quote};
 
 /// What a node weighs beside its text, so that a bomb of empty lists is no lighter than another.
 const NODE_WEIGHT: usize = 16;
 
-pub(super) fn parse(text: &str) -> Result<Node, Problem> {
+pub(super) fn parse(text: &str, found: &mut Findings) -> Result<Node, Problem> {
     let mut loader =
-        Loader { parser: Parser::new_from_str(text), anchors: HashMap::new(), aliased: 0 };
+        Loader { parser: Parser::new_from_str(text), anchors: HashMap::new(), aliased: 0, found };
     let mut document = None;
     loop {
         match loader.next()? {
@@ -44,6 +44,7 @@ struct Loader<'a> {
     anchors: HashMap<usize, Weighed>,
     /// The weight that aliases have added.
     aliased: usize,
+    found: &'a mut Findings,
 }
 
 impl<'a> Loader<'a> {
@@ -100,12 +101,14 @@ impl<'a> Loader<'a> {
                         (Event::MappingEnd { .. }, _) => break,
                         (event, line) => (key(child(self, event, line)?)?, line),
                     };
-                    if !seen.insert(key.clone()) {
-                        let message = format!("duplicate key {}", quote(&key));
-                        return Err(Problem::new(line, message, "keep one of the two"));
-                    }
                     let (event, value_line) = self.next()?;
-                    entries.push(Entry { key, line, value: child(self, event, value_line)? });
+                    let value = child(self, event, value_line)?;
+                    if seen.insert(key.clone()) {
+                        entries.push(Entry { key, line, value });
+                    } else {
+                        let message = format!("duplicate key {}", quote(&key));
+                        self.found.add(line, message, "keep one of the two");
+                    }
                 }
                 (Content::Map(entries.into()), anchor_id, tag)
             }

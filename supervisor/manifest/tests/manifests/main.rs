@@ -2,6 +2,7 @@
 
 mod commands;
 mod deciding;
+mod previewing;
 mod properties;
 mod refusing;
 mod roots;

@@ -140,7 +140,12 @@ proptest! {
                 let gate = decide(&world, tool, input, situation);
                 let listed = if tool.starts_with("mcp__") { "mcp__*" } else { tool };
                 let row = preview.tools.iter().find(|row| row.name == listed).unwrap();
-                let widest = pick(&row.clean, &row.tainted).verdict;
+                let Outcome { verdict: widest, rule, .. } = pick(&row.clean, &row.tainted);
+                // There it is the kernel that refuses, after the gate.
+                if rule == "network_closed" || is_tainted && tool == "WebFetch" {
+                    prop_assert!(is_tainted && tool == "WebFetch" && widest >= Verdict::Deny);
+                    continue;
+                }
                 prop_assert!(gate.verdict >= widest, "{gate:?} is wider than {row:?}");
                 prop_assert!(row.depends_on_arguments || gate.verdict == widest, "{gate:?} {row:?}");
                 prop_assert!(world.offers(tool) || gate.verdict == Verdict::Absent);

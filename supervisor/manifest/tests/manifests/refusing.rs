@@ -73,6 +73,67 @@ fn all_the_mistakes_make_one_refusal() {
     );
 }
 
+fn problems(name: &str, text: &str) -> Vec<String> {
+    let found = compile(name, text.as_bytes()).err().map(|it| it.problems).unwrap_or_default();
+    found.into_iter().map(|it| format!("{}: {}", it.line, it.message)).collect()
+}
+
+#[test]
+fn a_mistyped_argument_is_refused_wherever_it_is_named() {
+    let shell = "action_type: Command, side_effect: Process";
+    let ticket = "action_type: Mcp, side_effect: External";
+    let titled = format!("{ticket}, schema: {{ properties: {{ title: {{}} }} }}");
+    let scope = " }]\nscoped_capabilities: [{ name: b, base_action: a, args: { NAME: ActorInput }";
+    for (action, right, wrong) in [
+        (format!("{shell}{scope}"), "command", "cmd"),
+        (format!("{shell}, schema: {{ properties: {{ NAME: {{}} }} }}"), "description", "comand"),
+        (format!("{shell}, arg_constraints: {{ NAME: {{ type: string }} }}"), "command", "comand"),
+        (format!("{shell}, arg_roles: {{ NAME: Command }}"), "command", "comand"),
+        (format!("{shell}, tools: [Bash, Monitor]{scope}"), "other", "comand"),
+        (format!("{titled}{scope}"), "title", "titel"),
+        (format!("{titled}, arg_constraints: {{ NAME: {{ maxLength: 9 }} }}"), "body", "titel"),
+        (
+            format!("{ticket}, schema: {{ properties: {{ title: {{}} }}, required: [NAME] }}"),
+            "id",
+            "Title",
+        ),
+    ] {
+        let with =
+            |name| format!("{HEAD}base_actions: [{{ name: a, {action} }}]").replace("NAME", name);
+        assert_eq!(problems("a.yaml", &with(right)), [""; 0], "{action}");
+        assert_eq!(
+            only_problem("a.yaml", &with(wrong)).message,
+            format!("unknown argument `{wrong}`")
+        );
+    }
+}
+
+#[test]
+fn mistakes_of_every_stage_come_together_and_none_follows_from_another() {
+    let text = "budget: {}
+budget: {}
+base_actions:
+  - { name: sh, action_type: Command, side_effect: Proces, tools: [bash] }
+  - { name: look, action_type: Reed, side_effect: Read }
+scoped_capabilities:
+  - { name: peek, base_action: look }
+  - { name: test, base_action: shh }
+command_classes: [{ action: sh, default_to: test }]";
+    let expected = [
+        "1: a manifest needs `world_id`",
+        "2: duplicate key `budget`",
+        "4: unknown side effect `Proces`",
+        "4: unknown tool `bash`",
+        "5: unknown action type `Reed`",
+        "8: unknown base action `shh`",
+    ];
+    assert_eq!(problems("a.yaml", text), expected);
+    assert_eq!(problems("a.toml", "world_id = a b\n\n[budget]\nmax_file_writes = \n").len(), 2);
+    assert_eq!(problems("a.toml", "world_id = 'a'\nworld_id = 'b'\nrootz = 1\n").len(), 2);
+    let misnamed = ["1: this is TOML, but the file's name says YAML"];
+    assert_eq!(problems("a.yaml", EXAMPLES[3].1), misnamed);
+}
+
 #[test]
 fn what_is_huge_deep_or_a_bomb_is_refused() {
     let padded = |size: usize| format!("{HEAD}#{}", "x".repeat(size - HEAD.len() - 1));

@@ -1,6 +1,8 @@
 //! `pinfold manifest` reads world manifests, with no worker and no session.
 
 mod check;
+mod drafts;
+mod edited_file;
 mod file;
 mod page_api;
 mod preview;

@@ -24,6 +24,7 @@ fn render(preview: &Preview) -> String {
         tools(&offered),
         wrapped("ABSENT, and so not offered:", &absent),
         actions(preview),
+        reasons(preview),
         limits(preview),
         guarantees("The kernel enforces", &preview.kernel),
         guarantees("The hook alone enforces", &preview.hook_only),
@@ -53,6 +54,19 @@ fn actions(preview: &Preview) -> String {
         [action.name.clone(), kind, effect, outcome(&action.clean), outcome(&action.tainted)]
     });
     headed(["ACTION", "TYPE", "SIDE EFFECT", "CLEAN", "TAINTED"], rows.collect())
+}
+
+/// Why a tool or an action is closed even to a clean session, though the manifest declares it.
+fn reasons(preview: &Preview) -> String {
+    let tools = preview.tools.iter().map(|tool| (&tool.name, &tool.clean));
+    let actions = preview.actions.iter().map(|action| (&action.name, &action.clean));
+    let closed = tools
+        .chain(actions)
+        .filter(|(_, it)| it.verdict >= Verdict::Deny && it.rule != "not_declared");
+    listed(
+        "Reasons for DENY and ABSENT",
+        closed.map(|(name, it)| [name.clone(), it.why.clone()]).collect(),
+    )
 }
 
 /// What narrows the verdicts above: scopes, classes, roots and the budget.

@@ -20,8 +20,9 @@ use pinfold_policy::Refusal;
 use subtle::ConstantTimeEq;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
 
-use super::page_api;
+use super::page_api::{self, Documents};
 use crate::output::{json, print};
 
 /// With [`LARGEST`], this bounds the server's memory. A browser opens six.
@@ -57,8 +58,9 @@ type Reply = Response<Full<Bytes>>;
 
 struct Site {
     port: u16,
-    /// The user's file, and the key in the printed link that keeps other users from reading it.
-    file: Option<(PathBuf, String)>,
+    /// It is in the printed link, and keeps other local users from the file and the drafts.
+    key: String,
+    documents: Arc<Documents>,
 }
 
 pub(super) fn run(file: Option<PathBuf>, port: u16) -> Result<(), Refusal> {
@@ -68,9 +70,7 @@ pub(super) fn run(file: Option<PathBuf>, port: u16) -> Result<(), Refusal> {
     let mut key = [0; 16];
     getrandom::fill(&mut key).map_err(|error| failed(&std::io::Error::other(error.to_string())))?;
     let key = hex::encode(key);
-    if let Some(file) = &file {
-        page_api::document(file)?;
-    }
+    let documents = Arc::new(Documents::open(file.as_deref())?);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime.map_err(|error| failed(&error))?.block_on(async {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(|error| {
@@ -78,9 +78,8 @@ pub(super) fn run(file: Option<PathBuf>, port: u16) -> Result<(), Refusal> {
             Refusal::new(cause, "choose another with --port N, or any free one with --port 0")
         })?;
         let port = listener.local_addr().map_err(|error| failed(&error))?.port();
-        let fragment = if file.is_some() { format!("#{key}") } else { String::new() };
-        print(format!("http://127.0.0.1:{port}/{fragment}"))?;
-        listen(listener, Arc::new(Site { port, file: file.map(|file| (file, key)) })).await;
+        print(format!("http://127.0.0.1:{port}/#{key}"))?;
+        listen(listener, Arc::new(Site { port, key, documents })).await;
         Ok(())
     })
 }
@@ -119,28 +118,40 @@ impl Site {
             return plain(StatusCode::FORBIDDEN, why);
         }
         let query = head.uri.query().unwrap_or_default().to_owned();
+        let given = head.headers.get("pinfold-key").map(HeaderValue::as_bytes);
+        let has_key = given.is_some_and(|it| it.ct_eq(self.key.as_bytes()).into());
+        let documents = self.documents.clone();
         let answer = match (head.method, head.uri.path()) {
-            (Method::GET, "/documents") => {
-                let given = head.headers.get("pinfold-key").map(HeaderValue::as_bytes);
-                let file = self
-                    .file
-                    .as_ref()
-                    .filter(|(_, key)| given.is_some_and(|it| it.ct_eq(key.as_bytes()).into()));
-                let file = file.map(|(path, _)| path.clone());
-                let has_file = self.file.is_some();
-                tokio::task::spawn_blocking(move || page_api::documents(file.as_deref(), has_file))
+            (Method::GET, "/documents") if has_key => spawn_blocking(move || documents.list()),
+            (Method::GET, "/documents") => spawn_blocking(page_api::public_documents),
+            (_, "/file" | "/save" | "/draft") if !has_key => {
+                let why = "this needs the key in the link that pinfold printed; open that link";
+                return plain(StatusCode::FORBIDDEN, why);
             }
-            (Method::POST, "/compile") => match manifest(body).await {
-                Ok(text) => tokio::task::spawn_blocking(move || page_api::compiled(&text, &query)),
-                Err(status) => return plain(status, "send a whole manifest of at most 1 MiB"),
-            },
+            (Method::GET, "/file") => spawn_blocking(move || documents.file()),
+            (Method::POST, path @ ("/compile" | "/save" | "/draft")) => {
+                let text = match manifest(body).await {
+                    Ok(text) => text,
+                    Err(status) => return plain(status, "send a whole manifest of at most 1 MiB"),
+                };
+                match path {
+                    "/save" => spawn_blocking(move || documents.save(text, &query)),
+                    "/draft" => spawn_blocking(move || documents.keep_draft(text, &query)),
+                    _ => spawn_blocking(move || page_api::compiled(&text, &query)),
+                }
+            }
             (Method::GET | Method::HEAD, path) => {
                 return match ASSETS.iter().find(|(name, ..)| *name == path) {
                     Some((_, kind, content)) => reply(StatusCode::OK, kind, *content),
                     None => plain(StatusCode::NOT_FOUND, "there is no such page; go to /"),
                 };
             }
-            _ => return plain(StatusCode::METHOD_NOT_ALLOWED, "only /compile takes a POST"),
+            _ => {
+                return plain(
+                    StatusCode::METHOD_NOT_ALLOWED,
+                    "this address does not take that method",
+                );
+            }
         };
         match answer.await {
             Ok(value) => reply(StatusCode::OK, "application/json", json(&value, false)),

@@ -73,6 +73,16 @@ export function type(text) {
   return document.execCommand(text ? "insertText" : "delete", false, text);
 }
 
+/**
+ * Replaces all of the text, so that Undo brings it back.
+ * @param {string} text
+ */
+export function replace(text) {
+  if (field.value === text) return;
+  field.select();
+  if (!type(text)) load(text);
+}
+
 /** @param {number} number */
 function goTo(number) {
   const all = field.value.split("\n");

@@ -46,6 +46,14 @@ export function prose(classes, text) {
 }
 
 /**
+ * One of pinfold's clauses, as a sentence. Text that already ends in a stop keeps it.
+ * @param {string} clause
+ */
+export function sentence(clause) {
+  return clause.charAt(0).toUpperCase() + clause.slice(1) + (clause.endsWith(".") ? "" : ".");
+}
+
+/**
  * @param {number} count
  * @param {string} noun
  */

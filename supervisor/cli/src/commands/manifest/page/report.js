@@ -1,7 +1,7 @@
 // @ts-check
 // Draws a preview, and the gate's answer to a trial call.
 
-import { counted, find, make, prose } from "./elements.js";
+import { counted, find, make, prose, sentence } from "./elements.js";
 
 /**
  * @typedef {import("./elements.js").Child} Child
@@ -61,12 +61,15 @@ function pairs(classes, rows) {
  */
 const breakable = (name) => name.split(/(?<=_)(?!_)/).flatMap((part) => [part, make("wbr", "")]);
 
-/** @param {Outcome} outcome */
-function cell({ verdict, rule, why }) {
-  const note = verdict !== "ALLOW" && make("span", "aside", ...breakable(rule));
-  const element = make("td", "", pill(verdict), note);
-  element.title = why;
-  return element;
+/**
+ * @param {Outcome} outcome
+ * @param {Outcome} [beside] The cell to its left, whose reason need not be repeated.
+ */
+function cell({ verdict, rule, why }, beside) {
+  if (verdict === "ALLOW") return make("td", "", pill(verdict));
+  const reason = why === beside?.why ? "For the same reason." : sentence(why);
+  const name = make("code", "aside rule", ...breakable(rule));
+  return make("td", "", pill(verdict), name, prose("aside", reason));
 }
 
 /**
@@ -81,7 +84,7 @@ function matrix(heading, rows, about) {
   const body = rows.map((row) => {
     const name = make("th", "", ...breakable(row.name), ...about(row));
     name.scope = "row";
-    return make("tr", "", name, cell(row.clean), cell(row.tainted));
+    return make("tr", "", name, cell(row.clean), cell(row.tainted, row.clean));
   });
   return rows.length > 0 && make("table", "", make("thead", "", head), make("tbody", "", ...body));
 }
@@ -111,7 +114,9 @@ function tools({ tools }) {
   // Tools that fare alike share a row.
   /** @type {Map<string, Tool>} */
   const rows = new Map();
-  for (const tool of tools.filter(exists)) {
+  /** @param {Tool} tool */
+  const isDeclared = (tool) => exists(tool) || tool.clean.rule !== "not_declared";
+  for (const tool of tools.filter(isDeclared)) {
     const fate = JSON.stringify({ ...tool, name: "" });
     const earlier = rows.get(fate);
     rows.set(fate, earlier ? { ...tool, name: `${earlier.name}, ${tool.name}` } : tool);
@@ -121,8 +126,9 @@ function tools({ tools }) {
     tool.depends_on_arguments && tag("at most"),
     make("span", "aside", tool.actions.join(", ")),
   ]);
-  const absent = tools.filter((tool) => !exists(tool)).map((tool) => tool.name);
-  const foot = absent.length > 0 && make("p", "foot", pill("ABSENT"), absent.join(", "));
+  const absent = tools.filter((tool) => !isDeclared(tool)).map((tool) => tool.name);
+  const undeclared = `No action offers these, so Claude does not see them: ${absent.join(", ")}`;
+  const foot = absent.length > 0 && make("p", "foot", pill("ABSENT"), undeclared);
   const lead =
     "A session is tainted once it has taken in untrusted content. " +
     "“At most” means that some arguments get a stricter verdict.";
@@ -137,7 +143,8 @@ function actions({ actions }) {
     return [kind, ...action.conditions.map((condition) => prose("aside", condition))];
   });
   const none = make("p", "foot", "None yet: add one under base_actions.");
-  return section("Actions", "For a call whose arguments fit.", make("div", "card", table || none));
+  const lead = "The best verdict that a call can get as each action.";
+  return section("Actions", lead, make("div", "card", table || none));
 }
 
 /** @param {Preview} preview */

@@ -1,0 +1,207 @@
+//! The file that the page edits: reading it, and replacing it if nobody else has changed it.
+
+use std::ffi::OsStr;
+use std::fs::{File, Metadata};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use pinfold_manifest::{LARGEST, Problems, decode, digest};
+use pinfold_policy::{Refusal, printable};
+use pinfold_sys::{Directory, lock};
+use rustix::fs::{Access, AtFlags, Mode, OFlags, XattrFlags};
+
+use super::file::read_from;
+
+/// The version of a file that does not exist.
+const MISSING: &str = "missing";
+/// Linux's limit on an extended attribute's value, and on the list of their names.
+const LARGEST_ATTRIBUTE: usize = 64 << 10;
+
+pub(super) struct EditedFile {
+    /// As the user named it, made absolute. It may be a link.
+    pub(super) given: PathBuf,
+    /// Where that led at the start. No other file is read or written, wherever a link later leads.
+    pub(super) real: PathBuf,
+    /// Two tabs that save at once must not both find the file unchanged.
+    saving: Mutex<()>,
+}
+
+/// The file as it is at one moment.
+pub(super) struct Snapshot {
+    bytes: Vec<u8>,
+    /// `None` if the file has been removed.
+    opened: Option<(File, Metadata)>,
+}
+
+pub(super) enum Saved {
+    /// The file now has this version.
+    Written(String),
+    /// The file is not the version that the text was based on, and is left alone.
+    Conflict,
+}
+
+impl Snapshot {
+    /// Changes whenever the content does.
+    pub(super) fn version(&self) -> String {
+        if self.exists() { digest(&self.bytes) } else { MISSING.into() }
+    }
+
+    pub(super) fn exists(&self) -> bool {
+        self.opened.is_some()
+    }
+
+    /// The text need not compile.
+    pub(super) fn text(&self, name: &str) -> Result<String, Refusal> {
+        let text = decode(&self.bytes);
+        Ok(text.map_err(|it| Problems { file: name.into(), problems: vec![it] })?.into())
+    }
+
+    /// `text` in this file's encoding and with its line ends. A browser sends UTF-8 and `\n`.
+    fn encode_alike(&self, text: &str) -> Vec<u8> {
+        let old = decode(&self.bytes).unwrap_or_default();
+        let uses_crlf = old.split_once('\n').is_some_and(|(line, _)| line.ends_with('\r'));
+        let text =
+            if uses_crlf { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text.into() };
+        let marked = format!("\u{feff}{text}");
+        match self.bytes[..] {
+            [0xff, 0xfe, ..] => marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            [0xfe, 0xff, ..] => marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            [0xef, 0xbb, 0xbf, ..] => marked.into_bytes(),
+            _ => text.into_bytes(),
+        }
+    }
+}
+
+impl EditedFile {
+    pub(super) fn open(path: &Path) -> Result<Self, Refusal> {
+        let unreadable = |error| super::file::unreadable(path, &error);
+        let file = Self {
+            given: std::path::absolute(path).map_err(unreadable)?,
+            real: path.canonicalize().map_err(unreadable)?,
+            saving: Mutex::default(),
+        };
+        file.read()?.text(&file.name())?;
+        Ok(file)
+    }
+
+    pub(super) fn name(&self) -> String {
+        printable(&self.given.file_name().unwrap_or_default().to_string_lossy())
+    }
+
+    pub(super) fn read(&self) -> Result<Snapshot, Refusal> {
+        if self.given.canonicalize().is_ok_and(|now| now != self.real) {
+            return Err(Refusal::new(
+                format!("{} now leads to another file than when pinfold started", self.name()),
+                "check where its link leads, then start `pinfold manifest serve` again",
+            ));
+        }
+        let snapshot = pinfold_sys::open_real_file(&self.real).and_then(|file| {
+            let metadata = file.metadata()?;
+            Ok(Snapshot { bytes: read_from(&file)?, opened: Some((file, metadata)) })
+        });
+        match snapshot {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                Ok(Snapshot { bytes: Vec::new(), opened: None })
+            }
+            other => other.map_err(|error| super::file::unreadable(&self.given, &error)),
+        }
+    }
+
+    /// Replaces the file with `text` in one step, if its version is still `base`.
+    pub(super) fn save(&self, text: &str, base: &str) -> Result<Saved, Refusal> {
+        let _saving = lock(&self.saving);
+        let failed = |error: io::Error| {
+            Refusal::new(
+                format!("cannot save {}: {error}", self.name()),
+                "check that you may write to the file and its directory, or use Download",
+            )
+        };
+        let old = self.read()?;
+        if old.version() != base {
+            return Ok(Saved::Conflict);
+        }
+        let bytes = old.encode_alike(text);
+        if bytes.len() > LARGEST {
+            let cause = format!("cannot save {}: it would be larger than 1 MiB", self.name());
+            return Err(Refusal::new(cause, "shorten it"));
+        }
+        let name = self.real.file_name().unwrap_or_default();
+        let directory =
+            Directory::open(self.real.parent().unwrap_or(&self.real)).map_err(failed)?;
+        if old.exists() {
+            // A rename would replace a read-only file too.
+            rustix::fs::accessat(&directory, name, Access::WRITE_OK, AtFlags::empty())
+                .map_err(|errno| failed(errno.into()))?;
+        }
+        let mut replacement = Replacement::create(&directory).map_err(failed)?;
+        replacement.fill(&bytes, &old).map_err(failed)?;
+        // Writing may have taken a while, so the file is compared again just before it is replaced.
+        if self.read()?.version() != base {
+            return Ok(Saved::Conflict);
+        }
+        replacement.rename(name).map_err(failed)?;
+        Ok(Saved::Written(digest(&bytes)))
+    }
+}
+
+/// A private file beside the one that it is to replace. It is removed unless it is renamed.
+pub(super) struct Replacement<'a> {
+    directory: &'a Directory,
+    name: String,
+    pub(super) file: File,
+}
+
+impl<'a> Replacement<'a> {
+    pub(super) fn create(directory: &'a Directory) -> io::Result<Self> {
+        let random = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
+        let name = format!(".pinfold-save-{random:016x}");
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let file = rustix::fs::openat(directory, &name, flags, Mode::RUSR | Mode::WUSR)?.into();
+        Ok(Self { directory, name, file })
+    }
+
+    /// Writes `bytes`, and takes on the owner, the group, the attributes and the mode of `old`.
+    fn fill(&mut self, bytes: &[u8], old: &Snapshot) -> io::Result<()> {
+        self.file.write_all(bytes)?;
+        if let Some((file, metadata)) = &old.opened {
+            let new = self.file.metadata()?;
+            if (new.uid(), new.gid()) != (metadata.uid(), metadata.gid()) {
+                fchown(&self.file, Some(metadata.uid()), Some(metadata.gid())).map_err(
+                    |error| {
+                        io::Error::other(format!("its owner and group cannot be kept: {error}"))
+                    },
+                )?;
+            }
+            copy_attributes(file, &self.file);
+            self.file.set_permissions(metadata.permissions())?;
+        }
+        self.file.sync_all()
+    }
+
+    pub(super) fn rename(self, to: &OsStr) -> io::Result<()> {
+        rustix::fs::renameat(self.directory, &self.name, self.directory, to)?;
+        // The file is replaced by now, and some file systems cannot sync a directory.
+        let _ = rustix::fs::fsync(self.directory);
+        Ok(())
+    }
+}
+
+impl Drop for Replacement<'_> {
+    fn drop(&mut self) {
+        let _ = rustix::fs::unlinkat(self.directory, &self.name, AtFlags::empty());
+    }
+}
+
+/// On Linux these hold the access control list. Those that only root may set are left out.
+fn copy_attributes(from: &File, to: &File) {
+    let mut names = vec![0u8; LARGEST_ATTRIBUTE];
+    let mut value = vec![0u8; LARGEST_ATTRIBUTE];
+    let listed = rustix::fs::flistxattr(from, &mut names[..]).unwrap_or(0);
+    for name in names[..listed].split(|byte| *byte == 0).filter(|name| !name.is_empty()) {
+        if let Ok(length) = rustix::fs::fgetxattr(from, name, &mut value[..]) {
+            let _ = rustix::fs::fsetxattr(to, name, &value[..length], XattrFlags::empty());
+        }
+    }
+}
