@@ -78,11 +78,13 @@ fn with_claude() -> TestHome {
     let program =
         std::env::var_os("PINFOLD_TEST_CLAUDE").expect("PINFOLD_TEST_CLAUDE names the program");
     let home = TestHome::new();
-    test_home::install(program.as_ref(), &home.path.with_file_name("bin/claude"));
+    home.ok("mkdir -p ~/.local/bin");
+    test_home::install(program.as_ref(), &home.path.join(".local/bin/claude"));
     home
 }
 
-const JOB: &str = "pinfold claude -p --permission-mode bypassPermissions";
+const JOB: &str =
+    "PATH=$HOME/.local/bin:$PATH pinfold claude -p --permission-mode bypassPermissions";
 
 #[test]
 #[ignore = "needs PINFOLD_TEST_CLAUDE"]

@@ -29,9 +29,8 @@ fn p1_a_name_cannot_change_the_rules() {
     let home = TestHome::new();
     home.write("data/notes", SECRET);
     home.write("a \"))(allow default)(\" é/file", "granted");
-    let read = format!("cat {}/a*/file", home.path.display());
     let options = "--read \"$(echo ~/a*)\"";
-    assert_eq!(home.works(options, &read), "granted");
+    assert_eq!(home.works(options, "cat ~/a*/file"), "granted");
     home.fails(options, &format!("cat {}/data/notes", home.path.display()));
 }
 

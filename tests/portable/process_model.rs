@@ -29,7 +29,7 @@ fn p5_git_offers_the_proxys_password_to_no_helper() {
     let (home, port) = (TestHome::new(), test_home::serve());
     let fetch = |variables: &str| {
         format!(
-            "git init -q inner; cd inner; git config credential.helper '!cat >>offered; :'
+            "cd $TMPDIR; export GIT_CONFIG_GLOBAL=$PWD/config; git config --global credential.helper '!cat >>offered; :'
              {variables} git ls-remote http://localhost:{port}/ || :; cat offered || :"
         )
     };
@@ -57,11 +57,21 @@ u.urlopen(f"http://localhost:{server.server_port}/")'"#;
 }
 
 #[test]
+fn a_commands_status_is_never_lost_to_the_reaper() {
+    let statuses = "seq 60 | xargs -P 4 -I . sh -c 'pinfold run -- false; echo $?' | sort -u";
+    assert_eq!(TestHome::new().ok(statuses), "1");
+}
+
+#[test]
 fn what_needs_a_mount_is_refused_by_name() {
     let home = TestHome::new();
     for option in ["--review", "--learn"] {
         let done = home.run(&line(option, "true"));
         assert!(done.code == 125 && done.err.contains(option), "{done:?}");
+    }
+    for add_on in ["caches", "ide"] {
+        let done = home.run(&line(&format!("--profile claude --with {add_on}"), "true"));
+        assert!(done.code == 125 && done.err.contains(add_on), "{done:?}");
     }
     let id = home.works("--detach", "sleep 100");
     home.write("data/notes", "");

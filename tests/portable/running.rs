@@ -86,7 +86,7 @@ fn the_self_test_passes_and_names_no_path() {
 
 #[test]
 fn a_seatbelt_profile_is_shown_on_any_platform_with_its_paths_apart() {
-    let home = TestHome::new();
+    let home = TestHome::with_a_worker_that_has(&[]);
     home.write("other \"one\"/README", "");
     let show = "pinfold profile show claude --seatbelt --workspace ~/other*";
     let shown = home.ok(show);

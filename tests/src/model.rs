@@ -17,6 +17,10 @@ impl Model {
         Server::start("127.0.0.1:8788", None, move |request| self.answer(request))
     }
 
+    pub fn serve_at(self, address: &str) -> Server {
+        Server::start(address, None, move |request| self.answer(request))
+    }
+
     pub fn is_turn(request: &Request) -> bool {
         let path = request.path.split('?').next().unwrap();
         request.method == "POST" && (path.ends_with("/v1/messages") || path.ends_with("awPredict"))

@@ -10,10 +10,13 @@ use crate::settings::Settings;
 
 pub(crate) const ORIGIN: Origin = Origin::Automatic("the certificate authorities that you trust");
 
+/// Node adds this file to the authorities that it comes with, and parses it at each start. So it gets no bundle.
+const NODE: &str = "NODE_EXTRA_CA_CERTS";
+
 /// Each names a file of authorities for some programs.
 pub(crate) const VARIABLES: [&str; 9] = [
     "SSL_CERT_FILE",
-    "NODE_EXTRA_CA_CERTS",
+    NODE,
     "REQUESTS_CA_BUNDLE",
     "CURL_CA_BUNDLE",
     "GIT_SSL_CAINFO",
@@ -47,6 +50,7 @@ pub(crate) fn add(
     let (caller, fs_cache) = (view.caller, view.fs_cache);
     let named = |name: &str| fs_cache.resolve(&caller.directory.join(settings.get(name)?)).ok();
     let mut files: Vec<PathBuf> = Vec::new();
+    let mut for_node = String::new();
     if let Some(directory) = named("SSL_CERT_DIR").filter(|found| !view.is_tainted(found)) {
         view.show_if_safe(&directory.real, &ORIGIN);
         if has_routes && !directory.real.starts_with("/etc/ssl") {
@@ -63,6 +67,9 @@ pub(crate) fn add(
             view.supply_certificates(&inside, &found.real, &ORIGIN);
         }
         variables.insert(name.into(), inside.into());
+        if name == NODE && has_routes {
+            for_node = certificates(&view.read_for_copy(&found.real).unwrap_or_default());
+        }
         // A session must not choose whom the worker gives real credentials to.
         files.extend((!view.is_tainted(&found)).then_some(found.real));
     }
@@ -73,10 +80,12 @@ pub(crate) fn add(
     files.extend(system_bundle(fs_cache));
     files.sort();
     files.dedup();
+    let of_the_keychain =
+        fs_cache.read(&caller.state_directory().join(KEYCHAIN_AUTHORITIES)).unwrap_or_default();
     let trusted: String = files
         .iter()
         .filter_map(|file| view.read_optional(file))
-        .chain(fs_cache.read(&caller.state_directory().join(KEYCHAIN_AUTHORITIES)))
+        .chain([of_the_keychain.clone()])
         .map(|pem| certificates(&pem))
         .collect();
     let own = own_authority()?;
@@ -96,6 +105,9 @@ pub(crate) fn add(
     let bundle = Path::new(SUPPLIED).join("authorities.pem");
     view.supply(&bundle, whole, &ORIGIN);
     variables.extend(VARIABLES.map(|name| (name.into(), bundle.clone().into())));
+    let further = Path::new(SUPPLIED).join("further-authorities.pem");
+    view.supply(&further, own + &for_node + &certificates(&of_the_keychain), &ORIGIN);
+    variables.insert(NODE.into(), further.into());
     Ok(trusted.into())
 }
 

@@ -58,6 +58,11 @@ impl RequestContext {
         Ok(Self { caller, ceiling, workspace, repo_state, protected, is_through_the_daemon })
     }
 
+    /// Where a session keeps what it writes over the user's package caches.
+    pub fn cache_layers(&self, session_id: &str) -> PathBuf {
+        self.repo_state.directory.join("caches").join(session_id)
+    }
+
     /// Refuses what is above the ceiling. Returns what a report-only policy would have refused.
     pub fn judge(
         &self,

@@ -124,6 +124,7 @@ fn needs_mounts(
     (spec.manifest.as_ref().map(|_| "a manifest"))
         .or(request.options.review.then_some("--review"))
         .or(request.options.learn.then_some("--learn"))
+        .or(spec.profile.each(|file| &file.files.caches).next().map(|_| "the `caches` add-on"))
         .or_else(of_an_agent)
 }
 

@@ -22,7 +22,7 @@ pub(crate) struct RunOptions {
     /// The profile [default: the one named like the program, else base]
     #[arg(long, value_name = "NAME|FILE")]
     profile: Option<OsString>,
-    /// Add an add-on: github, ssh-agent, gpu, browser, connectors, ide, localhost, or one of your own
+    /// Add an add-on: github, ssh-agent, gpu, browser, caches, connectors, ide, localhost, or one of your own
     #[arg(long, value_name = "ADD-ON", value_delimiter = ',')]
     with: Vec<OsString>,
     /// Show a path, read-only

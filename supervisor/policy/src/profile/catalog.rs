@@ -38,7 +38,7 @@ macro_rules! built_in {
     };
 }
 
-static BUILT_IN: [BuiltIn; 16] = [
+static BUILT_IN: [BuiltIn; 17] = [
     built_in!(PROFILES, "", "aider"),
     built_in!(PROFILES, "", "base", "auto-run", "tools"),
     built_in!(PROFILES, "", "claude"),
@@ -49,6 +49,7 @@ static BUILT_IN: [BuiltIn; 16] = [
     built_in!(PROFILES, "", "gemini"),
     built_in!(PROFILES, "", "opencode"),
     built_in!(ADD_ONS, "add-ons/", "browser"),
+    built_in!(ADD_ONS, "add-ons/", "caches"),
     built_in!(ADD_ONS, "add-ons/", "connectors"),
     built_in!(ADD_ONS, "add-ons/", "github"),
     built_in!(ADD_ONS, "add-ons/", "gpu"),

@@ -38,6 +38,7 @@ pub struct FileRules {
     pub protect: Vec<PathPattern>,
     pub scratch: Vec<PathPattern>,
     pub missed: Vec<PathPattern>,
+    pub caches: Vec<Vec<PathPattern>>,
     pub supply: BTreeMap<PathPattern, String>,
     pub read_only_workspace: Option<bool>,
     pub checkpoints: Option<bool>,

@@ -1,6 +1,7 @@
 //! Building a session's view of the files, rule by rule.
 
 mod additions;
+mod caches;
 mod copies;
 mod grants;
 mod masks;

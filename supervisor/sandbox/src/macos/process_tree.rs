@@ -3,6 +3,7 @@
 //! Both go through the reaper.
 
 use std::io;
+use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
@@ -23,14 +24,17 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
 #[derive(Default)]
 pub(crate) struct ProcessTree {
     /// An exec helper has none: what its command leaves running stays in the session.
-    reaper: Option<Channel>,
+    ///
+    /// It is never closed. The reaper would take that for the init's death, and kill it before it had told the worker
+    /// of the command's status.
+    reaper: Option<ManuallyDrop<Channel>>,
     /// The worker's end of the reaper's lifeline, or our end of an exec helper's own.
     lifeline: Option<Channel>,
 }
 
 impl ProcessTree {
     pub(super) fn of_init(reaper: Channel, lifeline: Channel) -> Self {
-        Self { reaper: Some(reaper), lifeline: Some(lifeline) }
+        Self { reaper: Some(ManuallyDrop::new(reaper)), lifeline: Some(lifeline) }
     }
 
     pub(crate) fn of_exec_helper(&self) -> Self {

@@ -30,6 +30,9 @@ const LEAKS: &str = "PINFOLD_STAND_IN_LEAKS";
 /// A file system that is named for the session's mark is mounted here. No process of the session can get rid of it.
 const MARKED: &str = "/dev/shm";
 
+/// The tests keep their homes here.
+const HOMES: &str = "/var/tmp";
+
 pub(crate) struct Children(SignalFd);
 
 impl Children {
@@ -74,7 +77,7 @@ pub(super) fn enter(seatbelt: &Seatbelt, mark: &str) -> io::Result<()> {
     restrict(seatbelt, &paths).map_err(|error| io::Error::other(error.to_string()))
 }
 
-/// Landlock cannot deny what lies within a grant, nor keep a directory from being renamed.
+/// Landlock cannot deny what lies within a grant, nor keep a mode or a name from being changed.
 fn cover(seatbelt: &Seatbelt, paths: &BTreeSet<&Path>, mark: &str) -> io::Result<()> {
     let (uid, gid) = (geteuid(), getegid());
     unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)?;
@@ -87,9 +90,9 @@ fn cover(seatbelt: &Seatbelt, paths: &BTreeSet<&Path>, mark: &str) -> io::Result
     fs::create_dir(&directory)?;
     [&file, &directory].into_iter().try_for_each(|it| rustix::fs::chmod(it, 0.into()))?;
 
-    // The tests keep their homes in these. The system's own directories need no cover.
-    let of_the_tests =
-        || paths.iter().filter(|it| it.starts_with("/var/tmp") || it.starts_with("/tmp"));
+    // The system's own directories need no cover.
+    mount_bind_recursive(HOMES, HOMES)?;
+    let of_the_tests = || paths.iter().filter(|it| it.starts_with(HOMES) || it.starts_with("/tmp"));
     for &path in of_the_tests() {
         let is_within = path.parent().is_some_and(|above| !seatbelt.denies(Access::Read, above));
         match (seatbelt.denies(Access::Read, path), path.is_dir()) {
@@ -101,14 +104,13 @@ fn cover(seatbelt: &Seatbelt, paths: &BTreeSet<&Path>, mark: &str) -> io::Result
             _ => {}
         }
     }
-    for &path in of_the_tests() {
-        if seatbelt.denies(Access::Write, path) && !seatbelt.denies(Access::Read, path) {
-            // The kernel lets no flag of the outer mount be taken away.
-            let outer =
-                MountFlags::from_bits_retain(rustix::fs::statvfs(path)?.f_flag.bits() as u32);
-            let locked = outer & (MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC);
-            mount_remount(path, MountFlags::BIND | MountFlags::RDONLY | locked, "")?;
-        }
+    let is_read_only =
+        |path: &&Path| seatbelt.denies(Access::Write, path) && !seatbelt.denies(Access::Read, path);
+    for path in of_the_tests().copied().filter(is_read_only).chain([Path::new(HOMES)]) {
+        // The kernel lets no flag of the outer mount be taken away.
+        let outer = MountFlags::from_bits_retain(rustix::fs::statvfs(path)?.f_flag.bits() as u32);
+        let locked = outer & (MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC);
+        mount_remount(path, MountFlags::BIND | MountFlags::RDONLY | locked, "")?;
     }
     Ok(())
 }

@@ -48,6 +48,7 @@ pub(super) async fn conclude(
         reservation,
         review,
         temporary,
+        cache_layers,
         index_watch,
         signing,
         conversations,
@@ -99,7 +100,7 @@ pub(super) async fn conclude(
     let ended = session.clone();
     blocking(move || {
         ended.put_on_record(end, prompts);
-        drop(temporary);
+        drop((temporary, cache_layers));
     })
     .await;
     drop(reservation);

@@ -2,6 +2,7 @@
 
 mod access_request;
 mod ask_socket;
+mod cache_layers;
 mod checkpoints;
 mod conversations;
 mod desktop;
@@ -45,6 +46,7 @@ use pinfold_sys::lock;
 use pinfold_workspace::IndexWatch;
 use pinfold_workspace::secret_files::SecretFile;
 
+pub(crate) use self::cache_layers::CacheLayers;
 pub(crate) use self::checkpoints::FirstCheckpoint;
 pub(crate) use self::ending::PendingPrompts;
 pub(crate) use self::exec::explain_exec_failure;

@@ -19,6 +19,7 @@ pub(crate) struct Resources {
     pub(crate) reservation: Reservation,
     pub(crate) review: Option<ReviewCopy>,
     pub(crate) temporary: Option<TemporaryDirectories>,
+    pub(crate) cache_layers: Option<super::CacheLayers>,
     pub(crate) index_watch: IndexWatch,
     pub(crate) signing: super::SigningWatch,
     pub(crate) conversations: Option<Arc<dyn Conversations>>,

@@ -143,7 +143,8 @@ impl<'a> View<'a> {
             && (!bind.pins.is_empty() || !self.around(at)?.ours);
         let floor = needs_a_floor.then(|| self.texts.empty(is_directory)).transpose()?;
         let place = tree.attach(&point, &bind.pins, floor)?;
-        let rights = if bind.access == Access::Write { Rights::Write } else { Rights::Read };
+        let is_writable = bind.access == Access::Write || bind.layer.is_some();
+        let rights = if is_writable { Rights::Write } else { Rights::Read };
         let sockets = bind.role == Role::Granted && (bind.access == Access::Write || !is_directory);
         let grant = Grant { place, rights, is_directory, sockets };
         self.placed.push(Placed { at, grant, ours: bind.role == Role::Home, seal: false });

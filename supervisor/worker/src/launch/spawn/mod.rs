@@ -152,6 +152,7 @@ fn assemble(
         reservation,
         review: host.review,
         temporary: host.temporary,
+        cache_layers: host.cache_layers,
         index_watch,
         signing: host.signing,
         conversations: agent.as_ref().and_then(|agent| agent.conversations.clone()),

@@ -28,6 +28,8 @@ use crate::worker::Worker;
 
 const LONGEST_SESSION: Span = Span(Duration::from_secs(60));
 
+const KILLED: u8 = 137;
+
 /// A session prints this first, so that a shell that cannot start is not taken for a denial.
 const STARTED: &str = "started\n";
 
@@ -211,6 +213,9 @@ impl Bench {
         let printed = printed
             .strip_prefix(STARTED)
             .ok_or(format!("the session's shell ended at once, with {status}"))?;
+        if status == KILLED {
+            return Err("the session was killed, so its verdict is not known".into());
+        }
         if trial.undo {
             let request =
                 Undo { context: Some(context), session: Some(running.id), ..Undo::default() };

@@ -1,0 +1,48 @@
+//! The user's package caches. A tool must be able to write its cache, so each gets a layer that takes the writes.
+
+use std::path::Path;
+
+use super::{Rank, View, bind};
+use crate::profile::Profile;
+use crate::{Access, Bind, Content, Kind, Role};
+
+impl View<'_> {
+    /// Each cache's layer is a directory in `layers`.
+    pub fn add_caches(&mut self, profile: &Profile, layers: &Path) {
+        let caller = self.caller;
+        for (patterns, origin) in profile.each(|file| &file.files.caches) {
+            let mut paths =
+                patterns.iter().filter_map(|pattern| pattern.as_a_tool_reads_it(caller));
+            let Some(path) = paths.next() else { continue };
+            let at = paths.next_back().unwrap_or(path.clone());
+            if self.fs_cache.status(&path).is_err() || self.shows(&at) {
+                continue;
+            }
+            // A cover is put on a file by its own path, so a second way to that file would go round it.
+            let is_plain = |real: &Path| {
+                !self.is_writable(real)
+                    && !self.is_kept_back(real)
+                    && !self.rules.keys().any(|other| other.starts_with(real))
+                    && !self.places.never.iter().any(|(never, _)| never.starts_with(real))
+            };
+            let found = self
+                .safe_to_show(&path)
+                .filter(|it| it.status.kind == Kind::Directory && is_plain(&it.real));
+            let Some(found) = found else {
+                self.note_left_out(
+                    &path,
+                    "it holds or lies in a place with rules of its own",
+                    "move the cache",
+                );
+                continue;
+            };
+            // What was written over one cache must never lie over another, so the name says which this is.
+            let name = format!("{}-{}", found.status.identity.device, found.status.identity.inode);
+            let layered = Bind {
+                layer: Some(layers.join(name).as_path().into()),
+                ..bind(&found, Access::Read, Role::Personal)
+            };
+            self.add_rule(&at, Rank::Offered, Content::Host(layered), origin);
+        }
+    }
+}

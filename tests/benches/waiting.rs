@@ -1,0 +1,140 @@
+//! What people wait for: Node's start, a turn of Claude's, a job of twenty tool calls, and first installs.
+
+use pinfold_tests::timing::{medians, time};
+use pinfold_tests::{Model, User, world};
+use serde_json::{Value, json};
+
+/// Prints the median time of its arguments, in milliseconds.
+const MEASURE: &str = r#"
+import statistics, subprocess, sys, time
+def once():
+    began = time.perf_counter()
+    subprocess.run(sys.argv[1:], check=True)
+    return (time.perf_counter() - began) * 1000
+print(statistics.median(once() for _ in range(9)))
+"#;
+
+const JOB: &str = "claude -p go --permission-mode bypassPermissions";
+
+/// Fills the user's caches from packages that it makes: 100 for npm and for uv, of 50 files each, and 10 crates.
+const PACKAGES: &str = r#"
+import hashlib, io, json, pathlib, sys, tarfile, zipfile
+served, url = pathlib.Path.home() / "served", sys.argv[1]
+def put(path, content):
+    (served / path).parent.mkdir(parents=True, exist_ok=True)
+    (served / path).write_bytes(content if isinstance(content, bytes) else content.encode())
+def tar(files):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+        for name, text in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(text)
+            archive.addfile(member, io.BytesIO(text.encode()))
+    return packed.getvalue()
+names = [f"pack{n:02}" for n in range(100)]
+for name in names:
+    filler = {f"f{n}": f"'{name} {n}'\n" * 300 for n in range(50)}
+    about = {"name": name, "version": "1.0.0"}
+    packed = tar({"package/package.json": json.dumps(about), **{f"package/{k}.js": v for k, v in filler.items()}})
+    put(f"{name}.tgz", packed)
+    dist = {"tarball": f"{url}/{name}.tgz", "shasum": hashlib.sha1(packed).hexdigest()}
+    put(f"npm/{name}", json.dumps({"name": name, "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": {**about, "dist": dist}}}))
+    wheel = f"{name}-1.0-py3-none-any.whl"
+    with zipfile.ZipFile(served / wheel, "w") as archive:
+        for file, text in filler.items():
+            archive.writestr(f"{name}/{file}.py", text)
+        archive.writestr(f"{name}-1.0.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
+        archive.writestr(f"{name}-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        archive.writestr(f"{name}-1.0.dist-info/RECORD", "")
+    put(f"simple/{name}/index.html", f"<a href='/{wheel}'>{wheel}</a>")
+for name in names[:10]:
+    source = "".join(f"pub fn f{n}(a: u32) -> String {{ format!(\"{{}}\", a + {n}) }}\n" for n in range(300))
+    packed = tar({f"{name}-1.0.0/Cargo.toml": f"package = {{ name = '{name}', version = '1.0.0' }}", f"{name}-1.0.0/src/lib.rs": source})
+    put(f"crates/{name}/1.0.0/download", packed)
+    put(f"index/pa/ck/{name}", json.dumps({"name": name, "vers": "1.0.0", "deps": [], "features": {}, "cksum": hashlib.sha256(packed).hexdigest()}))
+put("index/config.json", json.dumps({"dl": f"{url}/crates"}))
+project = {
+    "package.json": json.dumps({"dependencies": dict.fromkeys(names, "1")}),
+    ".npmrc": f"registry={url}/npm/\naudit=false\nupdate-notifier=false",
+    "pyproject.toml": f"project = {{ name = 'a', version = '1', dependencies = {names} }}\ntool.uv.index = [{{ url = '{url}/simple', default = true }}]",
+    "Cargo.toml": "package = { name = 'a', version = '1.0.0' }\nbin = [{ name = 'a', path = 'a.rs' }]\n[dependencies]\n" + "".join(f"{name} = {{ version = '1', registry = 'ours' }}\n" for name in names[:10]),
+    "a.rs": "fn main() {}",
+    ".gitignore": "node_modules\n.venv\ntarget",
+}
+for file, text in project.items():
+    pathlib.Path(file).write_text(text)
+"#;
+
+fn row(what: &str, [outside, inside]: [f64; 2]) {
+    println!("  {what:44} {inside:7.0} ms  {:.2} x outside", inside / outside);
+}
+
+fn compare(user: &User, rounds: usize, line: &str) -> [f64; 2] {
+    let timed = |line: &str| time(user.command(&line.split(' ').collect::<Vec<_>>()));
+    medians(rounds, [&mut || timed(line), &mut || timed(&format!("pinfold {line}"))])
+}
+
+fn main() {
+    println!("inside a session, beside the same outside");
+    world(|world| {
+        let user = world
+            .user()
+            .with_claude()
+            .with("ANTHROPIC_API_KEY", "made-up")
+            .with("ANTHROPIC_BASE_URL", Model::URL);
+        let user = user.with("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", 1);
+        user.write("measure.py", MEASURE);
+        for node in ["node", "/opt/agents/node/bin/node"] {
+            let line = format!("python3 measure.py {node} -e 0");
+            let figures = medians(
+                9,
+                [&mut || user.ok(&line).parse().unwrap(), &mut || {
+                    user.works("--profile claude", &line).parse().unwrap()
+                }],
+            );
+            row(&format!("node -e 0, with {}", user.ok(&format!("{node} --version"))), figures);
+        }
+
+        let api = Model(json!(["done"])).serve();
+        row("claude -p, one turn", compare(&user, 25, JOB));
+        drop(api);
+        user.ok("for n in $(seq 2000); do mkdir $n; for file in {1..10}; do echo $n $file >$n/$file; done; done; git add .; git commit -qm files");
+        let call = |n: usize| json!(["Bash", {"command": format!("date +%N >>{n}/1")}]);
+        let steps: Value = (1..=20).map(call).chain(["done".into()]).collect();
+        let _api = Model(steps).serve_at("127.0.0.1:9099");
+        row(
+            "twenty tool calls, in 20,000 files",
+            compare(&user.with("ANTHROPIC_BASE_URL", "http://127.0.0.1:9099"), 7, JOB),
+        );
+
+        installs(&world.user());
+    });
+}
+
+fn installs(user: &User) {
+    let url = "http://127.0.0.1:8099";
+    let user = user.with("PATH", "/opt/pinfold:/opt/rust/bin:/opt/agents/uv/bin:/usr/bin:/bin");
+    let user = user.with("CARGO_REGISTRIES_OURS_INDEX", format!("sparse+{url}/index/"));
+    user.write("../packages.py", PACKAGES);
+    user.ok(&format!("python3 ~/packages.py {url}"));
+    let mut server = user.start("exec python3 -m http.server -d ~/served 8099 &>/dev/null");
+    user.ok(&format!("until curl -so /dev/null {url}; do sleep 0.1; done; npm install; uv sync; cargo fetch; git add .; git commit -qm packages"));
+    let clones = std::cell::Cell::new(0);
+    for line in ["npm ci", "uv sync -q", "cargo build -q"] {
+        let in_a_new_clone = |start: &str| {
+            let clone = clones.replace(clones.get() + 1);
+            user.ok(&format!("git clone -q --no-hardlinks . ../clone-{clone}; sync"));
+            time(user.command(&[
+                "sh",
+                "-c",
+                &format!("cd ../clone-{clone}; {start} {line} 2>/dev/null"),
+            ]))
+        };
+        let session = "pinfold run --with caches --allow-host localhost:8099 --";
+        row(
+            &format!("a first {line}, with --with caches"),
+            medians(5, [&mut || in_a_new_clone(""), &mut || in_a_new_clone(session)]),
+        );
+    }
+    server.kill().and_then(|()| server.wait()).unwrap();
+}

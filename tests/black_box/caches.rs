@@ -1,0 +1,112 @@
+//! `--with caches`: a session installs from the user's package caches, and never changes them.
+
+use pinfold_tests::*;
+
+use crate::mock_registry::{HOST, add_crate, add_npm_package, add_wheel, npmrc, registry};
+use crate::tool_settings::{put, user_with_managers};
+use crate::toolchains::{first_on_path, install};
+
+const CACHES: &str = "--with caches";
+
+/// Names, sizes, times and counts of links.
+const STATE: &str = "cd; find .npm/_cacache .cargo/registry elsewhere/uv -printf '%p %s %T@ %n\\n' | sort | sha256sum";
+
+#[test]
+fn npm_uv_and_cargo_install_with_no_network() {
+    world(|world| {
+        let user = user_with_managers(world);
+        install(world, &user, "/opt/rust", "rust");
+        let user = first_on_path(&user, "rust/bin")
+            .with("XDG_CACHE_HOME", user.home.join("elsewhere").display());
+        let _server = registry(world, &user, 8443);
+        add_npm_package(&user, HOST);
+        add_wheel(&user, "");
+        add_crate(&user, &format!("https://{HOST}"));
+        let authority = user.home.join("ca.pem").display().to_string();
+        put(&user, ".npmrc", &npmrc(&user, &format!("//{HOST}/:_authToken=§")));
+        put(&user, ".netrc", "machine registry.example.com login me password §");
+        put(
+            &user,
+            ".cargo/config.toml",
+            &format!(
+                "http.cainfo = '{authority}'\n[registries.our-own]\nindex = 'sparse+https://{HOST}/index/'\ntoken = '§'\ncredential-provider = 'cargo:token'"
+            ),
+        );
+        user.write("pyproject.toml", format!(
+            "project = {{ name = 'a', version = '1', dependencies = ['answer'] }}\n[[tool.uv.index]]\nurl = 'https://{HOST}/simple'\ndefault = true"
+        ));
+        user.ok(&format!("npm install @ours/answer; cargo fetch; SSL_CERT_FILE={authority} uv sync; rm -r node_modules .venv"));
+
+        let before = user.ok(STATE);
+        for line in ["npm ci --offline", "uv sync --offline --frozen", "cargo check --offline"] {
+            assert_ne!(user.inside("--network off", line).code, 0, "{line}");
+            user.works(&format!("--network off {CACHES}"), line);
+        }
+        user.ok("node -e 'require(\"@ours/answer\")'; .venv/bin/python -c 'import answer'");
+        assert_eq!(user.ok(STATE), before);
+    });
+}
+
+#[test]
+fn what_a_session_writes_there_is_its_repositorys_alone() {
+    world(|world| {
+        let user = world.user();
+        user.write("../.npm/_cacache/package", "the user's");
+        user.write("../.npm/_logs/last", SECRET);
+        user.needs(CACHES, "cat ~/.npm/_cacache/package");
+        user.only_outside(CACHES, "cat ~/.npm/_logs/last");
+        user.works(CACHES, "cd ~/.npm/_cacache; echo changed >package; echo new >added");
+        assert_eq!(user.ok("cat ~/.npm/_cacache/*"), "the user's");
+        assert_eq!(user.works(CACHES, "cat ~/.npm/_cacache/*"), "new\nchanged");
+        user.ok("mkdir ../other");
+        assert_eq!(
+            user.works(&format!("{CACHES} --workspace ../other"), "cat ~/.npm/_cacache/*"),
+            "the user's"
+        );
+
+        // A second session at the same time has layers of its own, and a later grant disturbs neither.
+        let first = user.pause(CACHES, "true", "cat ~/.npm/_cacache/added ~/notes");
+        assert_eq!(user.works(CACHES, "cat ~/.npm/_cacache/*"), "the user's");
+        user.write("../notes", "");
+        user.ok("pinfold allow --read ~/notes");
+        assert_eq!(user.resume(first), 0);
+        let count =
+            || user.ok("ls ~/.local/state/pinfold/*/*/caches | grep -cv ':$\\|^$\\|^idle$' || :");
+        wait_until("only idle layers are left", || count() == "0");
+    });
+}
+
+#[test]
+fn a_cache_that_would_show_a_protected_place_is_left_out() {
+    world(|world| {
+        let user = world.user();
+        user.write("../.ssh/key", SECRET);
+        user.write("../elsewhere/key", "a package");
+        let show = |cache: &str| {
+            user.with("UV_CACHE_DIR", user.home.join(cache).display())
+                .inside(CACHES, "cat ~/.cache/uv/key ~/.cache/uv/.ssh/key")
+        };
+        assert_eq!(show("elsewhere").out, "a package");
+        for cache in [".ssh", ""] {
+            let done = show(cache);
+            assert_eq!(done.out, "");
+            assert_has(&done.err, &["rules of its own"]);
+        }
+    });
+}
+
+#[test]
+fn node_is_given_no_bundle_to_parse() {
+    world(|world| {
+        let user = world.user();
+        user.write("../company.pem", Authority::default().pem());
+        let count =
+            |user: &User| user.works("--profile claude", "grep -c BEGIN $NODE_EXTRA_CA_CERTS");
+        Authority::installed();
+        assert_eq!(count(&user), "1");
+        assert_eq!(
+            count(&user.with("NODE_EXTRA_CA_CERTS", user.home.join("company.pem").display())),
+            "2"
+        );
+    });
+}
