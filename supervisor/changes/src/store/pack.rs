@@ -62,6 +62,10 @@ impl Pack {
             index_length += RECORD as u64;
         }
         let index = state_file::open_lock(&directory.join(INDEX))?;
+        // A part of a header counts as pack 0 here, and must not name another pack once it is filled up.
+        if (1..HEADER).contains(&bytes.len()) {
+            index.set_len(0)?;
+        }
         if index_length != bytes.len() as u64 {
             index.set_len(index_length)?;
         }
@@ -213,6 +217,14 @@ mod tests {
         assert!(!pack.contains(lost));
         assert_eq!(pack.read(kept).unwrap(), b"kept");
         assert_eq!(pack.read(later).unwrap(), b"in its place");
+    }
+
+    #[test]
+    fn content_that_is_added_after_a_torn_header_is_found_again() {
+        let directory = tempfile::tempdir().unwrap();
+        fs::write(directory.path().join(INDEX), [3, 0]).unwrap();
+        let later = add(&Pack::open(directory.path()).unwrap(), b"later");
+        assert_eq!(Pack::open(directory.path()).unwrap().read(later).unwrap(), b"later");
     }
 
     #[test]
