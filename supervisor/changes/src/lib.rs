@@ -34,5 +34,5 @@ pub use writer::{WriteError, Writer};
 #[cfg(any(test, fuzzing))]
 pub use {
     checkpoints::fuzz::PACKED_REFERENCES, git::fuzz::GIT_OBJECTS, guard::fuzz::AUTORUN,
-    guard::fuzz::SETTINGS, patch::fuzz::PATCH,
+    guard::fuzz::SETTINGS, patch::fuzz::PATCH, store::fuzz::STORE,
 };

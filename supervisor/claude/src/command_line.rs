@@ -1,5 +1,8 @@
 //! Reads Claude's command line as Claude does, to find the paths in it and what cannot work in a session.
 
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
+
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;

@@ -5,8 +5,12 @@ use std::path::Path;
 use pinfold_fuzz::{Target, pieces, texts};
 use serde_json::{Value, json};
 
+pub use crate::command_line::fuzz::COMMAND_LINE;
+pub use crate::crossing::fuzz::CONVERSATION;
 use crate::events::events;
 use crate::first_run::Own;
+pub use crate::ide::fuzz::EDITOR;
+pub use crate::mcp::fuzz::MCP_SERVERS;
 use crate::settings::Settings;
 use crate::stream::{self, Lines, Outcome};
 use crate::{Object, api, merge, object};
@@ -42,9 +46,6 @@ fn check(input: &[u8]) {
     check_request(input);
     check_settings(input);
     check_state(object(input));
-    if let Some(line) = crate::crossing::fit_to_leave(input) {
-        assert_eq!(crate::crossing::fit_to_leave(line.as_bytes()), Some(line));
-    }
 }
 
 fn check_stream(input: &[u8]) {

@@ -14,6 +14,7 @@ fn seeds() -> Vec<Vec<u8>> {
     let mut seeds = texts(&[
         r#"{"method":"","parameters":{"id":"a1","text":null},"more":true}"#,
         r#"{"method":"","parameters":{"id":"a1"},"upgrade":true}"#,
+        r#"{"method":"","parameters":{"paths":["a"],"from":2,"force":true,"subject":"b"}}"#,
         r#"{"method":"","parameters":{"command":["sh"],"limits":{"memory":"1G","cpus":0.5}}}"#,
         "{\"error\":\"org.varlink.service.InvalidParameter\",\"parameters\":{\"parameter\":\"a\"}}\0",
     ]);
@@ -32,6 +33,7 @@ fn check(input: &[u8]) {
     each!(Allow Apply Approve Attach CreateSession Diagnose Discard Exec GetDiff GetOutput);
     each!(GetTranscript Hello Inspect ListApprovals ListSessions Prune Publish ReadAudit Reject);
     each!(Run SendPrompt Terminate TrustProject VerifyAudit Wait WatchEvents Why);
+    each!(DropHeld GetHistory KeepHeld ListGrants ListHeld Redo Revoke Undo);
 
     let Some((header, body)) = input.split_first_chunk() else { return };
     if let Ok((kind, length)) = frame::read_header(*header) {

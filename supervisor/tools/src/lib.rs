@@ -11,6 +11,8 @@ mod credential;
 mod files;
 mod formats;
 mod found;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod gateways;
 mod installs;
 mod logins;

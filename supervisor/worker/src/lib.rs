@@ -38,4 +38,4 @@ mod worker;
 pub use agents::AGENTS;
 pub use start::{Start, run};
 #[cfg(any(test, fuzzing))]
-pub use {gate::fuzz::GATE, job::fuzz::SCREEN};
+pub use {approvals::fuzz::ASK, gate::fuzz::GATE, job::fuzz::SCREEN};

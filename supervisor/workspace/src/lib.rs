@@ -18,4 +18,8 @@ pub use git::outside::personal::PatternFiles;
 pub use names::is_package_directory;
 pub use survey::Survey;
 #[cfg(any(test, fuzzing))]
-pub use {git::fuzz::GIT, secret_files::fuzz::SECRETS};
+pub use {
+    autorun::fuzz::{NAMED_SCRIPTS, PACKAGE_SCRIPTS, RECIPES},
+    git::fuzz::{GIT, GIT_CONFIG_EDITS},
+    secret_files::fuzz::{MASKS, SECRETS},
+};

@@ -2,6 +2,8 @@
 //!
 //! Each is a file of its own, except that a store for whole trees keeps the small ones in a `pack`.
 
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod pack;
 
 use std::collections::HashSet;

@@ -2,6 +2,8 @@
 //!
 //! A session never sees the user's directory. What crosses is copied, and a file outside is only ever added to.
 
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod inward;
 mod ledger;
 mod lines;
@@ -16,8 +18,6 @@ use pinfold_agent::Conversations;
 use pinfold_sys::Directory;
 
 pub(crate) use self::inward::Wanted;
-#[cfg(any(test, fuzzing))]
-pub(crate) use self::lines::fit_to_leave;
 
 const PROJECTS: &str = ".claude/projects";
 

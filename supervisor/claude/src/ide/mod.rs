@@ -1,6 +1,8 @@
 //! Finding the editor that Claude would connect to outside, and showing the session the worker in its place.
 
 mod filter;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 
 use std::path::Path;
 

@@ -1,6 +1,8 @@
 //! The user's MCP servers. A session gets each definition with stand-ins, and the worker gets the credentials.
 
 mod flags;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod local;
 mod oauth;
 mod references;

@@ -4,6 +4,8 @@
 //! counts, and it is on record before it does.
 
 mod asking;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod text;
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};

@@ -9,6 +9,8 @@ pub(crate) mod commands;
 mod destinations;
 mod everyday_code;
 mod explain;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod git_config;
 mod git_routes;
 mod imported_modules;

@@ -2,11 +2,16 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use pinfold_fuzz::{Target, in_scratch, texts};
+use pinfold_fuzz::{Target, fields, in_scratch, joined, texts};
 
+use super::config_edit::{apply, by_key, changed};
 use super::{config, index, keys, path_in, pointer_in};
 
 pub const GIT: Target = Target { name: "git", seeds, check };
+
+/// The input is git's configuration, a session's version of it, and the user's.
+pub const GIT_CONFIG_EDITS: Target =
+    Target { name: "git-config-edits", seeds: versions, check: check_edit };
 
 fn seeds() -> Vec<Vec<u8>> {
     let mut seeds = texts(&[
@@ -60,6 +65,47 @@ fn check_index(input: &[u8]) {
         assert_eq!(summary.incomplete, index::staged(&path).is_none());
         assert!(summary.gitlinks.len() <= 2 * input.len() / SHORTEST_ENTRY);
     });
+}
+
+fn versions() -> Vec<Vec<u8>> {
+    vec![
+        joined(&[
+            "[a]\none = 1\ntwo = 2",
+            "[a]\none = 1\nnew = \"x\\n#\"\n[b \"c\"]\nd\nd = 2",
+            "# mine\n[a] one = 3 ; why\n\ttwo = 2\n[e]f=g",
+        ]),
+        joined(&[
+            "[core]\nbare",
+            "[core]\nhooksPath = a\\\nb",
+            "[Core]\r\nbare\r\n[core.X]\npager = less",
+        ]),
+    ]
+}
+
+/// Keeping a session's change gives its keys their new values, and leaves each other key as the user has it.
+fn check_edit(input: &[u8]) {
+    let texts = fields(input);
+    let [Some(base), Some(theirs), Some(ours)] =
+        texts.map(|text| Some(by_key(&config::parse(text)?)))
+    else {
+        return;
+    };
+    let changes = changed(&base, &theirs);
+    let Some(edited) = apply(texts[2], &changes) else { return };
+    let now = by_key(&config::parse(&edited).expect("git can read the result"));
+    assert!(changed(&ours, &now).keys().all(|key| changes.contains_key(key)));
+    assert!(changes.keys().all(|key| now.get(key) == theirs.get(key)));
+    let again = apply(&edited, &changes).expect("the same change can be made again");
+    assert_eq!(config::parse(&again).map(|settings| by_key(&settings)), Some(now));
+}
+
+#[test]
+fn an_edit_changes_only_its_own_keys() {
+    for seed in versions() {
+        let [_, theirs, ours] = fields(&seed);
+        assert!(apply(ours, &by_key(&config::parse(theirs).unwrap())).is_some());
+    }
+    GIT_CONFIG_EDITS.try_mutants(2000);
 }
 
 #[test]

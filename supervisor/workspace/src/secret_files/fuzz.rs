@@ -2,12 +2,18 @@
 
 use std::path::Path;
 
-use pinfold_fuzz::{Target, texts};
+use pinfold_fuzz::{Target, fields, joined, texts};
 
 use super::{Format, Originals};
 use crate::autorun::commands::{self, Named, Places};
 
 pub const SECRETS: Target = Target { name: "secrets", seeds, check };
+
+/// The input is the text before a secret, the text after it, and what a session adds to the masked file.
+pub const MASKS: Target = Target { name: "masks", seeds: surroundings, check: check_masks };
+
+/// Only its place shows that it is a secret.
+const SECRET: &str = "plainlooking";
 
 fn seeds() -> Vec<Vec<u8>> {
     texts(&[
@@ -44,6 +50,63 @@ fn check(input: &[u8]) {
         assert!(named.iter().all(is_absolute), "{named:?}");
         commands::imports_of(Path::new(name), input);
     }
+}
+
+fn surroundings() -> Vec<Vec<u8>> {
+    vec![
+        joined(&[
+            "# a\nPORT=80\nexport B=\"c\nd\" # e",
+            "URL=pg://a:b@localhost:1/c",
+            "DEBUG=true\n",
+        ]),
+        joined(&[
+            "use flake; A=$(b 'c')",
+            "cat <<-END\nd\nEND",
+            "echo pinfold-stand-in-for-a-hidden-value",
+        ]),
+        joined(&[
+            "registry=https://example.com/ ; a",
+            "fund=false",
+            "b=pinfold-stand-in-for-a-hidden-value",
+        ]),
+        joined(&[
+            "[user]\nname = \"A\" # b",
+            "[core]\nbare",
+            "[remote \"b\"]\nurl = https://example.com/a\n",
+        ]),
+        joined(&["", "", "PORT=pinfold-stand-in-for-a-hidden-value"]),
+    ]
+}
+
+fn check_masks(input: &[u8]) {
+    let [above, below, added] = fields(input);
+    let shows = |text: &[u8]| String::from_utf8_lossy(text).contains(SECRET);
+    if shows(input) {
+        return;
+    }
+    for (format, line) in [
+        (Format::Dotenv, format!("API_TOKEN={SECRET}")),
+        (Format::Shell, format!("export API_TOKEN={SECRET}")),
+        (Format::Npmrc, format!("//example.com/:_authToken={SECRET}")),
+        (Format::GitConfig, format!("[remote \"a\"]\nurl = https://me:{SECRET}@example.com/a")),
+    ] {
+        let base = [above, b"\n\n", line.as_bytes(), b"\n", below, b"\n"].concat();
+        let shown = format.mask(&base);
+        assert!(!shows(&shown), "{format:?} shows {}", shown.escape_ascii());
+
+        // No edit gets the value put back where the next session would see it, or loses it unasked.
+        let originals = Originals { base: &base, shown: &shown, meant: &base };
+        for edited in [[&shown, added].concat(), [added, &shown].concat(), added.to_vec()] {
+            let meant = format.unmask(&edited, &originals);
+            assert!(!shows(&format.mask(&meant.text)), "{format:?}");
+            assert!(meant.spoils_secrets || shows(&meant.text), "{format:?}");
+        }
+    }
+}
+
+#[test]
+fn no_text_around_a_secret_and_no_edit_brings_it_into_sight() {
+    MASKS.try_mutants(200);
 }
 
 #[test]

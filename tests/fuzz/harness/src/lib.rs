@@ -13,6 +13,9 @@ use crate::mutation::Random;
 /// Parts one input into several. No UTF-8 text holds it.
 const SEPARATOR: u8 = 0xff;
 
+/// A number in this variable multiplies the mutants, for a longer search that needs no libFuzzer.
+const TIMES: &str = "PINFOLD_FUZZ_TIMES";
+
 pub struct Target {
     pub name: &'static str,
     /// Good inputs to start from.
@@ -25,7 +28,8 @@ impl Target {
     /// Checks the seeds and `count` mutants of them, which are the same on every run.
     pub fn try_mutants(&self, count: usize) {
         let (seeds, mut random) = ((self.seeds)(), Random::from(self.name.as_bytes()));
-        let mutants = (0..count).map(|_| mutation::mutant(&seeds, &mut random));
+        let times: usize = std::env::var(TIMES).map_or(1, |times| times.parse().expect(TIMES));
+        let mutants = (0..count * times).map(|_| mutation::mutant(&seeds, &mut random));
         for input in seeds.iter().cloned().chain(mutants) {
             let outcome = catch_unwind(|| (self.check)(&input));
             assert!(outcome.is_ok(), "{} fails on b\"{}\"", self.name, input.escape_ascii());

@@ -3,6 +3,8 @@
 //! Any line outside a recipe can run something, so all of such a file is guarded but the recipes that the
 //! command cannot come to.
 
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzz;
 mod reading;
 #[cfg(test)]
 mod tests;
