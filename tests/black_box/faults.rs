@@ -64,6 +64,17 @@ fn a_killed_workers_sessions_are_lost_and_what_was_acknowledged_is_not() {
     });
 }
 
+/// Numbers that look random, and are the same on every run.
+#[derive(Default)]
+pub struct Moments(u64);
+
+impl Moments {
+    pub fn below(&mut self, limit: usize) -> usize {
+        self.0 = self.0.wrapping_add(1).wrapping_mul(6_364_136_223_846_793_005);
+        (self.0 >> 33) as usize % limit
+    }
+}
+
 /// Kills one of `victims` at a time, at seeded moments, while sessions start and end.
 fn survives_kills(user: &User, victims: &[&str], mut after_each: impl FnMut()) {
     let load = "until [ -e enough ]; do
@@ -71,11 +82,10 @@ fn survives_kills(user: &User, victims: &[&str], mut after_each: impl FnMut()) {
         pinfold run -d -- bash -c 'exec -a escapee sleep 0.05' >>acknowledged || :
     done 2>/dev/null";
     let mut loaders = [(); 2].map(|()| user.start(load));
-    let mut seed = 1_u64;
+    let mut moments = Moments::default();
     for _ in 0..scaled(30, 500) {
-        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        std::thread::sleep(std::time::Duration::from_millis((seed >> 33) % 120));
-        user.run(&format!("kill -9 {}", victims[(seed >> 50) as usize % victims.len()]));
+        std::thread::sleep(std::time::Duration::from_millis(moments.below(120) as u64));
+        user.run(&format!("kill -9 {}", victims[moments.below(victims.len())]));
         after_each();
     }
     user.ok("touch enough");
