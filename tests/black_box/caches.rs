@@ -48,31 +48,29 @@ fn npm_uv_and_cargo_install_with_no_network() {
 }
 
 #[test]
-fn what_a_session_writes_there_is_its_repositorys_alone() {
+fn what_a_session_writes_there_ends_with_it() {
     world(|world| {
         let user = world.user();
-        user.write("../.npm/_cacache/package", "the user's");
-        user.write("../.npm/_logs/last", SECRET);
-        user.needs(CACHES, "cat ~/.npm/_cacache/package");
-        user.only_outside(CACHES, "cat ~/.npm/_logs/last");
-        user.works(CACHES, "cd ~/.npm/_cacache; echo changed >package; echo new >added");
-        assert_eq!(user.ok("cat ~/.npm/_cacache/*"), "the user's");
-        assert_eq!(user.works(CACHES, "cat ~/.npm/_cacache/*"), "new\nchanged");
-        user.ok("mkdir ../other");
-        assert_eq!(
-            user.works(&format!("{CACHES} --workspace ../other"), "cat ~/.npm/_cacache/*"),
-            "the user's"
-        );
+        let cache = "~/.npm/_cacache/content-v2";
+        user.write("../.npm/_cacache/content-v2/package", "the user's");
+        user.write("../.npm/_cacache/index-v5/request", SECRET);
+        user.needs(CACHES, &format!("cat {cache}/package"));
+        user.only_outside(CACHES, "cat ~/.npm/_cacache/index-v5/request");
+        assert_has(&user.ok(&format!("pinfold why {CACHES} {cache}")), &["only until it ends"]);
 
-        // A second session at the same time has layers of its own, and a later grant disturbs neither.
-        let first = user.pause(CACHES, "true", "cat ~/.npm/_cacache/added ~/notes");
-        assert_eq!(user.works(CACHES, "cat ~/.npm/_cacache/*"), "the user's");
+        // Neither a second session nor a later grant disturbs the first.
+        let change = format!("cd {cache}; echo changed >package; echo new >added; cd -");
+        let first =
+            user.pause(CACHES, &change, &format!("grep changed {cache}/package; cat ~/notes"));
+        assert_eq!(user.ok(&format!("cat {cache}/*")), "the user's");
+        assert_eq!(user.works(CACHES, &format!("cat {cache}/*")), "the user's");
         user.write("../notes", "");
         user.ok("pinfold allow --read ~/notes");
+        assert_has(&user.run("pinfold allow --read ~/.npm").err, &["layer over a cache"]);
         assert_eq!(user.resume(first), 0);
-        let count =
-            || user.ok("ls ~/.local/state/pinfold/*/*/caches | grep -cv ':$\\|^$\\|^idle$' || :");
-        wait_until("only idle layers are left", || count() == "0");
+        assert_eq!(user.works(CACHES, &format!("cat {cache}/*")), "the user's");
+        let left = || user.ok("find ~/.local/state/pinfold/repositories/*/caches -mindepth 1");
+        wait_until("no layer is left", || left().is_empty());
     });
 }
 
@@ -103,6 +101,8 @@ fn node_is_given_no_bundle_to_parse() {
         let count =
             |user: &User| user.works("--profile claude", "grep -c BEGIN $NODE_EXTRA_CA_CERTS");
         Authority::installed();
+        let with_the_systems = user.with("NODE_OPTIONS", "--use-openssl-ca");
+        assert_ne!(count(&with_the_systems), "1");
         assert_eq!(count(&user), "1");
         assert_eq!(
             count(&user.with("NODE_EXTRA_CA_CERTS", user.home.join("company.pem").display())),

@@ -190,3 +190,21 @@ fn throwing_away_what_the_user_saved_between_turns_is_a_warning() {
         assert_eq!(user.ok("pinfold undo --from 2 >/dev/null; cat README"), "mine");
     });
 }
+
+#[test]
+fn what_the_user_saves_while_the_last_answer_is_written_is_not_undone() {
+    world(|world| {
+        let user = crate::claude::with_key(world.user());
+        let model = Model(serde_json::json!([["Bash", {"command": "touch its"}], "done"]));
+        let saver = user.clone();
+        let _api = Server::start("127.0.0.1:8788", None, move |request| {
+            if request.text().contains("tool_result") {
+                std::thread::sleep(std::time::Duration::from_millis(1500));
+                saver.write("mine", "");
+            }
+            model.answer(request)
+        });
+        user.ok("pinfold claude -p go --permission-mode bypassPermissions; test -e its; pinfold undo --yes");
+        user.ok("test -e mine; test ! -e its");
+    });
+}

@@ -49,3 +49,19 @@ fn through_the_daemon() {
         gains_nothing(world);
     });
 }
+
+#[test]
+#[ignore = "needs root"]
+fn roots_session_with_a_mask_deep_in_the_home_runs_on_and_the_self_test_passes() {
+    world(|world| {
+        let root = world.root();
+        root.write("../src/deep/app/.env", format!("API_TOKEN={SECRET}"));
+        let options = "--workspace ~/src/deep/app";
+        assert_eq!(
+            root.works(options, &format!("{GUARD_LOOKS}; sleep 0.5; echo alive")).lines().last(),
+            Some("alive")
+        );
+        assert_lacks(&root.ok("pinfold doctor --self-test"), &["not so", "FAIL"]);
+        root.refused("pinfold run --with caches -- true", &["root"]);
+    });
+}

@@ -42,13 +42,14 @@ fn p5_git_offers_the_proxys_password_to_no_helper() {
 fn a_test_suite_can_listen_with_the_add_on_and_reaches_no_earlier_server() {
     let (home, earlier) = (TestHome::new(), test_home::serve());
     let suite = r#"python3 -c '
-import http.server as h, threading, urllib.request as u
+import http.server as h, os, threading, urllib.request as u
 class Handler(h.BaseHTTPRequestHandler):
     def do_GET(self): self.send_response(200); self.end_headers()
-server = h.HTTPServer(("127.0.0.1", 0), Handler)
+server = h.HTTPServer(("127.0.0.1", int(os.environ.get("PORT", 0))), Handler)
 threading.Thread(target=server.handle_request).start()
 u.urlopen(f"http://localhost:{server.server_port}/")'"#;
     home.needs("--with localhost", suite);
+    home.needs("--publish 0.0.0.0:19417", &format!("PORT=19417 {suite}"));
     let fetch = format!("curl -sf http://127.0.0.1:{earlier}/");
     home.fails("--with localhost", &fetch);
     home.works(&format!("--with localhost --allow-host localhost:{earlier}"), &fetch);
@@ -82,7 +83,7 @@ fn what_needs_a_mount_is_refused_by_name() {
 #[test]
 fn the_promises_are_tried_before_the_first_session_on_each_version() {
     let home = TestHome::with_a_worker_that_has(&[]);
-    let is_tried = || home.run(&line("", "true")).err.contains("tried its promises");
+    let is_tried = || home.run(&line("", "true")).err.contains("promises were tried");
     assert!(is_tried() && !is_tried());
     home.write(".local/state/pinfold/self-test.v1", "an earlier version");
     assert!(is_tried());

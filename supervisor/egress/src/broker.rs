@@ -8,6 +8,7 @@ use hyper::{Method, Request, StatusCode};
 use pinfold_sys::lock;
 
 use crate::authority;
+use crate::credential::Secret;
 use crate::denial::Denial;
 use crate::downloads::Downloads;
 use crate::exchange::Exchange;
@@ -15,7 +16,7 @@ use crate::forwarder::{Forwarder, Target};
 use crate::http::{self, Body, Response, Stream};
 use crate::keys::Claim;
 use crate::limits::STEP_TIMEOUT;
-use crate::route::{Route, Secret, Upstream};
+use crate::route::{Route, Upstream};
 use crate::session_network::SessionNetwork;
 
 /// Whatever a session puts in these is dropped, unless it is a stand-in. With a key of its own, it

@@ -17,9 +17,10 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, ReadBuf};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Semaphore;
 
+use crate::credential::HeaderFormat;
 use crate::forwarder::Forwarder;
 use crate::proxies::Proxies;
-use crate::route::{HeaderFormat, Route};
+use crate::route::Route;
 use crate::session_network::{SessionNetwork, Slot};
 use crate::settings::Settings;
 use crate::{http, proxy, resolver, tunnel};

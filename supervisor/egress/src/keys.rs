@@ -1,17 +1,14 @@
 //! Credentials that work only at one host, and only once that host is allowed, such as an MCP server's.
 
-use std::sync::Arc;
-
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::{Method, Request, StatusCode};
-use pinfold_policy::secrets::may_be_secret;
 
+use crate::credential::{BoundKey, HeaderFormat, HeaderSource, Headers};
 use crate::denial::Denial;
 use crate::forwarder::{Forwarder, Target};
 use crate::http::{self, Body, Response};
-use crate::route::{HeaderFormat, Secret};
 use crate::session_network::SessionNetwork;
 
 /// A request of at most this size is sent again if its login is rejected and then renewed.
@@ -32,48 +29,11 @@ const KEY_HEADER_ENDINGS: [&str; 10] = [
     "subscription-token",
 ];
 
-/// Each has a name and a value.
-type Headers = Vec<(String, String)>;
-
-#[derive(Clone)]
-pub enum BoundKey {
-    /// The value takes the stand-in's place, in a header that is meant for credentials.
-    InPlace { stand_in: String, value: String },
-    /// A request for one of the `paths` gets headers. It must have the stand-in as its `Authorization`, or with
-    /// no stand-in, have no such header. A path with a `?` also fixes the query, which often holds a scope.
-    Added {
-        stand_in: Option<String>,
-        paths: Vec<String>,
-        fixed: Headers,
-        renewed: Vec<HeaderSource>,
-    },
-}
-
-/// A secret that expires, and the headers that its value stands for.
-#[derive(Clone)]
-pub struct HeaderSource {
-    pub secret: Arc<dyn Secret>,
-    pub headers: fn(&str) -> Option<Headers>,
-}
-
 /// What a request is to get.
 #[derive(Default)]
 pub(crate) struct Claim {
     fixed: Headers,
     renewed: Vec<HeaderSource>,
-}
-
-impl BoundKey {
-    /// The values that are known before any request.
-    pub fn known_values(&self) -> Vec<String> {
-        match self {
-            Self::InPlace { value, .. } => vec![value.clone()],
-            Self::Added { fixed, .. } => {
-                let secret = fixed.iter().filter(|(name, value)| may_be_secret(name, value));
-                secret.filter_map(|(_, value)| value.rsplit(' ').next().map(String::from)).collect()
-            }
-        }
-    }
 }
 
 impl Claim {

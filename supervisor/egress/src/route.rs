@@ -1,33 +1,12 @@
 //! A route: a host whose requests get a real credential in place of the session's stand-in.
 
-use std::io;
 use std::sync::Arc;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::header::HeaderMap;
 use pinfold_policy::network::Destination;
 
+use crate::credential::{BoundKey, HeaderFormat, Secret};
 use crate::downloads::{Downloads, may_traverse};
-use crate::keys::BoundKey;
-
-/// A real credential.
-pub trait Secret: Send + Sync {
-    /// Returns its value, if that needs no waiting.
-    fn at_hand(&self) -> Option<String>;
-
-    /// Returns its value, renewed if it has expired or is the one that was `rejected`. It may block.
-    fn fetch(&self, rejected: Option<&str>) -> io::Result<String>;
-}
-
-impl Secret for String {
-    fn at_hand(&self) -> Option<String> {
-        Some(self.clone())
-    }
-
-    fn fetch(&self, _: Option<&str>) -> io::Result<String> {
-        Ok(self.clone())
-    }
-}
 
 #[derive(Clone)]
 pub struct Swap {
@@ -141,48 +120,6 @@ pub(crate) fn is_listed(paths: &[String], path: &str) -> bool {
     })
 }
 
-/// How a header carries a credential.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) enum HeaderFormat {
-    /// After a prefix such as `Bearer `, which may be empty.
-    Plain(String),
-    /// In `Basic`, between these two parts of `USER:PASSWORD`.
-    Basic(String, String),
-}
-
-impl HeaderFormat {
-    pub(crate) fn with(&self, real: &str) -> String {
-        match self {
-            Self::Plain(prefix) => format!("{prefix}{real}"),
-            Self::Basic(before, after) => {
-                format!("Basic {}", BASE64_STANDARD.encode(format!("{before}{real}{after}")))
-            }
-        }
-    }
-
-    /// The stand-in must be the whole credential, so that no other can travel beside it.
-    pub(crate) fn of(value: &str, stand_in: &str) -> Option<Self> {
-        let (scheme, credential) = value.split_once(' ').unwrap_or(("", value));
-        if credential == stand_in && scheme.bytes().all(|byte| byte.is_ascii_alphabetic()) {
-            return Some(Self::Plain(value.strip_suffix(stand_in)?.into()));
-        }
-        let login = BASE64_STANDARD
-            .decode(credential)
-            .ok()
-            .filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
-        match str::from_utf8(&login).ok()?.split_once(':')? {
-            (user, password @ ("" | "x-oauth-basic")) if user == stand_in => {
-                Some(Self::Basic(String::new(), format!(":{password}")))
-            }
-            // A name that is long enough to be a token may be taken for one.
-            (user, password) if password == stand_in && (user.len() < 32 || user.contains('@')) => {
-                Some(Self::Basic(format!("{user}:"), String::new()))
-            }
-            _ => None,
-        }
-    }
-}
-
 impl Swap {
     pub(crate) fn found_in(&self, headers: &HeaderMap) -> Option<HeaderFormat> {
         HeaderFormat::of(headers.get(&self.header)?.to_str().ok()?, &self.stand_in)
@@ -191,6 +128,8 @@ impl Swap {
 
 #[cfg(test)]
 mod tests {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+
     use super::*;
 
     #[test]

@@ -68,7 +68,12 @@ pub(crate) fn add(
         }
         variables.insert(name.into(), inside.into());
         if name == NODE && has_routes {
-            for_node = certificates(&view.read_for_copy(&found.real).unwrap_or_default());
+            let pem = if view.is_tainted(&found) {
+                view.read_for_copy(&found.real)
+            } else {
+                view.read_optional(&found.real)
+            };
+            for_node = certificates(&pem.unwrap_or_default());
         }
         // A session must not choose whom the worker gives real credentials to.
         files.extend((!view.is_tainted(&found)).then_some(found.real));
@@ -105,9 +110,15 @@ pub(crate) fn add(
     let bundle = Path::new(SUPPLIED).join("authorities.pem");
     view.supply(&bundle, whole, &ORIGIN);
     variables.extend(VARIABLES.map(|name| (name.into(), bundle.clone().into())));
-    let further = Path::new(SUPPLIED).join("further-authorities.pem");
-    view.supply(&further, own + &for_node + &certificates(&of_the_keychain), &ORIGIN);
-    variables.insert(NODE.into(), further.into());
+    // These settings do not pass, and outside they give Node the system's authorities.
+    let options = settings.get("NODE_OPTIONS").unwrap_or_default();
+    let uses_the_systems = settings.get("NODE_USE_SYSTEM_CA").is_some()
+        || ["--use-system-ca", "--use-openssl-ca"].iter().any(|it| options.contains(it));
+    if !uses_the_systems {
+        let further = Path::new(SUPPLIED).join("further-authorities.pem");
+        view.supply(&further, own + &for_node + &certificates(&of_the_keychain), &ORIGIN);
+        variables.insert(NODE.into(), further.into());
+    }
     Ok(trusted.into())
 }
 

@@ -63,6 +63,13 @@ pub fn grafts_to_grant(
             return Err("the kernel's rule against writing there is fixed at the start");
         }
     }
+    let is_a_cache_within = |entry: &Entry| {
+        entry.at.starts_with(top)
+            && entry.bind().is_some_and(|bind| bind.access == Access::Read && bind.layer.is_some())
+    };
+    if plan.view.iter().any(is_a_cache_within) {
+        return Err("the session has a layer over a cache in it");
+    }
     let within = spec.view.iter().filter(|entry| entry.at.starts_with(top));
     let mut entries: Vec<Entry> = within.cloned().collect();
     entries.retain(|entry| !matches!(entry.content, Content::EditableText(_)));

@@ -5,16 +5,17 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
-use pinfold_egress::PROXY;
+use pinfold_egress::{PROXY, Publication};
 use pinfold_policy::network::Mode;
 use pinfold_policy::seatbelt::{HUSKY, Inputs, Seatbelt};
-use pinfold_policy::{FsCache, Reduction, Refusal, Variables};
+use pinfold_policy::{FsCache, Origin, Reduction, Refusal, Variables};
 use pinfold_workspace::Workspace;
 use pinfold_workspace::git::set_for_git;
 use pinfold_workspace::secret_files::Shown;
 
 use crate::context::RequestContext;
 use crate::host_layout::{HostLayout, SessionDirectories};
+use crate::network::parse_rule;
 use crate::request::{Machine, Platform, Request};
 use crate::spec::SessionSpec;
 
@@ -67,6 +68,15 @@ pub(crate) fn lay_out(
     } else {
         spec.variables.retain(|name, _| !name.eq_ignore_ascii_case("NO_PROXY"));
     }
+    // A client in the session reaches the session's own server through the proxy too.
+    for port in spec.network.publications.iter().map(Publication::port) {
+        for host in ["localhost", "127.0.0.1"] {
+            spec.network
+                .rules
+                .rules
+                .push((parse_rule(&format!("{host}:{port}"))?, Origin::Option("--publish")));
+        }
+    }
     // Git would offer the proxy's password to each helper to keep, such as the system's `osxkeychain`.
     set_for_git(&format!("credential.http://{PROXY}.helper"), "".as_ref(), &mut spec.variables);
     for value in spec.variables.values_mut() {
@@ -107,6 +117,7 @@ fn open_localhost(spec: &mut SessionSpec) -> Result<(), Refusal> {
         ));
     }
     spec.ceiling_request.shares_the_network = true;
+    spec.ceiling_request.publishes = true;
     spec.notices.push(
         "this session can listen on any port, and reach whatever starts to listen on this Mac while it runs\n  \
          the ports that are in use now stay closed to it"

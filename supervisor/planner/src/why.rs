@@ -87,6 +87,24 @@ fn as_isolated(
     {
         verdict.access = Some("write".into());
     }
+    if let Some(seatbelt) = layout.and_then(|layout| layout.seatbelt.as_ref()) {
+        if spec.secret_files.iter().any(|file| file.path == real)
+            && seatbelt.denies(Access::Read, real)
+        {
+            let reason = "it holds secrets, and on macOS there are no stand-ins".into();
+            let fix = Some(format!("--read {}", verdict.subject));
+            return Verdict { allowed: false, access: None, reason, fix, ..verdict };
+        }
+        if spec
+            .view
+            .iter()
+            .rfind(|it| real.starts_with(&it.at))
+            .is_some_and(|it| it.content == Content::Scratch)
+        {
+            verdict.reason =
+                "on macOS, a session has only the temporary directory in TMPDIR".into();
+        }
+    }
     if verdict.access.as_deref() != Some("write") {
         return verdict;
     }
@@ -147,7 +165,12 @@ fn about_path(
             Some(why) => format!("nothing can grant it: {why}"),
             None => format!("{option} {shown}"),
         };
-    let (access, reason, fix) = match copy.or(deciding(&real)) {
+    let cache = view.iter().find(|entry| {
+        entry.bind().is_some_and(|it| {
+            it.access == Access::Read && it.layer.is_some() && real.starts_with(&it.source)
+        })
+    });
+    let (access, reason, fix) = match copy.or(cache).or(deciding(&real)) {
         None => (None, "no rule shows it".into(), Some(grant("--read"))),
         Some(Entry { content, origin, at }) => {
             let source = origin.as_ref().map(Origin::to_string).unwrap_or_default();
@@ -159,6 +182,11 @@ fn about_path(
                     Some(grant("--read")),
                 ),
                 Content::Host(bind) if bind.access == Access::Write => (Some("write"), by, None),
+                Content::Host(bind) if bind.layer.is_some() => (
+                    Some("read"),
+                    format!("{by}; what the session writes there lasts only until it ends"),
+                    None,
+                ),
                 Content::Host(_) => (Some("read"), by, Some(grant("--write"))),
                 Content::Text(_) if *origin == Some(MASKED) => {
                     (Some("read"), format!("{by}; for the real file: {}", grant("--read")), None)

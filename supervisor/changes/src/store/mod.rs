@@ -245,18 +245,24 @@ impl Store {
     fn clone_of(&self, file: &File) -> io::Result<tempfile::NamedTempFile> {
         use std::os::macos::fs::MetadataExt;
 
+        use nix::sys::stat::FileFlag;
         use rustix::fs::{CWD, CloneFlags};
 
-        // The clone would have the flags too, and one that is locked could not be removed.
+        // The content of a compressed file would go with its flag.
         if file.metadata()?.st_flags() != 0 {
             return Err(ErrorKind::Unsupported.into());
         }
         tempfile::Builder::new().prefix("draft").make_in(&self.directory, |path| {
             rustix::fs::fclonefileat(file, CWD, path, CloneFlags::NOOWNERCOPY)?;
-            rustix::fs::chmod(path, 0o600.into())?;
-            let clone = File::options().read(true).write(true).open(path)?;
-            // A sweep goes by this time.
-            clone.set_modified(SystemTime::now()).map(|()| clone)
+            let open = || {
+                // A session may have locked the file just now. Its clone could then never be removed.
+                nix::unistd::chflags(path, FileFlag::empty())?;
+                rustix::fs::chmod(path, 0o600.into())?;
+                let clone = File::options().read(true).write(true).open(path)?;
+                // A sweep goes by this time.
+                clone.set_modified(SystemTime::now()).map(|()| clone)
+            };
+            open().inspect_err(|_| drop(fs::remove_file(path)))
         })
     }
 

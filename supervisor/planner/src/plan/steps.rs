@@ -82,8 +82,6 @@ impl Planner<'_> {
         )?;
         named_paths::grant(&named_paths, workspace.start(), view)?;
 
-        view.add_caches(profile, &context.cache_layers(request.session_id));
-
         for (pattern, _) in profile.each(|file| &file.files.missed) {
             for path in pattern.paths(caller, workspace.root(), view.fs_cache) {
                 if view.fs_cache.resolve(&path).is_ok_and(|found| !view.shows(&found.real)) {

@@ -276,7 +276,9 @@ impl CeilingCheck<'_> {
         let modes = self.tables.each(|rules| {
             rules.network_modes.as_ref().filter(|modes| !modes.contains(&Mode::Public))
         });
-        if request.shares_the_network && self.tables.each(|rules| rules.allow_reduced).is_empty() {
+        let permissions = self.tables.each(|rules| rules.allow_reduced);
+        let is_permitted = !permissions.is_empty() && permissions.iter().all(|(is_so, _)| *is_so);
+        if request.shares_the_network && !is_permitted {
             for file in hosts.iter().map(|(_, file)| file).chain(modes.iter().map(|(_, file)| file))
             {
                 self.object(file, "a session that shares the host's network, as one with no namespaces or with the `localhost` add-on does", "leave that out, use --network off, or ask your administrator to set allow_reduced = true");

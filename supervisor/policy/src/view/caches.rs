@@ -4,13 +4,19 @@ use std::path::Path;
 
 use super::{Rank, View, bind};
 use crate::profile::Profile;
-use crate::{Access, Bind, Content, Kind, Role};
+use crate::{Access, Bind, Content, Kind, Refusal, Role};
 
 impl View<'_> {
-    /// Each cache's layer is a directory in `layers`.
-    pub fn add_caches(&mut self, profile: &Profile, layers: &Path) {
+    /// Each cache's layer is a directory in `layers`. Call it once all that is hidden or masked has its rule.
+    pub fn add_caches(&mut self, profile: &Profile, layers: &Path) -> Result<(), Refusal> {
         let caller = self.caller;
-        for (patterns, origin) in profile.each(|file| &file.files.caches) {
+        if caller.account.uid == 0 && profile.each(|file| &file.files.caches).next().is_some() {
+            return Err(Refusal::new(
+                "a session of root's cannot have a layer over its caches",
+                "leave out --with caches, or run as another user",
+            ));
+        }
+        for (index, (patterns, origin)) in profile.each(|file| &file.files.caches).enumerate() {
             let mut paths =
                 patterns.iter().filter_map(|pattern| pattern.as_a_tool_reads_it(caller));
             let Some(path) = paths.next() else { continue };
@@ -36,13 +42,13 @@ impl View<'_> {
                 );
                 continue;
             };
-            // What was written over one cache must never lie over another, so the name says which this is.
-            let name = format!("{}-{}", found.status.identity.device, found.status.identity.inode);
+            let name = index.to_string();
             let layered = Bind {
                 layer: Some(layers.join(name).as_path().into()),
                 ..bind(&found, Access::Read, Role::Personal)
             };
             self.add_rule(&at, Rank::Offered, Content::Host(layered), origin);
         }
+        Ok(())
     }
 }

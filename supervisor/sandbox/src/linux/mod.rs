@@ -33,7 +33,14 @@ pub(crate) fn bare_among(paths: &[OsText]) -> Vec<usize> {
 }
 
 pub(crate) fn first_moved(mounts: &[(OsText, pinfold_policy::Identity)]) -> Option<usize> {
-    mounts.iter().position(|(path, planned)| view::open_mount(path.0.as_ref(), *planned).is_err())
+    use std::os::unix::fs::MetadataExt;
+
+    // This runs under the session's filter, which for root's sessions has no `openat2`.
+    mounts.iter().position(|(path, planned)| {
+        let real = std::fs::canonicalize(&path.0).ok().filter(|real| *real == path.0);
+        let found = real.and_then(|real| real.symlink_metadata().ok());
+        found.is_none_or(|found| (found.dev(), found.ino()) != (planned.device, planned.inode))
+    })
 }
 
 pub(crate) fn own_mounts() -> Option<std::fs::File> {

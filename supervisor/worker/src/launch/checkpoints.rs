@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::{Arc, mpsc};
 
-use pinfold_changes::checkpoints::Recorder;
+use pinfold_changes::checkpoints::{Author, Recorder};
 use pinfold_changes::guard::Guard;
 use pinfold_policy::Refusal;
 use tokio::runtime::Handle;
@@ -55,6 +55,10 @@ pub(super) fn begin(
             first.recorder.abandon().or_log("remove a checkpoint that failed");
             first_failure(&error)
         })?;
+    }
+    // If the worker dies before it follows the command, the command's changes must not count as the user's.
+    if !spec.turns.follows_its_model {
+        first.recorder.expect(Author::Turn(1)).or_log("note whose changes come next");
     }
     Ok(Some(first))
 }

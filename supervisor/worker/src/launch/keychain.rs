@@ -12,7 +12,8 @@ use tempfile::NamedTempFile;
 
 use super::host_command;
 
-pub(super) const SECURITY: &str = "/usr/bin/security";
+/// Where macOS has `security` and `openssl`.
+pub(super) const PROGRAMS: &str = "/usr/bin";
 
 /// With any other status, the keychain is locked or has refused.
 const NO_SUCH_ITEM: i32 = 44;
@@ -43,28 +44,37 @@ pub(super) fn read(command: &HostCommand) -> io::Result<Option<String>> {
 }
 
 /// Writes the authorities that the user or their company have added, unless that was done within the hour.
-pub(super) fn keep_authorities(security: &Path, state: &Path) -> io::Result<()> {
+pub(super) fn keep_authorities(programs: &Path, state: &Path) -> io::Result<()> {
     let kept = state.join(KEYCHAIN_AUTHORITIES);
     let age = kept.metadata().ok().and_then(|found| found.modified().ok()?.elapsed().ok());
     if age.is_some_and(|age| age < AUTHORITIES_LAST) {
         return Ok(());
     }
-    let ask = |words: &[&str]| {
-        let mut command = Command::new(security);
+    let ask = |program: &str, words: &[&str]| {
+        let mut command = Command::new(programs.join(program));
         command.args(words).stdin(Stdio::null()).stderr(Stdio::null());
         command
     };
-    let listed = ask(&["find-certificate", "-a", "-p"]).output()?.stdout;
+    let listed = ask("security", &["find-certificate", "-a", "-p"]).output()?;
+    if !listed.status.success() {
+        return Err(io::Error::other(format!("`security` ended with {}", listed.status)));
+    }
     std::fs::create_dir_all(state)?;
     let mut trusted = NamedTempFile::new_in(state)?;
     // A keychain also holds certificates that it does not trust. `-L` keeps the check off the network.
     for certificate in
-        String::from_utf8_lossy(&listed).split_inclusive("-----END CERTIFICATE-----\n")
+        String::from_utf8_lossy(&listed.stdout).split_inclusive("-----END CERTIFICATE-----\n")
     {
         let mut one = NamedTempFile::new_in(state)?;
         one.write_all(certificate.as_bytes())?;
-        let mut verify = ask(&["verify-cert", "-p", "ssl", "-l", "-L", "-c"]);
-        if verify.arg(one.path()).output()?.status.success() {
+        // The user may trust one server's own certificate. Its key must not be able to vouch for other hosts.
+        let described =
+            ask("openssl", &["x509", "-noout", "-text", "-in"]).arg(one.path()).output()?;
+        let is_an_authority = String::from_utf8_lossy(&described.stdout)
+            .lines()
+            .any(|line| line.trim().starts_with("CA:TRUE"));
+        let mut verify = ask("security", &["verify-cert", "-p", "ssl", "-l", "-L", "-c"]);
+        if is_an_authority && verify.arg(one.path()).output()?.status.success() {
             trusted.write_all(certificate.as_bytes())?;
         }
     }
@@ -96,10 +106,11 @@ mod tests {
         let state = tempfile::tempdir().unwrap();
         let security = state.path().join("security");
         let script = r#"#!/bin/sh
-            test $1 = verify-cert && exec grep -q company "$7"
-            printf '%s\n-----END CERTIFICATE-----\n' stranger company"#;
+            test $1 = verify-cert && exec grep -qv -e stranger -e END "$7"
+            test $1 = x509 && exec sed -nE 's/company|stranger/CA:TRUE/p' "$5"
+            printf '%s\n-----END CERTIFICATE-----\n' stranger server company"#;
         // By a program, since a file that any thread's child has open for writing cannot be run.
-        let write = r#"printf %s "$0" >"$1"; chmod +x "$1""#;
+        let write = r#"printf %s "$0" >"$1"; chmod +x "$1"; cp "$1" "${1%/*}/openssl""#;
         assert!(
             Command::new("sh")
                 .args(["-c", write, script])
@@ -108,7 +119,7 @@ mod tests {
                 .unwrap()
                 .success()
         );
-        keep_authorities(&security, state.path()).unwrap();
+        keep_authorities(state.path(), state.path()).unwrap();
         keep_authorities(Path::new("/absent"), state.path()).unwrap();
         let kept = std::fs::read_to_string(state.path().join(KEYCHAIN_AUTHORITIES)).unwrap();
         assert_eq!(kept, "company\n-----END CERTIFICATE-----\n");

@@ -48,7 +48,7 @@ pub(crate) struct Request {
     /// The session that began the review which this one continues.
     pub(crate) review_of: Option<SessionId>,
     /// The self-test runs only pinfold's own scripts, in a home of its own, under this policy and not the machine's.
-    pub(crate) policy_of_the_self_test: Option<&'static str>,
+    pub(crate) policy_of_the_self_test: Option<String>,
 }
 
 /// Returns once the command is running. The session then lives by itself.

@@ -36,7 +36,7 @@ pub(super) fn plan(
     if run.command.is_empty() {
         return Err(Refusal::new("there is no command to run", "give one after --").into());
     }
-    let find = || match request.policy_of_the_self_test {
+    let find = || match &request.policy_of_the_self_test {
         Some(policy) => services.find_workspace_under(policy, &run.context, fs_cache),
         None => services.open_workspace(&run.context, &run.options, fs_cache),
     };
@@ -54,7 +54,7 @@ pub(super) fn plan(
     services.launcher()?;
 
     if cfg!(target_os = "macos") && request.policy_of_the_self_test.is_none() {
-        keychain::keep_authorities(keychain::SECURITY.as_ref(), &store.directory)
+        keychain::keep_authorities(keychain::PROGRAMS.as_ref(), &store.directory)
             .or_log("read the keychain's authorities");
     }
     let home = open_home(&context, fs_cache).map_err(|error| context.repo_state.refusal(error))?;

@@ -22,6 +22,8 @@ use crate::agents::AGENTS;
 use crate::diagnostics;
 use crate::watcher::Watcher;
 
+pub(crate) const SELF_TESTS_POLICY: &str = "the self-test's policy";
+
 pub(crate) struct Services {
     pub(crate) account: Account,
     /// A worker that cannot launch still answers, so that its user learns why.
@@ -147,7 +149,7 @@ impl Services {
         context: &Context,
         fs_cache: &FsCache<'_>,
     ) -> Result<RequestContext, Refusal> {
-        let files = vec![("the self-test's policy".into(), policy.into())];
+        let files = vec![(SELF_TESTS_POLICY.into(), policy.into())];
         self.find_under(Ceiling::parse(files, &self.account, &|_| false)?, context, None, fs_cache)
     }
 

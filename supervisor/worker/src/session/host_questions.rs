@@ -105,7 +105,7 @@ impl Session {
             rules.iter().map(|rule| (rule.to_string(), self.purpose_of(rule))).collect();
         let hosts = if rules.len() == 1 { "a new host" } else { "new hosts" };
         let text = format!(
-            "{who} wants to reach {hosts}{}\n  a no is remembered for this project, and Ctrl-C refuses it for now",
+            "{who} wants to reach {hosts}{}\n  N is remembered for this project, and Ctrl-C refuses only this time",
             table(&rows)
         );
         let request = AccessRequest {

@@ -56,6 +56,8 @@ pub(super) struct Follower {
     has_checkpoints: bool,
     calls: OpenCalls,
     waiting: Waiting,
+    /// When the agent last asked its model.
+    asked: Instant,
     /// When the last checkpoint was done, if that was after the agent's last request.
     looked: Option<Instant>,
     /// Whether no tool can have run since the last checkpoint but the one that is open.
@@ -94,6 +96,7 @@ impl Following {
             books: Arc::new(Mutex::new(Books { journal, checkpoints: None })),
             has_checkpoints: false,
             calls: OpenCalls::default(),
+            asked: Instant::now(),
             looked: None,
             is_at_its_first_call: false,
             inputs_at_the_last_request: 0,
@@ -168,7 +171,7 @@ impl Follower {
             }
             Traffic::Asked { results } => {
                 self.inputs_at_the_last_request = self.session.job.inputs();
-                self.looked = None;
+                (self.asked, self.looked) = (Instant::now(), None);
                 let was_at_work = self.is_at_work();
                 let closed = self.calls.close(&results);
                 if closed != Closed::Nothing {
@@ -191,7 +194,16 @@ impl Follower {
                 self.calls.add_call(answer, &call);
                 self.write(move |books, _| books.journal.add_call(&call)).await;
             }
-            Traffic::Ended { answer, is_broken } => self.calls.end_answer(answer, is_broken),
+            Traffic::Ended { answer, is_broken } => {
+                self.calls.end_answer(answer, is_broken);
+                // An agent with no screen may now exit, and all since the last checkpoint would count as its own.
+                if !self.has_work()
+                    && !self.session.job.has_screen
+                    && self.asked.elapsed() > FRESH_AT_ITS_END
+                {
+                    self.look(false).await;
+                }
+            }
         }
     }
 

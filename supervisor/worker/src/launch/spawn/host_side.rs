@@ -65,7 +65,7 @@ impl HostSide {
             review: None,
             first_checkpoint: None,
             temporary: None,
-            cache_layers: CacheLayers::take(context.cache_layers(id.as_str()), &spec.view, store)
+            cache_layers: CacheLayers::make(context.cache_layers(id.as_str()), &spec.view, store)
                 .map_err(state)?,
             signing: SigningWatch { wanted: spec.unsigned.clone(), git: spec.git.clone() },
             published: Vec::new(),

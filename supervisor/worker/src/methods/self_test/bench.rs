@@ -9,6 +9,7 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
+use pinfold_policy::profile::LayerSource;
 use pinfold_policy::{Span, printable};
 use pinfold_protocol::frame::Kind;
 use pinfold_protocol::{Context, Failure, Options, Run, Undo};
@@ -24,11 +25,13 @@ use crate::diagnostics::Fault;
 use crate::job::StartMode;
 use crate::launch::{self, Request};
 use crate::methods::undo::undo;
+use crate::services::SELF_TESTS_POLICY;
 use crate::worker::Worker;
 
 const LONGEST_SESSION: Span = Span(Duration::from_secs(60));
 
-const KILLED: u8 = 137;
+/// A timeout, a program that cannot start or is not found, and a kill. None is the denial that a trial looks for.
+const HAS_NOT_RUN: [u8; 4] = [124, 126, 127, 137];
 
 /// A session prints this first, so that a shell that cannot start is not taken for a denial.
 const STARTED: &str = "started\n";
@@ -125,7 +128,9 @@ impl Bench {
         let (session, _) =
             tokio::join!(self.run_inside(trial, &tried), tried.run_if_any(&trial.meanwhile));
         let (has_run, printed) = match (session, trial.expect) {
-            (Err(_), Expect::Refused) => return Verdict::Passed,
+            (Err(why), Expect::Refused) if why.contains(SELF_TESTS_POLICY) => {
+                return Verdict::Passed;
+            }
             (Ok(_), Expect::Refused) => return Verdict::Failed("the session started".into()),
             (Err(why), _) => return Verdict::Failed(self.without_paths(&why)),
             (Ok(ended), _) => ended,
@@ -168,6 +173,9 @@ impl Bench {
             home.variables.iter().map(|(name, value)| ((*name).into(), value.into())).collect();
         let context = Context { directory: home.project.as_path().into(), environment };
         let options = Options {
+            // Neither the user's profiles nor the administrator's may change a verdict, or widen the session.
+            profile: Some("base".into()),
+            profile_sources: vec![LayerSource::BuiltIn("base".into())],
             read: vec![home.project.with_file_name("granted").as_path().into()],
             env: self.shared.keys().chain(&["REAL_HOME"]).map(|name| (*name).into()).collect(),
             allow_host: vec![format!("localhost:{}", self.allowed_port)],
@@ -196,7 +204,7 @@ impl Bench {
             needs_the_agent: false,
             conversation: None,
             review_of: None,
-            policy_of_the_self_test: Some(&trial.policy),
+            policy_of_the_self_test: Some(self.policy_for(trial)),
         };
         let (session, running) =
             launch::start(&self.worker, request).await.map_err(|it| cause("start", &it))?;
@@ -213,8 +221,8 @@ impl Bench {
         let printed = printed
             .strip_prefix(STARTED)
             .ok_or(format!("the session's shell ended at once, with {status}"))?;
-        if status == KILLED {
-            return Err("the session was killed, so its verdict is not known".into());
+        if HAS_NOT_RUN.contains(&status) {
+            return Err(format!("the session could not finish the check, and ended with {status}"));
         }
         if trial.undo {
             let request =
@@ -224,6 +232,12 @@ impl Bench {
             }
         }
         Ok((status == 0, printed.into()))
+    }
+
+    /// The user can write the throwaway home, so this bounds whatever they might put there.
+    fn policy_for(&self, trial: &Trial) -> String {
+        let hosts = format!("ceiling.hosts = ['localhost:{}']", self.allowed_port);
+        trial.policy.clone().unwrap_or(format!("{hosts}\n{}", FILE.policy))
     }
 
     fn without_paths(&self, text: &str) -> String {

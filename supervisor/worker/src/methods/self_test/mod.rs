@@ -27,8 +27,17 @@ pub(super) async fn report(
     worker: &Arc<Worker>,
     context: Context,
 ) -> Result<Vec<Check>, CallError> {
-    let system =
-        Check { id: "system".into(), ok: true, essential: false, finding: system(), fix: None };
+    let system = Check {
+        id: "system".into(),
+        ok: true,
+        essential: false,
+        finding: format!(
+            "{}{}",
+            system(),
+            if worker.services.account.uid == 0 { ", as root" } else { "" }
+        ),
+        fix: None,
+    };
     let tried = try_each(worker, &context, trials::all()).await?;
     let checks = tried.into_iter().map(|(trial, verdict)| {
         let (ok, essential, more) = match verdict {
@@ -67,10 +76,16 @@ pub(super) async fn before_the_first_session(
         return Ok(None);
     }
     let mut notice =
-        String::from("pinfold has tried its promises on this version of macOS, and none failed");
-    for (trial, verdict) in
-        try_each(worker, context, trials::all().filter(|it| it.is_a_promise())).await?
-    {
+        String::from("the sandbox's promises were tried on this version of macOS, and none failed");
+    let tried = try_each(worker, context, trials::all().filter(|it| it.is_a_promise())).await?;
+    if tried.iter().all(|(_, verdict)| matches!(verdict, Verdict::NotTried(_))) {
+        return Err(Refusal::new(
+            "will not start, since no promise could be tried on this system",
+            "check that /var/tmp has room",
+        )
+        .into());
+    }
+    for (trial, verdict) in tried {
         match verdict {
             Verdict::Passed => {}
             Verdict::NotTried(why) => notice += &format!("\n  {} was not tried: {why}", trial.id),

@@ -14,6 +14,7 @@ pub(super) static FILE: LazyLock<File> = LazyLock::new(|| {
 #[serde(deny_unknown_fields)]
 pub(super) struct File {
     pub(super) set_up: String,
+    pub(super) policy: String,
     trial: Vec<Trial>,
 }
 
@@ -27,8 +28,7 @@ pub(super) struct Trial {
     pub(super) script: String,
     pub(super) meanwhile: Option<String>,
     pub(super) proof: Option<String>,
-    #[serde(default)]
-    pub(super) policy: String,
+    pub(super) policy: Option<String>,
     #[serde(default)]
     pub(super) with: Vec<String>,
     #[serde(default)]
