@@ -158,7 +158,7 @@ fn it_describes_itself_anywhere_and_refuses_what_could_not_last() {
                 &["your own set-up", "/opt/claude/claude"],
             );
         }
-        user.refused("pinfold claude --ide", &["--ide", "leave it out"]);
+        user.refused("pinfold claude --ide", &["--ide", "--with ide"]);
         user.refused("pinfold claude -p go --debug-file ~/new.log", &["create that one first"]);
         assert_has(&user.run("pinfold claude mcp add own -- true").err, &["only for this project"]);
         assert_has(&user.ok("pinfold claude mcp get own"), &["own"]);

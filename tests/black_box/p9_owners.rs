@@ -49,7 +49,7 @@ fn root_may_list_and_stop_and_no_more() {
             &[&id, &format!("user{}", one.uid), &format!("user{}", other.uid)],
         );
         for command in ["logs ID", "send ID hi", "exec ID -- true"] {
-            root.refused(&format!("pinfold {}", command.replace("ID", &id)), &["no session"]);
+            root.refused(&format!("pinfold {}", command.replace("ID", &id)), &["root may only"]);
         }
         root.refused("pinfold stop same", &["several users"]);
         other.ok("kill -STOP $(pgrep -u $UID -x pinfold)");

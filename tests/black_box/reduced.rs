@@ -204,7 +204,7 @@ fn it_has_no_way_round_the_network_that_it_was_given() {
         assert_ne!(user.inside("--allow-reduced --network off", connect).code, 0);
         user.works(REDUCED, connect);
         ceiling(world, "hosts = ['example.com']");
-        user.refused("pinfold run --allow-reduced -- echo ran", &["any host on one port"]);
+        user.refused("pinfold run --allow-reduced -- echo ran", &["shares the host's network"]);
         user.works("--allow-reduced --network off", "true");
         ceiling(world, "hosts = ['example.com']\nallow_reduced = true");
         user.works(REDUCED, "true");

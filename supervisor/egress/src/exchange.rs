@@ -186,6 +186,8 @@ impl Drop for AnswerBody {
         if self.reported == Stage::MayAct {
             let ended = Traffic::Ended { answer: self.exchange.number, is_broken: self.is_broken };
             self.exchange.observer.report(ended);
+        } else {
+            self.exchange.observer.report(Traffic::Spoke);
         }
     }
 }

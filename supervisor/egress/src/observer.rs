@@ -44,6 +44,8 @@ pub enum Traffic {
         answer: u64,
         is_broken: bool,
     },
+    /// An answer with no tool call in it is over.
+    Spoke,
 }
 
 pub struct Observer {

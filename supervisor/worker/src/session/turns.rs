@@ -194,13 +194,11 @@ impl Follower {
                 self.calls.add_call(answer, &call);
                 self.write(move |books, _| books.journal.add_call(&call)).await;
             }
-            Traffic::Ended { answer, is_broken } => {
-                self.calls.end_answer(answer, is_broken);
-                // An agent with no screen may now exit, and all since the last checkpoint would count as its own.
-                if !self.has_work()
-                    && !self.session.job.has_screen
-                    && self.asked.elapsed() > FRESH_AT_ITS_END
-                {
+            Traffic::Ended { answer, is_broken } => self.calls.end_answer(answer, is_broken),
+            // An agent with no screen may now exit, and all since the last checkpoint would count as its own.
+            Traffic::Spoke => {
+                let was_slow = self.asked.elapsed() > FRESH_AT_ITS_END;
+                if was_slow && !self.has_work() && !self.session.job.has_screen {
                     self.look(false).await;
                 }
             }
