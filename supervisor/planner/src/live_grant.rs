@@ -64,8 +64,7 @@ pub fn grafts_to_grant(
         }
     }
     let is_a_cache_within = |entry: &Entry| {
-        entry.at.starts_with(top)
-            && entry.bind().is_some_and(|bind| bind.access == Access::Read && bind.layer.is_some())
+        entry.at.starts_with(top) && entry.bind().is_some_and(pinfold_policy::Bind::is_a_cache)
     };
     if plan.view.iter().any(is_a_cache_within) {
         return Err("the session has a layer over a cache in it");

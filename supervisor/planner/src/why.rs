@@ -166,9 +166,7 @@ fn about_path(
             None => format!("{option} {shown}"),
         };
     let cache = view.iter().find(|entry| {
-        entry.bind().is_some_and(|it| {
-            it.access == Access::Read && it.layer.is_some() && real.starts_with(&it.source)
-        })
+        entry.bind().is_some_and(|it| it.is_a_cache() && real.starts_with(&it.source))
     });
     let (access, reason, fix) = match copy.or(cache).or(deciding(&real)) {
         None => (None, "no rule shows it".into(), Some(grant("--read"))),
@@ -182,7 +180,7 @@ fn about_path(
                     Some(grant("--read")),
                 ),
                 Content::Host(bind) if bind.access == Access::Write => (Some("write"), by, None),
-                Content::Host(bind) if bind.layer.is_some() => (
+                Content::Host(bind) if bind.is_a_cache() => (
                     Some("read"),
                     format!("{by}; what the session writes there lasts only until it ends"),
                     None,

@@ -148,6 +148,13 @@ pub struct Bind {
     pub layer: Option<OsText>,
 }
 
+impl Bind {
+    /// Whether it is a package cache of the user's. The other layered binds are a review's, and are writable.
+    pub fn is_a_cache(&self) -> bool {
+        self.access == Access::Read && self.layer.is_some()
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Access {
     Read,

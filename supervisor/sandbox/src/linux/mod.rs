@@ -23,8 +23,9 @@ use pinfold_policy::os_text::OsText;
 
 pub use handle::{HeadStart, Launcher};
 pub use limits::Limiter;
+pub(crate) use pinfold_sys::linux::Children;
 pub(crate) use pinfold_sys::linux::seal_descriptors;
-pub(crate) use process_tree::{Children, Process, ProcessTree, fork_exec_helper};
+pub(crate) use process_tree::{Process, ProcessTree, fork_exec_helper};
 pub(crate) use sockets::program_at;
 
 /// The indices of the paths that have no mount on them.

@@ -1,12 +1,11 @@
 //! A session's processes: how its init reaches them all, and how the worker reaches the init.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{BorrowedFd, OwnedFd};
 
 use nix::errno::Errno;
 use nix::sched::CloneFlags;
 use nix::sys::signal::{Signal, kill};
-use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 use rustix::process::{self, PidfdFlags, WaitOptions};
 
@@ -93,25 +92,6 @@ impl Process {
     pub(crate) fn wake_to_exit(&self) {
         // This fails only if it has already exited.
         let _ = process::pidfd_send_signal(&self.0, process::Signal::CONT);
-    }
-}
-
-/// Readable once a child has ended or stopped. SIGCHLD must be blocked.
-pub(crate) struct Children(SignalFd);
-
-impl Children {
-    pub(crate) fn watch() -> io::Result<Self> {
-        Ok(Self(SignalFd::with_flags(&Signal::SIGCHLD.into(), SfdFlags::SFD_CLOEXEC)?))
-    }
-
-    pub(crate) fn clear(&self) -> io::Result<()> {
-        Ok(self.0.read_signal().map(drop)?)
-    }
-}
-
-impl AsFd for Children {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
     }
 }
 

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::error::Error;
 use std::ffi::CStr;
-use std::os::fd::{AsFd, BorrowedFd, RawFd};
+use std::os::fd::RawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::{fs, io};
@@ -16,12 +16,10 @@ use landlock::{
     Scope, path_beneath_rules,
 };
 use nix::sched::{CloneFlags, unshare};
-use nix::sys::signal::Signal;
-use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, getegid, geteuid};
 use pinfold_policy::Access;
 use pinfold_policy::seatbelt::Seatbelt;
-pub(crate) use pinfold_sys::linux::seal_descriptors;
+pub(crate) use pinfold_sys::linux::{Children, seal_descriptors};
 use rustix::mount::{MountFlags, mount, mount_bind_recursive, mount_remount};
 
 /// With this variable in the worker's environment a session can read everything, as under a Seatbelt that is broken.
@@ -32,24 +30,6 @@ const MARKED: &str = "/dev/shm";
 
 /// The tests keep their homes here.
 const HOMES: &str = "/var/tmp";
-
-pub(crate) struct Children(SignalFd);
-
-impl Children {
-    pub(crate) fn watch() -> io::Result<Self> {
-        Ok(Self(SignalFd::with_flags(&Signal::SIGCHLD.into(), SfdFlags::SFD_CLOEXEC)?))
-    }
-
-    pub(crate) fn clear(&self) -> io::Result<()> {
-        Ok(self.0.read_signal().map(drop)?)
-    }
-}
-
-impl AsFd for Children {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
-    }
-}
 
 pub(super) fn fork(keep: &[RawFd], child: impl FnOnce() -> i32) -> io::Result<Pid> {
     pinfold_sys::linux::fork(CloneFlags::empty(), keep, child)

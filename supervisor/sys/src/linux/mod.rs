@@ -1,6 +1,7 @@
 //! System calls that only Linux has.
 
 pub mod cgroup;
+mod children;
 pub mod fanotify;
 mod fork;
 mod loopback;
@@ -9,6 +10,7 @@ mod notify;
 pub(crate) mod stopped;
 mod user_namespace;
 
+pub use children::Children;
 pub use fork::{fork, seal_descriptors};
 pub use loopback::{add_loopback_network, raise_loopback, route_everything_to_loopback};
 pub use mount::{Attributes, set_attributes};

@@ -213,8 +213,8 @@ impl Services {
     }
 }
 
-/// macOS guards Desktop, Documents and Downloads for each application. A worker has its terminal's leave only
-/// while that terminal runs.
+/// macOS guards Desktop, Documents and Downloads for each application. A worker can lose its terminal's
+/// permission when that terminal quits.
 fn check_privacy_settings(caller: &Caller, named: Option<&OsText>) -> Result<(), Refusal> {
     let directory = caller.directory.join(named.map_or(".".as_ref(), |path| Path::new(&path.0)));
     match std::fs::read_dir(&directory) {

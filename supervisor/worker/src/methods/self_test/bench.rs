@@ -36,7 +36,7 @@ const HAS_NOT_RUN: [u8; 4] = [124, 126, 127, 137];
 /// A session prints this first, so that a shell that cannot start is not taken for a denial.
 const STARTED: &str = "started\n";
 
-/// The caller's context is not used, but for its home: no setting of theirs may change a verdict.
+/// The scripts get this and not the caller's own, so that no program of the caller's can change a verdict.
 const PATH: &str = "/usr/bin:/bin:/usr/sbin:/sbin:/usr/local/bin";
 
 pub(super) enum Verdict {
