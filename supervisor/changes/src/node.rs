@@ -148,6 +148,12 @@ impl Stamp {
         (now() > self.settles_at()).then_some(self)
     }
 
+    /// Whether its change was surely made before `time`, which is from the clock that stamps files.
+    pub(crate) fn is_from_before(self, time: Time) -> bool {
+        let is_in_whole_seconds = self.1 % 1_000_000_000 == 0;
+        (if is_in_whole_seconds { self.settles_at() } else { self.1 }) < time
+    }
+
     pub(crate) fn settles_at(self) -> Time {
         let tick = if self.1 % 1_000_000_000 == 0 { COARSE_TICK } else { TICK };
         self.1.saturating_add(nanoseconds(tick))

@@ -118,12 +118,34 @@ impl Observer {
     }
 
     pub(crate) fn note_request(&self, results: Vec<String>) {
-        lock(&self.open_calls).retain(|id| !results.contains(id));
+        let mut open = lock(&self.open_calls);
+        for result in &results {
+            // Another conversation may have a call with the same id, which stays open.
+            if let Some(position) = open.iter().position(|id| id == result) {
+                open.remove(position);
+            }
+        }
         self.report(Traffic::Asked { results });
     }
 
     pub(crate) fn report(&self, traffic: Traffic) {
         // This fails only once the session has ended.
         let _ = self.traffic.send(traffic);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_result_leaves_open_another_call_with_its_id() {
+        let (observer, _traffic) = Observer::new(false);
+        for answer in [1, 2] {
+            let call = ToolCall { id: Some("a".into()), tool: "exec".into(), command: "ls".into() };
+            observer.note_call(answer, call);
+        }
+        observer.note_request(vec!["a".into()]);
+        assert_eq!(observer.open_calls(), ["a"]);
     }
 }

@@ -54,9 +54,10 @@ impl Results {
         });
     }
 
-    /// The open ids that have a result, in the order in which they were given.
+    /// The open ids that have a result, in the order in which they were given. Two conversations may each have a
+    /// call with the same id. A request belongs to one of them, so such an id is returned once.
     pub fn finish(mut self) -> Vec<String> {
-        self.open_ids.retain(|id| !self.unanswered.contains(id));
+        self.open_ids.retain(|id| self.unanswered.insert(id.clone()));
         self.open_ids
     }
 }

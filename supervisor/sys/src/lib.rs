@@ -26,7 +26,11 @@ pub use account::{groups_of, is_in_group, own_groups};
 pub use directory::{Directory, open_real, open_real_file, read_limited, read_real};
 pub use job::Job;
 pub use lease::is_open_for_writing;
+#[cfg(target_os = "linux")]
+pub use linux::directory_events::DirectoryEvents;
 pub use lock::lock;
+#[cfg(target_os = "macos")]
+pub use macos::directory_events::DirectoryEvents;
 #[cfg(feature = "tokio")]
 pub use pollable::Pollable;
 pub use ports::listening_ports;

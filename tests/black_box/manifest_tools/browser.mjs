@@ -42,6 +42,9 @@ replies.setEncoding("utf8").on("data", (text) => {
   }
 });
 
+/** The browser could not do what it was asked, as happens while it goes from one page to the next. */
+class BrowserError extends Error {}
+
 /**
  * @param {string} method
  * @param {object} [params]
@@ -50,7 +53,7 @@ export async function send(method, params = {}) {
   const { result, error } = await new Promise((resolve) => {
     commands.write(`${JSON.stringify({ id: waiting.push(resolve), sessionId, method, params })}\0`);
   });
-  if (error) throw new Error(`${method}: ${error.message}`);
+  if (error) throw new BrowserError(`${method}: ${error.message}`);
   return result;
 }
 
@@ -78,7 +81,15 @@ export function text(selector) {
  * @param {() => string | Promise<string>} failure
  */
 export async function until(holds, failure) {
-  for (const began = Date.now(); !(await holds()); await sleep(20)) {
+  const holdsByNow = async () => {
+    try {
+      return await holds();
+    } catch (error) {
+      if (error instanceof BrowserError) return false;
+      throw error;
+    }
+  };
+  for (const began = Date.now(); !(await holdsByNow()); await sleep(20)) {
     if (Date.now() - began > DEADLINE) throw new Error(`${await failure()} ${errors}`);
   }
 }

@@ -46,6 +46,9 @@ pub(super) struct Step {
     /// Whether no session was running, so that the guard had accepted all of the checkpoint before this one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) follows_accepted: bool,
+    /// If it was a glance, which looks only at what the kernel has reported, when that began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) glanced_at: Option<Time>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -75,7 +78,15 @@ impl Author {
 
 impl Step {
     pub(super) fn now(tree: Blob, by: Author) -> Self {
-        Self { time: crate::node::now(), tree, by, except: None, added: 0, follows_accepted: false }
+        Self {
+            time: crate::node::now(),
+            tree,
+            by,
+            except: None,
+            added: 0,
+            follows_accepted: false,
+            glanced_at: None,
+        }
     }
 }
 
@@ -119,6 +130,11 @@ impl Log {
             Line::Next(author) => self.next = author,
             Line::End {} => self.steps_at_the_end = Some(self.steps.len()),
         }
+    }
+
+    /// When each glance since the last whole look began, and whose changes it took, the latest first.
+    pub(super) fn last_glances(&self) -> impl Iterator<Item = (Time, Author)> {
+        self.steps.iter().rev().map_while(|step| Some((step.glanced_at?, step.by)))
     }
 
     /// The undos that have not been redone, the latest last, each by the number of its step.

@@ -6,6 +6,7 @@
 //!
 //! `docs/undo.md` describes the files.
 
+mod advance;
 mod course;
 mod coverage;
 #[cfg(any(test, fuzzing))]
@@ -33,7 +34,7 @@ pub use self::listing::Reason;
 pub use self::log::Author;
 pub use self::look::Progress;
 pub use self::losses::Losses;
-pub use self::recorder::{Recorder, Taken};
+pub use self::recorder::{Depth, Recorder, Taken};
 pub use self::report::{Detail, GitChange, Report};
 pub use self::retention::{disk_use, sweep};
 pub use self::timeline::Timeline;

@@ -3,20 +3,22 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
+use pinfold_sys::lock;
 use pinfold_workspace::autorun::Scope;
 
 use super::git_parts::Part;
 use super::listing::{Entry, Reason};
 use super::log::{self, Author, Line, Step};
-use super::look::{Occasion, Progress};
+use super::look::{Listening, Occasion, Progress, Watch};
 use super::setting::Setting;
-use super::shelf;
+use super::shelf::{self, Shelf};
 use super::timeline::{ALIVE, Timeline};
 use super::trees::Difference;
 use crate::guard::Guard;
 use crate::tree::remove_tree;
-use crate::{Git, state_file};
+use crate::{Git, Store, state_file};
 
 pub struct Recorder {
     repository: PathBuf,
@@ -24,6 +26,19 @@ pub struct Recorder {
     /// How many bytes its checkpoints may add to the store.
     allowance: u64,
     marker: File,
+    /// The store as the last checkpoint left it, since the index of a large one takes long to read.
+    store: Mutex<Option<Store>>,
+    watch: Mutex<Option<Watch>>,
+}
+
+/// How a checkpoint finds what has changed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    /// It asks for the status of every file.
+    Whole,
+    /// It goes by the kernel's reports, if the recorder has them all. A change that the kernel does not report is
+    /// found by the next whole one, and still counts as this one's.
+    Glance,
 }
 
 /// What one checkpoint has found.
@@ -61,7 +76,14 @@ impl Recorder {
     ) -> io::Result<Self> {
         let marker = state_file::open_lock(&shelf::marker(repository, id))?;
         marker.lock()?;
-        let recorder = Self { repository: repository.into(), id: id.into(), allowance, marker };
+        let recorder = Self {
+            repository: repository.into(),
+            id: id.into(),
+            allowance,
+            marker,
+            store: Mutex::default(),
+            watch: Mutex::default(),
+        };
         fs::create_dir_all(recorder.directory())?;
         recorder.append(&Line::Setting(setting.into()))?;
         Ok(recorder)
@@ -70,6 +92,11 @@ impl Recorder {
     /// Whether the repository has had a checkpoint before, so that the first of this session costs little.
     pub fn has_earlier_ones(&self) -> bool {
         shelf::has_latest(&self.repository)
+    }
+
+    /// Prepares for [`Depth::Glance`], where the system allows. Call it before the first checkpoint.
+    pub fn watch(&self) {
+        *lock(&self.watch) = Watch::open();
     }
 
     /// `workspace` is where that is now, here and below.
@@ -81,9 +108,11 @@ impl Recorder {
             }
         }
         let mut timeline = self.open(workspace)?;
-        let tree = timeline.look(Occasion::First, self.allowance, progress)?;
-        let added = timeline.shelf.store.added();
-        timeline.log.add(Line::Step(Step { added, ..Step::now(tree, Author::User) }))?;
+        self.while_listening(&mut timeline, Depth::Whole, |timeline, listening| {
+            let tree = timeline.look(Occasion::First, self.allowance, progress, listening)?;
+            let added = timeline.shelf.store.added();
+            timeline.log.add(Line::Step(Step { added, ..Step::now(tree, Author::User) }))
+        })?;
         timeline.share_last_tree()
     }
 
@@ -91,6 +120,7 @@ impl Recorder {
     pub fn take(
         &self,
         workspace: &Path,
+        depth: Depth,
         by: Author,
         author_of: &dyn Fn(&Path) -> Option<Author>,
     ) -> io::Result<Taken> {
@@ -102,7 +132,9 @@ impl Recorder {
             }
             author => author,
         };
-        let changes = timeline.advance(by, self.allowance, &author_of)?;
+        let changes = self.while_listening(&mut timeline, depth, |timeline, listening| {
+            timeline.advance(by, self.allowance, listening, &author_of)
+        })?;
         let mut taken = Taken::default();
         for (Difference { path, before, after }, author) in changes {
             let [was_left_out, is_left_out] = [&before, &after].map(|it| it.as_ref()?.left_out());
@@ -125,7 +157,9 @@ impl Recorder {
         let earlier = timeline.log.setting.clone();
         timeline.log.add(Line::Setting(earlier.widened(scope).into()))?;
         let author_of = |it: &Difference| (!earlier.covers(&it.path)).then_some(Author::Pinfold);
-        timeline.advance(by, self.allowance, &author_of).map(drop)
+        self.while_listening(&mut timeline, Depth::Whole, |timeline, listening| {
+            timeline.advance(by, self.allowance, listening, &author_of).map(drop)
+        })
     }
 
     /// Notes whose the changes from now on are, in case the session is lost before the next checkpoint.
@@ -135,6 +169,7 @@ impl Recorder {
 
     /// Call it after the last checkpoint.
     pub fn end(&self, workspace: &Path) -> io::Result<Timeline> {
+        lock(&self.watch).take();
         let mut timeline = self.open(workspace)?;
         timeline.end()?;
         self.marker.unlock()?;
@@ -147,8 +182,27 @@ impl Recorder {
         state_file::remove(&shelf::marker(&self.repository, &self.id))
     }
 
+    /// `take` adds a checkpoint to the timeline.
+    fn while_listening<T>(
+        &self,
+        timeline: &mut Timeline,
+        depth: Depth,
+        take: impl FnOnce(&mut Timeline, Option<&Listening<'_>>) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let mut watch = lock(&self.watch);
+        let (earlier, setting) = (timeline.last_tree().ok(), &timeline.log.setting);
+        let listening =
+            watch.as_mut().map(|it| it.listen(earlier, setting, depth == Depth::Glance));
+        let taken = take(timeline, listening.as_ref())?;
+        let tree = timeline.last_tree()?;
+        *watch = watch.take().and_then(|it| it.after(tree, &timeline.log.setting));
+        *lock(&self.store) = Some(timeline.shelf.store.clone());
+        Ok(taken)
+    }
+
     fn open(&self, workspace: &Path) -> io::Result<Timeline> {
-        Timeline::as_it_is(&self.repository, &self.id, workspace)?
+        let earlier = lock(&self.store).take();
+        Timeline::as_it_is(Shelf::open_again(&self.repository, earlier)?, &self.id, workspace)?
             .ok_or_else(|| io::Error::other("the checkpoints were removed while the session ran"))
     }
 

@@ -40,10 +40,18 @@ pub(super) struct Undoing {
 impl Shelf {
     /// Waits for whoever has it open.
     pub(super) fn open(repository: &Path) -> io::Result<Self> {
+        Self::open_again(repository, None)
+    }
+
+    /// `earlier` is the store as the caller last had it open.
+    pub(super) fn open_again(repository: &Path, earlier: Option<Store>) -> io::Result<Self> {
         let directory = directory_of(repository);
         let lock = state_file::open_lock(&directory.join("lock"))?;
         lock.lock()?;
-        let store = Store::with_pack(directory.join("store"))?;
+        let store = match earlier.and_then(Store::again) {
+            Some(store) => store,
+            None => Store::with_pack(directory.join("store"))?,
+        };
         let mut shelf =
             Self { repository: repository.into(), store, rolled_back: None, _lock: lock };
         if let Some(undoing) = state_file::load::<Undoing>(&directory.join(UNDOING))? {

@@ -11,7 +11,7 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
 
 use super::setting::Setting;
-use super::{Author, OnConflict, Outcome, Recorder, Request, Timeline, UndoError, What};
+use super::{Author, Depth, OnConflict, Outcome, Recorder, Request, Timeline, UndoError, What};
 use crate::tree::{remove_tree, scan};
 use crate::{Blob, Node};
 
@@ -59,6 +59,7 @@ impl Project {
         let scope = serde_json::from_value(scope).expect("the stored form of a scope");
         let setting = Setting::new(&scope, None, crate::node::now(), &[]);
         let recorder = Recorder::with_setting(&self.state(), id, setting, allowance)?;
+        recorder.watch();
         recorder.take_first(top, &|_, _| {}).map(|()| recorder)
     }
 
@@ -68,7 +69,8 @@ impl Project {
         let mut trees = vec![self.tree()];
         for (author, edits) in steps {
             self.edit(edits);
-            recorder.take(&self.top, *author, &|_| None).expect("a checkpoint");
+            let depth = if *author == Author::User { Depth::Whole } else { Depth::Glance };
+            recorder.take(&self.top, depth, *author, &|_| None).expect("a checkpoint");
             trees.push(self.tree());
         }
         recorder.end(&self.top).expect("an end");
@@ -258,6 +260,82 @@ fn a_conflict_refuses_the_whole_undo() {
     assert_eq!(project.tree(), before);
     project.undo("s", What::From(1), OnConflict::Skip).expect("the rest");
     assert_eq!(project.tree().into_keys().collect::<Vec<_>>(), [Path::new("a")]);
+}
+
+/// Changes the file `name` in a way that the kernel reports to no directory of the project.
+fn write_unheard(project: &Project, name: &str, content: &str) {
+    let link = project.scratch.path().join("link");
+    fs::hard_link(project.top.join(name), &link).expect("a link");
+    fs::write(&link, content).and_then(|()| fs::remove_file(&link)).expect("a write");
+    std::thread::sleep(crate::node::TICK);
+}
+
+#[test]
+fn a_change_that_the_kernel_does_not_report_is_still_its_authors() {
+    for is_lost in [false, true] {
+        let project = Project::new();
+        let names = ["a/first", "a/second", "a/users"];
+        project.edit(&names.map(|name| Edit::Write(name, b'0')));
+        // A file that has only just changed would be read again in any case.
+        std::thread::sleep(crate::node::TICK);
+        let recorder = project.begin("s", u64::MAX).expect("a first checkpoint");
+        for (turn, name) in (1..).zip(&names[..2]) {
+            write_unheard(&project, name, "the agent's");
+            let taken = recorder.take(&project.top, Depth::Glance, Author::Turn(turn), &|_| None);
+            assert_eq!(taken.expect("a glance").changed.is_empty(), cfg!(target_os = "linux"));
+        }
+        write_unheard(&project, names[2], "the user's");
+        if is_lost {
+            let directory = super::shelf::session_directory(&project.state(), "s");
+            fs::write(directory.join(super::timeline::ALIVE), "\n").expect("a mark of its end");
+        } else {
+            recorder.take(&project.top, Depth::Whole, Author::User, &|_| None).expect("a look");
+            recorder.end(&project.top).expect("an end");
+        }
+        drop(recorder);
+
+        let after_undoing = |from| {
+            project.undo("s", What::From(from), OnConflict::Refuse).expect("an undo");
+            names.map(|name| fs::read_to_string(project.top.join(name)).expect("a file"))
+        };
+        assert_eq!(after_undoing(2), ["the agent's", "000", "the user's"]);
+        assert_eq!(after_undoing(1), ["000", "000", "the user's"]);
+    }
+}
+
+#[test]
+fn a_glance_misses_nothing_after_a_flood_a_rename_or_a_directorys_absence() {
+    let project = Project::new();
+    project.edit(&[Edit::Write("a/b/c", 0), Edit::Write("flooded/old", 0)]);
+    std::thread::sleep(crate::node::TICK);
+    let recorder = project.begin("s", u64::MAX).expect("a first checkpoint");
+    let changed_in = |top: &Path| {
+        recorder.take(top, Depth::Glance, Author::Turn(1), &|_| None).expect("a glance").changed
+    };
+    let (top, away) = (&project.top, project.scratch.path().join("away"));
+
+    fs::rename(top.join("a"), &away).expect("a rename");
+    fs::create_dir(away.join("new"))
+        .and_then(|()| fs::write(away.join("new/d"), ""))
+        .expect("a file");
+    fs::rename(&away, top.join("a")).expect("a rename");
+    assert_eq!(changed_in(top), [top.join("a/new/d")]);
+
+    // The kernel keeps 16,384 events, and merges one with the last if they are alike.
+    let files =
+        ["1", "2"].map(|name| File::create(top.join("flooded").join(name)).expect("a file"));
+    for file in files.iter().cycle().take(40_000) {
+        file.set_permissions(Permissions::from_mode(0o644)).expect("a mode");
+    }
+    fs::write(top.join("a/b/c"), "after the flood").expect("a write");
+    assert!(changed_in(top).contains(&top.join("a/b/c")));
+
+    let renamed = top.with_file_name("renamed");
+    fs::rename(top, &renamed).expect("a rename");
+    for content in ["once", "twice"] {
+        fs::write(renamed.join("a/new/d"), content).expect("a write");
+        assert_eq!(changed_in(&renamed), [renamed.join("a/new/d")]);
+    }
 }
 
 #[test]

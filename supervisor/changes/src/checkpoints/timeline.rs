@@ -1,6 +1,5 @@
 //! One session's checkpoints, open for reading and for adding to.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -8,8 +7,8 @@ use pinfold_policy::os_text::OsText;
 
 use super::course::StepChanges;
 use super::listing::{self, Entry};
-use super::log::{Author, Line, Log, Step};
-use super::look::{Look, Occasion, Progress};
+use super::log::{Author, Line, Log};
+use super::look::{Listening, Look, Occasion, Progress};
 use super::references::References;
 use super::shelf::{self, Shelf};
 use super::trees::{Difference, Trees};
@@ -35,16 +34,17 @@ impl Timeline {
         if !shelf::session_directory(repository, id).exists() {
             return Ok(None);
         }
-        let Some(mut timeline) = Self::as_it_is(repository, id, hint)? else { return Ok(None) };
+        let Some(mut timeline) = Self::as_it_is(Shelf::open(repository)?, id, hint)? else {
+            return Ok(None);
+        };
         if timeline.log.steps_at_the_end.is_none() && !shelf::is_running(repository, id)? {
             timeline.end_as_lost()?;
         }
         Ok(Some(timeline).filter(|timeline| !timeline.log.steps.is_empty()))
     }
 
-    pub(super) fn as_it_is(repository: &Path, id: &str, hint: &Path) -> io::Result<Option<Self>> {
-        let shelf = Shelf::open(repository)?;
-        let Some(mut log) = Log::read(&shelf::session_directory(repository, id))? else {
+    pub(super) fn as_it_is(shelf: Shelf, id: &str, hint: &Path) -> io::Result<Option<Self>> {
+        let Some(mut log) = Log::read(&shelf::session_directory(&shelf.repository, id))? else {
             return Ok(None);
         };
         log.setting.follow_renames(&[hint.into()]);
@@ -107,6 +107,7 @@ impl Timeline {
         occasion: Occasion,
         allowance: u64,
         progress: Progress<'_>,
+        listening: Option<&Listening<'_>>,
     ) -> io::Result<Blob> {
         let Self { shelf, log, .. } = self;
         let earlier = if occasion == Occasion::First {
@@ -123,34 +124,8 @@ impl Timeline {
         // Checkpoints must never be what fills the disk.
         let room =
             allowance.saturating_sub(used).min(disk.f_bavail.saturating_mul(disk.f_frsize) / 2);
-        Look { store: &shelf.store, setting: &log.setting, occasion, room, progress }.take(earlier)
-    }
-
-    /// Takes a checkpoint after the first. `author_of` names the author of a change that is not `by`'s.
-    pub(super) fn advance(
-        &mut self,
-        by: Author,
-        allowance: u64,
-        author_of: &dyn Fn(&Difference) -> Option<Author>,
-    ) -> io::Result<Vec<(Difference, Author)>> {
-        let before = self.last_tree()?;
-        let tree = self.look(Occasion::Later, allowance, &|_, _| {})?;
-        if tree == before {
-            return Ok(Vec::new());
-        }
-        let differences = self.trees().differences(before, tree)?.into_iter();
-        let changes: Vec<_> = differences.map(|it| (author_of(&it).unwrap_or(by), it)).collect();
-        let others = changes.iter().filter(|(author, _)| *author != by);
-        let except: BTreeMap<OsText, Author> =
-            others.map(|(author, it)| ((&it.path).into(), *author)).collect();
-        let store = &self.shelf.store;
-        let except = (!except.is_empty())
-            .then(|| store.add_bytes(&serde_json::to_vec(&except)?))
-            .transpose()?;
-        store.flush()?;
-        let step = Step { except, added: store.added(), ..Step::now(tree, by) };
-        self.log.add(Line::Step(step))?;
-        Ok(changes.into_iter().map(|(author, it)| (it, author)).collect())
+        Look { store: &shelf.store, setting: &log.setting, occasion, room, progress, listening }
+            .take(earlier)
     }
 
     /// Lets the next session start from the last checkpoint.
@@ -178,7 +153,7 @@ impl Timeline {
         let author_of =
             |it: &Difference| it.after.as_ref().filter(|it| is_later(it)).map(|_| Author::User);
         if !self.log.steps.is_empty() {
-            self.advance(self.log.next, u64::MAX, &author_of)?;
+            self.advance(self.log.next, u64::MAX, None, &author_of)?;
         }
         self.end()
     }

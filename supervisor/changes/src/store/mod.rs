@@ -49,6 +49,12 @@ impl Store {
         Ok(Self { pack: Some(pack.into()), ..Self::at(directory) })
     }
 
+    /// Like [`Self::with_pack`] for the same store, without reading the pack's index again. `None` if others have
+    /// changed the pack meanwhile.
+    pub(crate) fn again(self) -> Option<Self> {
+        self.pack.as_ref()?.is_current().then(|| Self { added: Arc::default(), ..self })
+    }
+
     /// Keeps what the file holds now.
     pub fn add(&self, file: &File) -> io::Result<Blob> {
         if self.pack.is_some()

@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Write};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
@@ -77,6 +77,14 @@ impl Pack {
             unwritten_records: Vec::new(),
         };
         Ok(Self { directory: directory.into(), number, data, index, state: state.into() })
+    }
+
+    /// Whether it knows just what its files hold, which others may have changed.
+    pub(super) fn is_current(&self) -> bool {
+        let state = self.to_read();
+        let is_as_it_was =
+            |index: fs::Metadata| index.nlink() > 0 && index.len() == state.index_length;
+        state.unwritten_records.is_empty() && self.index.metadata().is_ok_and(is_as_it_was)
     }
 
     pub(super) fn has_file(&self, name: &OsStr) -> bool {
@@ -225,6 +233,22 @@ mod tests {
         fs::write(directory.path().join(INDEX), [3, 0]).unwrap();
         let later = add(&Pack::open(directory.path()).unwrap(), b"later");
         assert_eq!(Pack::open(directory.path()).unwrap().read(later).unwrap(), b"later");
+    }
+
+    #[test]
+    fn it_is_current_until_another_adds_to_it_or_writes_it_anew() {
+        let directory = tempfile::tempdir().unwrap();
+        let open = || Pack::open(directory.path()).unwrap();
+        let pack = open();
+        let kept = add(&pack, b"kept");
+        assert!(pack.is_current());
+        add(&open(), b"unused");
+        assert!(!pack.is_current());
+
+        let pack = open();
+        open().keep_only(&[kept].into()).unwrap();
+        add(&open(), b"as many records as before");
+        assert!(!pack.is_current());
     }
 
     #[test]

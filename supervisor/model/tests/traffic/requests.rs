@@ -30,10 +30,11 @@ fn only_requests_for_an_answer_have_a_format() {
     }
 }
 
-/// Which of `a`, `b` and `c` the body answers, which must not depend on the size of its chunks.
+/// Which of `a`, `b` and `c` the body answers, which must not depend on the size of its chunks. Another
+/// conversation has a call `b` too.
 fn answered(format: Format, body: &Value) -> Vec<String> {
     let read = |text: &str, size| {
-        let mut results = Results::new(format, ["a", "b", "c"].map(String::from).into());
+        let mut results = Results::new(format, ["a", "b", "c", "b"].map(String::from).into());
         for chunk in text.as_bytes().chunks(size) {
             results.read(chunk);
         }

@@ -2,6 +2,7 @@
 
 pub mod cgroup;
 mod children;
+pub(crate) mod directory_events;
 pub mod fanotify;
 mod fork;
 mod loopback;

@@ -2,6 +2,7 @@
 
 mod account;
 mod children;
+pub(crate) mod directory_events;
 mod fork;
 mod launchd;
 pub mod seatbelt;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use pinfold_changes::checkpoints::{Author, Recorder, Taken};
+use pinfold_changes::checkpoints::{Author, Depth, Recorder, Taken};
 use pinfold_changes::guard::{HeldChange, Witness, Writers};
 use pinfold_workspace::autorun::Scope;
 use tokio::task::JoinHandle;
@@ -60,6 +60,7 @@ impl Checkpoints {
         &mut self,
         session: &Session,
         journal: &mut Journal,
+        depth: Depth,
         by: Author,
         held: &[HeldChange],
     ) {
@@ -92,7 +93,7 @@ impl Checkpoints {
             }
         };
         let workspace = session.workspace_now();
-        let taken = self.recorder.take(&workspace, by, &author_of);
+        let taken = self.recorder.take(&workspace, depth, by, &author_of);
         let scope = session.guard.scope();
         let taken = taken.and_then(|taken| {
             if !Arc::ptr_eq(&scope, &self.scope) {

@@ -7,7 +7,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use pinfold_changes::checkpoints::Author;
+use pinfold_changes::checkpoints::{Author, Depth};
 use pinfold_changes::guard::HeldChange;
 use pinfold_egress::{Observer, Traffic};
 use pinfold_sys::lock;
@@ -176,7 +176,10 @@ impl Follower {
                 let closed = self.calls.close(&results);
                 if closed != Closed::Nothing {
                     // If it has a result, it was not waiting after all.
-                    self.look(was_at_work || closed == Closed::ACall).await;
+                    let is_the_turns = was_at_work || closed == Closed::ACall;
+                    // The next call may come at once, and would wait for this.
+                    let depth = if is_the_turns { Depth::Glance } else { Depth::Whole };
+                    self.take_checkpoint(depth, is_the_turns).await;
                     self.waiting.resume();
                 }
             }
@@ -195,10 +198,11 @@ impl Follower {
                 self.write(move |books, _| books.journal.add_call(&call)).await;
             }
             Traffic::Ended { answer, is_broken } => self.calls.end_answer(answer, is_broken),
-            // An agent with no screen may now exit, and all since the last checkpoint would count as its own.
+            // An agent may now exit, and all since the last checkpoint would count as its own. Or its user may now
+            // edit a file that a glance has missed.
             Traffic::Spoke => {
                 let was_slow = self.asked.elapsed() > FRESH_AT_ITS_END;
-                if was_slow && !self.has_work() && !self.session.job.has_screen {
+                if was_slow && !self.has_work() {
                     self.look(false).await;
                 }
             }
@@ -268,6 +272,10 @@ impl Follower {
     }
 
     async fn look(&mut self, is_the_turns: bool) {
+        self.take_checkpoint(Depth::Whole, is_the_turns).await;
+    }
+
+    async fn take_checkpoint(&mut self, depth: Depth, is_the_turns: bool) {
         if !self.has_checkpoints {
             return;
         }
@@ -277,7 +285,7 @@ impl Follower {
         }
         let by = self.author(is_the_turns);
         self.write(move |Books { journal, checkpoints }, session| {
-            checkpoints.as_mut().map(|it| it.take(session, journal, by, &[]))
+            checkpoints.as_mut().map(|it| it.take(session, journal, depth, by, &[]))
         })
         .await;
         self.looked = Some(Instant::now());
@@ -302,7 +310,7 @@ impl Follower {
             self.author(self.is_at_work() || was_left_alone || (has_exited && self.has_work()));
         let Books { journal, checkpoints } = &mut *lock(&self.books);
         let notices = checkpoints.take().map(|mut checkpoints| {
-            checkpoints.take(&self.session, journal, by, held);
+            checkpoints.take(&self.session, journal, Depth::Whole, by, held);
             journal.write_own_command();
             checkpoints.end(&self.session)
         });

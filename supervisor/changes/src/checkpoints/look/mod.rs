@@ -2,13 +2,17 @@
 //!
 //! A change is found by the inode and its change time, which no program can set. The `walk` only asks for each
 //! file's status. So it is known how much is to be stored before the `reader` copies any of it.
+//!
+//! A glance asks only about the files that the `watch` has heard of. The next whole look finds what it has missed.
 
 mod reader;
 mod walk;
+mod watch;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub(super) use self::watch::{Listening, Watch};
 use super::listing::{self, Entry, Item, Reason};
 use super::setting::Setting;
 use crate::{Blob, Store};
@@ -32,6 +36,7 @@ pub(super) struct Look<'a> {
     /// How many bytes may be added to the store.
     pub(super) room: u64,
     pub(super) progress: Progress<'a>,
+    pub(super) listening: Option<&'a Listening<'a>>,
 }
 
 /// A directory that the walk has come to.

@@ -13,6 +13,7 @@ use pinfold_workspace::survey::threads;
 use rustix::fs::{FileType, Mode, Stat, fchmod, fstat};
 use rustix::io::Errno;
 
+use super::watch::{HeardIn, Listening};
 use super::{Look, Occasion, Unread, Visited};
 use crate::Blob;
 use crate::blob::BLOCK;
@@ -40,7 +41,16 @@ struct Job {
     earlier: Option<Blob>,
     /// Its own stamp shows that no entry has come or gone.
     has_same_names: bool,
+    /// Whether an entry that the kernel has reported nothing of is taken to be unchanged.
+    is_glanced_at: bool,
     context: Context,
+}
+
+/// What is known of one name in a directory, with its entry in the earlier checkpoint.
+enum Status<'e> {
+    Gone,
+    Trusted(&'e Entry),
+    Found(Stat, Option<&'e Entry>),
 }
 
 /// Directories that a session had closed with `chmod`, each with that mode. They are closed again when this is
@@ -69,7 +79,11 @@ impl Walk<'_> {
             let Some(Found { directory, name: own, stat }) = Found::at(path)? else { continue };
             let found = (&directory, own, &stat);
             let before = listing::find(earlier, &name);
-            self.add(&mut tops, &Context::of_the_tops(), OsText(name), found, before, &mut jobs)?;
+            let job = self.add(&mut tops, &Context::of_the_tops(), OsText(name), found, before);
+            let is_a_glance = self.look.listening.and_then(Listening::glanced_at).is_some();
+            jobs.extend(
+                job.map(|job| Job { is_glanced_at: is_a_glance && job.is_the_same(before), ..job }),
+            );
         }
         let visit = |job: Job, jobs: &mut Vec<Job>, gathered: &mut Vec<io::Result<Visited>>| {
             let path = job.visited.path.clone();
@@ -79,7 +93,8 @@ impl Walk<'_> {
     }
 
     fn visit(&self, job: Job, jobs: &mut Vec<Job>) -> io::Result<Visited> {
-        let Job { mut visited, inode, earlier, has_same_names, mut context } = job;
+        let Job { mut visited, inode, earlier, has_same_names, is_glanced_at, mut context } = job;
+        let heard = self.look.listening.and_then(|it| it.heard_in(&visited.path));
         let before = match earlier.map(|listing| listing::load(self.look.store, listing)) {
             // Another session's listings only save time, and may have expired.
             Some(Err(_)) if self.look.occasion == Occasion::First => None,
@@ -89,15 +104,28 @@ impl Walk<'_> {
         let earlier = earlier.filter(|_| before.is_some());
         let before = before.unwrap_or_default();
 
+        let is_trusted = |name: &OsStr| is_glanced_at && !heard.is_some_and(|it| it.concerns(name));
+
         let listed = Directory::open(&visited.path).and_then(|directory| {
             visited.has_moved = fstat(&directory)?.st_ino != inode;
-            let mut names: Vec<OsText> = if has_same_names && !visited.has_moved {
+            let has_same_names = has_same_names && !visited.has_moved;
+            if let Some(listening) = self.look.listening {
+                listening.enter(&directory, &visited.path, has_same_names);
+            }
+            let mut names: Vec<OsText> = if has_same_names {
                 before.iter().map(|entry| entry.name.clone()).collect()
             } else {
                 directory.entries()?.into_iter().map(|(name, _)| OsText(name)).collect()
             };
             names.sort_unstable();
-            let statuses = names.iter().map(|name| directory.stat(&name.0));
+            let statuses = names.iter().map(|name| match listing::find(&before, &name.0) {
+                Some(earlier) if is_trusted(&name.0) && !visited.has_moved => {
+                    Ok(Status::Trusted(earlier))
+                }
+                earlier => Ok(directory
+                    .stat(&name.0)?
+                    .map_or(Status::Gone, |stat| Status::Found(stat, earlier))),
+            });
             Ok((statuses.collect::<io::Result<Vec<_>>>()?, names, directory))
         });
         let (statuses, names, directory) = match listed {
@@ -111,17 +139,30 @@ impl Walk<'_> {
 
         let has_entry = |wanted: &str| names.binary_search(&wanted.into()).is_ok();
         context.enter(&visited.path, has_entry);
-        for (name, stat) in names.iter().zip(&statuses) {
-            let Some(stat) = stat else { continue };
-            let found = (&directory, name.0.as_os_str(), stat);
-            let earlier = listing::find(&before, &name.0);
-            self.add(&mut visited, &context, name.clone(), found, earlier, jobs)?;
+        for (name, status) in names.iter().zip(statuses) {
+            match status {
+                Status::Gone => {}
+                Status::Trusted(earlier) => {
+                    visited.entries.get_or_insert_default().push(earlier.clone())
+                }
+                Status::Found(stat, earlier) => {
+                    let found = (&directory, name.0.as_os_str(), &stat);
+                    let job = self.add(&mut visited, &context, name.clone(), found, earlier);
+                    // A directory that has itself changed may be another, or may have been away.
+                    let is_on_the_way =
+                        |heard: &HeardIn| is_glanced_at && !heard.has_changed(&name.0);
+                    jobs.extend(job.map(|job| Job {
+                        is_glanced_at: heard.is_some_and(is_on_the_way) && job.is_the_same(earlier),
+                        ..job
+                    }));
+                }
+            }
         }
         let is_unchanged = visited.unread.is_empty() && visited.entries.as_ref() == Some(&before);
         Ok(Visited { listing: earlier.filter(|_| is_unchanged), ..visited })
     }
 
-    /// Gives `visited` its next entry.
+    /// Gives `visited` its next entry. Returns the job of visiting that, if it is a directory that is covered.
     fn add(
         &self,
         visited: &mut Visited,
@@ -129,11 +170,11 @@ impl Walk<'_> {
         name: OsText,
         (directory, own_name, stat): (&Directory, &OsStr, &Stat),
         earlier: Option<&Entry>,
-        jobs: &mut Vec<Job>,
-    ) -> io::Result<()> {
+    ) -> Option<Job> {
         let Visited { path: outer, number, entries: Some(entries), unread, .. } = visited else {
-            return Ok(());
+            return None;
         };
+        let mut job = None;
         let stamp = Stamp::of(stat);
         let is_settled = stamp.settles_at() < self.began;
         let mut entry = Entry { name, stamp, is_settled, item: Item::Passing };
@@ -179,11 +220,12 @@ impl Walk<'_> {
                         let earlier = known.map(|(listing, _)| listing);
                         let visited =
                             Visited::new(path, self.numbers.fetch_add(1, Relaxed), within);
-                        jobs.push(Job {
+                        job = Some(Job {
                             visited,
                             inode: stat.st_ino,
                             earlier,
                             has_same_names: is_unchanged,
+                            is_glanced_at: false,
                             context,
                         });
                         Item::Directory {
@@ -223,7 +265,7 @@ impl Walk<'_> {
             _ => Item::Special,
         };
         entries.push(entry);
-        Ok(())
+        job
     }
 
     /// What this session has stored is there. What another has may have expired.
@@ -256,6 +298,13 @@ impl Walk<'_> {
         {
             lock(&self.reopened).0.push((path.into(), mode));
         }
+    }
+}
+
+impl Job {
+    /// Whether `earlier` is an entry for this very directory.
+    fn is_the_same(&self, earlier: Option<&Entry>) -> bool {
+        earlier.is_some_and(|it| it.stamp.inode() == self.inode)
     }
 }
 

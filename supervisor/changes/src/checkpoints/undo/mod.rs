@@ -163,7 +163,7 @@ impl Timeline {
         if let Some(named) = request.paths.iter().find(|named| !is_changed(named)) {
             return Err(UndoError::Unchanged(named.clone()));
         }
-        let now = self.look(Occasion::BeforeUndoing, u64::MAX, &|_, _| {})?;
+        let now = self.look(Occasion::BeforeUndoing, u64::MAX, &|_, _| {}, None)?;
         let plan = Plan::make(&trees, now, &choice, request, &self.shelf.directory())?;
         let (files, references) = plan.differences(&trees)?;
 
