@@ -98,14 +98,18 @@ fn main() {
         let api = Model(json!(["done"])).serve();
         row("claude -p, one turn", compare(&user, 25, JOB));
         drop(api);
-        user.ok("for n in $(seq 2000); do mkdir $n; for file in {1..10}; do echo $n $file >$n/$file; done; done; git add .; git commit -qm files");
         let call = |n: usize| json!(["Bash", {"command": format!("date +%N >>{n}/1")}]);
         let steps: Value = (1..=20).map(call).chain(["done".into()]).collect();
         let _api = Model(steps).serve_at("127.0.0.1:9099");
-        row(
-            "twenty tool calls, in 20,000 files",
-            compare(&user.with("ANTHROPIC_BASE_URL", "http://127.0.0.1:9099"), 7, JOB),
-        );
+        let user = user.with("ANTHROPIC_BASE_URL", "http://127.0.0.1:9099");
+        for (shape, directories) in [("", "{1..20}/{a..j}/{a..j}"), (", flat", "{1..2000}")] {
+            user.ok(&format!(
+                "rm -rf .git [0-9]*; git init -q; mkdir -p {directories}
+                 for directory in {directories}; do for file in {{1..10}}; do echo $directory $file >$directory/$file; done; done
+                 git add .; git -c gc.autoDetach=false commit -qm files"
+            ));
+            row(&format!("twenty tool calls, in 20,000 files{shape}"), compare(&user, 11, JOB));
+        }
 
         installs(&world.user());
     });
@@ -120,7 +124,7 @@ fn installs(user: &User) {
     let mut server = user.start("exec python3 -m http.server -d ~/served 8099 &>/dev/null");
     user.ok(&format!("until curl -so /dev/null {url}; do sleep 0.1; done; npm install; uv sync; cargo fetch; git add .; git commit -qm packages"));
     let clones = std::cell::Cell::new(0);
-    for line in ["npm ci", "uv sync -q", "cargo build -q"] {
+    for line in ["npm ci", "cargo build -q", "uv sync -q", "uv sync -q --link-mode=copy"] {
         let in_a_new_clone = |start: &str| {
             let clone = clones.replace(clones.get() + 1);
             user.ok(&format!("git clone -q --no-hardlinks . ../clone-{clone}; sync"));
@@ -132,7 +136,7 @@ fn installs(user: &User) {
         };
         let session = "pinfold run --with caches --allow-host localhost:8099 --";
         row(
-            &format!("a first {line}, with --with caches"),
+            &format!("a first {line}"),
             medians(5, [&mut || in_a_new_clone(""), &mut || in_a_new_clone(session)]),
         );
     }

@@ -250,3 +250,27 @@ fn names_under_a_wildcard_reach_the_ranges_that_are_given_for_them() {
         );
     });
 }
+
+#[test]
+fn a_gateway_gets_the_same_request_from_claude_as_it_does_outside() {
+    world(|world| {
+        let api = Model(serde_json::json!(["done"])).serve();
+        let user = world.user().with_claude().with("ANTHROPIC_API_KEY", "made-up");
+        let user = user.with("ANTHROPIC_BASE_URL", Model::URL);
+        let shape_of_a_turn = |start: &str| {
+            user.ok(&format!("{start} claude -p go"));
+            let request = api.requests().into_iter().rfind(Model::is_turn).unwrap();
+            let body = Model::last_turn(&api);
+            let fields: Vec<String> = body.as_object().unwrap().keys().cloned().collect();
+            let caching =
+                body["system"].as_array().unwrap().iter().map(|it| it["cache_control"].clone());
+            (request.header("anthropic-beta").to_owned(), fields, caching.collect::<Vec<_>>())
+        };
+        let outside = shape_of_a_turn("");
+        assert_eq!(shape_of_a_turn("pinfold"), outside);
+        assert_ne!(
+            shape_of_a_turn("pinfold run --profile claude -- env -u ANTHROPIC_BASE_URL"),
+            outside
+        );
+    });
+}

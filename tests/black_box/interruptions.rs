@@ -10,6 +10,7 @@ use serde_json::json;
 
 use crate::faults::{Moments, assert_settled};
 use crate::live_grants::{can, cannot, within};
+use crate::p12_agents::turns;
 use crate::p12_undo::{PROJECT, state};
 
 /// An init has its worker's command line, and another name.
@@ -234,6 +235,36 @@ fn a_checkpoint_an_undo_or_a_redo_may_be_cut_short_at_any_moment() {
 #[ignore = "needs root"]
 fn under_the_daemon_a_checkpoint_an_undo_or_a_redo_may_be_cut_short_at_any_moment() {
     world(|world| play(world, Some(world.daemon()), &project_with_many_files(), undo_and_redo));
+}
+
+/// The kills land among an agent's turns, whose checkpoints go by the kernel's reports.
+fn work_in_turns(killer: &mut Killer<'_>, _: usize, victim: Option<Victim>) {
+    let user = killer.user;
+    let before = state(user);
+    let variables = format!("ANTHROPIC_API_KEY=made-up ANTHROPIC_BASE_URL={}", Model::URL);
+    let line = format!("env {variables} pinfold claude -p go --permission-mode bypassPermissions");
+    let has_ended = killer.interrupt("an agent", &line, victim);
+    wait_for_the_end(user);
+    assert!(!has_ended || user.read("many/1") == "last\n");
+    if state(user) != before {
+        user.ok("pinfold undo");
+    }
+    assert_eq!(state(user), before, "the checkpoints do not lead back to the start");
+}
+
+#[test]
+fn an_agents_turns_may_be_cut_short_at_any_moment() {
+    world(|world| {
+        let _api = turns(&[
+            "rm -r src many/1*",
+            "ln many/2 elsewhere; echo unheard >elsewhere; rm elsewhere; sleep 0.1",
+            "mv many moved; echo new >moved/new",
+            "for file in moved/*; do echo more >>$file; done",
+            "mv moved many; echo last >many/1",
+        ]);
+        let claude = "mkdir -p ~/.local/bin; ln -s /opt/claude/claude ~/.local/bin/claude";
+        play(world, None, &format!("{claude}; {}", project_with_many_files()), work_in_turns);
+    });
 }
 
 const EARLIER_GRANT: &str = "mkdir ~/earlier; pinfold allow --always --read ~/earlier";

@@ -97,6 +97,23 @@ fn each_turn_has_its_own_changes() {
 }
 
 #[test]
+fn a_write_that_raises_no_event_is_undone_with_its_turn() {
+    world(|world| {
+        let user = with_key(world.user());
+        user.ok("mkdir a b; echo old | tee a/linked >a/mapped");
+        let map = "import mmap, os, time; m = mmap.mmap(os.open('a/mapped', os.O_RDWR), 0); m[:3] = b'new'; print(flush=True); time.sleep(600)";
+        let _api = turns(&[
+            "ln a/linked b/link; echo new >b/link; rm b/link; sleep 0.1",
+            &format!("(setsid python3 -c \"{map}\" 2>&- &) | head -1; sleep 0.1"),
+            "echo 3 >three",
+        ]);
+        user.ok("pinfold claude -p go --permission-mode bypassPermissions");
+        assert_eq!(files(&user), [["a/linked"], ["a/mapped"], ["three"]]);
+        assert_eq!(user.ok("pinfold undo --from 2 >/dev/null; cat a/linked a/mapped"), "new\nold");
+    });
+}
+
+#[test]
 fn what_the_user_does_while_claude_waits_is_theirs() {
     world(|world| {
         let user = with_key(world.user());

@@ -95,8 +95,10 @@ fn hosts(network: &NetworkSpec) -> Vec<(HostRule, Origin)> {
     let mut hosts = network.rules.rules.clone();
     for route in &network.routes {
         let Some(upstream) = &route.upstream else { continue };
-        // The route's own host is then never reached.
-        hosts.retain(|(rule, _)| rule.to_string() != format!("{}:443", route.host));
+        // The route's own host is then never reached, and its alias is no host at all.
+        for name in route.alias.iter().chain([&route.host]) {
+            hosts.retain(|(rule, _)| rule.to_string() != format!("{name}:443"));
+        }
         hosts.push((rule_for_only(upstream.destination()), Origin::Automatic("your base URL")));
     }
     hosts

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use pinfold_agent::{KeyHelper, Login};
 use pinfold_egress::Upstream;
-use pinfold_policy::network::HostName;
+use pinfold_policy::network::{Destination, Host, HostName};
 use pinfold_policy::profile::{self, ClientCertificate, Credential, PathPattern, Source};
 use pinfold_policy::{Origin, Refusal, Resolved, Variables, View, registries};
 use pinfold_records::RepoState;
@@ -22,6 +22,8 @@ pub struct PlannedRoute {
     pub quiet_paths: Vec<String>,
     /// Where requests go, if not to `host` itself.
     pub upstream: Option<Upstream>,
+    /// A second name that leads there, by which the session can tell that there is a gateway.
+    pub alias: Option<HostName>,
     pub is_model: bool,
     pub credentials: Vec<PlannedCredential>,
     pub key_helper: Option<KeyHelperSpec>,
@@ -94,6 +96,12 @@ pub(crate) fn variables<'a>(routes: &'a [(profile::Route, &Origin)]) -> Vec<&'a 
     names
 }
 
+/// The variables in which the session finds the route's alias.
+pub(crate) fn base_urls(route: &profile::Route, alias: &HostName) -> Variables {
+    let url = format!("https://{alias}{}", route.base_path.as_deref().unwrap_or(""));
+    route.upstream_variable.iter().map(|name| (name.into(), url.clone().into())).collect()
+}
+
 /// For each route that takes a token as npm sends it, its host and its stand-in.
 pub(crate) fn stand_ins(routes: &[PlannedRoute]) -> Vec<(HostName, String)> {
     let of_route = |route: &PlannedRoute| {
@@ -129,11 +137,15 @@ impl Sources<'_, '_> {
             self.command(helper.command.clone()).map(|command| KeyHelperSpec { helper, command })
         };
         let certificate = route.client_certificate.as_ref().map(|it| self.client_certificate(it));
+        let upstream = self.upstream(route)?;
+        let own = Destination { host: Host::Name(route.host.clone()), port: 443 };
+        let is_a_gateway = upstream.as_ref().is_some_and(|it| *it.destination() != own);
         Ok(PlannedRoute {
             host: route.host.clone(),
             paths: route.paths.clone(),
             quiet_paths: route.quiet_paths.clone(),
-            upstream: self.upstream(route)?,
+            upstream,
+            alias: route.upstream_alias.clone().filter(|_| is_a_gateway),
             is_model: route.model,
             credentials: route
                 .credentials

@@ -61,15 +61,17 @@ impl Plan {
 
     /// The mounts that have covers on them, and that lie in a directory which the session can rename.
     pub fn movable(&self) -> impl Iterator<Item = (&Entry, Identity)> {
-        let lies_deep_in_its_own = |entry: &&Entry| {
+        let outer_of = self.outer_entries();
+        let lies_deep_in_its_own = move |entry: &&Entry| {
             let parent = entry.at.parent().unwrap_or(&entry.at);
-            self.entry_for(parent).filter(|outer| outer.at != parent).is_some_and(|outer| {
+            outer_of(entry).filter(|outer| outer.at != parent).is_some_and(|outer| {
                 outer.content == Content::Scratch
                     || outer.bind().is_some_and(|it| it.role == Role::Home)
             })
         };
+        let covers: Vec<_> = self.covers().collect();
         let has_covers =
-            |entry: &&Entry| self.covers().any(|(_, cover)| cover.at.starts_with(&entry.at));
+            move |entry: &&Entry| covers.iter().any(|(_, cover)| cover.at.starts_with(&entry.at));
         let directories = self.view.iter().filter(|it| {
             it.bind().is_some_and(|it| it.kind == Kind::Directory && it.layer.is_none())
         });

@@ -60,6 +60,9 @@ pub fn serialize<S: Serializer>(text: &impl AsRef<OsStr>, to: S) -> Result<S::Ok
 /// For `#[serde(with = "os_text")]`.
 pub fn deserialize<'de, D: Deserializer<'de>, T: From<OsString>>(from: D) -> Result<T, D::Error> {
     let escaped = String::deserialize(from)?;
+    if !escaped.contains('\0') {
+        return Ok(OsString::from(escaped).into());
+    }
     let mut parts = escaped.split('\0');
     let mut bytes = Vec::from(parts.next().unwrap_or_default());
     for part in parts {

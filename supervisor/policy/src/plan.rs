@@ -1,6 +1,6 @@
 //! The plan: all that a back end needs to confine one command, and what it reports back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
@@ -42,12 +42,24 @@ impl Plan {
         self.view.iter().rfind(|entry| path.starts_with(&entry.at))
     }
 
+    /// Like [`Self::entry_for`] for the directory that an entry lies in, and quicker for many.
+    pub(crate) fn outer_entries<'p>(&'p self) -> impl Fn(&Entry) -> Option<&'p Entry> {
+        let positions: HashMap<&Path, usize> =
+            self.view.iter().map(|it| &*it.at).zip(0..).collect();
+        move |entry| {
+            let around = entry.at.ancestors().skip(1).filter_map(|outer| positions.get(outer));
+            around.max().map(|&position| &self.view[position])
+        }
+    }
+
     /// The entries that hide or guard something in a directory of the host's. The kernel drops
     /// such a mount when the host replaces the file under it.
     pub fn covers(&self) -> impl Iterator<Item = (usize, &Entry)> {
-        self.view.iter().enumerate().filter(|_| self.reduced.is_none()).filter(|(_, entry)| {
-            let outer = entry.at.parent().and_then(|parent| self.entry_for(parent));
-            let Some(Entry { content: Content::Host(outer), .. }) = outer else { return false };
+        let outer_of = self.outer_entries();
+        self.view.iter().enumerate().filter(|_| self.reduced.is_none()).filter(move |(_, entry)| {
+            let Some(Entry { content: Content::Host(outer), .. }) = outer_of(entry) else {
+                return false;
+            };
             outer.role != Role::Home
                 && match &entry.content {
                     Content::Hidden(_) | Content::Text(_) => true,

@@ -1,6 +1,6 @@
 //! Waking sessions when a file changes. One watcher serves them all: a user may have only so many.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -30,11 +30,11 @@ struct Watch {
 impl Watcher {
     /// From now on `changed` is notified of `paths`, and no others. Returns whether any of them is newly
     /// watched, in which case a change to it may have been missed.
-    pub(crate) fn watch(&self, changed: &Arc<Notify>, paths: &BTreeSet<PathBuf>) -> bool {
+    pub(crate) fn watch(&self, changed: &Arc<Notify>, paths: &HashSet<PathBuf>) -> bool {
         let inode = |path: &PathBuf| Some(path.symlink_metadata().ok()?.ino());
         let mut paths: Vec<&PathBuf> = paths.iter().collect();
         // If there are too many, a large skill must not crowd out the top of the workspace.
-        paths.sort_by_cached_key(|path| path.components().count());
+        paths.sort_by_cached_key(|&path| (path.components().count(), path.as_os_str()));
         let present = paths.into_iter().filter_map(|path| Some((path, inode(path)?)));
         let present: HashMap<&PathBuf, u64> = present.take(MOST_FOR_A_SESSION).collect();
 

@@ -21,5 +21,6 @@ pub use survey::Survey;
 pub use {
     autorun::fuzz::{NAMED_SCRIPTS, PACKAGE_SCRIPTS, RECIPES},
     git::fuzz::{GIT, GIT_CONFIG_EDITS},
+    git::outside::fuzz::INCLUDE_CONDITIONS,
     secret_files::fuzz::{MASKS, SECRETS},
 };

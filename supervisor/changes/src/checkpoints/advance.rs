@@ -6,7 +6,7 @@ use std::io;
 use pinfold_policy::os_text::OsText;
 
 use super::log::{Author, Line, Step};
-use super::look::{Listening, Occasion};
+use super::look::{Listening, Manner, Occasion};
 use super::timeline::Timeline;
 use super::trees::{Difference, Wanted};
 use crate::node::Time;
@@ -22,7 +22,8 @@ impl Timeline {
     ) -> io::Result<Vec<(Difference, Author)>> {
         let before = self.last_tree()?;
         let glanced_at = listening.and_then(Listening::glanced_at);
-        let tree = self.look(Occasion::Later, allowance, &|_, _| {}, listening)?;
+        let tree =
+            self.look(Occasion::Later, allowance, Manner { listening, ..Manner::default() })?;
         let glances: Vec<_> = self.log.last_glances().filter(|_| glanced_at.is_none()).collect();
         // The log must show each glance, and the whole look that ends them, even if nothing has changed.
         if tree == before && glanced_at.is_none() && glances.is_empty() {

@@ -11,7 +11,7 @@ use pinfold_workspace::autorun::Scope;
 use super::git_parts::Part;
 use super::listing::{Entry, Reason};
 use super::log::{self, Author, Line, Step};
-use super::look::{Listening, Occasion, Progress, Watch};
+use super::look::{Listening, Manner, Occasion, Progress, Watch};
 use super::setting::Setting;
 use super::shelf::{self, Shelf};
 use super::timeline::{ALIVE, Timeline};
@@ -29,6 +29,7 @@ pub struct Recorder {
     /// The store as the last checkpoint left it, since the index of a large one takes long to read.
     store: Mutex<Option<Store>>,
     watch: Mutex<Option<Watch>>,
+    is_for_an_agent: bool,
 }
 
 /// How a checkpoint finds what has changed.
@@ -83,6 +84,7 @@ impl Recorder {
             marker,
             store: Mutex::default(),
             watch: Mutex::default(),
+            is_for_an_agent: false,
         };
         fs::create_dir_all(recorder.directory())?;
         recorder.append(&Line::Setting(setting.into()))?;
@@ -94,9 +96,10 @@ impl Recorder {
         shelf::has_latest(&self.repository)
     }
 
-    /// Prepares for [`Depth::Glance`], where the system allows. Call it before the first checkpoint.
-    pub fn watch(&self) {
-        *lock(&self.watch) = Watch::open();
+    /// An agent starts during the first checkpoint, which then leaves it a core. It also needs many more, so this
+    /// prepares for [`Depth::Glance`] where the system allows.
+    pub fn for_an_agent(self) -> Self {
+        Self { watch: Mutex::new(Watch::open()), is_for_an_agent: true, ..self }
     }
 
     /// `workspace` is where that is now, here and below.
@@ -109,7 +112,9 @@ impl Recorder {
         }
         let mut timeline = self.open(workspace)?;
         self.while_listening(&mut timeline, Depth::Whole, |timeline, listening| {
-            let tree = timeline.look(Occasion::First, self.allowance, progress, listening)?;
+            let spared_cores = usize::from(self.is_for_an_agent);
+            let manner = Manner { progress: Some(progress), listening, spared_cores };
+            let tree = timeline.look(Occasion::First, self.allowance, manner)?;
             let added = timeline.shelf.store.added();
             timeline.log.add(Line::Step(Step { added, ..Step::now(tree, Author::User) }))
         })?;

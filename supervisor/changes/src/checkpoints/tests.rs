@@ -58,8 +58,8 @@ impl Project {
         });
         let scope = serde_json::from_value(scope).expect("the stored form of a scope");
         let setting = Setting::new(&scope, None, crate::node::now(), &[]);
-        let recorder = Recorder::with_setting(&self.state(), id, setting, allowance)?;
-        recorder.watch();
+        let recorder =
+            Recorder::with_setting(&self.state(), id, setting, allowance)?.for_an_agent();
         recorder.take_first(top, &|_, _| {}).map(|()| recorder)
     }
 

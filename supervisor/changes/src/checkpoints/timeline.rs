@@ -8,7 +8,7 @@ use pinfold_policy::os_text::OsText;
 use super::course::StepChanges;
 use super::listing::{self, Entry};
 use super::log::{Author, Line, Log};
-use super::look::{Listening, Look, Occasion, Progress};
+use super::look::{Look, Manner, Occasion};
 use super::references::References;
 use super::shelf::{self, Shelf};
 use super::trees::{Difference, Trees};
@@ -106,8 +106,7 @@ impl Timeline {
         &self,
         occasion: Occasion,
         allowance: u64,
-        progress: Progress<'_>,
-        listening: Option<&Listening<'_>>,
+        manner: Manner<'_>,
     ) -> io::Result<Blob> {
         let Self { shelf, log, .. } = self;
         let earlier = if occasion == Occasion::First {
@@ -124,8 +123,7 @@ impl Timeline {
         // Checkpoints must never be what fills the disk.
         let room =
             allowance.saturating_sub(used).min(disk.f_bavail.saturating_mul(disk.f_frsize) / 2);
-        Look { store: &shelf.store, setting: &log.setting, occasion, room, progress, listening }
-            .take(earlier)
+        Look { store: &shelf.store, setting: &log.setting, occasion, room, manner }.take(earlier)
     }
 
     /// Lets the next session start from the last checkpoint.

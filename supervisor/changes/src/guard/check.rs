@@ -65,7 +65,7 @@ pub(super) struct Outcome {
     /// The numbers of the changes that were taken off the host.
     pub(super) held: Vec<u64>,
     /// The places where a change calls for another check.
-    pub(super) watched: BTreeSet<PathBuf>,
+    pub(super) watched: HashSet<PathBuf>,
     /// Whether another is needed soon, even if nothing changes.
     pub(super) is_unfinished: bool,
     /// Whether something has passed that the walk did not read. It may lead to further files.

@@ -32,7 +32,7 @@ mod state;
 mod tips;
 mod version_1;
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -105,7 +105,7 @@ pub struct Checked {
     /// The changes here are those that git could have run, which were taken off the host at once.
     pub report: Report,
     /// The places where a change calls for another check.
-    pub watched: BTreeSet<PathBuf>,
+    pub watched: HashSet<PathBuf>,
     /// Whether another is needed soon, even if nothing changes.
     pub is_unfinished: bool,
 }

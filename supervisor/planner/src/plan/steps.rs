@@ -267,6 +267,12 @@ impl Planner<'_> {
             let planned = finder.plan(route, origin)?;
             if !route.optional || planned.credentials.iter().any(|it| !it.sources.is_empty()) {
                 hosts.push((&route.host, *origin));
+                if let Some(alias) =
+                    route.upstream_alias.as_ref().filter(|_| planned.alias.is_some())
+                {
+                    hosts.push((alias, *origin));
+                    variables.extend(routes::base_urls(route, alias));
+                }
                 routes.push(planned);
             }
         }

@@ -147,6 +147,7 @@ impl Profile {
                         route.client_certificate.or(known.client_certificate.take());
                     known.credentials.extend(route.credentials);
                     known.upstream_variable.splice(..0, route.upstream_variable);
+                    known.upstream_alias = route.upstream_alias.or(known.upstream_alias.take());
                     known.base_path = route.base_path.or(known.base_path.take());
                 }
                 None => routes.push((route, origin)),

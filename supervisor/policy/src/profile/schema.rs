@@ -123,6 +123,9 @@ pub struct Route {
     /// The first that the caller has set applies.
     #[serde(default, deserialize_with = "super::values::one_or_more")]
     pub upstream_variable: Vec<String>,
+    /// If that leads to another host, the session is told this name in its place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upstream_alias: Option<HostName>,
     /// Where the agent's own settings may name such a base URL.
     #[serde(default)]
     pub gateway_settings: Vec<GatewaySettings>,

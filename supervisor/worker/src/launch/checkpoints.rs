@@ -33,10 +33,9 @@ pub(super) fn begin(
     let directory = &context.repo_state.directory;
     let recorder =
         Recorder::begin(directory, admitted.id().as_str(), guard, spec.git.clone(), allowance);
-    let recorder = Arc::new(recorder.map_err(|error| first_failure(&error))?);
-    if spec.turns.follows_its_model {
-        recorder.watch();
-    }
+    let recorder = recorder.map_err(|error| first_failure(&error))?;
+    let recorder =
+        Arc::new(if spec.turns.follows_its_model { recorder.for_an_agent() } else { recorder });
     let may_need_a_bar = spec.streams.screen_size().is_some() && !recorder.has_earlier_ones();
 
     let (report_total, total) = mpsc::sync_channel(1);

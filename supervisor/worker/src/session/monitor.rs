@@ -1,7 +1,7 @@
 //! Watching over a running session: its auto-run files, the mounts that guard a file, hard links, and
 //! its limits.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -135,7 +135,7 @@ impl Monitor {
             let notices = check.notices;
             if is_watching {
                 tokio::task::spawn_blocking(move || {
-                    session.services.watcher.watch(&changed, &BTreeSet::new())
+                    session.services.watcher.watch(&changed, &HashSet::new())
                 });
             }
             notices
@@ -179,8 +179,8 @@ impl Check {
         watched.extend(ReplacedFiles::directories(&session.plan()));
         let mut is_unfinished = false;
         match check {
-            Ok(mut check) => {
-                watched.append(&mut check.watched);
+            Ok(check) => {
+                watched.extend(check.watched);
                 is_unfinished = check.is_unfinished;
                 self.report(check.report);
             }
@@ -320,9 +320,9 @@ fn is_a_layer(entry: &Entry) -> bool {
 }
 
 /// The host's directories in which a change can make a mount drop. The workspace may have been renamed.
-fn directories_of_covers(session: &Session) -> BTreeSet<PathBuf> {
+fn directories_of_covers(session: &Session) -> HashSet<PathBuf> {
     let now = |path: &Path| session.path_on_the_host(path);
-    let mut directories: BTreeSet<PathBuf> =
+    let mut directories: HashSet<PathBuf> =
         session.plan().covers().filter_map(|(_, entry)| entry.at.parent()).map(now).collect();
     // A file of secrets can also be moved along with a directory above it.
     let above = session.secret_files.iter().flat_map(|file| file.path.ancestors().skip(1));

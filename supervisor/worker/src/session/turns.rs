@@ -60,6 +60,8 @@ pub(super) struct Follower {
     asked: Instant,
     /// When the last checkpoint was done, if that was after the agent's last request.
     looked: Option<Instant>,
+    /// When the last one that was no glance was done.
+    looked_at_all: Instant,
     /// Whether no tool can have run since the last checkpoint but the one that is open.
     is_at_its_first_call: bool,
     inputs_at_the_last_request: u64,
@@ -98,6 +100,7 @@ impl Following {
             calls: OpenCalls::default(),
             asked: Instant::now(),
             looked: None,
+            looked_at_all: Instant::now(),
             is_at_its_first_call: false,
             inputs_at_the_last_request: 0,
         };
@@ -160,6 +163,7 @@ impl Follower {
             return Err(error);
         }
         self.has_checkpoints = true;
+        self.looked_at_all = Instant::now();
         Ok(())
     }
 
@@ -267,7 +271,9 @@ impl Follower {
 
     async fn look_unless_fresh(&mut self, fresh: Duration) {
         if self.looked.is_none_or(|looked| looked.elapsed() > fresh) {
-            self.look(self.is_at_work()).await;
+            let is_recent = self.looked_at_all.elapsed() < FRESH_AT_ITS_END;
+            let depth = if is_recent { Depth::Glance } else { Depth::Whole };
+            self.take_checkpoint(depth, self.is_at_work()).await;
         }
     }
 
@@ -289,6 +295,9 @@ impl Follower {
         })
         .await;
         self.looked = Some(Instant::now());
+        if depth == Depth::Whole {
+            self.looked_at_all = Instant::now();
+        }
         self.is_at_its_first_call = false;
     }
 

@@ -96,7 +96,7 @@ impl Walk<'_> {
                 let below = tree.join(name);
                 if *kind == Kind::Directory
                     && name != ".git"
-                    && self.kind(&below.join(".git")).is_some()
+                    && self.look_in(&below, &below.join(".git")).is_some()
                 {
                     leads.push(Lead::Tree(below));
                 }

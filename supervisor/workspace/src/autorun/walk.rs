@@ -322,7 +322,8 @@ impl Walk<'_> {
         kind
     }
 
-    fn look_in(&mut self, directory: &Path, real: &Path) -> Option<Kind> {
+    /// What the host has at `real`, which is an entry of the real `directory`.
+    pub(super) fn look_in(&mut self, directory: &Path, real: &Path) -> Option<Kind> {
         let is_exposed = self.scope.exposes(directory);
         if is_exposed {
             self.inspector.watch(directory);

@@ -20,6 +20,15 @@ struct Queue<J> {
 
 /// Does each job, and those that `visit` adds. Returns what each thread has gathered.
 pub fn share<J: Send, T: Default + Send>(
+    pending: Vec<J>,
+    visit: impl Fn(J, &mut Vec<J>, &mut T) + Sync,
+) -> Vec<T> {
+    share_sparing(0, pending, visit)
+}
+
+/// Like [`share`], but leaves `spared` cores to other work.
+pub fn share_sparing<J: Send, T: Default + Send>(
+    spared: usize,
     mut pending: Vec<J>,
     visit: impl Fn(J, &mut Vec<J>, &mut T) + Sync,
 ) -> Vec<T> {
@@ -62,7 +71,8 @@ pub fn share<J: Send, T: Default + Send>(
     std::thread::scope(|scope| {
         // If a thread cannot be started, the others do its share.
         let start = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
-        let others: Vec<_> = (1..cores.min(MOST_THREADS)).filter_map(start).collect();
+        let others: Vec<_> =
+            (1..cores.saturating_sub(spared).min(MOST_THREADS)).filter_map(start).collect();
         let mut all = vec![first, work()];
         for other in others {
             all.push(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));

@@ -30,6 +30,7 @@ const TARGETS: &[Target] = &[
     pinfold_workspace::SECRETS,
     pinfold_workspace::MASKS,
     pinfold_workspace::GIT_CONFIG_EDITS,
+    pinfold_workspace::INCLUDE_CONDITIONS,
     pinfold_workspace::NAMED_SCRIPTS,
     pinfold_workspace::PACKAGE_SCRIPTS,
     pinfold_workspace::RECIPES,

@@ -35,8 +35,16 @@ pub(super) struct Look<'a> {
     pub(super) occasion: Occasion,
     /// How many bytes may be added to the store.
     pub(super) room: u64,
-    pub(super) progress: Progress<'a>,
+    pub(super) manner: Manner<'a>,
+}
+
+/// How a look goes about its work.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Manner<'a> {
+    pub(super) progress: Option<Progress<'a>>,
     pub(super) listening: Option<&'a Listening<'a>>,
+    /// How many cores the walk leaves to an agent that is starting.
+    pub(super) spared_cores: usize,
 }
 
 /// A directory that the walk has come to.

@@ -103,10 +103,9 @@ impl Reader<'_> {
             };
             read.push((file.position, entry));
             let done = self.done.fetch_add(cost(file), Relaxed) + cost(file);
-            (self.look.progress)(
-                (done / COST_OF_A_FILE) as usize,
-                (self.total / COST_OF_A_FILE) as usize,
-            );
+            if let Some(progress) = self.look.manner.progress {
+                progress((done / COST_OF_A_FILE) as usize, (self.total / COST_OF_A_FILE) as usize);
+            }
         }
         Ok(read)
     }

@@ -80,7 +80,7 @@ impl Walk<'_> {
             let found = (&directory, own, &stat);
             let before = listing::find(earlier, &name);
             let job = self.add(&mut tops, &Context::of_the_tops(), OsText(name), found, before);
-            let is_a_glance = self.look.listening.and_then(Listening::glanced_at).is_some();
+            let is_a_glance = self.look.manner.listening.and_then(Listening::glanced_at).is_some();
             jobs.extend(
                 job.map(|job| Job { is_glanced_at: is_a_glance && job.is_the_same(before), ..job }),
             );
@@ -89,12 +89,13 @@ impl Walk<'_> {
             let path = job.visited.path.clone();
             gathered.push(self.visit(job, jobs).map_err(|error| naming(&path, error)));
         };
-        [Ok(tops)].into_iter().chain(threads::share(jobs, visit).into_iter().flatten()).collect()
+        let visited = threads::share_sparing(self.look.manner.spared_cores, jobs, visit);
+        [Ok(tops)].into_iter().chain(visited.into_iter().flatten()).collect()
     }
 
     fn visit(&self, job: Job, jobs: &mut Vec<Job>) -> io::Result<Visited> {
         let Job { mut visited, inode, earlier, has_same_names, is_glanced_at, mut context } = job;
-        let heard = self.look.listening.and_then(|it| it.heard_in(&visited.path));
+        let heard = self.look.manner.listening.and_then(|it| it.heard_in(&visited.path));
         let before = match earlier.map(|listing| listing::load(self.look.store, listing)) {
             // Another session's listings only save time, and may have expired.
             Some(Err(_)) if self.look.occasion == Occasion::First => None,
@@ -109,7 +110,7 @@ impl Walk<'_> {
         let listed = Directory::open(&visited.path).and_then(|directory| {
             visited.has_moved = fstat(&directory)?.st_ino != inode;
             let has_same_names = has_same_names && !visited.has_moved;
-            if let Some(listening) = self.look.listening {
+            if let Some(listening) = self.look.manner.listening {
                 listening.enter(&directory, &visited.path, has_same_names);
             }
             let mut names: Vec<OsText> = if has_same_names {

@@ -19,7 +19,7 @@ use self::plan::Plan;
 use super::course::{Courses, Role, StepChanges};
 use super::git_parts::Part;
 use super::log::Author;
-use super::look::Occasion;
+use super::look::{Manner, Occasion};
 use super::report::{Detail, Report};
 use super::timeline::Timeline;
 use crate::Blob;
@@ -163,7 +163,7 @@ impl Timeline {
         if let Some(named) = request.paths.iter().find(|named| !is_changed(named)) {
             return Err(UndoError::Unchanged(named.clone()));
         }
-        let now = self.look(Occasion::BeforeUndoing, u64::MAX, &|_, _| {}, None)?;
+        let now = self.look(Occasion::BeforeUndoing, u64::MAX, Manner::default())?;
         let plan = Plan::make(&trees, now, &choice, request, &self.shelf.directory())?;
         let (files, references) = plan.differences(&trees)?;
 

@@ -46,11 +46,11 @@ pub(super) fn fetch(admitted: &Admitted, fs_cache: &FsCache<'_>) -> Result<Crede
         if let Some(helper) = &route.key_helper {
             swaps.extend(run_key_helper(helper)?);
         }
-        let PlannedRoute { host, paths, quiet_paths, upstream, is_model, .. } = route;
+        let PlannedRoute { host, paths, quiet_paths, upstream, alias, is_model, .. } = route;
         let host = Host::Name(host.clone());
         let is_a_registry = !is_model && network.registries.iter().any(|it| it.rule.covers(&host));
         let further = is_a_registry.then(|| network.registry_logins.authorities.clone());
-        credentials.routes.push(Route {
+        let brokered = Route {
             authorities: further.unwrap_or_default(),
             paths: paths.clone(),
             quiet_paths: quiet_paths.clone(),
@@ -63,7 +63,12 @@ pub(super) fn fetch(admitted: &Admitted, fs_cache: &FsCache<'_>) -> Result<Crede
                 .transpose()?,
             is_model: *is_model,
             ..Route::to(Destination { host, port: 443 })
-        });
+        };
+        credentials.routes.extend(alias.iter().map(|alias| Route {
+            destination: Destination { host: Host::Name(alias.clone()), port: 443 },
+            ..brokered.clone()
+        }));
+        credentials.routes.push(brokered);
     }
     add_registries(&network.registry_logins, &mut credentials.routes);
     server_keys::add(&network.keys, &finder, &mut credentials.routes)?;

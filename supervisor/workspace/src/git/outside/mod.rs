@@ -5,6 +5,8 @@
 
 mod conditions;
 mod found;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod hooks;
 pub(crate) mod personal;
 mod reading;
