@@ -257,7 +257,7 @@ fn an_agents_turns_may_be_cut_short_at_any_moment() {
     world(|world| {
         let _api = turns(&[
             "rm -r src many/1*",
-            "ln many/2 elsewhere; echo unheard >elsewhere; rm elsewhere; sleep 0.1",
+            "ln many/2 elsewhere; echo unheard >elsewhere; rm elsewhere",
             "mv many moved; echo new >moved/new",
             "for file in moved/*; do echo more >>$file; done",
             "mv moved many; echo last >many/1",

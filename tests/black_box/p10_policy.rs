@@ -205,6 +205,25 @@ fn a_base_url_is_judged_by_the_port_that_its_scheme_implies() {
 }
 
 #[test]
+fn an_alias_hides_no_real_host_from_the_policy() {
+    world(|world| {
+        ceiling(world, "hosts = ['gw.example.com:443']");
+        let user = world.user().with("GATEWAY", "https://gw.example.com");
+        let with_alias = |alias: &str| {
+            let route = "host = 'api.example.com'\npaths = ['/*']\nupstream_variable = 'GATEWAY'";
+            let profile = format!(
+                "extends = 'base'\nnetwork.mode = 'allowlist'\n[[routes]]\n{route}\nupstream_alias = '{alias}'"
+            );
+            user.write("../.config/pinfold/profiles/mine.toml", profile);
+        };
+        with_alias("gateway.invalid");
+        assert_eq!(user.works("--profile mine", "echo $GATEWAY"), "https://gateway.invalid");
+        with_alias("forbidden.example.com");
+        user.refused("pinfold run --profile mine -- true", &["forbidden.example.com", ".invalid"]);
+    });
+}
+
+#[test]
 fn overrides_replace_a_key_for_a_user_or_a_group_and_files_add_up() {
     world(|world| {
         let (plain, member, named) = (world.user(), world.user(), world.user());

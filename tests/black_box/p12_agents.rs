@@ -103,8 +103,8 @@ fn a_write_that_raises_no_event_is_undone_with_its_turn() {
         user.ok("mkdir a b; echo old | tee a/linked >a/mapped");
         let map = "import mmap, os, time; m = mmap.mmap(os.open('a/mapped', os.O_RDWR), 0); m[:3] = b'new'; print(flush=True); time.sleep(600)";
         let _api = turns(&[
-            "ln a/linked b/link; echo new >b/link; rm b/link; sleep 0.1",
-            &format!("(setsid python3 -c \"{map}\" 2>&- &) | head -1; sleep 0.1"),
+            "ln a/linked b/link; echo new >b/link; rm b/link",
+            &format!("(setsid python3 -c \"{map}\" 2>&- &) | head -1"),
             "echo 3 >three",
         ]);
         user.ok("pinfold claude -p go --permission-mode bypassPermissions");

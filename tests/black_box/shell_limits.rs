@@ -28,7 +28,7 @@ fn gets_its_own_limits(user: &User, limit: &str) {
 #[test]
 fn each_session_has_its_callers_limits_in_either_order() {
     world(|world| {
-        let user = world.user();
+        let user = world.user_with_uid(31_001);
         for limit in LIMITED {
             let first = user.ok(&format!("{limit}; pinfold run --detach -- cat"));
             gets_its_own_limits(&user, limit);
@@ -100,7 +100,7 @@ fn a_worker_that_runs_out_of_cpu_time_stops_its_sessions_in_order() {
 #[test]
 fn a_limit_that_is_too_low_for_a_worker_is_named_and_harms_no_other_shell() {
     world(|world| {
-        let user = world.user();
+        let user = world.user_with_uid(31_002);
         user.refused("ulimit -n 12; pinfold run -- true", &["ulimit -n"]);
         user.refused("ulimit -n 24; pinfold run -- true", &["ulimit -H -n"]);
         user.works("", "true");

@@ -107,6 +107,8 @@ fn run_again_inside() {
     let mut command = Command::new("unshare");
     command.args((!is_root).then_some("--map-root-user"));
     command.args(["--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]);
+    // A job in the background of a script inherits an ignored SIGINT, and Ctrl-C would do nothing.
+    command.args(["env", "--default-signal"]);
     // The shell is PID 1, and reaps orphans.
     command.args(["sh", "-c", r#""$@"; exit $?"#, "sh"]).arg(&program);
     let test = std::thread::current().name().filter(|name| *name != "main").map(String::from);
@@ -171,7 +173,11 @@ impl TestHost {
 
     /// A new account, with a git repository at `~/project`.
     pub fn user(&self) -> User {
-        let uid = self.next_uid.replace(self.next_uid.get() + 1);
+        self.user_with_uid(self.next_uid.replace(self.next_uid.get() + 1))
+    }
+
+    /// The kernel counts a uid's processes over all test hosts. So a test of `ulimit -u` needs a uid of its own.
+    pub fn user_with_uid(&self, uid: u32) -> User {
         let name = format!("user{uid}");
         let home = PathBuf::from("/home").join(&name);
         self.administer(&format!(

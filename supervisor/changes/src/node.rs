@@ -148,7 +148,7 @@ impl Stamp {
         (now() > self.settles_at()).then_some(self)
     }
 
-    /// Whether its change was surely made before `time`, which is from the clock that stamps files.
+    /// Whether its change was made before `time`. The clock that stamps files may be some milliseconds behind.
     pub(crate) fn is_from_before(self, time: Time) -> bool {
         let is_in_whole_seconds = self.1 % 1_000_000_000 == 0;
         (if is_in_whole_seconds { self.settles_at() } else { self.1 }) < time

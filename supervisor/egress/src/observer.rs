@@ -53,7 +53,8 @@ pub struct Observer {
     /// Whether the agent acts on the text of an answer, and not only on its tool calls.
     pub(crate) acts_on_text: bool,
     answers: AtomicU64,
-    open_calls: Mutex<VecDeque<String>>,
+    /// Each call's id, after the number of its answer.
+    open_calls: Mutex<VecDeque<(u64, String)>>,
     reached: Mutex<HashSet<Destination>>,
     omitted_hosts: AtomicU64,
 }
@@ -105,12 +106,12 @@ impl Observer {
     }
 
     pub(crate) fn open_calls(&self) -> Vec<String> {
-        lock(&self.open_calls).iter().cloned().collect()
+        lock(&self.open_calls).iter().map(|(_, id)| id.clone()).collect()
     }
 
     pub(crate) fn note_call(&self, answer: u64, call: ToolCall) {
         let mut open = lock(&self.open_calls);
-        open.extend(call.id.clone());
+        open.extend(call.id.clone().map(|id| (answer, id)));
         if open.len() > MOST_OPEN_CALLS {
             open.pop_front();
         }
@@ -119,13 +120,14 @@ impl Observer {
 
     pub(crate) fn note_request(&self, results: Vec<String>) {
         let mut open = lock(&self.open_calls);
-        for result in &results {
-            // Another conversation may have a call with the same id, which stays open.
-            if let Some(position) = open.iter().position(|id| id == result) {
-                open.remove(position);
-            }
+        let mut closed = Vec::new();
+        for result in results {
+            // Some gateways repeat ids. A result is for the calls of one answer, and another conversation's stay open.
+            let Some(call) = open.iter().find(|(_, id)| *id == result).cloned() else { continue };
+            closed.extend(open.iter().filter(|it| **it == call).map(|_| result.clone()));
+            open.retain(|it| *it != call);
         }
-        self.report(Traffic::Asked { results });
+        self.report(Traffic::Asked { results: closed });
     }
 
     pub(crate) fn report(&self, traffic: Traffic) {
@@ -139,13 +141,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn one_result_leaves_open_another_call_with_its_id() {
-        let (observer, _traffic) = Observer::new(false);
-        for answer in [1, 2] {
+    fn a_result_ends_the_calls_with_its_id_in_one_answer() {
+        let (observer, mut traffic) = Observer::new(false);
+        for answer in [1, 1, 2] {
             let call = ToolCall { id: Some("a".into()), tool: "exec".into(), command: "ls".into() };
             observer.note_call(answer, call);
         }
         observer.note_request(vec!["a".into()]);
         assert_eq!(observer.open_calls(), ["a"]);
+        let last = std::iter::from_fn(|| traffic.try_recv().ok()).last();
+        assert!(matches!(last, Some(Traffic::Asked { results }) if results == ["a", "a"]));
     }
 }

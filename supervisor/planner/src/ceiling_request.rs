@@ -93,12 +93,12 @@ fn paths(spec: &SessionSpec) -> Vec<(std::path::PathBuf, Origin)> {
 
 fn hosts(network: &NetworkSpec) -> Vec<(HostRule, Origin)> {
     let mut hosts = network.rules.rules.clone();
-    for route in &network.routes {
-        let Some(upstream) = &route.upstream else { continue };
-        // The route's own host is then never reached, and its alias is no host at all.
-        for name in route.alias.iter().chain([&route.host]) {
-            hosts.retain(|(rule, _)| rule.to_string() != format!("{name}:443"));
-        }
+    let redirected = || network.routes.iter().filter(|route| route.upstream.is_some());
+    // Such a route's own host is never reached, and its alias is no host at all.
+    for name in redirected().flat_map(|route| route.alias.iter().chain([&route.host])) {
+        hosts.retain(|(rule, _)| rule.to_string() != format!("{name}:443"));
+    }
+    for upstream in redirected().flat_map(|route| &route.upstream) {
         hosts.push((rule_for_only(upstream.destination()), Origin::Automatic("your base URL")));
     }
     hosts

@@ -137,6 +137,15 @@ impl Sources<'_, '_> {
             self.command(helper.command.clone()).map(|command| KeyHelperSpec { helper, command })
         };
         let certificate = route.client_certificate.as_ref().map(|it| self.client_certificate(it));
+        // The policy does not judge an alias, so it must not be the name of a real host.
+        if let Some(alias) =
+            route.upstream_alias.as_ref().filter(|it| !it.to_string().ends_with(".invalid"))
+        {
+            return Err(Refusal::new(
+                format!("{origin} has the upstream_alias {alias}, which could be a real host"),
+                "choose a name that ends in .invalid",
+            ));
+        }
         let upstream = self.upstream(route)?;
         let own = Destination { host: Host::Name(route.host.clone()), port: 443 };
         let is_a_gateway = upstream.as_ref().is_some_and(|it| *it.destination() != own);

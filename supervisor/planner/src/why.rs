@@ -41,11 +41,10 @@ pub fn explain(
         return Ok(as_isolated(verdict, &fs_cache.locate(&path), &spec, context, fs_cache));
     }
     let verdict = about_host(&text, &spec.network.rules, context, fs_cache)?;
-    let is_model = spec
-        .network
-        .routes
-        .iter()
-        .any(|route| route.is_model && verdict.subject == format!("{}:443", route.host));
+    let of_the_model = spec.network.routes.iter().filter(|route| route.is_model);
+    let is_model = of_the_model
+        .flat_map(|route| route.alias.iter().chain([&route.host]))
+        .any(|name| verdict.subject == format!("{name}:443"));
     if spec.manifest.is_some_and(|manifest| manifest.is_offline()) && !is_model {
         return Ok(Verdict {
             allowed: false,

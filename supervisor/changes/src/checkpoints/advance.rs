@@ -70,6 +70,8 @@ impl Timeline {
 /// glance can miss only a change to a file that has stayed in its place. No program can set its change time.
 fn missed_by(glances: &[(Time, Author)], difference: &Difference) -> Option<(Time, Author)> {
     let (before, after) = difference.before.as_ref().zip(difference.after.as_ref())?;
-    after.item.content().filter(|_| before.stamp.inode() == after.stamp.inode())?;
-    glances.iter().copied().take_while(|(time, _)| after.stamp.is_from_before(*time)).last()
+    let has_stayed = !after.is_directory() && before.stamp.inode() == after.stamp.inode();
+    let later =
+        glances.iter().take_while(|(time, _)| has_stayed && after.stamp.is_from_before(*time));
+    later.last().copied()
 }

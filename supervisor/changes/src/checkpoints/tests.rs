@@ -68,6 +68,10 @@ impl Project {
         let recorder = self.begin(id, u64::MAX).expect("a first checkpoint");
         let mut trees = vec![self.tree()];
         for (author, edits) in steps {
+            if *author == Author::User {
+                // What is written in the same tick as a glance counts as that turn's.
+                std::thread::sleep(crate::node::TICK);
+            }
             self.edit(edits);
             let depth = if *author == Author::User { Depth::Whole } else { Depth::Glance };
             recorder.take(&self.top, depth, *author, &|_| None).expect("a checkpoint");
@@ -267,7 +271,6 @@ fn write_unheard(project: &Project, name: &str, content: &str) {
     let link = project.scratch.path().join("link");
     fs::hard_link(project.top.join(name), &link).expect("a link");
     fs::write(&link, content).and_then(|()| fs::remove_file(&link)).expect("a write");
-    std::thread::sleep(crate::node::TICK);
 }
 
 #[test]
@@ -283,6 +286,7 @@ fn a_change_that_the_kernel_does_not_report_is_still_its_authors() {
             write_unheard(&project, name, "the agent's");
             let taken = recorder.take(&project.top, Depth::Glance, Author::Turn(turn), &|_| None);
             assert_eq!(taken.expect("a glance").changed.is_empty(), cfg!(target_os = "linux"));
+            std::thread::sleep(crate::node::TICK);
         }
         write_unheard(&project, names[2], "the user's");
         if is_lost {
@@ -301,6 +305,28 @@ fn a_change_that_the_kernel_does_not_report_is_still_its_authors() {
         assert_eq!(after_undoing(2), ["the agent's", "000", "the user's"]);
         assert_eq!(after_undoing(1), ["000", "000", "the user's"]);
     }
+}
+
+#[test]
+fn nor_does_a_mode_or_a_size_give_such_a_change_to_the_user() {
+    let project = Project::new();
+    fs::write(project.top.join(".gitignore"), "large").expect("a rule");
+    project.edit(&[Edit::Write("closed", 0), Edit::Write("large", 0)]);
+    let recorder = project.begin("s", u64::MAX).expect("a first checkpoint");
+    let link = project.scratch.path().join("link");
+    for (name, mode, size) in [("closed", 0o200, 1), ("large", 0o644, 17 << 20)] {
+        fs::hard_link(project.top.join(name), &link).expect("a link");
+        File::create(&link).and_then(|file| file.set_len(size)).expect("another size");
+        fs::set_permissions(&link, Permissions::from_mode(mode)).expect("a mode");
+        fs::remove_file(&link).expect("no link");
+    }
+    let take = |depth, by| recorder.take(&project.top, depth, by, &|_| None).expect("a checkpoint");
+    let mut changed = take(Depth::Glance, Author::Turn(1)).changed;
+    std::thread::sleep(crate::node::TICK);
+    changed.extend(take(Depth::Whole, Author::User).changed);
+    assert_eq!(changed, ["closed", "large"].map(|name| project.top.join(name)));
+    let history = recorder.end(&project.top).and_then(|it| it.history()).expect("a history");
+    assert!(history.turns.values().all(|turn| turn.users.is_empty()));
 }
 
 #[test]

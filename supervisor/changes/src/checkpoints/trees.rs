@@ -137,10 +137,15 @@ impl<'a> Trees<'a> {
             let Some(name) = way.pop() else { continue };
             let Some(entries) = self.open(&mut edited, &way)? else { continue };
             let old = entries.remove(name.as_os_str()).and_then(|old| old.listing());
-            if let Some(Entry { item, .. }) = entry {
+            if let Some(Entry { item, stamp, .. }) = entry {
                 let mut new = Entry::unwritten(&name, item.clone());
-                if let Item::Directory { listing, .. } = &mut new.item {
-                    *listing = old.unwrap_or_else(listing::empty);
+                match &mut new.item {
+                    Item::Directory { listing, .. } => {
+                        *listing = old.unwrap_or_else(listing::empty)
+                    }
+                    // Nothing else is known of it.
+                    Item::LeftOut { .. } => new.stamp = *stamp,
+                    _ => {}
                 }
                 entries.insert(OsText(name), new);
             }

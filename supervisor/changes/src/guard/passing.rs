@@ -20,7 +20,8 @@ use crate::path_map::PathMap;
 use crate::writer::remove_directory;
 use crate::{Change, Node};
 
-/// A file that is gone or empty may be in the middle of being written. It passes once it has stayed so.
+/// A file that is gone or empty may be in the middle of being written, and so may one with a name such as Claude's
+/// `settings.json.tmp.12.ab34`. It passes once it has stayed so.
 const TO_FINISH_A_WRITE: Duration = Duration::from_millis(300);
 
 /// A held change of which all or a part passes.
@@ -83,8 +84,12 @@ impl Check<'_> {
             }
             let is_blank =
                 held.after.as_ref().is_none_or(|it| it.blob().is_some_and(|blob| blob.size == 0));
+            let is_a_draft =
+                held.path.file_name().is_some_and(|it| it.to_string_lossy().contains(".tmp."));
             match held.stage {
-                Stage::Unjudged if is_blank && !is_end && held.time > settled_before => {
+                Stage::Unjudged
+                    if (is_blank || is_a_draft) && !is_end && held.time > settled_before =>
+                {
                     self.outcome.is_unfinished = true;
                 }
                 Stage::Unjudged => due.push(index),

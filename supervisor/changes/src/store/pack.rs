@@ -82,9 +82,11 @@ impl Pack {
     /// Whether it knows just what its files hold, which others may have changed.
     pub(super) fn is_current(&self) -> bool {
         let state = self.to_read();
-        let is_as_it_was =
-            |index: fs::Metadata| index.nlink() > 0 && index.len() == state.index_length;
-        state.unwritten_records.is_empty() && self.index.metadata().is_ok_and(is_as_it_was)
+        let describe = |index: fs::Metadata| (index.ino(), index.len());
+        let own = self.index.metadata().ok().map(describe);
+        state.unwritten_records.is_empty()
+            && own.is_some_and(|(_, length)| length == state.index_length)
+            && own == self.directory.join(INDEX).metadata().ok().map(describe)
     }
 
     pub(super) fn has_file(&self, name: &OsStr) -> bool {
@@ -246,6 +248,7 @@ mod tests {
         assert!(!pack.is_current());
 
         let pack = open();
+        fs::hard_link(directory.path().join(INDEX), directory.path().join("backup")).unwrap();
         open().keep_only(&[kept].into()).unwrap();
         add(&open(), b"as many records as before");
         assert!(!pack.is_current());

@@ -8,11 +8,9 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex};
-use std::time::Duration;
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
-use rustix::time::{ClockId, clock_gettime};
 
 use crate::{Directory, lock};
 
@@ -99,11 +97,6 @@ impl DirectoryEvents {
             }
         }
         None
-    }
-
-    /// The present, since 1970, by the clock that stamps files. No later change gets an earlier time.
-    pub fn now(&self) -> Duration {
-        clock_gettime(ClockId::RealtimeCoarse).try_into().unwrap_or_default()
     }
 
     fn queue(&self) -> io::Result<&OwnedFd> {

@@ -4,7 +4,6 @@
 use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use crate::Directory;
 
@@ -16,10 +15,6 @@ impl DirectoryEvents {
     }
 
     pub fn watch(&self, _directory: &Directory, _path: &Path) -> io::Result<()> {
-        match *self {}
-    }
-
-    pub fn now(&self) -> Duration {
         match *self {}
     }
 

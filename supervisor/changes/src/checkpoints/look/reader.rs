@@ -101,6 +101,11 @@ impl Reader<'_> {
                 Err(error) if is_out_of_reach(&error) => left_out(Reason::Unreadable),
                 Err(error) => return Err(naming(&path, error)),
             };
+            // A change's author is told by the stamp from before the file was made readable.
+            let earlier = &entries[file.position];
+            if self.look.occasion == Occasion::Later && entry.item != earlier.item {
+                entry = Entry { item: entry.item, ..earlier.clone() };
+            }
             read.push((file.position, entry));
             let done = self.done.fetch_add(cost(file), Relaxed) + cost(file);
             if let Some(progress) = self.look.manner.progress {

@@ -37,7 +37,7 @@ struct Walk<'a> {
 /// A directory that is yet to be visited.
 struct Job {
     visited: Visited,
-    inode: u64,
+    stamp: Stamp,
     earlier: Option<Blob>,
     /// Its own stamp shows that no entry has come or gone.
     has_same_names: bool,
@@ -94,7 +94,7 @@ impl Walk<'_> {
     }
 
     fn visit(&self, job: Job, jobs: &mut Vec<Job>) -> io::Result<Visited> {
-        let Job { mut visited, inode, earlier, has_same_names, is_glanced_at, mut context } = job;
+        let Job { mut visited, stamp, earlier, has_same_names, is_glanced_at, mut context } = job;
         let heard = self.look.manner.listening.and_then(|it| it.heard_in(&visited.path));
         let before = match earlier.map(|listing| listing::load(self.look.store, listing)) {
             // Another session's listings only save time, and may have expired.
@@ -108,12 +108,13 @@ impl Walk<'_> {
         let is_trusted = |name: &OsStr| is_glanced_at && !heard.is_some_and(|it| it.concerns(name));
 
         let listed = Directory::open(&visited.path).and_then(|directory| {
-            visited.has_moved = fstat(&directory)?.st_ino != inode;
-            let has_same_names = has_same_names && !visited.has_moved;
             if let Some(listening) = self.look.manner.listening {
                 listening.enter(&directory, &visited.path, has_same_names);
             }
-            let mut names: Vec<OsText> = if has_same_names {
+            // A name may have come since the first stamp, and before the watch.
+            let now = Stamp::of(&fstat(&directory)?);
+            visited.has_moved = now.inode() != stamp.inode();
+            let mut names: Vec<OsText> = if has_same_names && now == stamp {
                 before.iter().map(|entry| entry.name.clone()).collect()
             } else {
                 directory.entries()?.into_iter().map(|(name, _)| OsText(name)).collect()
@@ -223,7 +224,7 @@ impl Walk<'_> {
                             Visited::new(path, self.numbers.fetch_add(1, Relaxed), within);
                         job = Some(Job {
                             visited,
-                            inode: stat.st_ino,
+                            stamp,
                             earlier,
                             has_same_names: is_unchanged,
                             is_glanced_at: false,
@@ -305,7 +306,7 @@ impl Walk<'_> {
 impl Job {
     /// Whether `earlier` is an entry for this very directory.
     fn is_the_same(&self, earlier: Option<&Entry>) -> bool {
-        earlier.is_some_and(|it| it.stamp.inode() == self.inode)
+        earlier.is_some_and(|it| it.stamp.inode() == self.stamp.inode())
     }
 }
 

@@ -9,7 +9,7 @@ use pinfold_sys::{Directory, DirectoryEvents};
 
 use crate::Blob;
 use crate::checkpoints::setting::Setting;
-use crate::node::{Time, nanoseconds};
+use crate::node::{self, Time};
 
 pub(in crate::checkpoints) struct Watch {
     events: DirectoryEvents,
@@ -49,7 +49,7 @@ impl Watch {
     ) -> Listening<'_> {
         let now = earlier.map(|tree| (tree, tops_of(setting)));
         let is_unbroken = self.covers.take().is_some_and(|covered| Some(covered) == now);
-        let began = nanoseconds(self.events.now());
+        let began = node::now();
         let changed = self.events.changed().filter(|_| is_unbroken && may_glance);
         Listening { watch: self, is_unbroken, heard: changed.map(by_directory), began }
     }
