@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -19,6 +20,7 @@ use crate::{Location, Node, Store, Writer, state_file};
 pub(super) const GUARD: &str = "guard";
 pub(super) const RECORD: &str = "record.v2.json";
 pub(super) const RUN: &str = "run.v2.json";
+const LOCK: &str = "lock";
 
 /// Room that is given up when the disk is full, so that a change can still be held.
 const RESERVE: (&str, usize) = ("reserve", 256 << 10);
@@ -43,7 +45,7 @@ pub(super) struct State {
     saved_run: Vec<u8>,
     /// How many of the store's new bytes the record has counted.
     counted: u64,
-    _lock: File,
+    lock: File,
 }
 
 impl State {
@@ -55,7 +57,7 @@ impl State {
     /// If a directory on record has been renamed, it is looked for at `hints`.
     pub(super) fn open(repository: &Path, hints: &[PathBuf]) -> io::Result<Self> {
         let directory = repository.join(GUARD);
-        let lock = state_file::open_lock(&directory.join("lock"))?;
+        let lock = state_file::open_lock(&directory.join(LOCK))?;
         lock.lock()?;
         let (saved_record, record) = Saved::load(&directory.join(RECORD))?;
         let run = state_file::read(&directory.join(RUN))?;
@@ -72,7 +74,7 @@ impl State {
             known_runs: OnceCell::new(),
             counted: 0,
             directory,
-            _lock: lock,
+            lock,
         };
         if state.run.sessions.iter().any(|session| session.scope >= state.run.scopes.len()) {
             return Err(state_file::damaged(&state.directory.join(RUN)));
@@ -125,6 +127,10 @@ impl State {
     }
 
     fn write(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        // In a directory that has been made anew, this would refer to contents that went with the old one.
+        if self.directory.join(LOCK).metadata()?.ino() != self.lock.metadata()?.ino() {
+            return Err(io::Error::other("their record was removed while the session ran"));
+        }
         self.with_room(|| state_file::write(&self.directory.join(name), bytes))
     }
 

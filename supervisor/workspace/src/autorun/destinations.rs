@@ -52,9 +52,14 @@ impl Destinations {
     ) -> BTreeSet<String> {
         let before = Self::of(before);
         let is_full = former.is_some_and(|former| former.0.len() > MOST_REMEMBERED);
+        // Git renames a remote first and its branches afterwards, which in between name a remote that is gone.
+        let as_it_led = |addresses: &BTreeSet<String>| -> BTreeSet<String> {
+            let of_gone = |name: &String| former?.0.get(&format!("remote.{name}")).cloned();
+            addresses.iter().flat_map(|it| of_gone(it).unwrap_or([it.clone()].into())).collect()
+        };
         let has_moved = |(subject, now): &(String, BTreeSet<String>)| {
             let earlier = before.0.get(subject).or_else(|| former?.0.get(subject));
-            earlier.map_or(is_full, |earlier| earlier != now)
+            earlier.map_or(is_full, |earlier| earlier != now && as_it_led(earlier) != *now)
         };
         Self::of(after).0.into_iter().filter(has_moved).map(|(subject, _)| subject).collect()
     }
@@ -101,5 +106,12 @@ mod tests {
                 .is_empty()
         );
         assert!(redirected(BEFORE, "", "").is_empty());
+    }
+
+    #[test]
+    fn a_rename_may_be_seen_when_it_is_half_done() {
+        let half_done = BEFORE.replace("\"a\"", "\"c\"");
+        assert!(redirected(&half_done, &half_done.replace("= a", "= c"), BEFORE).is_empty());
+        assert_eq!(redirected(&half_done, &half_done.replace("= a", "= b"), BEFORE), ["branch.m"]);
     }
 }
