@@ -1,7 +1,7 @@
 //! What people wait for: Node's start, a turn of Claude's, a job of twenty tool calls, and first installs.
 
 use pinfold_tests::timing::{medians, time};
-use pinfold_tests::{Model, User, world};
+use pinfold_tests::{Authority, FAR, Model, Server, User, world};
 use serde_json::{Value, json};
 
 /// Prints the median time of its arguments, in milliseconds.
@@ -96,7 +96,16 @@ fn main() {
         }
 
         let api = Model(json!(["done"])).serve();
-        row("claude -p, one turn", compare(&user, 25, JOB));
+        row("claude -p, one turn, over plain HTTP", compare(&user, 25, JOB));
+        drop(api);
+        world.name(FAR, "gateway.example.com");
+        let tls = Authority::installed().certify("gateway.example.com");
+        let model = Model(json!(["done"]));
+        let api = Server::start(&format!("{FAR}:443"), tls, move |request| model.answer(request));
+        row(
+            "claude -p, one turn, over TLS",
+            compare(&user.with("ANTHROPIC_BASE_URL", "https://gateway.example.com"), 25, JOB),
+        );
         drop(api);
         let call = |n: usize| json!(["Bash", {"command": format!("date +%N >>{n}/1")}]);
         let steps: Value = (1..=20).map(call).chain(["done".into()]).collect();
