@@ -225,3 +225,26 @@ fn what_the_user_saves_while_the_last_answer_is_written_is_not_undone() {
         user.ok("test -e mine; test ! -e its");
     });
 }
+
+#[test]
+fn nor_is_what_the_user_saves_during_a_quick_answer() {
+    world(|world| {
+        let user = with_key(world.user());
+        let call = |command: &str| json!(["Bash", {"command": command}]);
+        let model = Model(json!([call("touch first"), call("touch second"), "done"]));
+        let saver = user.clone();
+        let _api = Server::start("127.0.0.1:8788", None, move |request| {
+            if request.text().matches("\"tool_use_id\"").count() == 1 {
+                // The first turn's files are on record once its checkpoint is done.
+                wait_until("the turn is over", || {
+                    saver.ok("pinfold audit show").contains("changed")
+                });
+                saver.write("mine", "");
+                std::thread::sleep(std::time::Duration::from_millis(350));
+            }
+            model.answer(request)
+        });
+        user.ok("pinfold claude -p go --permission-mode bypassPermissions; test -e second");
+        assert_eq!(user.ok("pinfold undo >/dev/null; ls"), "README\nmine");
+    });
+}

@@ -151,6 +151,28 @@ fn a_path_is_undone_alone() {
 }
 
 #[test]
+fn a_file_with_two_names_comes_back_under_both() {
+    world(|world| {
+        let user = world.user();
+        user.ok("echo old >a; ln a b");
+        run(&user, "echo new >>a; ln a c");
+        assert_eq!(user.ok("pinfold undo >/dev/null; test ! -e c; cat a b"), "old\nold");
+    });
+}
+
+#[test]
+fn a_stash_excuses_only_what_is_in_it() {
+    world(|world| {
+        let user = world.user();
+        user.ok("echo mine >notes; echo more >>README");
+        assert_lacks(&run(&user, "git stash -qu").err, &["WARNING"]);
+        user.ok("git stash pop -q");
+        let told = run(&user, "rm notes; git stash -q").err;
+        assert_has(told.split("WARNING").nth(1).unwrap(), &["notes"]);
+    });
+}
+
+#[test]
 fn no_link_is_followed() {
     world(|world| {
         let user = world.user();

@@ -15,6 +15,7 @@ use super::git_parts::Part;
 use super::listing::{Entry, Item, Reason};
 use super::references::Value;
 use super::report::short_name;
+use super::setting::Setting;
 use super::timeline::Timeline;
 use super::trees::{Difference, Trees};
 use crate::git::{Mirror, is_same_as_blob};
@@ -167,7 +168,8 @@ impl Finder<'_> {
     }
 
     fn mirror(&self, repository: &Repository) -> io::Result<Mirror> {
-        let mirror = Mirror::create(&self.scratch.join("git"), Mirror::storage_of(repository)?)?;
+        let place = tempfile::tempdir_in(self.scratch)?.keep().join("git");
+        let mirror = Mirror::create(&place, Mirror::storage_of(repository)?)?;
         mirror.borrow_objects(&[&repository.common.join("objects")])?;
         mirror.copy_references(repository).map(|()| mirror)
     }
@@ -183,7 +185,7 @@ impl Finder<'_> {
                 && !self.trees.setting.is_a_git_directory(&it.path)
         });
         let replaced: Vec<&Difference> = replaced.collect();
-        if replaced.is_empty() || is_stashed {
+        if replaced.is_empty() || (is_stashed && self.has_stashed_untracked_files()) {
             return Ok(Vec::new());
         }
         let tracked = self.tracked_at_the_start()?;
@@ -194,7 +196,7 @@ impl Finder<'_> {
             let is_lost = match path.strip_prefix(workspace).ok().and_then(|it| tracked.file(it)) {
                 // Builds remove what lies in an ignored directory all the time.
                 None => after.is_none() && ignored.around(path, false).is_none_or(|it| it == path),
-                Some(staged) if count < MOST_FILES => {
+                Some(staged) if count < MOST_FILES && !is_stashed => {
                     (after.is_none() || self.is_staged(after, staged)? == Some(true))
                         && self.is_staged(before, staged)? == Some(false)
                 }
@@ -203,6 +205,17 @@ impl Finder<'_> {
             work.extend(is_lost.then(|| path.clone()));
         }
         Ok(work)
+    }
+
+    /// Git keeps those in a third parent of the stash.
+    fn has_stashed_untracked_files(&self) -> bool {
+        let Setting { scope, git, .. } = self.trees.setting;
+        let (Some(repository), Ok(git)) = (&scope.repository, Git::or_the_systems(git.as_ref()))
+        else {
+            return false;
+        };
+        let question = ["rev-parse", "--verify", "--quiet", "refs/stash^3"];
+        self.mirror(repository).is_ok_and(|mirror| mirror.runner(&git).run(&question).is_ok())
     }
 
     fn tracked_at_the_start(&self) -> io::Result<Tracked> {

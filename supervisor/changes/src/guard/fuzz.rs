@@ -223,3 +223,8 @@ fn settings_are_judged_and_merged_whatever_they_hold() {
 fn whatever_a_session_leaves_is_held_in_one_pass() {
     AUTORUN.try_mutants(100);
 }
+
+#[test]
+fn gits_configuration_comes_back_after_a_check_has_found_a_directory_in_its_place() {
+    check(&[4, 0, 0, 6, 0, 0]);
+}

@@ -13,7 +13,7 @@ use super::git_lock::GitLock;
 use super::journal::{Journal, Step};
 use super::{WriteError, Writer};
 use crate::node::{Found, Stamp, is_absent, naming, split};
-use crate::{Node, Placement};
+use crate::{Change, Node, Placement};
 
 impl Writer<'_> {
     /// New files arrive before any old one leaves, so that a renamed file is never missing.
@@ -65,7 +65,7 @@ impl Writer<'_> {
             return rename(draft, &change.path);
         }
         let _lock = change.is_git_config.then(|| GitLock::take(&change.path)).transpose()?;
-        check_stamp(&change.path, stamp)?;
+        check_stamp(change, stamp)?;
         if let (Placement::InPlace, Some(after)) = (&change.placement, &change.after) {
             return self.rewrite(&change.path, after);
         }
@@ -118,9 +118,15 @@ fn changed_meanwhile() -> io::Error {
     ErrorKind::AlreadyExists.into()
 }
 
-fn check_stamp(path: &Path, stamp: Option<Stamp>) -> io::Result<()> {
-    let now = Found::at(path)?.map(|found| Stamp::of(&found.stat));
-    if now == stamp { Ok(()) } else { Err(changed_meanwhile()) }
+fn check_stamp(change: &Change, stamp: Option<Stamp>) -> io::Result<()> {
+    let now = Found::at(&change.path)?.map(|found| Stamp::of(&found.stat));
+    // An earlier step changes the stamp too, when it moves another name of the same file aside.
+    let is_the_same_file = now.map(Stamp::inode) == stamp.map(Stamp::inode);
+    if now == stamp || (is_the_same_file && Node::at(&change.path)? == change.before) {
+        Ok(())
+    } else {
+        Err(changed_meanwhile())
+    }
 }
 
 fn check_what_came_out(step: &Step) -> io::Result<()> {
@@ -135,7 +141,7 @@ fn check_what_came_out(step: &Step) -> io::Result<()> {
 }
 
 fn set_aside(step: &Step, stamp: Option<Stamp>) -> io::Result<()> {
-    check_stamp(&step.change.path, stamp)?;
+    check_stamp(&step.change, stamp)?;
     rename(&step.change.path, &step.aside())
 }
 

@@ -22,10 +22,8 @@ use crate::diagnostics::OrLog;
 use crate::job::Cause;
 use crate::turns::{Closed, Journal, OpenCalls, first_failure};
 
-/// A checkpoint since the agent's request still serves when a call begins this soon after it, or when the call
-/// is whole this soon.
-const FRESH_AT_A_CALLS_START: Duration = Duration::from_millis(100);
-const FRESH_AT_ITS_END: Duration = Duration::from_millis(500);
+/// If the model or the user has had less time than this, a glance at what they may have changed will do.
+const GLANCES_SERVE_FOR: Duration = Duration::from_millis(500);
 
 /// What the launch hands over.
 pub(crate) struct TurnSource {
@@ -56,12 +54,10 @@ pub(super) struct Follower {
     has_checkpoints: bool,
     calls: OpenCalls,
     waiting: Waiting,
-    /// When the agent last asked its model.
-    asked: Instant,
-    /// When the last checkpoint was done, if that was after the agent's last request.
-    looked: Option<Instant>,
-    /// When the last one that was no glance was done.
-    looked_at_all: Instant,
+    /// When the last checkpoint was done, and how long it took.
+    looked: (Instant, Duration),
+    /// When the last one that was no glance was done, or else when the last tool call ended.
+    glances_since: Instant,
     /// Whether no tool can have run since the last checkpoint but the one that is open.
     is_at_its_first_call: bool,
     inputs_at_the_last_request: u64,
@@ -98,9 +94,8 @@ impl Following {
             books: Arc::new(Mutex::new(Books { journal, checkpoints: None })),
             has_checkpoints: false,
             calls: OpenCalls::default(),
-            asked: Instant::now(),
-            looked: None,
-            looked_at_all: Instant::now(),
+            looked: (Instant::now(), Duration::ZERO),
+            glances_since: Instant::now(),
             is_at_its_first_call: false,
             inputs_at_the_last_request: 0,
         };
@@ -163,7 +158,7 @@ impl Follower {
             return Err(error);
         }
         self.has_checkpoints = true;
-        self.looked_at_all = Instant::now();
+        self.glances_since = Instant::now();
         Ok(())
     }
 
@@ -175,7 +170,6 @@ impl Follower {
             }
             Traffic::Asked { results } => {
                 self.inputs_at_the_last_request = self.session.job.inputs();
-                (self.asked, self.looked) = (Instant::now(), None);
                 let was_at_work = self.is_at_work();
                 let closed = self.calls.close(&results);
                 if closed != Closed::Nothing {
@@ -184,12 +178,13 @@ impl Follower {
                     // The next call may come at once, and would wait for this.
                     let depth = if is_the_turns { Depth::Glance } else { Depth::Whole };
                     self.take_checkpoint(depth, is_the_turns).await;
+                    self.glances_since = Instant::now();
                     self.waiting.resume();
                 }
             }
-            Traffic::CallBegun => self.look_unless_fresh(FRESH_AT_A_CALLS_START).await,
+            Traffic::CallBegun => self.look_unless_fresh().await,
             Traffic::MayAct { answer, is_opaque, proceed } => {
-                self.look_unless_fresh(FRESH_AT_ITS_END).await;
+                self.look_unless_fresh().await;
                 self.is_at_its_first_call = !self.has_work();
                 self.calls.begin_answer(answer, is_opaque);
                 self.waiting.resume();
@@ -204,12 +199,8 @@ impl Follower {
             Traffic::Ended { answer, is_broken } => self.calls.end_answer(answer, is_broken),
             // An agent may now exit, and all since the last checkpoint would count as its own. Or its user may now
             // edit a file that a glance has missed.
-            Traffic::Spoke => {
-                let was_slow = self.asked.elapsed() > FRESH_AT_ITS_END;
-                if was_slow && !self.has_work() {
-                    self.look(false).await;
-                }
-            }
+            Traffic::Spoke if !self.has_work() => self.look_unless_fresh().await,
+            Traffic::Spoke => {}
         }
     }
 
@@ -269,10 +260,12 @@ impl Follower {
         }
     }
 
-    async fn look_unless_fresh(&mut self, fresh: Duration) {
-        if self.looked.is_none_or(|looked| looked.elapsed() > fresh) {
-            let is_recent = self.looked_at_all.elapsed() < FRESH_AT_ITS_END;
-            let depth = if is_recent { Depth::Glance } else { Depth::Whole };
+    /// A checkpoint is fresh for as long as it took, since a new one could tell no more exactly when a change was made.
+    async fn look_unless_fresh(&mut self) {
+        let (done, took) = self.looked;
+        if done.elapsed() > took.min(GLANCES_SERVE_FOR) {
+            let is_soon = self.glances_since.elapsed() < GLANCES_SERVE_FOR;
+            let depth = if is_soon { Depth::Glance } else { Depth::Whole };
             self.take_checkpoint(depth, self.is_at_work()).await;
         }
     }
@@ -285,6 +278,7 @@ impl Follower {
         if !self.has_checkpoints {
             return;
         }
+        let began = Instant::now();
         // What the guard takes off the host at once is then in no checkpoint.
         if is_the_turns {
             self.session.check_now().await;
@@ -294,9 +288,9 @@ impl Follower {
             checkpoints.as_mut().map(|it| it.take(session, journal, depth, by, &[]))
         })
         .await;
-        self.looked = Some(Instant::now());
+        self.looked = (Instant::now(), began.elapsed());
         if depth == Depth::Whole {
-            self.looked_at_all = Instant::now();
+            self.glances_since = Instant::now();
         }
         self.is_at_its_first_call = false;
     }

@@ -206,7 +206,9 @@ impl Walk<'_> {
         if !self.scope.exposes(real) {
             return;
         }
-        if self.kind(real) != Some(Kind::Directory) {
+        // A directory in the place of a file that is on record must not make the next check forget that file.
+        if self.kind(real) != Some(Kind::Directory) || self.inspector.accepted_file(real).is_some()
+        {
             self.inspector.guard(real, route);
         }
         if self.kind(real).is_some() || self.inspector.has_record(real) {
