@@ -1,6 +1,11 @@
 """Checks the worker against the description that it serves: every method, parameter and reply."""
 
-import json, os, re, socket, subprocess, time
+import json
+import os
+import re
+import socket
+import subprocess
+import time
 
 INTERFACE = "io.pinfold.Sessions"
 UPGRADING = {"Run", "Attach", "Exec"}
@@ -240,7 +245,7 @@ def check_parameter(described, where, objection_to):
         whole = example(described)
         assert not objection_to(whole), f"{where}: {objection_to(whole)}"
         for name, field in inner.items():
-            check_parameter(field, f"{where}.{name}", lambda value: objection_to({**whole, name: value}))
+            check_parameter(field, f"{where}.{name}", lambda value, name=name: objection_to({**whole, name: value}))
             without = {other: value for other, value in whole.items() if other != name}
             is_optional = not objection_to(without)
             assert is_optional or field[0] != "?", f"{where}.{name} is needed, and is described as optional"
@@ -265,7 +270,7 @@ def check_parameters(method, described):
         listed = re.findall(r"`(\w+)`", refusal.partition("expected")[2])
         assert set(listed) == set(fields), f"{method} takes {listed}"
     for name, field in fields.items():
-        check_parameter(field, f"{method}.{name}", lambda value: objection_to({**whole, name: value}))
+        check_parameter(field, f"{method}.{name}", lambda value, name=name: objection_to({**whole, name: value}))
 
     needed = {name: whole[name] for name, field in fields.items() if field[0] != "?"}
     assert not objection(method, needed), f"{method}: {objection(method, needed)}"
