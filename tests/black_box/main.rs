@@ -22,6 +22,7 @@ mod faults;
 mod first_hour;
 mod formats;
 mod gate;
+mod gate_approvals;
 mod git_outside;
 mod headless;
 mod held;

@@ -7,6 +7,7 @@ mod ceiling;
 mod config;
 mod document;
 pub mod dotenv;
+pub mod empty_host;
 pub mod environment;
 mod fs_cache;
 #[cfg(any(test, fuzzing))]

@@ -1,13 +1,9 @@
 //! Fuzzes the copying of tools' settings, in every format, and the readers beneath it.
 
-use std::io;
-use std::path::{Path, PathBuf};
-
 use pinfold_fuzz::{Target, fields, joined, texts};
+use pinfold_policy::empty_host::EmptyHost;
 use pinfold_policy::profile::{SettingsFormat, Tool};
-use pinfold_policy::{
-    Account, Caller, Ceiling, Files, FsCache, Listing, ProtectedPaths, Status, Variables, View,
-};
+use pinfold_policy::{Ceiling, FsCache, ProtectedPaths, Variables, View};
 
 use crate::context::{Context, Session};
 use crate::found::Found;
@@ -151,8 +147,8 @@ fn check(input: &[u8]) {
 }
 
 fn copy(format: SettingsFormat, text: &str, is_own: bool) -> (Option<String>, Found) {
-    let caller = caller([("API_TOKEN".into(), IN_A_VARIABLE.into())].into());
-    let fs_cache = FsCache::new(&NoFiles);
+    let caller = EmptyHost::caller([("API_TOKEN".into(), IN_A_VARIABLE.into())].into());
+    let fs_cache = FsCache::new(&EmptyHost);
     let places = ProtectedPaths::new(&caller, &[], &Ceiling::default(), &fs_cache);
     let session = Session {
         home: caller.home.clone(),
@@ -205,46 +201,6 @@ fn check_syntax(input: &[u8]) {
     let with_a_default = format!("{text}\n\n- -\ndefault login me password {IN_THE_FILE}");
     let machines = netrc::parse(&with_a_default);
     assert!(text.contains(IN_THE_FILE) || machines.iter().all(|it| it.password != IN_THE_FILE));
-}
-
-/// A host with no files, so that no path in the input leads to a real one.
-struct NoFiles;
-
-impl Files for NoFiles {
-    fn status(&self, _: &Path) -> io::Result<Status> {
-        Err(io::ErrorKind::NotFound.into())
-    }
-
-    fn link_target(&self, _: &Path) -> io::Result<PathBuf> {
-        Err(io::ErrorKind::NotFound.into())
-    }
-
-    fn list(&self, _: &Path) -> io::Result<Listing> {
-        Err(io::ErrorKind::NotFound.into())
-    }
-
-    fn read(&self, _: &Path) -> io::Result<Vec<u8>> {
-        Err(io::ErrorKind::NotFound.into())
-    }
-}
-
-fn caller(variables: Variables) -> Caller {
-    let home = PathBuf::from("/home/ada");
-    Caller {
-        account: Account {
-            uid: 1000,
-            gid: 1000,
-            name: None,
-            group: None,
-            home: None,
-            shell: "/bin/sh".into(),
-        },
-        variables,
-        directory: home.join("project"),
-        named_home: home.clone(),
-        home,
-        assigned_state: None,
-    }
 }
 
 #[test]

@@ -1,13 +1,11 @@
 //! Fuzzes the carrying of MCP servers' definitions, with their `${...}` references, into a session.
 
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use pinfold_agent::{KeySource, ServerKey};
 use pinfold_fuzz::{Target, texts};
-use pinfold_policy::{
-    Account, Caller, Ceiling, Files, FsCache, Listing, ProtectedPaths, Status, Variables, View,
-};
+use pinfold_policy::empty_host::EmptyHost;
+use pinfold_policy::{Ceiling, FsCache, ProtectedPaths, Variables, View};
 use serde_json::{Value, json};
 
 use super::{Author, Carrier, Logins};
@@ -56,8 +54,8 @@ fn brokered(key: &ServerKey) -> String {
 
 /// Returns the definitions as the session gets them, and what the worker keeps.
 fn carry(servers: &Value, author: Author) -> (String, Vec<ServerKey>) {
-    let caller = caller(Variables::new());
-    let fs_cache = FsCache::new(&NoFiles);
+    let caller = EmptyHost::caller(Variables::new());
+    let fs_cache = FsCache::new(&EmptyHost);
     let places = ProtectedPaths::new(&caller, &[], &Ceiling::default(), &fs_cache);
     let mut carrier = Carrier {
         view: &mut View::new(&caller, &fs_cache, &places, &[]),
@@ -74,46 +72,6 @@ fn carry(servers: &Value, author: Author) -> (String, Vec<ServerKey>) {
     };
     let carried = carrier.carry(servers, "user", author);
     (Value::from(carried).to_string(), carrier.keys)
-}
-
-/// A host with no files, so that no path in the input leads to a real one.
-struct NoFiles;
-
-impl Files for NoFiles {
-    fn status(&self, _: &Path) -> io::Result<Status> {
-        Err(io::ErrorKind::NotFound.into())
-    }
-
-    fn link_target(&self, _: &Path) -> io::Result<PathBuf> {
-        Err(io::ErrorKind::NotFound.into())
-    }
-
-    fn list(&self, _: &Path) -> io::Result<Listing> {
-        Err(io::ErrorKind::NotFound.into())
-    }
-
-    fn read(&self, _: &Path) -> io::Result<Vec<u8>> {
-        Err(io::ErrorKind::NotFound.into())
-    }
-}
-
-fn caller(variables: Variables) -> Caller {
-    let home = PathBuf::from("/home/ada");
-    Caller {
-        account: Account {
-            uid: 1000,
-            gid: 1000,
-            name: None,
-            group: None,
-            home: None,
-            shell: "/bin/sh".into(),
-        },
-        variables,
-        directory: home.join("project"),
-        named_home: home.clone(),
-        home,
-        assigned_state: None,
-    }
 }
 
 #[test]
