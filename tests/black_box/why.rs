@@ -23,6 +23,7 @@ fn it_names_the_rule_or_the_option_that_would_allow_it() {
             ("--profile ~/p.toml vault", 1, &["`hide` in ~/p.toml"]),
             ("--profile ~/p.toml https://A.example.com/path", 0, &["*.example.com: ~/p.toml"]),
             ("--profile ~/p.toml a.example.com:22", 1, &["--allow-host a.example.com:22"]),
+            ("api.anthropic.com", 1, &["the profile `base`"]),
             ("--profile claude api.anthropic.com", 0, &["built-in `claude`"]),
             ("--network off example.com", 1, &["the network is off (--network)"]),
             ("--network public localhost:5432", 1, &["--allow-host localhost:5432"]),

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use pinfold_egress::USUAL_PORTS;
-use pinfold_policy::network::{Destination, HostRule, Mode, Network};
+use pinfold_policy::network::{Destination, HostRule, Mode};
 use pinfold_policy::{
     Access, CeilingRequest, Content, Entry, FsCache, Origin, Refusal, Role, printable,
 };
@@ -40,7 +40,7 @@ pub fn explain(
         let verdict = about_path(&path, &spec.view, context, fs_cache);
         return Ok(as_isolated(verdict, &fs_cache.locate(&path), &spec, context, fs_cache));
     }
-    let verdict = about_host(&text, &spec.network.rules, context, fs_cache)?;
+    let verdict = about_host(&text, &spec, context, fs_cache)?;
     let of_the_model = spec.network.routes.iter().filter(|route| route.is_model);
     let is_model = of_the_model
         .flat_map(|route| route.alias.iter().chain([&route.host]))
@@ -216,7 +216,7 @@ fn about_path(
 
 fn about_host(
     text: &str,
-    network: &Network,
+    spec: &SessionSpec,
     context: &RequestContext,
     fs_cache: &FsCache<'_>,
 ) -> Result<Verdict, Refusal> {
@@ -234,6 +234,7 @@ fn about_host(
             "write HOST[:PORT], or ./PATH",
         )
     })?;
+    let network = &spec.network.rules;
     let (rule, origin) = (HostRule::from(&destination), &network.mode_origin);
     let permit = network.decide(&destination);
     let (reason, fix) = match permit.as_ref().map(|permit| &permit.rule) {
@@ -254,7 +255,7 @@ fn about_host(
             Some(format!("--network allowlist --allow-host {rule}")),
         ),
         None => (
-            "no rule allows it".into(),
+            format!("no rule allows it with the profile `{}`", printable(&spec.profile.name)),
             Some(format!("--allow-host {rule}, or pinfold allow --always {rule}")),
         ),
     };
