@@ -142,6 +142,7 @@ fn what_is_granted_for_writing_is_masked_guarded_and_can_be_undone() {
         );
         assert_has(&can(&user, "cat ~/other/.env"), &["TOKEN=pinfold-stand-in"]);
         cannot(&user, "mv ~/other/.env ~/other/x");
+        assert_eq!(can(&user, "cd ~/other; git add -An | xargs"), "add .envrc add file add linked");
         user.ok("echo TOKEN=$SECRET-2 >~/other/new; mv ~/other/new ~/other/.env; pinfold held");
         assert_lacks(&can(&user, "cat ~/other/.env"), &[SECRET]);
 

@@ -57,6 +57,7 @@ mod p3_git;
 mod p3_named;
 mod p4_neighbours;
 mod p5_network;
+mod p6_late_secrets;
 mod p6_project_secrets;
 mod p6_secrets;
 mod p7_ending;

@@ -192,48 +192,6 @@ fn one_session_cannot_unmask_a_file_for_the_next() {
 }
 
 #[test]
-fn a_mask_follows_a_directory_that_the_owner_renames() {
-    world(|world| {
-        let user = world.user();
-        user.ok("mkdir -p apps/a; echo KEY=$SECRET >apps/a/.env");
-        let session = user.pause("", "", "cp apps/z/.env seen");
-        user.ok("pinfold held; mv apps/a apps/z; pinfold held; sed -i '1i PORT=2' apps/z/.env; pinfold held");
-        assert_eq!(user.resume(session), 0);
-        assert_has(&user.read("seen"), &["PORT=2", "KEY=pinfold-stand-in"]);
-        assert_has(&user.read("../session.err"), &["apps/z/.env is new or has moved"]);
-    });
-}
-
-/// The owner and a session each make a file of secrets. Returns what the session then reads, and is told.
-fn make_new_files(user: &User) -> (String, String) {
-    user.ok("mkdir a b");
-    let session = user.pause("", "", "cat a/.env b/.env >seen");
-    user.ok("pinfold held; pinfold exec $(pinfold ps --json | grep -om1 '\"id\": \"[^\"]*' | cut -c8-) -- sh -c 'echo B=sessions >b/.env'
-             echo A=$SECRET >a/.env");
-    wait_until("it is noticed", || user.read("../session.err").contains("a/.env"));
-    assert_eq!(user.resume(session), 0);
-    (user.read("seen"), user.read("../session.err"))
-}
-
-#[test]
-fn a_new_file_of_secrets_is_named_if_nobody_can_say_whose_it_is() {
-    world(|world| {
-        assert_has(&make_new_files(&world.user()).1, &["a/.env is not masked", "restart"])
-    });
-}
-
-#[test]
-#[ignore = "needs root"]
-fn under_the_daemon_the_owners_new_file_is_masked_and_the_sessions_is_not() {
-    world(|world| {
-        let _daemon = world.daemon();
-        let (seen, told) = make_new_files(&world.user());
-        assert_has(&seen, &["A=pinfold-stand-in", "B=sessions"]);
-        assert_lacks(&told, &["b/.env"]);
-    });
-}
-
-#[test]
 fn in_a_review_an_edit_waits_with_its_secrets_in_place() {
     world(|world| {
         let user = world.user();

@@ -97,6 +97,17 @@ fn ordinary_work_is_done_and_the_rest_is_still_out_of_reach() {
 }
 
 #[test]
+fn its_temporary_directory_goes_with_it_whatever_its_modes() {
+    world(|world| {
+        as_a_container(world);
+        let user = world.user();
+        let done = user.inside(REDUCED, "cd $TMPDIR; mkdir a; touch a/b; chmod a-w a; pwd");
+        assert!(done.code == 0 && done.out.starts_with('/'), "{}", done.err);
+        wait_until("it is gone", || user.run(&format!("test -e {}", done.out)).code == 1);
+    });
+}
+
+#[test]
 fn a_planted_hook_is_held_and_no_process_is_left() {
     world(|world| {
         as_a_container(world);

@@ -58,9 +58,9 @@ impl RequestContext {
         Ok(Self { caller, ceiling, workspace, repo_state, protected, is_through_the_daemon })
     }
 
-    /// Where a session keeps what it writes over the user's package caches.
-    pub fn cache_layers(&self, session_id: &str) -> PathBuf {
-        self.repo_state.directory.join("caches").join(session_id)
+    /// Where sessions keep what they write over the user's package caches, each in a directory named by its id.
+    pub fn cache_layers(&self) -> PathBuf {
+        self.repo_state.directory.join("caches")
     }
 
     /// Refuses what is above the ceiling. Returns what a report-only policy would have refused.

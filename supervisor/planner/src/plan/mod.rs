@@ -68,7 +68,7 @@ pub fn plan(
         masked_before.collect(),
         has_mounts(request, machine),
     )?;
-    planner.view.add_caches(profile, &context.cache_layers(request.session_id))?;
+    planner.view.add_caches(profile, &context.cache_layers().join(request.session_id))?;
     let (program, mut command) = program::resolve(profile, request.command, &planner.view)?;
     let (agent_request, version_command) =
         ceiling_request::agent(context, request, machine, profile, program.as_ref(), &planner.view);

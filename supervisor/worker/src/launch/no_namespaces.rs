@@ -7,10 +7,10 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
 use pinfold_egress::{PROXY, Publication};
-use pinfold_planner::{HostLayout, Platform, RequestContext, SessionDirectories, replace_bytes};
+use pinfold_planner::{HostLayout, Platform, SessionDirectories, replace_bytes};
 use pinfold_policy::network::{Destination, Host, Mode, Network};
 use pinfold_policy::{Access, Content, Entry, FsCache, Plan, Reduced, Refusal};
-use pinfold_records::{SessionId, Store};
+use pinfold_records::SessionId;
 use pinfold_sys::Directory;
 use rustix::fs::{AtFlags, FileType};
 
@@ -45,8 +45,7 @@ pub(super) fn make_files(
             Refusal::new(format!("cannot use {}: {why}", parent.display()), "have it removed")
         })?;
     }
-    remove_those_of_ended_sessions(context, admitted.store(), platform);
-    let temporary = to_remove(directories);
+    let temporary = claim_directories(admitted, platform);
 
     // In a session with namespaces, these links would lead to themselves.
     let made = reduction.at_home.iter().map(|(path, _)| path.into());
@@ -133,18 +132,19 @@ fn free_port(publication: &Publication) -> Result<u16, Refusal> {
     ))
 }
 
-fn to_remove(directories: &SessionDirectories) -> TemporaryDirectories {
-    TemporaryDirectories(vec![directories.own.clone(), directories.temporary.clone()])
-}
-
-/// A worker that was killed has left them.
-fn remove_those_of_ended_sessions(context: &RequestContext, store: &Store, platform: Platform) {
-    let left = std::fs::read_dir(SessionDirectories::all(context)).into_iter().flatten().flatten();
-    for id in left.filter_map(|entry| SessionId::parse(entry.file_name().to_str()?)) {
-        if store.read(&id).is_ok_and(|record| record.end.is_some()) {
-            drop(to_remove(&SessionDirectories::of(context, id.as_str(), platform)));
-        }
-    }
+fn claim_directories(admitted: &Admitted, platform: Platform) -> TemporaryDirectories {
+    let context = admitted.context();
+    let of = |id: &SessionId| {
+        let SessionDirectories { own, temporary, .. } =
+            SessionDirectories::of(context, id.as_str(), platform);
+        vec![own, temporary]
+    };
+    TemporaryDirectories::claim(
+        admitted.id(),
+        &SessionDirectories::all(context),
+        of,
+        admitted.store(),
+    )
 }
 
 /// Puts a text or a link at `path` under `root`, where an earlier session may have left anything.

@@ -22,6 +22,9 @@ const MOST_MADE_READ_ONLY: usize = 64;
 /// Copies of git's objects are mentioned only if they take this much room.
 const WORTH_A_NOTICE: u64 = 10_000_000;
 
+/// Copying this many files takes long enough to need explaining.
+const SLOW_TO_COPY: usize = 5000;
+
 /// A link that is younger may be a step in some program's work.
 const TO_FINISH_LINKING: Duration = Duration::from_secs(1);
 
@@ -101,7 +104,14 @@ pub(super) fn separate_while_running(
         );
         (path, text)
     };
-    let separated = shared.separate(&lock_of(&session.caller), &|_, _| {})?;
+    let progress = |done, total| {
+        if done == 0 && total >= SLOW_TO_COPY {
+            session.job.tell(format!(
+                "{total} files have become hard links to elsewhere, and each is being given its own copy; an agent's next step waits for that"
+            ));
+        }
+    };
+    let separated = shared.separate(&lock_of(&session.caller), &progress)?;
     Ok(separated.failed.into_iter().take(MOST_ROWS).map(notice).collect())
 }
 

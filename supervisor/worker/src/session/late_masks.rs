@@ -11,14 +11,18 @@ use std::path::{Path, PathBuf};
 use pinfold_changes::FileId;
 use pinfold_changes::guard::Author;
 use pinfold_policy::os_text::OsText;
-use pinfold_policy::{Content, Entry, Role};
-use pinfold_workspace::Survey;
+use pinfold_policy::{Access, Content, Entry, Plan, Role};
+use pinfold_sys::lock;
 use pinfold_workspace::secret_files::{self, Format};
+use pinfold_workspace::{GitMasks, Survey};
 
 use super::Session;
 
 /// Each edit in place costs a further mount. After this many, sessions go on seeing the last masked version.
 const MOST_UPDATES: usize = 256;
+
+/// A command in the background can make files that pass for the user's, and each mask delays the guard's check.
+const MOST_FILES: usize = 256;
 
 pub(super) struct LateMasks {
     /// The directories of the files that were masked at the start. A session cannot rename these.
@@ -26,6 +30,8 @@ pub(super) struct LateMasks {
     /// Those of them that the user has since moved.
     moved: Vec<FileId>,
     files: HashMap<PathBuf, Late>,
+    /// How many files it has ever taken on.
+    taken: usize,
     updates: usize,
 }
 
@@ -41,7 +47,7 @@ impl LateMasks {
     pub(super) fn new(session: &Session) -> Self {
         let parents = session.secret_files.iter().filter_map(|file| file.path.parent());
         let in_place = parents.filter_map(|path| Some((path.into(), FileId::at(path)?))).collect();
-        Self { in_place, moved: Vec::new(), files: HashMap::new(), updates: 0 }
+        Self { in_place, moved: Vec::new(), files: HashMap::new(), taken: 0, updates: 0 }
     }
 
     /// Whether a masked file's directory has left its place since this was last asked.
@@ -52,33 +58,51 @@ impl LateMasks {
         self.moved.len() > known
     }
 
-    /// Takes on the user's new files in `survey`. Returns those that the session may have made, and that
-    /// stay as they are.
+    /// Takes on the user's new files in `survey`. Returns those that may be theirs, and that stay as they are.
     pub(super) fn find(&mut self, session: &Session, survey: &Survey) -> Vec<PathBuf> {
-        let plan = session.plan();
+        // Whatever comes in the place of one that the user has removed is judged anew.
+        self.files.retain(|path, _| path.symlink_metadata().is_ok());
+        let (plan, workspace) = (session.plan(), session.workspace_now());
+        let mut taken = Vec::new();
         let mut unmasked = Vec::new();
-        for (path, format) in survey.secret_files() {
+        for (name, format) in survey.secret_files() {
+            // A mask shows most of its file, so a link must not choose one that the session cannot see.
+            let is_in_sight = |real: &PathBuf| *real == name || real.starts_with(&workspace);
+            let Some(path) = name.canonicalize().ok().filter(is_in_sight) else { continue };
             let inside = session.path_inside(&path);
-            let is_plain = plan.entry_for(&inside).is_some_and(|entry| {
-                entry.at != inside && entry.bind().is_some_and(|bind| bind.role != Role::Layer)
-            });
             let is_known = self.files.contains_key(&path)
                 || session.secret_files.iter().any(|it| it.path == inside);
-            if !is_plain || is_known || !secret_files::needs_a_mask(&path, format) {
+            if is_known || !is_plain(&inside, &plan) || !secret_files::needs_a_mask(&path, format) {
                 continue;
             }
-            let directory = path.parent().and_then(FileId::at);
-            let has_moved = directory.is_some_and(|id| self.moved.contains(&id));
-            let author = if has_moved { Author::User } else { session.guard.author_of(&path) };
+            let author = match self.author_of(session, &path, &workspace) {
+                Author::Unknown => self.author_of(session, &name, &workspace),
+                author => author,
+            };
             match author {
-                Author::User => {
+                Author::User if plan.reduced.is_none() && self.taken < MOST_FILES => {
+                    self.taken += 1;
                     self.files.insert(path, Late { format, version: None, covered: None });
+                    taken.push(inside);
                 }
-                Author::Unknown => unmasked.push(path),
+                Author::User | Author::Unknown => unmasked.push(path),
                 Author::Session => {}
             }
         }
+        if !taken.is_empty() {
+            session.keep_out_of_git(GitMasks::of_files(taken, &session.workspace, &plan), &plan);
+        }
         unmasked
+    }
+
+    fn author_of(&self, session: &Session, path: &Path, workspace: &Path) -> Author {
+        if path.parent().and_then(FileId::at).is_some_and(|id| self.moved.contains(&id)) {
+            return Author::User;
+        }
+        match session.guard.author_of(path) {
+            Author::Unknown if lock(&session.state.pauses).brought(path, workspace) => Author::User,
+            author => author,
+        }
     }
 
     /// Masks the present version of each file. Returns those that had a new one, and whether it is masked.
@@ -114,4 +138,11 @@ impl LateMasks {
     pub(super) fn directories(&self) -> impl Iterator<Item = PathBuf> {
         self.files.keys().filter_map(|path| path.parent().map(Path::to_owned))
     }
+}
+
+/// Whether the session sees the host's file at `path` as it sees any other.
+fn is_plain(path: &Path, plan: &Plan) -> bool {
+    let is_denied = plan.seatbelt.as_ref().is_some_and(|it| it.denies(Access::Read, path));
+    let entry = plan.entry_for(path).filter(|entry| entry.at != path);
+    !is_denied && entry.and_then(Entry::bind).is_some_and(|bind| bind.role != Role::Layer)
 }

@@ -15,8 +15,8 @@ use pinfold_protocol::{Context, Options};
 use pinfold_records::AuditEvent;
 use pinfold_sandbox::GraftError;
 use pinfold_sys::lock;
+use pinfold_workspace::HostFiles;
 use pinfold_workspace::secret_files::MASKED;
-use pinfold_workspace::{HostFiles, IndexWatch};
 
 use super::{Session, hard_links};
 use crate::blocking::blocking;
@@ -93,17 +93,6 @@ impl Session {
                 format!("cannot take {} from session {id}: {error}", self.caller.show(path));
             Refusal::new(cause, format!("end it: pinfold stop {id}"))
         })
-    }
-
-    /// For the session's end: whether git has staged a stand-in, in a repository that was granted later.
-    pub(super) async fn tell_of_granted_indexes(self: &Arc<Self>) {
-        let watches = std::mem::take(&mut *lock(&self.state.index_watches));
-        for watch in watches {
-            let session = self.clone();
-            for notice in blocking(move || watch.notices(&session.caller)).await {
-                self.job.tell(notice);
-            }
-        }
     }
 
     /// Blocks.
@@ -191,7 +180,7 @@ impl Session {
         let mut new = Plan { view: std::mem::take(&mut graft.entries), ..Plan::default() };
         let notices =
             hard_links::separate(&self.services, &self.caller, &spec.survey, &[], &mut new)?;
-        lock(&self.state.index_watches).push(IndexWatch::start(spec.git_masks.clone(), &new));
+        self.keep_out_of_git(spec.git_masks.clone().among(&new.view), &new);
         graft.entries = new.view;
         let scope = spec.scope(&self.plan().with(graft).view, context, fs_cache);
         let widened = self.guard.widen(&scope, spec.survey.clone());

@@ -2,7 +2,6 @@
 
 mod access_request;
 mod ask_socket;
-mod cache_layers;
 mod checkpoints;
 mod conversations;
 mod desktop;
@@ -10,6 +9,7 @@ mod edited_settings;
 mod editor;
 mod ending;
 mod exec;
+mod git_masks;
 mod grants;
 mod guard;
 mod hard_links;
@@ -22,10 +22,12 @@ mod limits;
 mod live_paths;
 mod monitor;
 mod notices;
+mod pauses;
 mod replaced_files;
 mod resources;
 mod review;
 mod supervise;
+mod temporary;
 mod tree_watch;
 mod trust_prompt;
 mod turns;
@@ -43,10 +45,9 @@ use pinfold_egress::Egress;
 use pinfold_policy::{Caller, CeilingRequest, Plan, Refusal};
 use pinfold_records::{Record, RepoState, SessionStore};
 use pinfold_sys::lock;
-use pinfold_workspace::IndexWatch;
 use pinfold_workspace::secret_files::SecretFile;
+use pinfold_workspace::{GitMasks, IndexWatch};
 
-pub(crate) use self::cache_layers::CacheLayers;
 pub(crate) use self::checkpoints::FirstCheckpoint;
 pub(crate) use self::ending::PendingPrompts;
 pub(crate) use self::exec::explain_exec_failure;
@@ -57,8 +58,10 @@ pub(crate) use self::limits::LimitWatch;
 pub(crate) use self::live_paths::FirstRequest;
 use self::monitor::MonitorSignals;
 pub(crate) use self::notices::reduced as notice_of_reduction;
-pub(crate) use self::resources::{Resources, TemporaryDirectories};
+use self::pauses::Pauses;
+pub(crate) use self::resources::Resources;
 pub(crate) use self::review::{ReviewCopy, remove_in_the_background, waiting_review};
+pub(crate) use self::temporary::TemporaryDirectories;
 pub(crate) use self::trust_prompt::notice as notice_of_trust_prompt;
 use self::turns::TurnSignals;
 pub(crate) use self::turns::TurnSource;
@@ -94,6 +97,8 @@ pub(crate) struct Session {
     pub(crate) guard: Guard,
     /// Those that were found at its start.
     pub(crate) secret_files: Vec<SecretFile>,
+    /// All that its git is to pass over.
+    pub(crate) git_masks: Mutex<GitMasks>,
     pub(crate) limits: LimitWatch,
     pub(crate) state: State,
 }
@@ -103,6 +108,9 @@ pub(crate) struct Session {
 pub(crate) struct State {
     monitor_signals: MonitorSignals,
     turn_signals: TurnSignals,
+    pauses: Mutex<Pauses>,
+    /// Whether the next check is to survey the whole tree, although that is not due.
+    is_a_survey_wanted: AtomicBool,
     /// Whether another session of this worker's has run in the same repository meanwhile.
     has_had_company: AtomicBool,
     /// The numbers of the held changes that are in the audit log.
@@ -111,7 +119,7 @@ pub(crate) struct State {
     attention: Mutex<Option<&'static str>>,
     execs: Mutex<Execs>,
     changing_paths: tokio::sync::Mutex<()>,
-    /// One for each path that it has been let write since its start.
+    /// These watch the paths that have been masked since its start.
     index_watches: Mutex<Vec<IndexWatch>>,
     pending_prompts: Mutex<Option<PendingPrompts>>,
 }

@@ -1,7 +1,6 @@
 //! What only the task that supervises a session has a use for. It is all given up when the session ends.
 
 use std::net::TcpListener;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use pinfold_agent::{Conversations, Editor};
@@ -12,14 +11,14 @@ use tokio::sync::mpsc;
 
 use super::learn::AccessLog;
 use super::review::ReviewCopy;
-use crate::diagnostics::OrLog;
+use super::temporary::TemporaryDirectories;
 use crate::reservations::Reservation;
 
 pub(crate) struct Resources {
     pub(crate) reservation: Reservation,
     pub(crate) review: Option<ReviewCopy>,
     pub(crate) temporary: Option<TemporaryDirectories>,
-    pub(crate) cache_layers: Option<super::CacheLayers>,
+    pub(crate) cache_layers: Option<TemporaryDirectories>,
     pub(crate) index_watch: IndexWatch,
     pub(crate) signing: super::SigningWatch,
     pub(crate) conversations: Option<Arc<dyn Conversations>>,
@@ -34,15 +33,4 @@ pub(crate) struct Resources {
     pub(crate) editor_listener: Option<(TcpListener, Vec<Editor>)>,
     /// Text that is on its screen if the agent asks for trust with nobody there.
     pub(crate) trust_prompt: Option<&'static str>,
-}
-
-/// Those of a session with no namespaces. Dropping it removes them.
-pub(crate) struct TemporaryDirectories(pub(crate) Vec<PathBuf>);
-
-impl Drop for TemporaryDirectories {
-    fn drop(&mut self) {
-        for directory in self.0.iter().filter(|directory| directory.exists()) {
-            std::fs::remove_dir_all(directory).or_log("remove a session's temporary directory");
-        }
-    }
 }

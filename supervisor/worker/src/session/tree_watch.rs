@@ -4,10 +4,12 @@
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use pinfold_policy::printable;
-use pinfold_workspace::Survey;
+use pinfold_sys::lock;
+use pinfold_workspace::{Survey, survey};
 
 use super::late_masks::LateMasks;
 use super::{Session, hard_links};
@@ -21,8 +23,16 @@ pub(super) struct TreeWatch {
     pub(super) masks: LateMasks,
 }
 
-/// A notice, and the path that it is about.
+/// A notice, after a path that is the same whenever the same is said of the same file.
 type Notice = (PathBuf, String);
+
+impl Session {
+    /// Returns once what the user has added to the tree so far is masked or has its own copy.
+    pub(super) async fn survey_now(&self) {
+        self.state.is_a_survey_wanted.store(true, SeqCst);
+        self.check_now().await;
+    }
+}
 
 impl TreeWatch {
     pub(super) fn new(session: &Session) -> Self {
@@ -31,7 +41,8 @@ impl TreeWatch {
 
     pub(super) fn check(&mut self, session: &Session) -> Vec<Notice> {
         let mut notices = Vec::new();
-        if (self.masks.has_one_moved() || Instant::now() >= self.due)
+        let is_wanted = session.state.is_a_survey_wanted.swap(false, SeqCst);
+        if (self.masks.has_one_moved() || is_wanted || Instant::now() >= self.due)
             && let Err(error) = self.look(session, &mut notices)
         {
             let error = printable(&error.to_string());
@@ -42,7 +53,7 @@ impl TreeWatch {
         for (path, is_masked) in self.masks.cover(session) {
             let name = session.caller.show(&path);
             notices.push(if is_masked {
-                (path, format!("{name} is new or has moved; it is now masked and read-only in the session, which could read it until then"))
+                (path.join("masked"), format!("{name} is new or has moved, and is now masked and read-only in the session\n  a command that was already running there could read it until now"))
             } else {
                 (path.join("unmasked"), format!("{name} holds secrets, and cannot be masked now\n  restart the session"))
             });
@@ -52,18 +63,26 @@ impl TreeWatch {
 
     fn look(&mut self, session: &Session, notices: &mut Vec<Notice>) -> io::Result<()> {
         let began = Instant::now();
+        let began_at = survey::now();
         let mut scope = Arc::unwrap_or_clone(session.guard.scope());
         scope.relocate(&|path| session.path_on_the_host(path));
         let survey = Survey::take(&scope.extent(), scope.listed());
         self.due = began + BETWEEN_LOOKS.max(began.elapsed() * PAUSE_FOR_EACH_SECOND);
         let survey = survey?;
+        let plan = session.plan();
+        let fix = if plan.reduced.is_some() && plan.seatbelt.is_none() {
+            "a reduced session masks nothing, so keep your own secrets elsewhere"
+        } else {
+            "if you put them there, restart the session"
+        };
         for path in self.masks.find(session, &survey) {
+            let name = session.caller.show(&path);
             let notice = format!(
-                "{} is not masked, as it had no secrets when the session began\n  if you put them there, restart the session",
-                session.caller.show(&path)
+                "{name} is not masked, as it had no secrets when the session began\n  {fix}"
             );
             notices.push((path, notice));
         }
+        lock(&session.state.pauses).forget_before(began_at);
         notices.extend(hard_links::separate_while_running(session, &survey)?);
         Ok(())
     }

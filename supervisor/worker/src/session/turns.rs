@@ -11,6 +11,7 @@ use pinfold_changes::checkpoints::{Author, Depth};
 use pinfold_changes::guard::HeldChange;
 use pinfold_egress::{Observer, Traffic};
 use pinfold_sys::lock;
+use pinfold_workspace::survey;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::task::JoinHandle;
 
@@ -61,6 +62,7 @@ pub(super) struct Follower {
     /// Whether no tool can have run since the last checkpoint but the one that is open.
     is_at_its_first_call: bool,
     inputs_at_the_last_request: u64,
+    inputs_at_the_last_survey: u64,
 }
 
 struct Books {
@@ -98,6 +100,7 @@ impl Following {
             glances_since: Instant::now(),
             is_at_its_first_call: false,
             inputs_at_the_last_request: 0,
+            inputs_at_the_last_survey: 0,
         };
         let (stop, stopped) = oneshot::channel();
         Self { stop, task: tokio::spawn(follower.follow(first, traffic, stopped)) }
@@ -117,6 +120,7 @@ impl Follower {
         mut traffic: mpsc::UnboundedReceiver<Traffic>,
         mut stopped: oneshot::Receiver<()>,
     ) -> Self {
+        self.note_any_pause().await;
         if let Some(first) = first
             && let Err(error) = self.await_the_first(first).await
         {
@@ -127,7 +131,7 @@ impl Follower {
         let session = self.session.clone();
         loop {
             self.note_the_author().await;
-            let is_watched = self.has_checkpoints && self.has_work();
+            let is_watched = (self.has_checkpoints || self.follows_its_model) && self.has_work();
             tokio::select! {
                 biased;
                 Some(traffic) = traffic.recv() => self.hear(traffic).await,
@@ -212,7 +216,12 @@ impl Follower {
                     && self.calls.has_only_one()
                     && self.waiting.is_sure() => {}
             Sign::Silent => self.look(true).await,
-            Sign::Answered(input) => {
+            Sign::Answered { input, silent_since } => {
+                // Silence is known for a pause only now. A call can also be allowed elsewhere, as in an editor.
+                if self.follows_its_model {
+                    lock(&self.session.state.pauses).add(silent_since..survey::now());
+                    self.session.survey_now().await;
+                }
                 self.look(false).await;
                 if self.calls.has_no_call() {
                     self.begin_turn().await;
@@ -252,7 +261,22 @@ impl Follower {
         self.note_the_author().await;
     }
 
+    /// A user who has spoken to their agent may have added a key or a package for it. That is dealt with before
+    /// the agent's next tool runs.
+    async fn note_any_pause(&mut self) {
+        let pauses = &self.session.state.pauses;
+        if !self.has_work() {
+            lock(pauses).begin(survey::now());
+        } else if lock(pauses).end(survey::now()) {
+            let inputs = self.session.job.inputs();
+            if std::mem::replace(&mut self.inputs_at_the_last_survey, inputs) != inputs {
+                self.session.survey_now().await;
+            }
+        }
+    }
+
     async fn note_the_author(&mut self) {
+        self.note_any_pause().await;
         let author = self.author(self.is_at_work());
         if lock(&self.books).checkpoints.as_ref().is_some_and(|it| !it.is_expecting(author)) {
             self.write(move |books, _| books.checkpoints.as_mut().map(|it| it.expect(author)))

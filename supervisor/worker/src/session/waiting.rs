@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use pinfold_workspace::survey;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until};
 
@@ -27,14 +28,19 @@ pub(super) struct Waiting {
 }
 
 struct Pause {
+    since: Duration,
     is_on_a_terminal: bool,
     next_input: oneshot::Receiver<HeldInput>,
 }
 
 pub(super) enum Sign {
     Silent,
-    /// The session gets the input when this is dropped.
-    Answered(HeldInput),
+    Answered {
+        /// The session gets the input when this is dropped.
+        input: HeldInput,
+        /// It counts from the Unix epoch.
+        silent_since: Duration,
+    },
 }
 
 impl Waiting {
@@ -61,9 +67,10 @@ impl Waiting {
             tokio::select! {
                 Some(input) = input => {
                     let was_waiting = is_sure || self.job.backlog.borrow().end() == self.seen.0;
+                    let silent_since = self.pause.as_ref().map(|pause| pause.since);
                     self.resume();
-                    if was_waiting {
-                        return Sign::Answered(input);
+                    if let Some(silent_since) = silent_since.filter(|_| was_waiting) {
+                        return Sign::Answered { input, silent_since };
                     }
                 }
                 () = sleep_until(self.next_glance), if !is_sure => {
@@ -88,7 +95,11 @@ impl Waiting {
         if self.pause.is_some() || !can_wait || self.active_at.elapsed() < SILENCE {
             return false;
         }
-        self.pause = Some(Pause { is_on_a_terminal, next_input: self.job.hold_next_input() });
+        self.pause = Some(Pause {
+            since: survey::now(),
+            is_on_a_terminal,
+            next_input: self.job.hold_next_input(),
+        });
         true
     }
 }

@@ -18,9 +18,7 @@ use crate::launch::credentials::Credentials;
 use crate::launch::no_namespaces::{self, Proxy};
 use crate::launch::planning::Planned;
 use crate::services::Services;
-use crate::session::{
-    CacheLayers, FirstCheckpoint, ReviewCopy, SigningWatch, TemporaryDirectories,
-};
+use crate::session::{FirstCheckpoint, ReviewCopy, SigningWatch, TemporaryDirectories};
 
 const DEFAULT_UMASK: u32 = 0o022;
 
@@ -29,7 +27,7 @@ pub(super) struct HostSide {
     pub(super) review: Option<ReviewCopy>,
     pub(super) first_checkpoint: Option<FirstCheckpoint>,
     pub(super) temporary: Option<TemporaryDirectories>,
-    pub(super) cache_layers: Option<CacheLayers>,
+    pub(super) cache_layers: Option<TemporaryDirectories>,
     pub(super) signing: SigningWatch,
     pub(super) published: Vec<TcpListener>,
     /// It is there if the session has no network of its own.
@@ -65,8 +63,13 @@ impl HostSide {
             review: None,
             first_checkpoint: None,
             temporary: None,
-            cache_layers: CacheLayers::make(context.cache_layers(id.as_str()), &spec.view, store)
-                .map_err(state)?,
+            cache_layers: TemporaryDirectories::over_caches(
+                id,
+                &context.cache_layers(),
+                &spec.view,
+                store,
+            )
+            .map_err(state)?,
             signing: SigningWatch { wanted: spec.unsigned.clone(), git: spec.git.clone() },
             published: Vec::new(),
             proxy: None,

@@ -123,6 +123,7 @@ fn assemble(
         ceiling_request,
         desktop,
         secret_files,
+        git_masks,
         turns,
         ..
     } = spec;
@@ -200,6 +201,7 @@ fn assemble(
         gate,
         guard,
         secret_files,
+        git_masks: git_masks.into(),
         limits: LimitWatch::new(limits, started.limiter),
         state: Default::default(),
     };

@@ -7,19 +7,25 @@
 //! 2. For a git that is run without the wrapper, the session's git configuration ignores the masked
 //!    files and sends them through `clean.sh`.
 //! 3. For what neither stops, [`IndexWatch`] compares the index at the session's end.
+//!
+//! A file that is masked while the session runs has the first and the last of them.
 
 mod watch;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use pinfold_policy::{FsCache, Kind, Mask, Origin, SUPPLIED, View};
+use pinfold_policy::os_text::OsText;
+use pinfold_policy::{Content, Entry, FsCache, Kind, Mask, Origin, Plan, Role, SUPPLIED, View};
 
 pub use self::watch::IndexWatch;
 use super::config::{self, Setting};
 use super::outside::personal::PatternFiles;
 use super::pointer_in;
 use super::quoting;
+use crate::HostFiles;
 
 const ORIGIN: Origin = Origin::Automatic("it keeps hidden files out of git's index");
 
@@ -30,7 +36,8 @@ const FILTER: &str = "pinfold-hidden";
 #[derive(Debug, Default, Clone)]
 pub struct GitMasks {
     repositories: Vec<Repository>,
-    /// The directory that must come first on the session's PATH, if the wrapper was supplied.
+    /// The directory that must come first on the session's PATH. It exists only once something is masked.
+    /// `None` where there is no git, which a wrapper would make seem installed.
     pub wrapper_directory: Option<PathBuf>,
 }
 
@@ -45,13 +52,56 @@ struct Repository {
 impl GitMasks {
     /// Adds the wrapper and the configuration to `view`, if it has a mask that git could pick up.
     pub(crate) fn supply(view: &mut View<'_>, workspace: &Path, personal: &PatternFiles) -> Self {
-        let repositories = group_by_repository(view.masks(), workspace, view);
-        if repositories.is_empty() {
-            return Self::default();
+        let masks = view.masks();
+        let repositories =
+            group_by_repository(masks, workspace, |path| view.shows(path), view.fs_cache);
+        let masks =
+            Self { repositories, wrapper_directory: has_git(view).then(|| supplied("bin")) };
+        if !masks.repositories.is_empty() {
+            supply_configuration(view, &masks.repositories, personal);
+            if let Some((at, script)) = masks.wrapper() {
+                view.supply(&at, script, &ORIGIN);
+            }
         }
-        supply_configuration(view, &repositories, personal);
-        let wrapper_directory = supply_wrapper(view, &repositories);
-        Self { repositories, wrapper_directory }
+        masks
+    }
+
+    /// Those of the files that are about to be masked in the running session of `plan`.
+    pub fn of_files(files: Vec<PathBuf>, workspace: &Path, plan: &Plan) -> Self {
+        let masks =
+            files.into_iter().map(|path| Mask { path, is_directory: false, granted: Vec::new() });
+        let shows = |path: &Path| {
+            plan.entry_for(path).and_then(Entry::bind).is_some_and(|it| it.role != Role::Home)
+        };
+        let fs_cache = FsCache::new(&HostFiles);
+        let repositories = group_by_repository(masks.collect(), workspace, shows, &fs_cache);
+        Self { repositories, wrapper_directory: None }
+    }
+
+    /// Those that are among `entries`.
+    pub fn among(mut self, entries: &[Entry]) -> Self {
+        let paths: HashSet<&PathBuf> = entries.iter().map(|entry| &entry.at).collect();
+        for repository in &mut self.repositories {
+            repository.masks.retain(|mask| paths.contains(&mask.path));
+        }
+        self.repositories.retain(|repository| !repository.masks.is_empty());
+        self
+    }
+
+    /// Returns the wrapper that a running session now needs, if that is a new one.
+    pub fn extend(&mut self, more: &Self) -> Option<Entry> {
+        self.repositories.extend(more.repositories.iter().cloned());
+        let (at, script) = self.wrapper().filter(|_| !more.repositories.is_empty())?;
+        let content = Content::Text(OsText(OsString::from_vec(script)));
+        Some(Entry { at, content, origin: Some(ORIGIN) })
+    }
+
+    /// Its path and its text.
+    fn wrapper(&self) -> Option<(PathBuf, Vec<u8>)> {
+        let masks = self.repositories.iter().flat_map(|repository| &repository.masks);
+        let (before, after) = include_str!("wrapper.sh").split_once("    : THE_MASKS\n")?;
+        let script = [before.as_bytes(), &list_commands(masks), after.as_bytes()].concat();
+        Some((self.wrapper_directory.as_ref()?.join("git"), script))
     }
 }
 
@@ -59,21 +109,26 @@ fn supplied(name: &str) -> PathBuf {
     Path::new(SUPPLIED).join("git").join(name)
 }
 
-fn group_by_repository(masks: Vec<Mask>, workspace: &Path, view: &View<'_>) -> Vec<Repository> {
+fn group_by_repository(
+    masks: Vec<Mask>,
+    workspace: &Path,
+    shows: impl Fn(&Path) -> bool,
+    fs_cache: &FsCache<'_>,
+) -> Vec<Repository> {
     let mut groups: BTreeMap<PathBuf, Vec<Mask>> = BTreeMap::new();
     // Git stages nothing from its own directory.
     let can_be_staged = |mask: &Mask| mask.path.iter().all(|name| name != ".git");
     for mask in masks.into_iter().filter(can_be_staged) {
-        let mut above = mask.path.ancestors().skip(1).take_while(|path| view.shows(path));
+        let mut above = mask.path.ancestors().skip(1).take_while(|path| shows(path));
         // The session may yet run `git init` in its workspace.
-        let work_tree = above
-            .find(|path| *path == workspace || view.fs_cache.status(&path.join(".git")).is_ok());
+        let work_tree =
+            above.find(|path| *path == workspace || fs_cache.status(&path.join(".git")).is_ok());
         if let Some(work_tree) = work_tree {
             groups.entry(work_tree.into()).or_default().push(mask);
         }
     }
     let repository = |(work_tree, masks): (PathBuf, Vec<Mask>)| Repository {
-        git_directory: git_directory_of(&work_tree, view.fs_cache),
+        git_directory: git_directory_of(&work_tree, fs_cache),
         work_tree,
         masks,
     };
@@ -88,18 +143,10 @@ pub(crate) fn git_directory_of(work_tree: &Path, fs_cache: &FsCache<'_>) -> Path
     fs_cache.locate(&pointed_at.unwrap_or(dot_git))
 }
 
-/// Returns the wrapper's directory. Where there is no git, a wrapper would make it seem installed.
-fn supply_wrapper(view: &mut View<'_>, repositories: &[Repository]) -> Option<PathBuf> {
+fn has_git(view: &View<'_>) -> bool {
     let usual = ["/usr/local/bin", "/usr/bin", "/bin"].map(PathBuf::from);
     let mut directories = view.caller.search_path().chain(usual);
-    directories.find(|directory| view.fs_cache.resolve(&directory.join("git")).is_ok())?;
-
-    let masks = repositories.iter().flat_map(|repository| &repository.masks);
-    let script = include_str!("wrapper.sh");
-    let (before, after) = script.split_once("    : THE_MASKS\n")?;
-    let script = [before.as_bytes(), &list_commands(masks), after.as_bytes()].concat();
-    view.supply(&supplied("bin/git"), script, &ORIGIN);
-    Some(supplied("bin"))
+    directories.any(|directory| view.fs_cache.resolve(&directory.join("git")).is_ok())
 }
 
 /// The body of the wrapper's `list_masked_files`. Git applies an excluding pathspec to all the

@@ -1,0 +1,89 @@
+//! The times at which a session was not at work. Where the kernel does not say who wrote a file, one that was
+//! written in such a pause is taken for the user's, as it is for undo.
+
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::Duration;
+
+/// The clock that stamps files may be this far behind the real one.
+const TICK: Duration = Duration::from_millis(20);
+
+/// Times count from the Unix epoch.
+#[derive(Default)]
+pub(super) struct Pauses {
+    ended: Vec<Range<Duration>>,
+    since: Option<Duration>,
+}
+
+impl Pauses {
+    pub(super) fn begin(&mut self, now: Duration) {
+        self.since.get_or_insert(now);
+    }
+
+    /// Returns whether one had begun.
+    pub(super) fn end(&mut self, now: Duration) -> bool {
+        self.since.take().map(|since| self.add(since..now)).is_some()
+    }
+
+    pub(super) fn add(&mut self, pause: Range<Duration>) {
+        self.ended.push(pause.start..pause.end.saturating_sub(TICK));
+    }
+
+    pub(super) fn forget_before(&mut self, time: Duration) {
+        self.ended.retain(|pause| pause.end + TICK >= time);
+    }
+
+    /// Whether the file was last written in a pause, or came to its place in one with a directory above it.
+    pub(super) fn brought(&self, file: &Path, workspace: &Path) -> bool {
+        let mut above = file.ancestors().skip(1).take_while(|it| !workspace.starts_with(it));
+        // A rename changes a directory's status and not its content. A new entry changes both.
+        let was_moved = |directory| {
+            Times::of(directory).is_some_and(|it| it.status != it.content && self.cover(it.status))
+        };
+        Times::of(file).is_some_and(|it| self.cover(it.status)) || above.any(was_moved)
+    }
+
+    fn cover(&self, time: Duration) -> bool {
+        self.since.is_some_and(|since| since <= time)
+            || self.ended.iter().any(|pause| pause.contains(&time))
+    }
+}
+
+/// When a file's status and its content last changed. No program can choose the first.
+struct Times {
+    status: Duration,
+    content: Duration,
+}
+
+impl Times {
+    fn of(path: &Path) -> Option<Self> {
+        let file = path.symlink_metadata().ok()?;
+        let time = |seconds: i64, nanos: i64| Duration::new(seconds.max(0) as u64, nanos as u32);
+        Some(Self {
+            status: time(file.ctime(), file.ctime_nsec()),
+            content: time(file.mtime(), file.mtime_nsec()),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pause_counts_until_a_look_has_begun_after_it() {
+        let at = Duration::from_millis;
+        let covered =
+            |pauses: &Pauses| [999, 1000, 1900, 1990, 3000].map(|it| pauses.cover(at(it)));
+        let mut pauses = Pauses::default();
+        pauses.begin(at(1000));
+        pauses.begin(at(1500));
+        assert_eq!(covered(&pauses), [false, true, true, true, true]);
+        assert!(pauses.end(at(2000)) && !pauses.end(at(2500)));
+        pauses.forget_before(at(1995));
+        assert_eq!(covered(&pauses), [false, true, true, false, false]);
+        pauses.forget_before(at(2001));
+        assert_eq!(covered(&pauses), [false; 5]);
+    }
+}

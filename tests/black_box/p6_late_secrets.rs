@@ -1,0 +1,118 @@
+//! P6: the files of secrets that the owner makes or moves while a session runs.
+
+use pinfold_tests::*;
+use serde_json::json;
+
+use crate::claude::{choose, with_key};
+
+#[test]
+fn a_mask_follows_a_directory_that_the_owner_renames() {
+    world(|world| {
+        let user = world.user();
+        user.ok("mkdir -p apps/a; echo KEY=$SECRET >apps/a/.env");
+        let session = user.pause("", "", "cp apps/z/.env seen");
+        user.ok("pinfold held; mv apps/a apps/z; pinfold held; sed -i '1i PORT=2' apps/z/.env; pinfold held");
+        assert_eq!(user.resume(session), 0);
+        assert_has(&user.read("seen"), &["PORT=2", "KEY=pinfold-stand-in"]);
+        assert_has(&user.read("../session.err"), &["apps/z/.env is new or has moved"]);
+    });
+}
+
+/// The owner and a session each make a file of secrets. Returns what the session then reads, and is told.
+fn make_new_files(user: &User) -> (String, String) {
+    user.ok("mkdir a b");
+    let session = user.pause("", "", "cat a/.env b/.env >seen");
+    user.ok("pinfold held; pinfold exec $(pinfold ps --json | grep -om1 '\"id\": \"[^\"]*' | cut -c8-) -- sh -c 'echo B=sessions >b/.env'
+             echo A=$SECRET >a/.env");
+    wait_until("it is noticed", || user.read("../session.err").contains("a/.env"));
+    assert_eq!(user.resume(session), 0);
+    (user.read("seen"), user.read("../session.err"))
+}
+
+#[test]
+fn a_new_file_of_secrets_is_named_if_nobody_can_say_whose_it_is() {
+    world(|world| {
+        assert_has(&make_new_files(&world.user()).1, &["a/.env is not masked", "restart"])
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn under_the_daemon_the_owners_new_file_is_masked_and_the_sessions_is_not() {
+    world(|world| {
+        let _daemon = world.daemon();
+        let (seen, told) = make_new_files(&world.user());
+        assert_has(&seen, &["A=pinfold-stand-in", "B=sessions"]);
+        assert_lacks(&told, &["b/.env"]);
+    });
+}
+
+#[test]
+fn what_the_owner_adds_while_claude_waits_is_safe_before_its_next_tool() {
+    world(|world| {
+        let user = with_key(world.user());
+        user.ok("mkdir own filled made named ~/moved; echo C=$SECRET >~/moved/.env; echo stored >~/stored");
+        let [first, second] = [
+            "echo A=itsown | tee own/.env >filled/.env",
+            "cat */.env >~/seen; git add -A; git commit -qm all; cp ~/seen .; echo A=changed >own/.env; echo changed >linked",
+        ]
+        .map(|command| json!(["Bash", {"command": command}]));
+        let _api = Model(json!([first, "add your key", second, "done"])).serve();
+        let prompt = json!({"type": "user", "message": {"role": "user", "content": "go"}});
+        let mut claude = user.start(&format!(
+            "(echo '{prompt}'; until [ -e ~/added ]; do sleep 0.02; done; echo '{prompt}') |
+             pinfold claude -p --input-format stream-json --output-format stream-json --verbose \
+                 --permission-mode bypassPermissions >~/out 2>~/err"
+        ));
+        wait_until("it waits", || user.read("../out").contains("add your key"));
+        // `history` returns once the turn is over. A link is left alone in its first second.
+        user.ok("pinfold history; ln ~/stored linked
+                 echo B=$SECRET >made/.env; echo D=$SECRET >>filled/.env; mv ~/moved .
+                 echo E=$SECRET >named/dev; ln -s dev named/.env; sleep 1.1; touch ~/added");
+        assert!(claude.wait().unwrap().success());
+        let seen = user.read("seen");
+        assert_has(&seen, &["A=itsown", "B=pinfold-", "C=pinfold-", "D=pinfold-", "E=pinfold-"]);
+        assert_lacks(&seen, &[SECRET]);
+        assert_has(&user.read("../err"), &["made/.env is new", "filled/.env is new"]);
+        assert_eq!(user.ok("cat own/.env linked ~/stored"), "A=changed\nchanged\nstored");
+        assert_eq!(user.ok("git ls-files | xargs"), "README linked named/.env own/.env");
+    });
+}
+
+#[test]
+fn so_is_what_they_add_while_it_asks_for_permission() {
+    world(|world| {
+        let user = with_key(world.user());
+        let command = "python3 -c 'import shutil; shutil.copy(\".env\", \"seen\")'";
+        let _api = Model(json!([["Bash", {"command": command}], "it is done"])).serve();
+        let pty = Pty::start(&user, "pinfold claude --permission-mode manual");
+        pty.expect("Yes, I trust this folder");
+        choose(&pty, "Yes, I trust");
+        pty.until("the prompt", |screen| screen.contains(&"─".repeat(120)));
+        pty.send("go");
+        pty.expect("go");
+        pty.send("\r");
+        pty.expect("ask again");
+        wait_until("it counts as waiting", || user.run("pinfold undo").code == 0);
+        // The clock that stamps files is a little behind.
+        user.ok("sleep 0.05; echo A=$SECRET >.env; sleep 0.05");
+        choose(&pty, "ask again");
+        pty.expect("it is done");
+        assert_has(&user.read("seen"), &["A=pinfold-stand-in"]);
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_link_brings_no_file_from_outside_into_a_mask() {
+    world(|world| {
+        let (_daemon, user) = (world.daemon(), world.user());
+        user.ok("mkdir a b; printf 'PORT=4711\nA=%s\n' $SECRET >~/outside");
+        let session = user.pause("", "touch ~/outside", "cat ~/outside a/.env b/.env >seen");
+        user.ok("ln -s ~/outside a/.env; sed s/4711/80/ ~/outside >b/.env");
+        wait_until("it is noticed", || user.read("../session.err").contains("b/.env"));
+        assert_eq!(user.resume(session), 0);
+        assert_has(&user.read("seen"), &["PORT=80"]);
+        assert_lacks(&user.read("seen"), &["4711"]);
+    });
+}
