@@ -227,7 +227,26 @@ fn what_the_user_saves_while_the_last_answer_is_written_is_not_undone() {
 }
 
 #[test]
-fn nor_is_what_the_user_saves_during_a_quick_answer() {
+fn history_lists_the_users_change_after_the_turn_that_it_followed() {
+    world(|world| {
+        let user = with_key(world.user());
+        let call = json!(["Bash", {"command": "ls"}]);
+        let (model, editor) = (Model(json!([call, call, call, "done"])), user.clone());
+        let _api = Server::start("127.0.0.1:8788", None, move |request| {
+            if request.text().matches("\"tool_use_id\"").count() == 2 {
+                editor.ok("pinfold history; touch mine; pinfold history");
+            }
+            model.answer(request)
+        });
+        user.ok(CLAUDE);
+        let history = user.json("pinfold history");
+        let others = [0, 1, 2].map(|turn| history[turn]["other_files"][0]["id"].as_str());
+        assert_eq!(others, [None, Some("mine"), None]);
+    });
+}
+
+#[test]
+fn what_the_user_saves_during_a_quick_answer_is_not_undone() {
     world(|world| {
         let user = with_key(world.user());
         let call = |command: &str| json!(["Bash", {"command": command}]);

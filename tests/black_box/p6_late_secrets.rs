@@ -14,7 +14,7 @@ fn a_mask_follows_a_directory_that_the_owner_renames() {
         user.ok("pinfold held; mv apps/a apps/z; pinfold held; sed -i '1i PORT=2' apps/z/.env; pinfold held");
         assert_eq!(user.resume(session), 0);
         assert_has(&user.read("seen"), &["PORT=2", "KEY=pinfold-stand-in"]);
-        assert_has(&user.read("../session.err"), &["apps/z/.env is new or has moved"]);
+        assert_has(&user.read("../session.err"), &["apps/z/.env gained secrets or moved"]);
     });
 }
 
@@ -32,7 +32,10 @@ fn make_new_files(user: &User) -> (String, String) {
 #[test]
 fn a_new_file_of_secrets_is_named_if_nobody_can_say_whose_it_is() {
     world(|world| {
-        assert_has(&make_new_files(&world.user()).1, &["a/.env is not masked", "restart"])
+        assert_has(
+            &make_new_files(&world.user()).1,
+            &["a/.env gained secrets", "not masked", "restart"],
+        )
     });
 }
 
@@ -54,7 +57,7 @@ fn what_the_owner_adds_while_claude_waits_is_safe_before_its_next_tool() {
         user.ok("mkdir own filled made named ~/moved; echo C=$SECRET >~/moved/.env; echo stored >~/stored");
         let [first, second] = [
             "echo A=itsown | tee own/.env >filled/.env",
-            "cat */.env >~/seen; git add -A; git commit -qm all; cp ~/seen .; echo A=changed >own/.env; echo changed >linked",
+            "cat */.env >~/seen; git add -A; git commit -qm all; /usr/bin/git add -A; cp ~/seen .; echo A=changed >own/.env; echo changed >linked",
         ]
         .map(|command| json!(["Bash", {"command": command}]));
         let _api = Model(json!([first, "add your key", second, "done"])).serve();
@@ -71,16 +74,46 @@ fn what_the_owner_adds_while_claude_waits_is_safe_before_its_next_tool() {
                  echo E=$SECRET >named/dev; ln -s dev named/.env; sleep 1.1; touch ~/added");
         assert!(claude.wait().unwrap().success());
         let seen = user.read("seen");
-        assert_has(&seen, &["A=itsown", "B=pinfold-", "C=pinfold-", "D=pinfold-", "E=pinfold-"]);
+        assert_has(
+            &seen,
+            &[
+                "A=itsown",
+                "B=pinfold-",
+                "C=pinfold-",
+                "D=pinfold-",
+                "E=pinfold-",
+                "read-only until",
+            ],
+        );
         assert_lacks(&seen, &[SECRET]);
-        assert_has(&user.read("../err"), &["made/.env is new", "filled/.env is new"]);
+        assert_has(
+            &user.read("../err"),
+            &["made/.env gained secrets or moved", "filled/.env gained secrets or moved"],
+        );
         assert_eq!(user.ok("cat own/.env linked ~/stored"), "A=changed\nchanged\nstored");
         assert_eq!(user.ok("git ls-files | xargs"), "README linked named/.env own/.env");
     });
 }
 
 #[test]
-fn so_is_what_they_add_while_it_asks_for_permission() {
+fn a_prompt_that_names_the_new_file_gets_it_masked() {
+    world(|world| {
+        let user = with_key(world.user());
+        let api = Model(json!(["add your key", "done"])).serve();
+        let prompt = |text| json!({"type": "user", "message": {"role": "user", "content": text}});
+        let (first, second) = (prompt("go"), prompt("see @.env now"));
+        user.ok(&format!(
+            "(echo '{first}'; until grep -qs 'add your key' ~/out; do sleep 0.02; done; sleep 0.3
+              echo A=$SECRET >.env; echo '{second}') |
+             pinfold claude -p --input-format stream-json --output-format stream-json --verbose >~/out"
+        ));
+        assert_has(&api.heard(), &["A=pinfold-stand-in"]);
+        assert_lacks(&api.heard(), &[&format!("A={SECRET}")]);
+    });
+}
+
+#[test]
+fn what_the_owner_adds_while_claude_asks_for_permission_is_masked() {
     world(|world| {
         let user = with_key(world.user());
         let command = "python3 -c 'import shutil; shutil.copy(\".env\", \"seen\")'";
@@ -95,7 +128,7 @@ fn so_is_what_they_add_while_it_asks_for_permission() {
         pty.expect("ask again");
         wait_until("it counts as waiting", || user.run("pinfold undo").code == 0);
         // The clock that stamps files is a little behind.
-        user.ok("sleep 0.05; echo A=$SECRET >.env; sleep 0.05");
+        user.ok("sleep 0.05; echo A=$SECRET >.env");
         choose(&pty, "ask again");
         pty.expect("it is done");
         assert_has(&user.read("seen"), &["A=pinfold-stand-in"]);

@@ -17,7 +17,7 @@ use super::trees::Trees;
 
 #[derive(Default)]
 pub struct History {
-    /// Only those turns are here in which something changed. Number 0 has what the user did before them.
+    /// Only those turns are here that have a checkpoint. Number 0 has what the user did before them.
     pub turns: BTreeMap<u32, TurnChanges>,
     /// What no checkpoint covers. A directory's path ends with a slash.
     pub left_out: Vec<(PathBuf, Reason)>,
@@ -38,20 +38,26 @@ impl Timeline {
         self.log.steps_at_the_end.unwrap_or(self.log.steps.len()).saturating_sub(1)
     }
 
-    pub fn history(&self) -> io::Result<History> {
+    /// `starts` says when each turn began, in order. It places the user's changes after turns that changed nothing.
+    pub fn history(&self, starts: &[(u32, SystemTime)]) -> io::Result<History> {
+        let time_of = |step: usize| {
+            UNIX_EPOCH + Duration::from_nanos(self.log.steps[step + 1].time.unsigned_abs())
+        };
+        let latest_begun = |step| {
+            let begun = starts.partition_point(|(_, start)| *start < time_of(step));
+            starts[..begun].last().map(|(turn, _)| *turn)
+        };
         let trees = self.trees();
         let changes = self.changes(&trees)?;
         let mut history = History { left_out: self.left_out()?, ..History::default() };
-        for (turn, steps) in steps_of_turns(&changes[..self.while_it_ran()]) {
+        for (turn, steps) in steps_of_turns(&changes[..self.while_it_ran()], latest_begun) {
             let report = |is_chosen: &dyn Fn(Author) -> bool| {
                 let role = |author, _| if is_chosen(author) { Role::Chosen } else { Role::Other };
                 net_report(&trees, &Courses::of(&changes[steps.clone()], role), &[], Detail::Lines)
             };
             let own = report(&|author| author.turn() == Some(turn));
             let users = report(&|author| author == Author::User);
-            let since_1970 =
-                Duration::from_nanos(self.log.steps[steps.start + 1].time.unsigned_abs());
-            let time = UNIX_EPOCH + since_1970;
+            let time = time_of(steps.start);
             history.turns.insert(turn, TurnChanges { time, own, users, is_undone: false });
         }
         for number in self.log.standing_undos() {
@@ -59,7 +65,7 @@ impl Timeline {
             {
                 let undone =
                     history.turns.iter_mut().filter(|(turn, _)| (first..=last).contains(turn));
-                undone.for_each(|(_, changes)| changes.is_undone = true);
+                undone.for_each(|(_, changes)| changes.is_undone = !changes.own.is_empty());
             }
         }
         Ok(history)
@@ -67,7 +73,7 @@ impl Timeline {
 
     /// The last turn that has changed anything.
     pub fn last_turn(&self) -> io::Result<Option<u32>> {
-        Ok(steps_of_turns(&self.changes(&self.trees())?)
+        Ok(steps_of_turns(&self.changes(&self.trees())?, |_| None)
             .into_keys()
             .next_back()
             .filter(|turn| *turn > 0))
@@ -93,7 +99,7 @@ impl Timeline {
         let trees = self.trees();
         let changes = self.changes(&trees)?;
         let steps = match turn {
-            Some(turn) => steps_of_turns(&changes).remove(&turn).unwrap_or_default(),
+            Some(turn) => steps_of_turns(&changes, |_| None).remove(&turn).unwrap_or_default(),
             None => 0..changes.len(),
         };
         let role = |author: Author, _| match author.turn() {
@@ -119,11 +125,15 @@ impl Timeline {
     }
 }
 
-/// For each turn, the steps from its first change up to the next turn's.
-fn steps_of_turns(changes: &[StepChanges]) -> BTreeMap<u32, Range<usize>> {
+/// For each turn, the steps from its first change up to the next turn's. `latest_begun` gives a step's
+/// turn, if that is known in another way.
+fn steps_of_turns(
+    changes: &[StepChanges],
+    latest_begun: impl Fn(usize) -> Option<u32>,
+) -> BTreeMap<u32, Range<usize>> {
     let mut turns: BTreeMap<u32, Range<usize>> = BTreeMap::new();
     for (number, step) in changes.iter().enumerate() {
-        let latest = turns.keys().next_back().copied();
+        let latest = turns.keys().next_back().copied().max(latest_begun(number));
         let own = step.files.iter().find_map(|(_, author)| author.turn());
         turns.entry(own.or(latest).unwrap_or(0)).or_insert(number..number).end = number + 1;
     }

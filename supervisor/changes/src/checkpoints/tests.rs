@@ -325,7 +325,7 @@ fn nor_does_a_mode_or_a_size_give_such_a_change_to_the_user() {
     std::thread::sleep(crate::node::TICK);
     changed.extend(take(Depth::Whole, Author::User).changed);
     assert_eq!(changed, ["closed", "large"].map(|name| project.top.join(name)));
-    let history = recorder.end(&project.top).and_then(|it| it.history()).expect("a history");
+    let history = recorder.end(&project.top).and_then(|it| it.history(&[])).expect("a history");
     assert!(history.turns.values().all(|turn| turn.users.is_empty()));
 }
 

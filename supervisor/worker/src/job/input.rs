@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 
 use pinfold_policy::{Refusal, WindowSize};
 use pinfold_protocol::frame::Kind;
+use pinfold_sys::lock;
 use pinfold_transcript::Stream;
 use rustix::termios::{self, LocalModes, Winsize};
 use tokio::io::Interest;
@@ -25,6 +26,14 @@ const PASTE: [&[u8]; 3] = [b"\x16", b"\x1b[118;5u", b"\x1b[27;5;118~"];
 
 /// The command gets the input when this is dropped.
 pub(crate) type HeldInput = oneshot::Sender<()>;
+
+/// Nobody can do anything else between two lines that come more quickly than this.
+const LULL: Duration = Duration::from_millis(200);
+
+pub(super) struct LineListener {
+    listener: mpsc::UnboundedSender<HeldInput>,
+    last_line: Instant,
+}
 
 impl Job {
     /// Where input goes that does not say: the terminal, if that is the standard input.
@@ -76,17 +85,37 @@ impl Job {
 
     pub(crate) fn hold_next_input(&self) -> oneshot::Receiver<HeldInput> {
         let (sender, receiver) = oneshot::channel();
-        *pinfold_sys::lock(&self.before_input) = Some(sender);
+        *lock(&self.before_input) = Some(sender);
         receiver
     }
 
-    async fn announce_input(&self) {
+    /// Each input that ends a line after a lull waits for the receiver. So a stream of lines is not slowed.
+    pub(crate) fn hold_lines(&self) -> mpsc::UnboundedReceiver<HeldInput> {
+        let (listener, lines) = mpsc::unbounded_channel();
+        *lock(&self.before_line) = Some(LineListener { listener, last_line: Instant::now() });
+        lines
+    }
+
+    /// Whoever has gone drops its `HeldInput` at once, which releases the input too.
+    async fn announce_input(&self, input: &[u8]) {
         self.inputs.fetch_add(1, Ordering::Relaxed);
-        let Some(listener) = pinfold_sys::lock(&self.before_input).take() else { return };
-        let (held, released) = oneshot::channel();
-        // If the listener has gone, `held` is dropped here, which releases the input too.
-        drop(listener.send(held));
-        let _ = released.await;
+        let listener = lock(&self.before_input).take();
+        if let Some(listener) = listener {
+            let (held, released) = oneshot::channel();
+            drop(listener.send(held));
+            let _ = released.await;
+        }
+        if memchr::memchr2(b'\r', b'\n', input).is_some() {
+            let (held, released) = oneshot::channel();
+            match lock(&self.before_line).as_ref().filter(|it| it.last_line.elapsed() > LULL) {
+                Some(it) => drop(it.listener.send(held)),
+                None => drop(held),
+            }
+            let _ = released.await;
+            if let Some(it) = &mut *lock(&self.before_line) {
+                it.last_line = Instant::now();
+            }
+        }
     }
 
     async fn write(&self, kind: Kind, mut rest: &[u8]) -> io::Result<()> {
@@ -95,7 +124,7 @@ impl Job {
             let input =
                 (if kind == Kind::Terminal { &self.keys } else { &self.stdin }).lock().await;
             let end = input.as_ref().ok_or(ErrorKind::BrokenPipe)?;
-            self.announce_input().await;
+            self.announce_input(rest).await;
             while !rest.is_empty() {
                 let write = |end: &_| Ok(rustix::io::write(end, rest)?);
                 let written = end.async_io(Interest::WRITABLE, write).await?;

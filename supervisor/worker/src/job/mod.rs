@@ -124,6 +124,7 @@ pub(crate) struct Job {
     inputs: AtomicU64,
     /// Whoever is to hear of the next input before the command does.
     before_input: std::sync::Mutex<Option<oneshot::Sender<HeldInput>>>,
+    before_line: std::sync::Mutex<Option<input::LineListener>>,
     unread: Option<OwnedFd>,
     prompts: Option<mpsc::Sender<Option<Vec<u8>>>>,
     stream: Option<AgentStream>,
@@ -204,6 +205,7 @@ impl Job {
             fed: AtomicU64::new(0),
             inputs: AtomicU64::new(0),
             before_input: Default::default(),
+            before_line: Default::default(),
             unread: ends.unread,
             prompts,
             stream,

@@ -32,7 +32,10 @@ fn history_of(session: &PastSession) -> Result<History, Refusal> {
     };
     history.notices.append(&mut notices);
     let workspace = timeline.workspace();
-    let changes = timeline.history().map_err(|error| session.unreadable(&error))?;
+    let start_of = |turn: &Turn| Some((turn.id, humantime::parse_rfc3339(&turn.time).ok()?));
+    let starts: Vec<_> =
+        turns.values().filter(|it| !it.commands.is_empty()).filter_map(start_of).collect();
+    let changes = timeline.history(&starts).map_err(|error| session.unreadable(&error))?;
     for (number, changed) in changes.turns {
         let other_files = files(&changed.users, workspace);
         if number == 0 {

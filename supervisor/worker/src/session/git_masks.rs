@@ -1,8 +1,10 @@
 //! Keeping git from staging the stand-ins of files that are masked after a session's start.
 
+use std::io;
 use std::sync::Arc;
 
-use pinfold_policy::{Graft, Plan};
+use pinfold_policy::{Entry, Graft, Plan};
+use pinfold_sandbox::GraftError;
 use pinfold_sys::lock;
 use pinfold_workspace::{GitMasks, IndexWatch};
 
@@ -14,13 +16,18 @@ impl Session {
     /// Call it before the masks are mounted. `plan` has the mounts that they lie in. Blocks.
     pub(super) fn keep_out_of_git(&self, masks: GitMasks, plan: &Plan) {
         let mut all = lock(&self.git_masks);
-        if let (Some(wrapper), Ok(launcher)) = (all.extend(&masks), &self.services.launcher) {
-            let graft = Graft::onto(&self.plan(), vec![wrapper]);
+        for file in all.extend(&masks) {
             // If this fails, the watch still tells of a stand-in that is staged.
-            let mounted = launcher.add_graft(&self.job.init, &graft);
-            mounted.map_err(|error| format!("{error:?}")).or_log("replace the wrapper of git");
+            self.supply(file).or_log("keep a mask out of git's index");
         }
         lock(&self.state.index_watches).push(IndexWatch::start(masks, plan));
+    }
+
+    fn supply(&self, file: Entry) -> io::Result<()> {
+        let launcher = self.services.launcher().map_err(io::Error::other)?;
+        launcher.add_graft(&self.job.init, &Graft::onto(&self.plan(), vec![file])).map_err(
+            |(GraftError::NothingChanged(why) | GraftError::Unfinished(why))| io::Error::other(why),
+        )
     }
 
     /// For the session's end: whether git has staged one all the same.

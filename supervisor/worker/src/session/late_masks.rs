@@ -125,7 +125,7 @@ impl LateMasks {
             }
             let text =
                 pinfold_sys::read_real(path, secret_files::LARGEST_MASKED).unwrap_or_default();
-            let content = Content::Text(OsText(OsString::from_vec(late.format.mask(&text))));
+            let content = Content::Text(OsText(OsString::from_vec(shown(late.format, &text))));
             let entry = Entry { at: session.path_inside(path), content, origin: None };
             let is_masked = launcher.add_cover(&session.job.init, &entry).unwrap_or(false);
             late.covered = id.filter(|_| is_masked);
@@ -145,4 +145,13 @@ fn is_plain(path: &Path, plan: &Plan) -> bool {
     let is_denied = plan.seatbelt.as_ref().is_some_and(|it| it.denies(Access::Read, path));
     let entry = plan.entry_for(path).filter(|entry| entry.at != path);
     !is_denied && entry.and_then(Entry::bind).is_some_and(|bind| bind.role != Role::Layer)
+}
+
+/// An agent reads a file before it edits it, and the kernel's refusal would not say why.
+fn shown(format: Format, text: &[u8]) -> Vec<u8> {
+    let mut shown = format.mask(text);
+    if matches!(format, Format::Dotenv | Format::Shell) {
+        shown.extend(b"\n# Pinfold shows this file with stand-ins for its secrets, and read-only until the session is restarted.\n");
+    }
+    shown
 }

@@ -21,17 +21,18 @@ impl Pauses {
         self.since.get_or_insert(now);
     }
 
-    /// Returns whether one had begun.
+    /// Returns whether one had begun. What the session writes next must not seem to be from the pause.
     pub(super) fn end(&mut self, now: Duration) -> bool {
-        self.since.take().map(|since| self.add(since..now)).is_some()
+        self.since.take().map(|since| self.add(since..now.saturating_sub(TICK))).is_some()
     }
 
+    /// The session must not go on working before a look has been made.
     pub(super) fn add(&mut self, pause: Range<Duration>) {
-        self.ended.push(pause.start..pause.end.saturating_sub(TICK));
+        self.ended.push(pause);
     }
 
     pub(super) fn forget_before(&mut self, time: Duration) {
-        self.ended.retain(|pause| pause.end + TICK >= time);
+        self.ended.retain(|pause| pause.end >= time);
     }
 
     /// Whether the file was last written in a pause, or came to its place in one with a directory above it.
@@ -81,7 +82,7 @@ mod tests {
         pauses.begin(at(1500));
         assert_eq!(covered(&pauses), [false, true, true, true, true]);
         assert!(pauses.end(at(2000)) && !pauses.end(at(2500)));
-        pauses.forget_before(at(1995));
+        pauses.forget_before(at(1975));
         assert_eq!(covered(&pauses), [false, true, true, false, false]);
         pauses.forget_before(at(2001));
         assert_eq!(covered(&pauses), [false; 5]);

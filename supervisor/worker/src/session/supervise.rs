@@ -62,6 +62,9 @@ impl Session {
             tokio::spawn(self.clone().watch_for_the_trust_prompt(prompt));
         }
         let mut servers = JoinSet::new();
+        if self.agent.is_some() {
+            servers.spawn(self.clone().survey_before_each_line());
+        }
         if let Some(conversations) = resources.conversations.clone() {
             servers.spawn(super::conversations::keep_carrying_out(conversations));
         }

@@ -1,5 +1,4 @@
 //! Surveying the tree again while a session runs, for the hard links and the secrets that the user adds to it.
-//! All of this blocks.
 
 use std::io;
 use std::path::PathBuf;
@@ -18,6 +17,7 @@ use super::{Session, hard_links};
 const BETWEEN_LOOKS: Duration = Duration::from_secs(5);
 const PAUSE_FOR_EACH_SECOND: u32 = 100;
 
+/// All of its methods block.
 pub(super) struct TreeWatch {
     due: Instant,
     pub(super) masks: LateMasks,
@@ -31,6 +31,16 @@ impl Session {
     pub(super) async fn survey_now(&self) {
         self.state.is_a_survey_wanted.store(true, SeqCst);
         self.check_now().await;
+    }
+
+    /// An agent may read files as soon as it has a prompt: Claude backs up those that it has edited, and
+    /// attaches those that the prompt names. So each line of input waits for a survey.
+    pub(super) async fn survey_before_each_line(self: Arc<Self>) {
+        let mut lines = self.job.hold_lines();
+        while let Some(line) = lines.recv().await {
+            self.survey_now().await;
+            drop(line);
+        }
     }
 }
 
@@ -53,9 +63,9 @@ impl TreeWatch {
         for (path, is_masked) in self.masks.cover(session) {
             let name = session.caller.show(&path);
             notices.push(if is_masked {
-                (path.join("masked"), format!("{name} is new or has moved, and is now masked and read-only in the session\n  a command that was already running there could read it until now"))
+                (path.join("masked"), format!("{name} gained secrets or moved after the session's start, and was masked, read-only\n  if the session was at work just then, it could read the file for a moment"))
             } else {
-                (path.join("unmasked"), format!("{name} holds secrets, and cannot be masked now\n  restart the session"))
+                (path.join("unmasked"), format!("{name} gained secrets after the session's start, and masking it failed\n  the session can read them until it ends"))
             });
         }
         notices
@@ -73,12 +83,12 @@ impl TreeWatch {
         let fix = if plan.reduced.is_some() && plan.seatbelt.is_none() {
             "a reduced session masks nothing, so keep your own secrets elsewhere"
         } else {
-            "if you put them there, restart the session"
+            "if they are yours, the session could read them; a restart masks them"
         };
         for path in self.masks.find(session, &survey) {
             let name = session.caller.show(&path);
             let notice = format!(
-                "{name} is not masked, as it had no secrets when the session began\n  {fix}"
+                "{name} gained secrets after the session's start, and was not masked, as the session may have written them\n  {fix}"
             );
             notices.push((path, notice));
         }

@@ -261,8 +261,8 @@ impl Follower {
         self.note_the_author().await;
     }
 
-    /// A user who has spoken to their agent may have added a key or a package for it. That is dealt with before
-    /// the agent's next tool runs.
+    /// A user who has spoken to their agent may have added a key or a package for it since. That is dealt with
+    /// before the agent's next tool runs.
     async fn note_any_pause(&mut self) {
         let pauses = &self.session.state.pauses;
         if !self.has_work() {

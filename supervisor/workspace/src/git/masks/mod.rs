@@ -8,8 +8,10 @@
 //!    files and sends them through `clean.sh`.
 //! 3. For what neither stops, [`IndexWatch`] compares the index at the session's end.
 //!
-//! A file that is masked while the session runs has the first and the last of them.
+//! The first two are files, which PATH and the configuration name from the start. They exist only once something is
+//! masked, which may be while the session runs.
 
+mod configuration;
 mod watch;
 
 use std::collections::{BTreeMap, HashSet};
@@ -20,6 +22,7 @@ use std::path::{Path, PathBuf};
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::{Content, Entry, FsCache, Kind, Mask, Origin, Plan, Role, SUPPLIED, View};
 
+use self::configuration::configuration;
 pub use self::watch::IndexWatch;
 use super::config::{self, Setting};
 use super::outside::personal::PatternFiles;
@@ -29,13 +32,15 @@ use crate::HostFiles;
 
 const ORIGIN: Origin = Origin::Automatic("it keeps hidden files out of git's index");
 
-/// The name of the clean filter, in git's configuration and attributes.
-const FILTER: &str = "pinfold-hidden";
+/// Its path and its text.
+type SuppliedFile = (PathBuf, Vec<u8>);
 
 /// The masks that git could pick up.
 #[derive(Debug, Default, Clone)]
 pub struct GitMasks {
     repositories: Vec<Repository>,
+    /// The text of the caller's global ignore and attributes files.
+    own_patterns: (Vec<u8>, Vec<u8>),
     /// The directory that must come first on the session's PATH. It exists only once something is masked.
     /// `None` where there is no git, which a wrapper would make seem installed.
     pub wrapper_directory: Option<PathBuf>,
@@ -55,13 +60,23 @@ impl GitMasks {
         let masks = view.masks();
         let repositories =
             group_by_repository(masks, workspace, |path| view.shows(path), view.fs_cache);
-        let masks =
-            Self { repositories, wrapper_directory: has_git(view).then(|| supplied("bin")) };
-        if !masks.repositories.is_empty() {
-            supply_configuration(view, &masks.repositories, personal);
-            if let Some((at, script)) = masks.wrapper() {
-                view.supply(&at, script, &ORIGIN);
-            }
+        let masks = Self {
+            repositories,
+            own_patterns: (personal.ignore_text(view), personal.attributes_text(view)),
+            wrapper_directory: has_git(view).then(|| supplied("bin")),
+        };
+        for (at, text) in masks.files() {
+            view.supply(&at, text, &ORIGIN);
+        }
+        // The last setting wins, so this follows the caller's own. If there is no copy of those,
+        // `~/.gitconfig` is the session's own or a grant, and must not be covered.
+        let include =
+            config::render(&[Setting::new("include", None, "path", bytes(&supplied("config")))]);
+        let home = &view.caller.home;
+        if !view.append_to_supplied(&home.join(".gitconfig"), &include)
+            && !masks.repositories.is_empty()
+        {
+            view.supply(&home.join(".config/git/config"), include, &ORIGIN);
         }
         masks
     }
@@ -75,7 +90,7 @@ impl GitMasks {
         };
         let fs_cache = FsCache::new(&HostFiles);
         let repositories = group_by_repository(masks.collect(), workspace, shows, &fs_cache);
-        Self { repositories, wrapper_directory: None }
+        Self { repositories, ..Self::default() }
     }
 
     /// Those that are among `entries`.
@@ -88,16 +103,33 @@ impl GitMasks {
         self
     }
 
-    /// Returns the wrapper that a running session now needs, if that is a new one.
-    pub fn extend(&mut self, more: &Self) -> Option<Entry> {
-        self.repositories.extend(more.repositories.iter().cloned());
-        let (at, script) = self.wrapper().filter(|_| !more.repositories.is_empty())?;
-        let content = Content::Text(OsText(OsString::from_vec(script)));
-        Some(Entry { at, content, origin: Some(ORIGIN) })
+    /// Returns the files that a running session now needs, in the order in which to mount them.
+    pub fn extend(&mut self, more: &Self) -> Vec<Entry> {
+        let before = self.files();
+        for new in &more.repositories {
+            match self.repositories.iter_mut().find(|it| it.work_tree == new.work_tree) {
+                Some(known) => known.masks.extend(new.masks.iter().cloned()),
+                None => self.repositories.push(new.clone()),
+            }
+        }
+        let entry = |(at, text)| {
+            let content = Content::Text(OsText(OsString::from_vec(text)));
+            Entry { at, content, origin: Some(ORIGIN) }
+        };
+        self.files().into_iter().filter(|file| !before.contains(file)).map(entry).collect()
     }
 
-    /// Its path and its text.
-    fn wrapper(&self) -> Option<(PathBuf, Vec<u8>)> {
+    /// Each comes after those that it names.
+    fn files(&self) -> Vec<SuppliedFile> {
+        if self.repositories.is_empty() {
+            return Vec::new();
+        }
+        let mut files = configuration(&self.repositories, &self.own_patterns);
+        files.extend(self.wrapper());
+        files
+    }
+
+    fn wrapper(&self) -> Option<SuppliedFile> {
         let masks = self.repositories.iter().flat_map(|repository| &repository.masks);
         let (before, after) = include_str!("wrapper.sh").split_once("    : THE_MASKS\n")?;
         let script = [before.as_bytes(), &list_commands(masks), after.as_bytes()].concat();
@@ -107,6 +139,10 @@ impl GitMasks {
 
 fn supplied(name: &str) -> PathBuf {
     Path::new(SUPPLIED).join("git").join(name)
+}
+
+fn bytes(path: &Path) -> &[u8] {
+    path.as_os_str().as_encoded_bytes()
 }
 
 fn group_by_repository(
@@ -167,55 +203,4 @@ fn list_commands<'a>(masks: impl Iterator<Item = &'a Mask>) -> Vec<u8> {
     let command =
         |words: &Vec<Vec<u8>>| [b"    list_files ", &*words.join(&b' '), b" &&\n"].concat();
     groups.iter().flat_map(command).chain(*b"    true\n").collect()
-}
-
-/// Each repository's settings apply to it alone, so a file of the same name in another is unaffected.
-fn supply_configuration(view: &mut View<'_>, repositories: &[Repository], personal: &PatternFiles) {
-    let clean = supplied("clean");
-    view.supply(&clean, include_str!("clean.sh"), &ORIGIN);
-    let clean_command = [&*quoting::shell_word(&clean), b" %f"].concat();
-    let filter = || Some(FILTER.as_bytes().into());
-    let mut settings = vec![
-        Setting::new("filter", filter(), "clean", clean_command),
-        Setting::new("filter", filter(), "smudge", "cat"),
-        Setting::new("filter", filter(), "required", "true"),
-    ];
-    for (number, repository) in repositories.iter().enumerate() {
-        let [included, ignore, attributes] =
-            ["config", "ignore", "attributes"].map(|name| supplied(&format!("{name}-{number}")));
-        let (ignore_text, attributes_text) = patterns(view, repository, personal);
-        view.supply(&ignore, ignore_text, &ORIGIN);
-        view.supply(&attributes, attributes_text, &ORIGIN);
-        let files = [
-            Setting::new("core", None, "excludesfile", ignore.as_os_str().as_encoded_bytes()),
-            Setting::new("core", None, "attributesfile", attributes.as_os_str().as_encoded_bytes()),
-        ];
-        view.supply(&included, config::render(&files), &ORIGIN);
-        let condition = [b"gitdir:", &*quoting::glob(&repository.git_directory)].concat();
-        let included = included.as_os_str().as_encoded_bytes();
-        settings.push(Setting::new("includeif", Some(condition), "path", included));
-    }
-
-    // The last setting wins, so these follow the caller's own. If there is no copy of those,
-    // `~/.gitconfig` is the session's own or a grant, and must not be covered.
-    let text = config::render(&settings);
-    let home = &view.caller.home;
-    if !view.append_to_supplied(&home.join(".gitconfig"), &text) {
-        view.supply(&home.join(".config/git/config"), text, &ORIGIN);
-    }
-}
-
-/// The caller's global ignore and attributes files, each with a line for every masked file. A masked
-/// directory needs none, since git finds nothing in it to add.
-fn patterns(view: &View<'_>, repository: &Repository, own: &PatternFiles) -> (Vec<u8>, Vec<u8>) {
-    let mut ignore = own.ignore_text(view);
-    let mut attributes = own.attributes_text(view);
-    for mask in repository.masks.iter().filter(|mask| !mask.is_directory) {
-        let Ok(within) = mask.path.strip_prefix(&repository.work_tree) else { continue };
-        let pattern = [b"/", &*quoting::glob(within)].concat();
-        ignore.extend([b"\n", &*pattern, b"\n"].concat());
-        let quoted = quoting::c_string(&pattern);
-        attributes.extend(format!("\n{quoted} filter={FILTER}\n").bytes());
-    }
-    (ignore, attributes)
 }
