@@ -14,9 +14,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::Blob;
 
-/// File times move in ticks. A time with no fraction is taken to come from a file system whose tick is
-/// two seconds.
-pub(crate) const TICK: Duration = Duration::from_millis(20);
+pub(crate) use pinfold_workspace::TICK;
+
+/// A time with no fraction is taken to come from a file system whose tick is two seconds.
 const COARSE_TICK: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

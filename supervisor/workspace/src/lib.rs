@@ -15,6 +15,7 @@ pub use files::{HostFiles, account};
 pub use find::{Furnished, Workspace};
 pub use git::masks::{GitMasks, IndexWatch};
 pub use git::outside::personal::PatternFiles;
+pub use memo::TICK;
 pub use names::is_package_directory;
 pub use survey::Survey;
 #[cfg(any(test, fuzzing))]

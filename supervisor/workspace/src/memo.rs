@@ -12,7 +12,7 @@ const CAPACITY: usize = 2048;
 
 /// File times move in ticks, so a change in the same tick as the last could go unseen. A time
 /// with no fraction is taken to come from a file system whose tick is two seconds.
-const TICK: Duration = Duration::from_millis(20);
+pub const TICK: Duration = Duration::from_millis(20);
 const COARSE_TICK: Duration = Duration::from_secs(3);
 
 /// Device and inode.

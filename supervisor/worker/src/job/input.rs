@@ -35,6 +35,13 @@ pub(super) struct LineListener {
     last_line: Instant,
 }
 
+/// Returns once the input is released. If its listener has gone, `hand_over` drops it, which releases it too.
+async fn hold(hand_over: impl FnOnce(HeldInput)) {
+    let (held, released) = oneshot::channel();
+    hand_over(held);
+    let _ = released.await;
+}
+
 impl Job {
     /// Where input goes that does not say: the terminal, if that is the standard input.
     pub(super) fn usual_input(&self) -> Kind {
@@ -96,25 +103,26 @@ impl Job {
         lines
     }
 
-    /// Whoever has gone drops its `HeldInput` at once, which releases the input too.
     async fn announce_input(&self, input: &[u8]) {
         self.inputs.fetch_add(1, Ordering::Relaxed);
         let listener = lock(&self.before_input).take();
         if let Some(listener) = listener {
-            let (held, released) = oneshot::channel();
-            drop(listener.send(held));
-            let _ = released.await;
+            hold(|held| drop(listener.send(held))).await;
         }
         if memchr::memchr2(b'\r', b'\n', input).is_some() {
-            let (held, released) = oneshot::channel();
-            match lock(&self.before_line).as_ref().filter(|it| it.last_line.elapsed() > LULL) {
-                Some(it) => drop(it.listener.send(held)),
-                None => drop(held),
-            }
-            let _ = released.await;
-            if let Some(it) = &mut *lock(&self.before_line) {
-                it.last_line = Instant::now();
-            }
+            self.announce_line().await;
+        }
+    }
+
+    async fn announce_line(&self) {
+        let listener = (lock(&self.before_line).as_ref())
+            .filter(|it| it.last_line.elapsed() > LULL)
+            .map(|it| it.listener.clone());
+        if let Some(listener) = listener {
+            hold(|held| drop(listener.send(held))).await;
+        }
+        if let Some(it) = &mut *lock(&self.before_line) {
+            it.last_line = Instant::now();
         }
     }
 

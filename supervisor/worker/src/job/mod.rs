@@ -124,6 +124,7 @@ pub(crate) struct Job {
     inputs: AtomicU64,
     /// Whoever is to hear of the next input before the command does.
     before_input: std::sync::Mutex<Option<oneshot::Sender<HeldInput>>>,
+    /// The same for every line.
     before_line: std::sync::Mutex<Option<input::LineListener>>,
     unread: Option<OwnedFd>,
     prompts: Option<mpsc::Sender<Option<Vec<u8>>>>,

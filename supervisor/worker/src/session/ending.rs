@@ -115,7 +115,8 @@ impl Session {
         index_watch: &IndexWatch,
         access_log: Option<AccessLog>,
     ) -> Option<String> {
-        for notice in index_watch.notices(&self.caller) {
+        let later = std::mem::take(&mut *lock(&self.state.index_watches));
+        for notice in later.iter().chain([index_watch]).flat_map(|it| it.notices(&self.caller)) {
             self.job.tell(notice);
         }
         let Some(access_log) = access_log else { return self.about_refusals() };

@@ -1,7 +1,6 @@
 //! Keeping git from staging the stand-ins of files that are masked after a session's start.
 
 use std::io;
-use std::sync::Arc;
 
 use pinfold_policy::{Entry, Graft, Plan};
 use pinfold_sandbox::GraftError;
@@ -9,7 +8,6 @@ use pinfold_sys::lock;
 use pinfold_workspace::{GitMasks, IndexWatch};
 
 use super::Session;
-use crate::blocking::blocking;
 use crate::diagnostics::OrLog;
 
 impl Session {
@@ -23,21 +21,11 @@ impl Session {
         lock(&self.state.index_watches).push(IndexWatch::start(masks, plan));
     }
 
+    /// Unlike a grant that fails halfway, a file that is missing here is no reason to end the session.
     fn supply(&self, file: Entry) -> io::Result<()> {
         let launcher = self.services.launcher().map_err(io::Error::other)?;
         launcher.add_graft(&self.job.init, &Graft::onto(&self.plan(), vec![file])).map_err(
             |(GraftError::NothingChanged(why) | GraftError::Unfinished(why))| io::Error::other(why),
         )
-    }
-
-    /// For the session's end: whether git has staged one all the same.
-    pub(super) async fn tell_of_later_masks_in_indexes(self: &Arc<Self>) {
-        let watches = std::mem::take(&mut *lock(&self.state.index_watches));
-        for watch in watches {
-            let session = self.clone();
-            for notice in blocking(move || watch.notices(&session.caller)).await {
-                self.job.tell(notice);
-            }
-        }
     }
 }

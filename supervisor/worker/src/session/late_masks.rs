@@ -100,7 +100,9 @@ impl LateMasks {
             return Author::User;
         }
         match session.guard.author_of(path) {
-            Author::Unknown if lock(&session.state.pauses).brought(path, workspace) => Author::User,
+            Author::Unknown if lock(&session.state.pauses).has_changed_in_one(path, workspace) => {
+                Author::User
+            }
             author => author,
         }
     }

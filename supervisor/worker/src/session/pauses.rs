@@ -6,8 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
-/// The clock that stamps files may be this far behind the real one.
-const TICK: Duration = Duration::from_millis(20);
+use pinfold_workspace::TICK;
 
 /// Times count from the Unix epoch.
 #[derive(Default)]
@@ -21,12 +20,15 @@ impl Pauses {
         self.since.get_or_insert(now);
     }
 
-    /// Returns whether one had begun. What the session writes next must not seem to be from the pause.
+    /// Returns whether one had begun. It counts as ending a tick early: the clock that stamps files is behind, and
+    /// what the session writes next must not seem to be from the pause.
     pub(super) fn end(&mut self, now: Duration) -> bool {
-        self.since.take().map(|since| self.add(since..now.saturating_sub(TICK))).is_some()
+        let Some(since) = self.since.take() else { return false };
+        self.add(since..now.saturating_sub(TICK));
+        true
     }
 
-    /// The session must not go on working before a look has been made.
+    /// Adds a pause with no such margin, so the caller has the tree surveyed before the session goes on.
     pub(super) fn add(&mut self, pause: Range<Duration>) {
         self.ended.push(pause);
     }
@@ -36,16 +38,17 @@ impl Pauses {
     }
 
     /// Whether the file was last written in a pause, or came to its place in one with a directory above it.
-    pub(super) fn brought(&self, file: &Path, workspace: &Path) -> bool {
+    pub(super) fn has_changed_in_one(&self, file: &Path, workspace: &Path) -> bool {
         let mut above = file.ancestors().skip(1).take_while(|it| !workspace.starts_with(it));
         // A rename changes a directory's status and not its content. A new entry changes both.
         let was_moved = |directory| {
-            Times::of(directory).is_some_and(|it| it.status != it.content && self.cover(it.status))
+            Times::of(directory)
+                .is_some_and(|it| it.status != it.content && self.contains(it.status))
         };
-        Times::of(file).is_some_and(|it| self.cover(it.status)) || above.any(was_moved)
+        Times::of(file).is_some_and(|it| self.contains(it.status)) || above.any(was_moved)
     }
 
-    fn cover(&self, time: Duration) -> bool {
+    fn contains(&self, time: Duration) -> bool {
         self.since.is_some_and(|since| since <= time)
             || self.ended.iter().any(|pause| pause.contains(&time))
     }
@@ -76,7 +79,7 @@ mod tests {
     fn a_pause_counts_until_a_look_has_begun_after_it() {
         let at = Duration::from_millis;
         let covered =
-            |pauses: &Pauses| [999, 1000, 1900, 1990, 3000].map(|it| pauses.cover(at(it)));
+            |pauses: &Pauses| [999, 1000, 1900, 1990, 3000].map(|it| pauses.contains(at(it)));
         let mut pauses = Pauses::default();
         pauses.begin(at(1000));
         pauses.begin(at(1500));

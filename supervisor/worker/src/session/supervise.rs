@@ -46,7 +46,6 @@ impl Session {
         self.egress.close();
         drop(servers);
         let follower = following.stop().await;
-        self.tell_of_later_masks_in_indexes().await;
         if let Some(opening) = settings
             && let Ok(Some(settings)) = opening.await
         {

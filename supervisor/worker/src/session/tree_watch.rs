@@ -23,7 +23,7 @@ pub(super) struct TreeWatch {
     pub(super) masks: LateMasks,
 }
 
-/// A notice, after a path that is the same whenever the same is said of the same file.
+/// A key and a notice. The user gets one notice for each key, which is the file's path, or that with a suffix.
 type Notice = (PathBuf, String);
 
 impl Session {

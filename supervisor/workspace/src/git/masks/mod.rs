@@ -55,7 +55,8 @@ struct Repository {
 }
 
 impl GitMasks {
-    /// Adds the wrapper and the configuration to `view`, if it has a mask that git could pick up.
+    /// Has the session's git include the configuration. Adds that and the wrapper to `view`, if it has a mask that
+    /// git could pick up.
     pub(crate) fn supply(view: &mut View<'_>, workspace: &Path, personal: &PatternFiles) -> Self {
         let masks = view.masks();
         let repositories =
