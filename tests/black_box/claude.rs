@@ -29,6 +29,13 @@ pub fn choose(pty: &Pty, option: &str) {
     pty.send_until("\r", "the question is gone", || !pty.screen().contains(option));
 }
 
+/// Answers Claude's first question, and waits for its prompt.
+pub fn trust_the_project(pty: &Pty) {
+    pty.expect("Yes, I trust this folder");
+    choose(pty, "Yes, I trust");
+    pty.until("the prompt", |screen| screen.contains(&"─".repeat(120)));
+}
+
 fn does_a_job(user: User) {
     let user = with_key(user);
     user.ok("mkdir ~/.ssh; echo $SECRET >~/.ssh/id; mkdir .claude; echo '{\"sandbox\": {\"enabled\": true}}' >.claude/settings.json");

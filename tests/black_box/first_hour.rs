@@ -2,7 +2,7 @@
 
 use pinfold_tests::*;
 
-use crate::claude::{choose, with_key};
+use crate::claude::{trust_the_project, with_key};
 use crate::host_questions::{CHOICES, answer};
 use crate::mock_registry::{HOST, add_crate, add_npm_package, add_wheel, npmrc, registry};
 use crate::p12_agents::turns;
@@ -31,9 +31,7 @@ fn play(user: &User, commands: &[&str], hosts: &[&str], keeps: bool) -> Vec<Stri
     let settings = r#"{"permissions": {"allow": ["Bash"], "defaultMode": "acceptEdits"}}"#;
     put(user, ".claude/settings.json", settings);
     let mut pty = Pty::start(user, "pinfold claude");
-    pty.expect("Yes, I trust this folder");
-    choose(&pty, "Yes, I trust");
-    pty.until("the prompt", |screen| screen.contains(&"─".repeat(120)));
+    trust_the_project(&pty);
     say(&pty, "get it working");
     hosts.iter().for_each(|host| answer(&pty, host, "p\r"));
     pty.expect("all done");

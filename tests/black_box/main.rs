@@ -46,6 +46,8 @@ mod p10_policy;
 mod p11_interleaving;
 mod p11_own_work;
 mod p12_agents;
+mod p12_checkpoints;
+mod p12_git;
 mod p12_undo;
 mod p1_reading;
 mod p2_hard_links;

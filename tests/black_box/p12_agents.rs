@@ -4,7 +4,7 @@ use pinfold_tests::*;
 use serde_json::{Value, json};
 
 use crate::agents::{rewrites_the_readme, runs, with_aider, with_gemini, with_npm_agents};
-use crate::claude::{choose, with_key};
+use crate::claude::{choose, trust_the_project, with_key};
 use crate::p12_undo::{PROJECT, state};
 
 const WRECK: &str = "git reset -q --hard HEAD~; git clean -qfdx; git stash clear; find .git/objects -type f -delete";
@@ -120,9 +120,7 @@ fn what_the_user_does_while_claude_waits_is_theirs() {
         let work = json!(["Bash", {"command": "python3 -c 'open(\"theirs\", \"w\")'"}]);
         let _api = Model(json!([work, "the first is done", "the second is done"])).serve();
         let pty = Pty::start(&user, "pinfold claude --permission-mode manual");
-        pty.expect("Yes, I trust this folder");
-        choose(&pty, "Yes, I trust");
-        pty.until("the prompt", |screen| screen.contains(&"─".repeat(120)));
+        trust_the_project(&pty);
         user.ok("touch before-the-prompt");
         pty.send("go");
         pty.expect("go");

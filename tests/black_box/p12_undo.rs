@@ -18,7 +18,7 @@ pub fn state(user: &User) -> String {
     ))
 }
 
-fn run(user: &User, script: &str) -> Done {
+pub fn run(user: &User, script: &str) -> Done {
     let done = user.inside("--checkpoints", script);
     assert_eq!(done.code, 0, "{done:?}");
     done
@@ -63,47 +63,6 @@ fn each_wreck_comes_back_through_the_daemon() {
 }
 
 #[test]
-fn a_plain_command_has_none_unless_it_asks() {
-    world(|world| {
-        let user = world.user();
-        assert_eq!(user.inside("", "rm README").err, "");
-        user.refused("pinfold undo", &["without checkpoints", "--checkpoints"]);
-        assert_eq!(run(&user, "true").err, "");
-    });
-}
-
-#[test]
-fn a_directory_without_git_and_a_granted_one_are_covered() {
-    world(|world| {
-        let user = world.user();
-        user.ok("rm -rf .git; mkdir ~/out; echo old >~/out/a");
-        user.works("--checkpoints --write ~/out", "rm README ~/out/a; git init -q; touch ~/out/b");
-        assert_eq!(
-            user.ok("pinfold undo >/dev/null; ls -A . ~/out"),
-            ".:\nREADME\n\n/home/user30000/out:\na"
-        );
-    });
-}
-
-#[test]
-fn neither_a_forged_time_nor_a_new_rule_nor_a_mode_hides_a_change() {
-    world(|world| {
-        let user = world.user();
-        user.ok(PROJECT);
-        let before = state(&user);
-        run(&user, "true");
-        run(
-            &user,
-            "cp -p README /tmp; echo HELLO >README; touch -r /tmp/README README
-             echo src >>.gitignore; echo other >src/deep/b; touch src/CACHEDIR.TAG; chmod 0 src/deep",
-        );
-        assert_has(&user.ok("pinfold diff"), &["+HELLO", "+other"]);
-        user.ok("pinfold undo");
-        assert_eq!(state(&user), before);
-    });
-}
-
-#[test]
 fn the_users_later_work_is_a_named_conflict_and_is_never_lost() {
     world(|world| {
         let user = world.user();
@@ -121,18 +80,6 @@ fn the_users_later_work_is_a_named_conflict_and_is_never_lost() {
         user.ok("pinfold redo; pinfold redo");
         assert_eq!(state(&user), mine);
         user.refused("pinfold redo", &["no undo"]);
-    });
-}
-
-#[test]
-fn a_commit_that_the_user_made_on_top_is_not_dropped() {
-    world(|world| {
-        let user = world.user();
-        run(&user, "touch a; git add a; git commit -qm theirs; git branch theirs");
-        user.ok("git commit -qm mine --allow-empty; git gc -q");
-        user.refused("pinfold undo", &["refs/heads/main"]);
-        user.ok("pinfold undo --skip-conflicts; git fsck");
-        assert_eq!(user.ok("git log --format=%s; git branch"), "mine\ntheirs\nfirst\n* main");
     });
 }
 
@@ -157,18 +104,6 @@ fn a_file_with_two_names_comes_back_under_both() {
         user.ok("echo old >a; ln a b");
         run(&user, "echo new >>a; ln a c");
         assert_eq!(user.ok("pinfold undo >/dev/null; test ! -e c; cat a b"), "old\nold");
-    });
-}
-
-#[test]
-fn a_stash_excuses_only_what_is_in_it() {
-    world(|world| {
-        let user = world.user();
-        user.ok("echo mine >notes; echo more >>README");
-        assert_lacks(&run(&user, "git stash -qu").err, &["WARNING"]);
-        user.ok("git stash pop -q");
-        let told = run(&user, "rm notes; git stash -q").err;
-        assert_has(told.split("WARNING").nth(1).unwrap(), &["notes"]);
     });
 }
 
@@ -210,25 +145,6 @@ fn a_masked_file_comes_back_with_its_real_values() {
         assert_lacks(&user.ok("pinfold history --json"), &[SECRET]);
         user.ok("pinfold undo; grep -q $SECRET app/.env; test -e app/code");
         user.only_outside("", "grep -rqs 'TOKEN=[^p]' ~/.local/state/pinfold/repositories");
-    });
-}
-
-#[test]
-fn what_is_left_out_is_named() {
-    world(|world| {
-        let user = world.user();
-        user.ok("printf 'big\\nsmall\\nnode_modules\\n' >.gitignore; truncate -s 17M big kept; echo a >small; mkdir node_modules; touch node_modules/a");
-        let said = run(&user, "rm -r big kept small node_modules").err;
-        assert_has(&said, &["no checkpoint has", "big"]);
-        assert_has(
-            &user.ok("pinfold history"),
-            &["Not in the checkpoints", "big (", "node_modules/ ("],
-        );
-        assert_has(
-            &user.ok("pinfold undo"),
-            &["Left as they are", "big (no checkpoint covers it)"],
-        );
-        assert_eq!(user.ok("ls"), "README\nkept\nsmall");
     });
 }
 
@@ -299,37 +215,6 @@ fn on_a_terminal_it_shows_what_it_will_do_and_asks() {
 }
 
 #[test]
-fn a_first_checkpoint_that_fails_refuses_the_launch() {
-    world(|world| {
-        let user = world.user();
-        user.write("../.config/pinfold/config.toml", "checkpoints.total = '1M'");
-        user.ok("head -c 3000000 /dev/urandom >large");
-        user.refused(
-            "pinfold run --checkpoints -- echo ran",
-            &["first checkpoint", "--no-checkpoints"],
-        );
-        user.ok("rm large");
-        let said = run(&user, "head -c 3000000 /dev/urandom >large; rm README").err;
-        assert_has(&said, &["leave these out", "large"]);
-        user.ok("pinfold undo; test -e README");
-    });
-}
-
-#[test]
-fn prune_frees_what_doctor_counts() {
-    world(|world| {
-        let user = world.user();
-        user.ok("head -c 3000000 /dev/urandom >large");
-        run(&user, "rm large");
-        let line = "pinfold doctor | grep -i checkpoints";
-        assert_has(&user.ok(line), &["M"]);
-        user.ok("pinfold prune --older-than 1h; pinfold undo --dry-run; pinfold prune");
-        let left: u64 = user.ok("du -sk ~/.local/state/pinfold | cut -f1").parse().unwrap();
-        assert!(left < 1000, "{left} kB are left");
-    });
-}
-
-#[test]
 fn a_directory_that_is_moved_back_brings_no_hook_with_it() {
     world(|world| {
         let user = world.user();
@@ -340,116 +225,5 @@ fn a_directory_that_is_moved_back_brings_no_hook_with_it() {
         );
         user.ok("pinfold undo; test -e big/1 -a ! -e big/hooks/pre-commit");
         user.ok("pinfold keep --all; test -x big/hooks/pre-commit");
-    });
-}
-
-#[test]
-fn only_a_real_work_trees_branch_is_spared() {
-    world(|world| {
-        let user = world.user();
-        user.ok("git worktree add -q ../other");
-        run(
-            &user,
-            "echo more >>README; git commit -qam more; git update-ref refs/heads/other main
-             for head in / refs/heads/main; do d=.git/worktrees/${head##*/}x; mkdir $d; echo /etc/passwd >$d/gitdir; echo ref: $head >$d/HEAD; done",
-        );
-        assert_has(&user.ok("pinfold undo"), &["refs/heads/other (another work tree uses it)"]);
-        assert_eq!(
-            user.ok("cat README; git log --format=%s main; git log -1 --format=%s other"),
-            "hello\nfirst\nmore"
-        );
-    });
-}
-
-#[test]
-fn a_work_tree_in_a_bare_repository_has_files_of_its_own() {
-    world(|world| {
-        let mut user = world.user();
-        user.ok("git clone -q --bare . ../bare; cd ../bare; git worktree add -q tree; echo old >tree/Cargo.lock");
-        user.project = user.home.join("bare/tree");
-        run(&user, "echo new >Cargo.lock; git commit -q --allow-empty -m more");
-        assert_eq!(
-            user.ok("pinfold undo >/dev/null; cat Cargo.lock; git log --format=%s"),
-            "old\nfirst"
-        );
-    });
-}
-
-#[test]
-fn emptying_what_is_too_large_to_cover_is_a_warning() {
-    world(|world| {
-        let user = world.user();
-        user.ok("echo data >.gitignore; mkdir data; cd data; seq 1100 | xargs touch");
-        assert_eq!(run(&user, "touch data/more").err, "");
-        assert_has(&run(&user, "rm data/*").err, &["WARNING", "no checkpoint has", "data"]);
-    });
-}
-
-#[test]
-fn neither_deep_directories_nor_sparse_files_cost_without_bound() {
-    world(|world| {
-        let user = world.user();
-        let said = run(&user, "rm README; mkdir -p $(printf 'd/%.0s' $(seq 1500))").err;
-        assert_has(&said, &["nested too deeply"]);
-        user.ok("pinfold undo; test -e README; rm -r d");
-        user.write("../.config/pinfold/config.toml", "checkpoints.total = '5M'");
-        let said = run(&user, "for n in $(seq 30); do echo $n >$n; truncate -s 1M $n; done").err;
-        assert_has(&said, &["cannot take a checkpoint"]);
-    });
-}
-
-#[test]
-fn a_linked_work_trees_own_branch_goes_back() {
-    world(|world| {
-        let mut user = world.user();
-        user.ok("git worktree add -q ../tree");
-        user.project = user.home.join("tree");
-        run(&user, "echo more >>README; git commit -qam more");
-        assert_eq!(
-            user.ok("pinfold undo >/dev/null; git status --short; git log --format=%s"),
-            "first"
-        );
-    });
-}
-
-#[test]
-#[ignore = "needs root"]
-fn under_the_daemon_the_users_edits_and_commits_during_a_command_are_theirs() {
-    world(|world| {
-        let (_daemon, user) = (world.daemon(), world.user());
-        let session = user.pause("--checkpoints", "touch theirs", "true");
-        user.ok("pinfold held; echo mine >>README; git commit -qam mine");
-        assert_eq!(user.resume(session), 0);
-        assert_lacks(&user.read("../session.err"), &["README", "repository"]);
-        user.ok("pinfold undo; test ! -e theirs");
-        assert_eq!(user.ok("tail -1 README; git log -1 --format=%s"), "mine\nmine");
-    });
-}
-
-#[test]
-fn gits_own_files_are_told_of_in_gits_words() {
-    world(|world| {
-        let user = world.user();
-        user.ok("git switch -qc side; echo side >README; git commit -qam side; git switch -q main; echo main >README; git commit -qam main");
-        let before = state(&user);
-        run(&user, "echo more >>README; git stash -q; git rebase side || true");
-        let history = user.ok("pinfold history");
-        assert_has(&history, &["a rebase is under way", "stash: none -> "]);
-        assert_lacks(&history, &[".git/"]);
-        user.ok("pinfold undo; test ! -e .git/rebase-merge");
-        assert_eq!(state(&user), before);
-    });
-}
-
-#[test]
-fn what_the_user_has_staged_since_stays_staged() {
-    world(|world| {
-        let user = world.user();
-        for split in [false, true] {
-            user.ok(&format!("git reset -q --hard; git config core.splitIndex {split}; git update-index --refresh"));
-            run(&user, "echo theirs | tee -a README >new; git add .; git commit -qm theirs");
-            user.ok("echo mine >mine; git add mine; pinfold undo");
-            assert_eq!(user.ok("git status --short; git log --format=%s"), "A  mine\nfirst");
-        }
     });
 }

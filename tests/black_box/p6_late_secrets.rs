@@ -3,7 +3,7 @@
 use pinfold_tests::*;
 use serde_json::json;
 
-use crate::claude::{choose, with_key};
+use crate::claude::{choose, trust_the_project, with_key};
 
 #[test]
 fn a_mask_follows_a_directory_that_the_owner_renames() {
@@ -119,9 +119,7 @@ fn what_the_owner_adds_while_claude_asks_for_permission_is_masked() {
         let command = "python3 -c 'import shutil; shutil.copy(\".env\", \"seen\")'";
         let _api = Model(json!([["Bash", {"command": command}], "it is done"])).serve();
         let pty = Pty::start(&user, "pinfold claude --permission-mode manual");
-        pty.expect("Yes, I trust this folder");
-        choose(&pty, "Yes, I trust");
-        pty.until("the prompt", |screen| screen.contains(&"─".repeat(120)));
+        trust_the_project(&pty);
         pty.send("go");
         pty.expect("go");
         pty.send("\r");
