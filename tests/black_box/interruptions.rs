@@ -1,4 +1,4 @@
-//! Holds, checkpoints, undo and live grants, when a client, the worker or the daemon is killed in the middle.
+//! Holds, moves from the private home, checkpoints, undo and live grants, when a client, the worker or the daemon is killed in the middle.
 //!
 //! `tests/run --load` runs these at their full size.
 
@@ -186,6 +186,40 @@ fn under_the_daemon_a_hold_a_keep_or_a_drop_may_be_cut_short_at_any_moment() {
     });
 }
 
+/// A document, a directory and a work tree with a staged file, all beside the project.
+fn keep_what_was_left(killer: &mut Killer<'_>, number: usize, victim: Option<Victim>) {
+    let user = killer.user;
+    let [report, out, tree] = ["report", "out", "tree"].map(|name| format!("../{name}-{number}"));
+    user.works(
+        "",
+        &format!(
+            "echo text >{report}.md; mkdir -p {out}/deep; for n in $(seq 60); do echo $n >{out}/deep/$n; done
+             git worktree add -q {tree}; cd {tree}; echo work >staged; git add staged"
+        ),
+    );
+    let has_kept = killer.interrupt("keep", "pinfold keep --all", victim);
+    let count = held(user);
+    if user.run(&format!("ls -d ../*-{number} {report}.md")).out.is_empty() {
+        assert_eq!((has_kept, count), (false, 3), "what was not moved must still wait");
+        user.ok("pinfold keep --all");
+    }
+    assert_eq!(held(user), 0, "what was moved is still in the private home");
+    let moved = format!("cat {report}.md; cat {out}/deep/* | wc -l; git -C {tree} status --short");
+    assert_eq!(user.ok(&moved), "text\n60\nA  staged");
+    assert_lacks(&user.ok("git worktree list; ls -A ~"), &["locked", "prunable", ".pinfold-"]);
+}
+
+#[test]
+fn keeping_what_was_left_beside_the_project_may_be_cut_short_at_any_moment() {
+    world(|world| play(world, None, "true", keep_what_was_left));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn under_the_daemon_keeping_what_was_left_may_be_cut_short_at_any_moment() {
+    world(|world| play(world, Some(world.daemon()), "true", keep_what_was_left));
+}
+
 fn project_with_many_files() -> String {
     format!("{PROJECT}; mkdir many; for n in $(seq 150); do echo $n >many/$n; done")
 }
@@ -269,6 +303,17 @@ fn an_agents_turns_may_be_cut_short_at_any_moment() {
 
 const EARLIER_GRANT: &str = "mkdir ~/earlier; pinfold allow --always --read ~/earlier";
 
+fn start_if_lost(user: &User) {
+    if user.json("pinfold ps") == json!([]) {
+        user.detach("--name s --checkpoints", "exec -a escapee sleep 600");
+    }
+}
+
+/// Whether the audit log has a grant of this path.
+fn is_on_record(user: &User, place: &str) -> bool {
+    user.events("").iter().any(|event| event["kind"] == "grant" && event["path"] == *place)
+}
+
 fn allow_and_revoke(killer: &mut Killer<'_>, number: usize, victim: Option<Victim>) {
     let user = killer.user;
     let place = format!("{}/place-{number}-granted", user.home.display());
@@ -276,24 +321,17 @@ fn allow_and_revoke(killer: &mut Killer<'_>, number: usize, victim: Option<Victi
     let allow = format!("pinfold allow --always --write {place}");
     let revoke = format!("pinfold revoke {place}");
     let is_listed = || user.ok("pinfold allow --list").contains(&format!("place-{number}-"));
-    let start_if_lost = || {
-        if user.json("pinfold ps") == json!([]) {
-            user.detach("--name s --checkpoints", "exec -a escapee sleep 600");
-        }
-    };
     user.ok(&format!("mkdir {place}; cd {place}; echo TOKEN=$SECRET >.env; echo true >.envrc"));
-    start_if_lost();
+    start_if_lost(user);
     cannot(user, &write);
 
     let has_allowed = killer.interrupt("allow", &allow, victim);
-    start_if_lost();
+    start_if_lost(user);
     let seen = within(user, &format!("cat {place}/.env; {write}"));
     assert_lacks(&seen.out, &[SECRET]);
     if seen.code == 0 {
         assert!(is_listed(), "a grant works that is not listed");
-        let is_its_grant =
-            |event: &serde_json::Value| event["kind"] == "grant" && event["path"] == *place;
-        wait_until("the grant is on record", || user.events("").iter().any(is_its_grant));
+        wait_until("the grant is on record", || is_on_record(user, &place));
     } else {
         assert!(!has_allowed, "{seen:?}");
         user.ok(&allow);
@@ -301,7 +339,7 @@ fn allow_and_revoke(killer: &mut Killer<'_>, number: usize, victim: Option<Victi
     can(user, &format!("{write}; echo id >{place}/.mcp.json"));
 
     let has_revoked = killer.interrupt("revoke", &revoke, victim);
-    start_if_lost();
+    start_if_lost(user);
     if is_listed() {
         assert!(!has_revoked);
         // The worker may yet finish what a dead client asked for.
@@ -327,4 +365,51 @@ fn a_grant_or_its_revoking_may_be_cut_short_at_any_moment() {
 #[ignore = "needs root"]
 fn under_the_daemon_a_grant_or_its_revoking_may_be_cut_short_at_any_moment() {
     world(|world| play(world, Some(world.daemon()), EARLIER_GRANT, allow_and_revoke));
+}
+
+/// The kills land first on a request that nobody has answered, and then on its approval.
+fn ask_and_approve(killer: &mut Killer<'_>, number: usize, victim: Option<Victim>) {
+    let user = killer.user;
+    let place = format!("{}/place-{number}", user.home.display());
+    let read = format!("cat {place}/file");
+    let ask = format!("pinfold exec s -- pinfold ask --read {place}");
+    let waiting = || user.json("pinfold approvals");
+    user.ok(&format!("mkdir {place}; echo text >{place}/file"));
+    start_if_lost(user);
+
+    // It gives up by itself, since nobody answers.
+    let in_vain = format!("pinfold exec s -- sh -c '! timeout 0.2 pinfold ask --read {place}'");
+    killer.interrupt("ask", &in_vain, victim);
+    start_if_lost(user);
+    wait_until("the request is withdrawn", || waiting() == json!([]));
+    cannot(user, &read);
+    assert!(!is_on_record(user, &place), "a request that nobody answered was granted");
+
+    let mut asker = user.start(&format!("exec {ask} >/dev/null 2>&1"));
+    wait_until("the request is listed", || waiting() != json!([]));
+    let approve = format!("pinfold approve --always {}", waiting()[0]["id"]);
+    let has_approved = killer.interrupt("approve", &approve, victim);
+    start_if_lost(user);
+    // An approval that never arrived leaves the request to wait.
+    user.run(&format!("pinfold reject {}", waiting()[0]["id"]));
+    wait_until("the asker is answered", || asker.try_wait().unwrap().is_some());
+    let was_told_yes = asker.wait().unwrap().success();
+    if within(user, &read).code == 0 {
+        assert_has(&user.ok("pinfold allow --list"), &[&format!("place-{number}")]);
+        wait_until("the grant is on record", || is_on_record(user, &place));
+    } else {
+        assert!(!has_approved && !was_told_yes, "a grant was reported, and does not work");
+    }
+    user.ok("pinfold stop --grace 0 s");
+}
+
+#[test]
+fn a_request_or_its_approval_may_be_cut_short_at_any_moment() {
+    world(|world| play(world, None, "true", ask_and_approve));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn under_the_daemon_a_request_or_its_approval_may_be_cut_short_at_any_moment() {
+    world(|world| play(world, Some(world.daemon()), "true", ask_and_approve));
 }

@@ -8,10 +8,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::Caller;
+use pinfold_policy::os_text::OsText;
 use pinfold_sys::Directory;
 use pinfold_workspace::autorun::{Listed, would_be_held};
 
-use super::work_trees::{has_another_lock, pointer_to, unlock};
+use super::work_trees::{has_another_lock, pointer_to};
 use super::{Left, LeftKind, PrivateHome};
 use crate::change::with_directories;
 use crate::node::{Found, naming};
@@ -50,6 +51,11 @@ pub struct Keeping {
 }
 
 impl Keeping {
+    /// What it held when it was read, if it is a file.
+    pub(super) fn content(&self) -> Option<Blob> {
+        self.changes.first()?.after.as_ref()?.blob()
+    }
+
     /// Whether it is a plain file, as it was when it was read.
     pub fn is_plain_file(&self) -> bool {
         matches!(&self.changes[..], [Change { after: Some(Node::File { mode, .. }), .. }] if mode & 0o111 == 0)
@@ -59,7 +65,8 @@ impl Keeping {
 impl PrivateHome {
     /// Takes back or finishes a `keep` that was killed.
     pub fn recover(&self) -> io::Result<()> {
-        Writer::new(&self.store(), &self.state()).recover().map(drop)
+        Writer::new(&self.store(), &self.state()).recover()?;
+        self.clear_what_has_moved(true)
     }
 
     /// Reads all of `left`, and changes nothing on the host.
@@ -126,21 +133,9 @@ impl PrivateHome {
             change.before = None;
         }
         fs::create_dir_all(self.state())?;
+        changes.push(self.receipt_for(all)?);
         Writer::new(&self.store(), &self.state()).write(changes)?;
-        for Keeping { left, changes } in all {
-            if let LeftKind::WorkTree(git) = &left.kind {
-                unlock(git).map_err(WriteError::Interrupted)?;
-            }
-            // A running session may have written to a file since. That version stays.
-            let has_changed = || {
-                let now = Node::at(&left.source).ok().flatten().as_ref().and_then(Node::blob);
-                now != changes.first().and_then(|it| it.after.as_ref()?.blob())
-            };
-            if left.kind.is_directory() || !has_changed() {
-                remove(&left.source).map_err(WriteError::Interrupted)?;
-            }
-        }
-        self.forget(&Vec::from_iter(all.iter().map(|it| &it.left))).map_err(WriteError::Interrupted)
+        self.clear_what_has_moved(false).map_err(WriteError::Interrupted)
     }
 
     /// Of a work tree, git's files go too. Its branch stays.
@@ -153,10 +148,10 @@ impl PrivateHome {
                 remove(git)?;
             }
         }
-        self.forget(&Vec::from_iter(all))
+        self.forget(all.iter().map(|left| OsText::from(&left.path)))
     }
 
-    fn store(&self) -> Store {
+    pub(super) fn store(&self) -> Store {
         Store::at(self.repository.join("store"))
     }
 }
@@ -188,7 +183,7 @@ fn is_taken(path: &Path) -> io::Result<bool> {
 }
 
 /// Each step opens its directory through no link, since a running session could put one on the way.
-fn remove(path: &Path) -> io::Result<()> {
+pub(super) fn remove(path: &Path) -> io::Result<()> {
     let Some(found) = Found::at(path)? else { return Ok(()) };
     if !found.kind().is_dir() {
         return found.directory.remove(found.name).map_err(|error| naming(path, error));

@@ -4,6 +4,7 @@
 
 mod finding;
 mod keeping;
+mod receipt;
 mod told;
 mod work_trees;
 

@@ -8,7 +8,7 @@ use pinfold_policy::os_text::OsText;
 use pinfold_workspace::autorun::Listed;
 use serde::{Deserialize, Serialize};
 
-use super::{Left, Listing, PrivateHome};
+use super::{Listing, PrivateHome};
 use crate::state_file;
 
 const TOLD: &str = "told.v1.json";
@@ -47,12 +47,12 @@ impl PrivateHome {
     }
 
     /// If a session leaves something at one of these paths again, that is news.
-    pub(super) fn forget(&self, decided: &[&Left]) -> io::Result<()> {
+    pub(super) fn forget(&self, decided: impl Iterator<Item = OsText>) -> io::Result<()> {
         let lock = state_file::open_lock(&self.state().join("told.lock"))?;
         lock.lock()?;
         let mut told = self.told()?;
-        for left in decided {
-            told.paths.remove(&OsText::from(&left.path));
+        for path in decided {
+            told.paths.remove(&path);
         }
         state_file::save(&self.state().join(TOLD), &told)
     }
