@@ -4,13 +4,10 @@ use std::ffi::OsStr;
 
 /// The first `*` in `pattern` stands for any bytes, or for none. All else must be the same.
 pub fn matches(pattern: impl AsRef<OsStr>, name: impl AsRef<OsStr>) -> bool {
-    let pattern = pattern.as_ref();
-    let name = name.as_ref();
-    let Some((before, after)) = pattern.to_str().and_then(|pattern| pattern.split_once('*')) else {
-        return pattern == name;
-    };
-    let rest = name.as_encoded_bytes().strip_prefix(before.as_bytes());
-    rest.is_some_and(|rest| rest.ends_with(after.as_bytes()))
+    let pattern = pattern.as_ref().as_encoded_bytes();
+    let name = name.as_ref().as_encoded_bytes();
+    let Some(star) = pattern.iter().position(|&byte| byte == b'*') else { return pattern == name };
+    name.strip_prefix(&pattern[..star]).is_some_and(|rest| rest.ends_with(&pattern[star + 1..]))
 }
 
 #[cfg(test)]

@@ -16,7 +16,7 @@ pub use find::{Furnished, Workspace};
 pub use git::masks::{GitMasks, IndexWatch};
 pub use git::outside::personal::PatternFiles;
 pub use memo::TICK;
-pub use names::is_package_directory;
+pub use names::{is_dot_git, is_package_directory};
 pub use survey::Survey;
 #[cfg(any(test, fuzzing))]
 pub use {

@@ -27,6 +27,11 @@ fn is_ignorable(character: char) -> bool {
     )
 }
 
+/// Whether git could take this name for `.git`, on some file system.
+pub fn is_dot_git(name: &OsStr) -> bool {
+    fold(name) == ".git"
+}
+
 pub fn is_package_directory(name: &OsStr) -> bool {
     PACKAGE_DIRECTORIES.iter().any(|known| name == *known)
 }

@@ -66,6 +66,8 @@ pub(super) struct Outcome {
     pub(super) held: Vec<u64>,
     /// The places where a change calls for another check.
     pub(super) watched: HashSet<PathBuf>,
+    /// The places where only a new `.git` does.
+    pub(super) watched_for_repositories: Vec<PathBuf>,
     /// Whether another is needed soon, even if nothing changes.
     pub(super) is_unfinished: bool,
     /// Whether something has passed that the walk did not read. It may lead to further files.
@@ -173,6 +175,16 @@ impl<'a> Check<'a> {
         is_directory
     }
 
+    /// Asks to hear who writes in `directory`, which is the `number`th of its kind.
+    fn witness(&self, directory: &Path, number: usize) {
+        if let Some(witness) = self.attribution.witness
+            && witness.names_authors()
+            && number <= MOST_WITNESSED
+        {
+            witness.watch(directory);
+        }
+    }
+
     fn accepted(&self, path: &Path) -> Option<&Node> {
         match self.to_hold.get(path) {
             Some(hold) => hold.replacement.as_ref(),
@@ -185,13 +197,14 @@ impl Inspector for Check<'_> {
     fn watch(&mut self, directory: &Path) {
         let is_new = !self.outcome.watched.contains(directory)
             && self.outcome.watched.insert(directory.into());
-        if let Some(witness) = self.attribution.witness
-            && is_new
-            && witness.names_authors()
-            && self.outcome.watched.len() <= MOST_WITNESSED
-        {
-            witness.watch(directory);
+        if is_new {
+            self.witness(directory, self.outcome.watched.len());
         }
+    }
+
+    fn watch_for_a_repository(&mut self, directory: &Path) {
+        self.outcome.watched_for_repositories.push(directory.into());
+        self.witness(directory, self.outcome.watched_for_repositories.len());
     }
 
     fn reclaim(&mut self, directory: &Path) -> io::Result<()> {
@@ -270,7 +283,8 @@ impl Inspector for Check<'_> {
 
     fn recorded_trees(&self) -> Vec<PathBuf> {
         let guarded = self.state.run.guarded.iter().map(|(path, ())| path);
-        let dot_gits = guarded.filter_map(|path| path.ancestors().find(|it| it.ends_with(".git")));
+        let is_dot_git = |path: &&Path| path.as_os_str().as_encoded_bytes().ends_with(b"/.git");
+        let dot_gits = guarded.filter_map(|path| path.ancestors().find(is_dot_git));
         let trees: BTreeSet<&Path> = dot_gits.filter_map(Path::parent).collect();
         trees.into_iter().map(PathBuf::from).collect()
     }

@@ -47,7 +47,7 @@ use pinfold_workspace::{Survey, secret_files};
 pub(crate) use self::applying::Applying;
 use self::author::Attribution;
 pub use self::author::{Activity, Author, Witness, Writers};
-use self::check::Occasion;
+use self::check::{Occasion, Outcome};
 pub use self::held::{HeldChange, HeldChanges, KeepError};
 pub use self::mounts::{Mount, add_mounts};
 use self::state::State;
@@ -106,6 +106,8 @@ pub struct Checked {
     pub report: Report,
     /// The places where a change calls for another check.
     pub watched: HashSet<PathBuf>,
+    /// The places where only a new `.git` does.
+    pub watched_for_repositories: Vec<PathBuf>,
     /// Whether another is needed soon, even if nothing changes.
     pub is_unfinished: bool,
 }
@@ -207,8 +209,11 @@ impl Guard {
         let held = state.describe(|held| outcome.held.contains(&held.number));
         state.save()?;
         state.sweep_if_due()?;
-        let report = Report { held, awaiting_room: outcome.awaiting_room, faults: outcome.faults };
-        Ok(Checked { report, watched: outcome.watched, is_unfinished: outcome.is_unfinished })
+        let Outcome {
+            awaiting_room, faults, watched, watched_for_repositories, is_unfinished, ..
+        } = outcome;
+        let report = Report { held, awaiting_room, faults };
+        Ok(Checked { report, watched, watched_for_repositories, is_unfinished })
     }
 
     /// Settles the session's changes. Its processes must all be gone.

@@ -80,7 +80,7 @@ impl PathPattern {
 /// Whether the relative `path` starts in a directory that holds much besides one tool's settings.
 pub fn is_in_a_mixed_directory(path: &Path) -> bool {
     const MIXED: &str = ".cargo .config .direnv .git .github .hg .jj .mise .opencode .sl mise";
-    MIXED.split(' ').any(|top| path.starts_with(top))
+    path.iter().next().is_some_and(|top| MIXED.split(' ').any(|mixed| top == mixed))
 }
 
 impl TryFrom<String> for PathPattern {

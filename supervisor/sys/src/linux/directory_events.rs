@@ -1,28 +1,14 @@
 //! Hearing from inotify which entries of some directories have changed.
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::OsStr;
 use std::io;
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex};
 
-use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
-use rustix::io::Errno;
+use rustix::fs::inotify::{ReadFlags, WatchFlags};
 
+use super::inotify::{CHANGES, Inotify};
 use crate::{Directory, lock};
-
-/// Whoever writes can make events faster than they are read. After this many, the rest count as lost.
-const MOST_AT_ONCE: usize = 1 << 15;
-
-const CHANGES: WatchFlags = WatchFlags::MODIFY
-    .union(WatchFlags::CLOSE_WRITE)
-    .union(WatchFlags::ATTRIB)
-    .union(WatchFlags::CREATE)
-    .union(WatchFlags::DELETE)
-    .union(WatchFlags::MOVE);
 
 /// Only this kernel changes these, and by its own clock: Btrfs, ext4, F2FS, OverlayFS, tmpfs, XFS and ZFS.
 const LOCAL_FILE_SYSTEMS: [u32; 7] =
@@ -49,14 +35,14 @@ struct Allowance {
 /// The kernel does not report a write through a mapping that is still open, nor one through a hard link elsewhere.
 pub struct DirectoryEvents {
     /// It is `None` only while this is dropped.
-    queue: Option<OwnedFd>,
+    queue: Option<Inotify>,
     /// Where each directory was when it was last given to [`Self::watch`].
     paths: Mutex<HashMap<i32, PathBuf>>,
 }
 
 impl DirectoryEvents {
     pub fn open() -> io::Result<Self> {
-        let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
+        let queue = Inotify::open()?;
         spend_one(&mut lock(&ALLOWANCE).queues)?;
         Ok(Self { queue: Some(queue), paths: Mutex::default() })
     }
@@ -66,8 +52,7 @@ impl DirectoryEvents {
         if !LOCAL_FILE_SYSTEMS.contains(&(rustix::fs::fstatfs(directory)?.f_type as u32)) {
             return Err(io::ErrorKind::Unsupported.into());
         }
-        let by_descriptor = format!("/proc/self/fd/{}", directory.as_fd().as_raw_fd());
-        let watch = inotify::add_watch(self.queue()?, by_descriptor, CHANGES)?;
+        let watch = self.queue()?.watch_open(directory, CHANGES | WatchFlags::CLOSE_WRITE)?;
         let mut paths = lock(&self.paths);
         if !paths.contains_key(&watch) {
             spend_one(&mut lock(&ALLOWANCE).watches)?;
@@ -80,27 +65,19 @@ impl DirectoryEvents {
     pub fn changed(&self) -> Option<HashSet<PathBuf>> {
         let mut paths = lock(&self.paths);
         let mut changed = HashSet::new();
-        let mut is_whole = true;
-        let mut buffer = [MaybeUninit::uninit(); 4096];
-        let mut reader = inotify::Reader::new(self.queue().ok()?, &mut buffer);
-        for _ in 0..MOST_AT_ONCE {
-            let event = match reader.next() {
-                Err(Errno::AGAIN) => return is_whole.then_some(changed),
-                read => read.ok()?,
-            };
-            is_whole &= !event.events().contains(ReadFlags::QUEUE_OVERFLOW);
-            if event.events().contains(ReadFlags::IGNORED) && paths.remove(&event.wd()).is_some() {
+        let is_whole = self.queue().ok()?.read(|event| {
+            if event.kinds.contains(ReadFlags::IGNORED) && paths.remove(&event.watch).is_some() {
                 lock(&ALLOWANCE).watches += 1;
             }
-            if let Some((directory, name)) = paths.get(&event.wd()).zip(event.file_name()) {
-                changed.insert(directory.join(OsStr::from_bytes(name.to_bytes())));
+            if let Some((directory, name)) = paths.get(&event.watch).zip(event.name) {
+                changed.insert(directory.join(name));
             }
-        }
-        None
+        });
+        is_whole.then_some(changed)
     }
 
-    fn queue(&self) -> io::Result<&OwnedFd> {
-        self.queue.as_ref().ok_or(Errno::BADF.into())
+    fn queue(&self) -> io::Result<&Inotify> {
+        self.queue.as_ref().ok_or(rustix::io::Errno::BADF.into())
     }
 }
 

@@ -5,6 +5,7 @@ mod children;
 pub(crate) mod directory_events;
 pub mod fanotify;
 mod fork;
+pub mod inotify;
 mod loopback;
 mod mount;
 mod notify;

@@ -86,8 +86,14 @@ impl Job {
         self.stdin.try_lock().is_ok_and(|stdin| stdin.is_some())
     }
 
+    /// How often it has been given input, or the end of it.
     pub(crate) fn inputs(&self) -> u64 {
-        self.inputs.load(Ordering::Relaxed)
+        self.writes() + self.closings.load(Ordering::Relaxed)
+    }
+
+    /// How often it has been given input.
+    pub(crate) fn writes(&self) -> u64 {
+        self.writes.load(Ordering::Relaxed)
     }
 
     pub(crate) fn hold_next_input(&self) -> oneshot::Receiver<HeldInput> {
@@ -104,7 +110,7 @@ impl Job {
     }
 
     async fn announce_input(&self, input: &[u8]) {
-        self.inputs.fetch_add(1, Ordering::Relaxed);
+        self.writes.fetch_add(1, Ordering::Relaxed);
         let listener = lock(&self.before_input).take();
         if let Some(listener) = listener {
             hold(|held| drop(listener.send(held))).await;
@@ -152,7 +158,7 @@ impl Job {
     }
 
     pub(super) async fn close_input(&self) {
-        self.inputs.fetch_add(1, Ordering::Relaxed);
+        self.closings.fetch_add(1, Ordering::Relaxed);
         *self.stdin.lock().await = None;
     }
 

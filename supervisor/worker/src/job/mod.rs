@@ -120,8 +120,10 @@ pub(crate) struct Job {
     stdin: Mutex<Option<End>>,
     keys: Mutex<Option<End>>,
     fed: AtomicU64,
-    /// How often it has been given input, or the end of it.
-    inputs: AtomicU64,
+    /// How often it has been given input.
+    writes: AtomicU64,
+    /// How often it has been given the end of its input.
+    closings: AtomicU64,
     /// Whoever is to hear of the next input before the command does.
     before_input: std::sync::Mutex<Option<oneshot::Sender<HeldInput>>>,
     /// The same for every line.
@@ -204,7 +206,8 @@ impl Job {
             keys: Mutex::new(terminal.clone()),
             terminal,
             fed: AtomicU64::new(0),
-            inputs: AtomicU64::new(0),
+            writes: AtomicU64::new(0),
+            closings: AtomicU64::new(0),
             before_input: Default::default(),
             before_line: Default::default(),
             unread: ends.unread,

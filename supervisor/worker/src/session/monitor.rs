@@ -14,7 +14,7 @@ use pinfold_workspace::git::unprotected_work_trees;
 use pinfold_workspace::secret_files::MASKED;
 use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinHandle;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::Session;
 use super::replaced_files::ReplacedFiles;
@@ -22,6 +22,7 @@ use super::tree_watch::TreeWatch;
 use crate::blocking::blocking;
 use crate::held;
 use crate::job::Cause;
+use crate::watcher::{Changes, Places};
 
 /// The least time between checks. A session that ends sooner needs none, and pays for none.
 const LEAST_PAUSE: Duration = Duration::from_millis(20);
@@ -42,7 +43,9 @@ const MOST_HOLDS: (usize, Duration) = (8, Duration::from_secs(5));
 /// How a check is called for.
 #[derive(Default)]
 pub(super) struct MonitorSignals {
-    changed: Arc<Notify>,
+    changes: Arc<Changes>,
+    /// How many of those the last check had seen, if it left nothing undone and any further change will be counted.
+    checked: Mutex<Option<u64>>,
     /// Someone waits for a check, so it comes without a pause.
     is_awaited: Notify,
     /// Each is dropped once a whole check has been made.
@@ -68,6 +71,8 @@ struct Check {
     replaced: ReplacedFiles,
     /// The files of secrets whose masks have dropped since the last check.
     unmasked: Vec<PathBuf>,
+    /// How many changes had been counted when the last check began.
+    changes_seen: u64,
 }
 
 impl Session {
@@ -81,12 +86,22 @@ impl Session {
             _ = self.job.status() => {}
         }
     }
+
+    /// Like [`Self::check_now`], but goes by the kernel's reports. Most tool calls change nothing that is guarded.
+    pub(super) async fn check_if_changed(self: &Arc<Self>) {
+        let services = self.services.clone();
+        blocking(move || services.watcher.catch_up()).await;
+        let signals = &self.state.monitor_signals;
+        if *lock(&signals.checked) != Some(signals.changes.count()) {
+            self.check_now().await;
+        }
+    }
 }
 
 impl Monitor {
     pub(super) fn start(session: Arc<Session>) -> Self {
         let (stop, mut stopped) = oneshot::channel();
-        let changed = session.state.monitor_signals.changed.clone();
+        let changes = session.state.monitor_signals.changes.clone();
         let mut check = Check {
             session: session.clone(),
             covered_trees: Vec::new(),
@@ -97,6 +112,7 @@ impl Monitor {
             tree: TreeWatch::new(&session),
             replaced: ReplacedFiles::default(),
             unmasked: Vec::new(),
+            changes_seen: 0,
         };
         let task = tokio::spawn(async move {
             let mut pause = LEAST_PAUSE;
@@ -107,10 +123,11 @@ impl Monitor {
                     // A mount that has dropped is not left to wait for the end of the pause.
                     let pause = sleep(pause);
                     tokio::pin!(pause);
+                    let mut heard = check.changes_seen;
                     for _ in 0..MOST_EARLY_REMOUNTS {
                         tokio::select! {
                             () = &mut pause => break,
-                            () = changed.notified() => is_due = true,
+                            count = changes.after(heard) => heard = count,
                         }
                         let session = session.clone();
                         check.unmasked.extend(blocking(move || remount_layers(&session)).await);
@@ -118,7 +135,7 @@ impl Monitor {
                     pause.await;
                     if !is_due {
                         // A change and the timeout both lead to the next check.
-                        let _ = tokio::time::timeout(REGULARLY, changed.notified()).await;
+                        let _ = timeout(REGULARLY, changes.after(check.changes_seen)).await;
                     }
                 };
                 tokio::select! {
@@ -135,7 +152,7 @@ impl Monitor {
             let notices = check.notices;
             if is_watching {
                 tokio::task::spawn_blocking(move || {
-                    session.services.watcher.watch(&changed, &HashSet::new())
+                    session.services.watcher.watch(&changes, &Places::default())
                 });
             }
             notices
@@ -154,9 +171,12 @@ impl Check {
     /// Returns whether another is needed, whether or not anything changes.
     fn make(&mut self) -> bool {
         let session = self.session.clone();
-        let _waiting = std::mem::take(&mut *lock(&session.state.monitor_signals.waiting));
+        let signals = &session.state.monitor_signals;
+        let _waiting = std::mem::take(&mut *lock(&signals.waiting));
+        session.services.watcher.catch_up();
+        self.changes_seen = signals.changes.count();
         session.check_limits();
-        let mut watched = directories_of_covers(&session);
+        let mut places = Places { whole: directories_of_covers(&session), ..Places::default() };
         let mut has_remounted = false;
         let mut remount = || {
             has_remounted = true;
@@ -174,21 +194,26 @@ impl Check {
                 self.tell(notice);
             }
         }
-        watched.extend(self.tree.masks.directories());
+        places.whole.extend(self.tree.masks.directories());
         self.replaced.check(&session).into_iter().for_each(|notice| self.tell(notice));
-        watched.extend(ReplacedFiles::directories(&session.plan()));
+        places.whole.extend(ReplacedFiles::directories(&session.plan()));
         let mut is_unfinished = false;
+        let has_worked = check.as_ref().is_ok_and(|check| check.report.faults.is_empty());
         match check {
             Ok(check) => {
-                watched.extend(check.watched);
+                places.whole.extend(check.watched);
+                places.for_repositories = check.watched_for_repositories;
                 is_unfinished = check.is_unfinished;
                 self.report(check.report);
             }
             Err(error) if self.is_news(&session.workspace) => self.tell(held::unchecked(&error)),
             Err(_) => {}
         }
-        session.services.watcher.watch(&session.state.monitor_signals.changed, &watched)
-            || is_unfinished
+        let watching = session.services.watcher.watch(&signals.changes, &places);
+        let is_due = is_unfinished || watching.has_new_places;
+        *lock(&signals.checked) =
+            (has_worked && watching.is_complete && !is_due).then_some(self.changes_seen);
+        is_due
     }
 
     /// Returns whether every layer is now mounted.

@@ -62,7 +62,7 @@ pub(super) struct Follower {
     /// Whether no tool can have run since the last checkpoint but the one that is open.
     is_at_its_first_call: bool,
     inputs_at_the_last_request: u64,
-    inputs_at_the_last_survey: u64,
+    writes_at_the_last_survey: u64,
 }
 
 struct Books {
@@ -100,7 +100,7 @@ impl Following {
             glances_since: Instant::now(),
             is_at_its_first_call: false,
             inputs_at_the_last_request: 0,
-            inputs_at_the_last_survey: 0,
+            writes_at_the_last_survey: 0,
         };
         let (stop, stopped) = oneshot::channel();
         Self { stop, task: tokio::spawn(follower.follow(first, traffic, stopped)) }
@@ -268,8 +268,8 @@ impl Follower {
         if !self.has_work() {
             lock(pauses).begin(survey::now());
         } else if lock(pauses).end(survey::now()) {
-            let inputs = self.session.job.inputs();
-            if std::mem::replace(&mut self.inputs_at_the_last_survey, inputs) != inputs {
+            let writes = self.session.job.writes();
+            if std::mem::replace(&mut self.writes_at_the_last_survey, writes) != writes {
                 self.session.survey_now().await;
             }
         }
@@ -304,8 +304,10 @@ impl Follower {
         }
         let began = Instant::now();
         // What the guard takes off the host at once is then in no checkpoint.
-        if is_the_turns {
-            self.session.check_now().await;
+        match depth {
+            Depth::Whole if is_the_turns => self.session.check_now().await,
+            Depth::Glance if is_the_turns => self.session.check_if_changed().await,
+            _ => {}
         }
         let by = self.author(is_the_turns);
         self.write(move |Books { journal, checkpoints }, session| {

@@ -1,19 +1,16 @@
 //! The kernel's queue of file events: fanotify if the daemon gave us a group, and otherwise inotify.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 
 use pinfold_sandbox::Launcher;
 use pinfold_sys::linux::fanotify;
+use pinfold_sys::linux::inotify::{CHANGES, Inotify};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
-use rustix::io::Errno;
+use rustix::fs::inotify::ReadFlags;
 
 use super::log::{DirectoryKey, Event};
 
@@ -28,7 +25,7 @@ pub(super) struct Source {
 
 enum Queue {
     Fanotify(Arc<Launcher>),
-    Inotify { descriptor: OwnedFd, watches: BTreeSet<i32> },
+    Inotify { inotify: Inotify, watches: BTreeSet<i32> },
 }
 
 impl Source {
@@ -36,8 +33,7 @@ impl Source {
         let queue = if launcher.file_events().is_some() {
             Queue::Fanotify(launcher.clone())
         } else {
-            let descriptor = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
-            Queue::Inotify { descriptor, watches: BTreeSet::new() }
+            Queue::Inotify { inotify: Inotify::open()?, watches: BTreeSet::new() }
         };
         Ok(Self { queue, listeners: 0 })
     }
@@ -50,7 +46,7 @@ impl Source {
         matches!(self.queue, Queue::Fanotify(_))
     }
 
-    /// The last to leave removes the watches. That fails only for one whose directory has gone.
+    /// The last to leave removes the watches.
     pub(super) fn leave(&mut self) {
         self.listeners -= 1;
         if self.listeners > 0 {
@@ -61,10 +57,9 @@ impl Source {
                 // A mark that stays costs only some events that nobody asks for.
                 let _ = group_of(launcher).and_then(fanotify::forget_all);
             }
-            Queue::Inotify { descriptor, watches } => {
+            Queue::Inotify { inotify, watches } => {
                 for watch in std::mem::take(watches) {
-                    // The kernel has already removed the watch of a deleted directory.
-                    let _ = inotify::remove_watch(&*descriptor, watch);
+                    inotify.unwatch(watch);
                 }
             }
         }
@@ -73,14 +68,8 @@ impl Source {
     pub(super) fn watch(&mut self, directory: &File) -> io::Result<DirectoryKey> {
         match &mut self.queue {
             Queue::Fanotify(launcher) => fanotify::watch(group_of(launcher)?, directory.as_fd()),
-            Queue::Inotify { descriptor, watches } => {
-                let events = WatchFlags::MODIFY
-                    | WatchFlags::ATTRIB
-                    | WatchFlags::CREATE
-                    | WatchFlags::DELETE
-                    | WatchFlags::MOVE;
-                let path = format!("/proc/self/fd/{}", directory.as_raw_fd());
-                let watch = inotify::add_watch(&*descriptor, path, events)?;
+            Queue::Inotify { inotify, watches } => {
+                let watch = inotify.watch_open(directory, CHANGES)?;
                 watches.insert(watch);
                 Ok(watch.to_ne_bytes().into())
             }
@@ -97,11 +86,10 @@ impl Source {
 
     /// Gives `hear` each event that waits. Returns whether none was lost.
     pub(super) fn read(&self, hear: &mut dyn FnMut(Event)) -> bool {
-        let read = match &self.queue {
-            Queue::Fanotify(launcher) => read_fanotify(launcher, hear),
-            Queue::Inotify { descriptor, .. } => read_inotify(descriptor, hear),
-        };
-        read.unwrap_or(false)
+        match &self.queue {
+            Queue::Fanotify(launcher) => read_fanotify(launcher, hear).unwrap_or(false),
+            Queue::Inotify { inotify, .. } => read_inotify(inotify, hear),
+        }
     }
 }
 
@@ -138,25 +126,15 @@ fn read_fanotify(launcher: &Launcher, hear: &mut dyn FnMut(Event)) -> io::Result
     Ok(is_whole)
 }
 
-fn read_inotify(descriptor: &OwnedFd, hear: &mut dyn FnMut(Event)) -> io::Result<bool> {
-    let mut is_whole = true;
-    let mut buffer = [MaybeUninit::uninit(); 4096];
-    let mut reader = inotify::Reader::new(descriptor, &mut buffer);
-    for _ in 0..MOST_AT_ONCE {
-        let event = match reader.next() {
-            Err(Errno::AGAIN) => return Ok(is_whole),
-            read => read?,
-        };
-        if event.events().contains(ReadFlags::QUEUE_OVERFLOW) {
-            is_whole = false;
-        } else if let Some(name) = event.file_name() {
+fn read_inotify(inotify: &Inotify, hear: &mut dyn FnMut(Event)) -> bool {
+    inotify.read(|event| {
+        if let Some(name) = event.name {
             hear(Event {
-                directory: event.wd().to_ne_bytes().into(),
-                name: OsStr::from_bytes(name.to_bytes()).into(),
-                kinds: event.events(),
+                directory: event.watch.to_ne_bytes().into(),
+                name: name.into(),
+                kinds: event.kinds,
                 is_by_a_session: None,
             });
         }
-    }
-    Err(io::ErrorKind::QuotaExceeded.into())
+    })
 }

@@ -94,10 +94,7 @@ impl Walk<'_> {
             // Editors look for repositories one level down, and run git in each.
             for (name, kind) in self.list(tree).iter() {
                 let below = tree.join(name);
-                if *kind == Kind::Directory
-                    && name != ".git"
-                    && self.look_in(&below, &below.join(".git")).is_some()
-                {
+                if *kind == Kind::Directory && name != ".git" && self.has_dot_git(&below) {
                     leads.push(Lead::Tree(below));
                 }
             }

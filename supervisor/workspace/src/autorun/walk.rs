@@ -70,6 +70,8 @@ pub struct WorkTree {
 pub trait Inspector {
     /// The walk is about to depend on the entries of this directory.
     fn watch(&mut self, directory: &Path);
+    /// The walk is about to depend on whether this directory has a `.git`.
+    fn watch_for_a_repository(&mut self, directory: &Path);
     /// Opens a directory again that a session may have closed, so that it can hide nothing by `chmod`.
     fn reclaim(&mut self, directory: &Path) -> io::Result<()>;
     /// This path is guarded, with all that lies beneath it.
@@ -315,6 +317,9 @@ impl Walk<'_> {
         }
         let kind = match real.parent() {
             Some(parent) if self.kind(parent) == Some(Kind::Directory) => {
+                if self.scope.exposes(parent) {
+                    self.inspector.watch(parent);
+                }
                 self.look_in(parent, real)
             }
             Some(_) => None,
@@ -324,15 +329,21 @@ impl Walk<'_> {
         kind
     }
 
-    /// What the host has at `real`, which is an entry of the real `directory`.
-    pub(super) fn look_in(&mut self, directory: &Path, real: &Path) -> Option<Kind> {
-        let is_exposed = self.scope.exposes(directory);
-        if is_exposed {
-            self.inspector.watch(directory);
+    /// Whether the real `directory` has a `.git`.
+    pub(super) fn has_dot_git(&mut self, directory: &Path) -> bool {
+        if self.scope.exposes(directory) {
+            self.inspector.watch_for_a_repository(directory);
         }
+        self.look_in(directory, &directory.join(".git")).is_some()
+    }
+
+    /// What the host has at `real`, which is an entry of the real `directory`.
+    fn look_in(&mut self, directory: &Path, real: &Path) -> Option<Kind> {
         let status = match HostFiles.status(real) {
             // A session must not be able to hide a file with `chmod`.
-            Err(error) if is_exposed && error.kind() == ErrorKind::PermissionDenied => {
+            Err(error)
+                if error.kind() == ErrorKind::PermissionDenied && self.scope.exposes(directory) =>
+            {
                 self.inspector.reclaim(directory).and_then(|()| HostFiles.status(real))
             }
             status => status,

@@ -296,7 +296,10 @@ impl Scan {
             self.every_name |= is_gitlink;
             return Ok(());
         }
-        if Format::of_path(as_path(name)).is_some() && self.summary.secret_files.len() < MOST_NAMES
+        let is_for_a_summary = self.tracked.is_none();
+        if is_for_a_summary
+            && Format::of_path(as_path(name)).is_some()
+            && self.summary.secret_files.len() < MOST_NAMES
         {
             self.summary.secret_files.insert(as_path(name).into(), id.into());
         }
