@@ -1,4 +1,5 @@
-//! What people wait for: Node's start, a turn of Claude's, a job of twenty tool calls, and first installs.
+//! What people wait for: Node's start, a turn of Claude's, a job of twenty tool calls, a later prompt, and first
+//! installs.
 
 use pinfold_tests::timing::{medians, time};
 use pinfold_tests::{Authority, FAR, Model, Server, User, world};
@@ -12,6 +13,21 @@ def once():
     subprocess.run(sys.argv[1:], check=True)
     return (time.perf_counter() - began) * 1000
 print(statistics.median(once() for _ in range(9)))
+"#;
+
+/// Prints the median time from a prompt to its answer, after the first. It pauses before each, as a person would.
+const CONVERSE: &str = r#"
+import json, statistics, subprocess, sys, time
+flags = "-p --input-format stream-json --output-format stream-json --verbose".split()
+agent = subprocess.Popen(sys.argv[1:] + flags, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+def once():
+    time.sleep(0.6)
+    began = time.perf_counter()
+    print(json.dumps({"type": "user", "message": {"role": "user", "content": "go"}}), file=agent.stdin, flush=True)
+    next(line for line in agent.stdout if json.loads(line)["type"] == "result")
+    return (time.perf_counter() - began) * 1000
+print(statistics.median([once() for _ in range(6)][1:]))
+agent.communicate()
 "#;
 
 const JOB: &str = "claude -p go --permission-mode bypassPermissions";
@@ -120,8 +136,21 @@ fn main() {
             row(&format!("twenty tool calls, in 20,000 files{shape}"), compare(&user, 11, JOB));
         }
 
+        later_prompts(&user);
         installs(&world.user());
     });
+}
+
+/// In the project of 20,000 files. Each waits for a survey.
+fn later_prompts(user: &User) {
+    let _api = Model(json!(vec!["done"; 6])).serve_at("127.0.0.1:9098");
+    let user = user.with("ANTHROPIC_BASE_URL", "http://127.0.0.1:9098");
+    user.write("../converse.py", CONVERSE);
+    let timed = |agent: &str| user.ok(&format!("python3 ~/converse.py {agent}")).parse().unwrap();
+    row(
+        "a later prompt, in 20,000 files",
+        medians(3, [&mut || timed("claude"), &mut || timed("pinfold claude")]),
+    );
 }
 
 fn installs(user: &User) {

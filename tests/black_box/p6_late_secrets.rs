@@ -51,6 +51,21 @@ fn under_the_daemon_the_owners_new_file_is_masked_and_the_sessions_is_not() {
 }
 
 #[test]
+#[ignore = "needs root"]
+fn no_git_stages_a_later_mask_for_a_user_who_has_no_git_configuration() {
+    world(|world| {
+        let (_daemon, user) = (world.daemon(), world.user());
+        user.ok("rm ~/.gitconfig; mkdir a");
+        let session = user.pause("", "git config --global user.name A", "/usr/bin/git add a");
+        user.ok("echo A=$SECRET >a/.env; touch a/plain");
+        wait_until("it is masked", || user.read("../session.err").contains("was masked"));
+        assert_eq!(user.resume(session), 0);
+        assert_eq!(user.ok("git ls-files a"), "a/plain");
+        assert_eq!(user.works("", "git config user.name"), "A");
+    });
+}
+
+#[test]
 fn what_the_owner_adds_while_claude_waits_is_safe_before_its_next_tool() {
     world(|world| {
         let user = with_key(world.user());

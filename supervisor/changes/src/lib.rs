@@ -33,6 +33,10 @@ pub use tree::remove_tree;
 pub use writer::{WriteError, Writer};
 #[cfg(any(test, fuzzing))]
 pub use {
-    checkpoints::fuzz::PACKED_REFERENCES, git::fuzz::GIT_OBJECTS, guard::fuzz::AUTORUN,
-    guard::fuzz::SETTINGS, patch::fuzz::PATCH, store::fuzz::STORE,
+    checkpoints::fuzz::{CHECKPOINTS, PACKED_REFERENCES},
+    git::fuzz::GIT_OBJECTS,
+    guard::fuzz::AUTORUN,
+    guard::fuzz::SETTINGS,
+    patch::fuzz::PATCH,
+    store::fuzz::STORE,
 };

@@ -2,20 +2,24 @@
 
 use pinfold_fuzz::{Target, fields, joined, texts};
 use pinfold_policy::empty_host::EmptyHost;
-use pinfold_policy::profile::{SettingsFormat, Tool};
+use pinfold_policy::profile::{Route, SettingsFormat, Tool};
 use pinfold_policy::{Ceiling, FsCache, ProtectedPaths, Variables, View};
 
 use crate::context::{Context, Session};
 use crate::found::Found;
 use crate::reader::Reader;
 use crate::tree::{json, toml, yaml};
-use crate::{formats, netrc};
+use crate::{formats, gateways, netrc};
 
 /// The input is the name of a format, and the rest of a file that starts with a secret.
 pub const TOOL_SETTINGS: Target = Target { name: "tool-settings", seeds, check };
 
 pub const TOOL_SYNTAX: Target =
     Target { name: "tool-syntax", seeds: syntax_seeds, check: check_syntax };
+
+/// The input is an agent's settings, which may lie in a repository above the workspace.
+pub const GATEWAYS: Target =
+    Target { name: "gateways", seeds: gateway_seeds, check: check_gateways };
 
 /// It is the value of `API_TOKEN` outside, and only that name shows that it is a secret.
 const IN_A_VARIABLE: &str = "plainlooking";
@@ -201,6 +205,52 @@ fn check_syntax(input: &[u8]) {
     let with_a_default = format!("{text}\n\n- -\ndefault login me password {IN_THE_FILE}");
     let machines = netrc::parse(&with_a_default);
     assert!(text.contains(IN_THE_FILE) || machines.iter().all(|it| it.password != IN_THE_FILE));
+}
+
+const ROUTE: &str = r#"
+host = "api.example.com"
+upstream_variable = "BASE_URL"
+gateway_settings = [
+    { format = "dotenv" },
+    { format = "json", keys = ["provider.*.options.base*"] },
+    { format = "toml", keys = ["profiles.$profile.base"] },
+    { format = "yaml", keys = ["*.base"], assignments = ["set-env"] },
+]"#;
+
+/// One for each of the route's formats, in their order.
+fn gateway_seeds() -> Vec<Vec<u8>> {
+    texts(&[
+        "# a\r\nexport BASE_URL = 'https://example.org' # b\nC=d",
+        r#"{"provider": {"a": {"options": {"baseURL": "https://example.org"}}}, /* b */}"#,
+        "profile = 'a'\n[profiles.a]\nbase = 'https://example.org'\n",
+        "a: { base: &b https://example.org }\nset-env: [BASE_URL=c, *b]\n",
+    ])
+}
+
+fn route() -> Route {
+    ::toml::from_str(ROUTE).expect("it is a route")
+}
+
+/// Only the keys that the profile names are reported, and no other line hides a variable that names a gateway.
+fn check_gateways(input: &[u8]) {
+    let (route, text) = (route(), String::from_utf8_lossy(input));
+    for settings in &route.gateway_settings {
+        let values = gateways::values_in(&text, settings, &route).unwrap_or_default();
+        assert!(values.iter().all(|(key, _)| key == "BASE_URL" || settings.keys.contains(key)));
+    }
+    let around = format!("{text}\nBASE_URL=https://example.net\n{text}");
+    let values = gateways::values_in(&around, &route.gateway_settings[0], &route);
+    assert!(values.into_iter().flatten().any(|(_, value)| value == "https://example.net"));
+}
+
+#[test]
+fn no_text_hides_a_gateway() {
+    let route = route();
+    for (seed, settings) in gateway_seeds().iter().zip(&route.gateway_settings) {
+        let values = gateways::values_in(str::from_utf8(seed).unwrap(), settings, &route);
+        assert_eq!(values.unwrap()[0].1, "https://example.org");
+    }
+    GATEWAYS.try_mutants(1000);
 }
 
 #[test]

@@ -74,7 +74,7 @@ pub fn text_in_json(file: &[u8], key: &str) -> Option<String> {
 }
 
 /// The keys and the variables that matter, with their values. `None` if the text is not of its format.
-fn values_in(
+pub(crate) fn values_in(
     text: &str,
     settings: &GatewaySettings,
     route: &Route,

@@ -1,8 +1,9 @@
-//! Fuzzes the lines of a conversation on their way out of a session.
+//! Fuzzes the lines of a conversation on their way out of a session, and the merging of a note of its memory.
 
 use pinfold_fuzz::{Target, texts};
 use serde_json::Value;
 
+use super::inward::joined;
 use super::lines::{fit_to_leave, lacking_in, whole_lines};
 use crate::json::parse_object;
 
@@ -47,6 +48,13 @@ fn check(input: &[u8]) {
     let completed = [&part[..], &lacking_in(&part, left)].concat();
     assert_eq!(lacking_in(&completed, left), b"");
     assert!(completed.len() <= left.len());
+
+    // A note that a session has written keeps its text, and gains the user's once.
+    let users = b"- a note of the user's\n";
+    let merged = joined(input, users);
+    assert!(merged.starts_with(input.trim_ascii_end()));
+    assert!(memchr::memmem::find(&merged, users).is_some());
+    assert_eq!(joined(&merged, users), merged);
 }
 
 #[test]

@@ -208,7 +208,7 @@ impl Crossing {
     }
 }
 
-fn joined(own: &[u8], theirs: &[u8]) -> Vec<u8> {
+pub(super) fn joined(own: &[u8], theirs: &[u8]) -> Vec<u8> {
     let [own, theirs] = [own, theirs].map(|text| [text.trim_ascii_end(), b"\n"].concat());
     [own.clone(), lacking_in(&own, &theirs)].concat()
 }

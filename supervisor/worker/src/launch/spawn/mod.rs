@@ -3,6 +3,7 @@
 mod confine;
 mod host_side;
 
+use std::io;
 use std::sync::{Arc, Mutex};
 
 use pinfold_changes::guard::Guard;
@@ -11,6 +12,7 @@ use pinfold_policy::{Enforced, FsCache};
 use pinfold_protocol::{Failure, Running};
 use pinfold_records::Remembered;
 use pinfold_sandbox::HeadStart;
+use pinfold_sys::Directory;
 use pinfold_workspace::IndexWatch;
 
 use self::confine::Started;
@@ -69,6 +71,7 @@ pub(super) fn spawn(
         )
         .or_log("tidy the private home");
     }
+    make_git_config(&admitted.planned().home).or_log("make the private home's .gitconfig");
     let index_watch = IndexWatch::start(admitted.spec().git_masks.clone(), &host.plan);
     let abandon = || guard::abandon(services, context, admitted.store(), &guard);
     host.first_checkpoint =
@@ -79,6 +82,14 @@ pub(super) fn spawn(
         abandon();
     })?;
     Ok(assemble(services, admitted, host, guard, index_watch, started, remembered))
+}
+
+/// Without this file, `git config --global` would try to write the read-only `~/.config/git/config`.
+fn make_git_config(private_home: &Directory) -> io::Result<()> {
+    match private_home.create(".gitconfig".as_ref(), b"", 0o644) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        created => created,
+    }
 }
 
 /// Nothing here can fail: the command is running.

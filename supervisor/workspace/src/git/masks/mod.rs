@@ -74,9 +74,7 @@ impl GitMasks {
         let include =
             config::render(&[Setting::new("include", None, "path", bytes(&supplied("config")))]);
         let home = &view.caller.home;
-        if !view.append_to_supplied(&home.join(".gitconfig"), &include)
-            && !masks.repositories.is_empty()
-        {
+        if !view.append_to_supplied(&home.join(".gitconfig"), &include) {
             view.supply(&home.join(".config/git/config"), include, &ORIGIN);
         }
         masks

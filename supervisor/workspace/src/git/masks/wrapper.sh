@@ -224,8 +224,6 @@ remove_self_from_path() {
 keep_marks=
 remove_self_from_path
 find_command "$@" || exec git "$@"
-# Without ~/.gitconfig, git would try to write the read-only configuration that pinfold supplies.
-[ "$command" != config ] || [ -e ~/.gitconfig ] || touch ~/.gitconfig 2>/dev/null
 choose_treatment_through_aliases "$@" || exec git "$@"
 
 ask_git rev-parse --show-toplevel "$@" || exec git "$@"
