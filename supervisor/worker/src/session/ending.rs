@@ -63,12 +63,16 @@ pub(super) async fn conclude(
         let report = ended.end_guard();
         let has_exited = cause.is_none() && exited.is_some();
         let about_changes = follower.map(|follower| follower.conclude(has_exited, &report.held));
-        let mut differences = [signing.notices(&ended), ended.about_what_is_left()].concat();
-        differences.extend(conversations.and_then(|it| carry_out_the_rest(&*it)));
+        let differences = [signing.notices(&ended), ended.about_what_is_left()].concat();
         (about_refusals, report, about_changes.unwrap_or_default(), differences)
     };
-    let (seal, (about_refusals, report, about_changes, differences)) =
-        tokio::join!(job.seal(), blocking(check));
+    let carry_out = async {
+        let conversations = conversations?;
+        blocking(move || carry_out_the_rest(&*conversations)).await
+    };
+    let (seal, (about_refusals, report, about_changes, mut differences), about_conversations) =
+        tokio::join!(job.seal(), blocking(check), carry_out);
+    differences.extend(about_conversations);
     session.await_execs().await;
 
     let (state, status) = session.outcome(exited, cause);

@@ -3,20 +3,18 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use pinfold_changes::left::PrivateHome;
 use pinfold_policy::Content;
 use pinfold_policy::os_text::OsText;
 use pinfold_sys::lock;
+use pinfold_workspace::TICK;
 use pinfold_workspace::git::work_trees::{Registered, registered};
 
 use super::Session;
 use crate::diagnostics::OrLog;
 use crate::held::left::{has_more, unlisted};
-
-/// The kernel's clock for files is up to this much behind.
-const TICK: Duration = Duration::from_millis(10);
 
 impl Session {
     /// Keeps the user's `git worktree prune` from dropping a work tree that the session has just made.
