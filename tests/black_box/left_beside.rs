@@ -44,6 +44,24 @@ fn what_is_left_is_named_once_and_can_be_kept_or_dropped() {
     });
 }
 
+/// The receipt is what a `keep` leaves if it is killed just after its files have arrived.
+#[test]
+fn after_a_killed_keep_only_what_the_host_still_has_is_removed() {
+    world(|world| {
+        let user = world.user();
+        user.works(
+            "",
+            "for name in whole gone grown; do mkdir ../$name; echo text >../$name/a; done",
+        );
+        user.ok(&format!(
+            "cp -r {HOME}/{{whole,grown}} ~; cd {HOME}/../left
+                          printf '[\"%s\", \"%s\", \"%s\"]' ~/whole ~/gone ~/grown >moved.v1.json"
+        ));
+        user.works("", "echo later >../grown/b");
+        assert_eq!(ids(&user), ["../gone", "../grown/a", "../grown/b"]);
+    });
+}
+
 fn work_tree_is_kept(user: &User) {
     user.ok("mkdir .husky; echo true >.husky/pre-commit; echo 'export A=1' >.envrc; git add .; git commit -qm hooks");
     let done =

@@ -46,6 +46,28 @@ fn claude_wrecks_a_project_and_it_comes_back() {
     });
 }
 
+/// The guard checks after a tool call only if the kernel has reported a change that matters.
+#[test]
+fn what_git_could_run_is_gone_before_the_next_tool_call() {
+    world(|world| {
+        let plant = |place: &str| format!("mkdir -p {place}; cp -r ~/planted {place}/.git");
+        let _api = turns(&[
+            "git init -q ~/new; git -C ~/new config core.fsmonitor ./run; mv ~/new/.git ~/planted; chmod 300 closed",
+            "echo text >src/plain",
+            &plant("src"),
+            "cat src/.git/config >>~/seen; ln -sf ../../../../README .git/logs/refs/heads/main",
+            "readlink .git/logs/refs/heads/main >>~/seen; echo text >src/plain",
+            &plant("closed"),
+            "cat closed/.git/config >>~/seen; cp ~/seen src; cat ~/planted/config >src/control",
+        ]);
+        let user = with_key(world.user());
+        user.ok("mkdir src closed; pinfold claude -p go --permission-mode bypassPermissions");
+        assert_has(&user.read("src/control"), &["fsmonitor"]);
+        assert_has(&user.read("src/seen"), &["[core]"]);
+        assert_lacks(&user.read("src/seen"), &["fsmonitor", "README"]);
+    });
+}
+
 #[test]
 fn codex_wrecks_a_project_and_it_comes_back() {
     world(|world| {

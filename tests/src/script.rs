@@ -17,7 +17,7 @@ pub(crate) const DEADLINE: Duration = Duration::from_secs(60);
 /// If this is set, the tests of load run at their full size.
 pub(crate) const FULL_LOAD: &str = "PINFOLD_TEST_FULL_LOAD";
 
-/// Returns `quick` in the everyday tests, and `full` under `tests/run --load`.
+/// Returns `quick` as a rule, and `full` under `tests/run --load`.
 pub fn scaled(quick: usize, full: usize) -> usize {
     if std::env::var_os(FULL_LOAD).is_some() { full } else { quick }
 }

@@ -162,8 +162,13 @@ impl Workspace {
     }
 
     /// Keeps the session's git from staging a stand-in. Call it once the view is otherwise complete.
-    pub fn keep_masks_out_of_git(&self, view: &mut View<'_>, patterns: &PatternFiles) -> GitMasks {
-        GitMasks::supply(view, self.root(), patterns)
+    pub fn keep_masks_out_of_git(
+        &self,
+        view: &mut View<'_>,
+        patterns: &PatternFiles,
+        has_mounts: bool,
+    ) -> GitMasks {
+        GitMasks::supply(view, self.root(), patterns, has_mounts)
     }
 
     /// The git directory that has the repository's objects, references and configuration.

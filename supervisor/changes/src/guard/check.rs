@@ -10,19 +10,20 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use pinfold_sys::Directory;
-use pinfold_workspace::autorun::{self, Content, Destinations, Inspector, Route, Scope};
+use pinfold_workspace::autorun::{self, Content, Destinations, Inspector, Interest, Route, Scope};
 
 use super::author::Attribution;
 use super::hold::Hold;
 use super::judge::Judge;
 use super::look::at_path;
+use super::places::Places;
 use super::state::State;
 use crate::Node;
 use crate::node::{Time, naming};
 use crate::path_map::PathMap;
 use crate::tree::scan;
 
-/// A session can make directories without end. Beyond these, a change has no known author.
+/// A session can make directories without end. Beyond this many for one interest, a change has no known author.
 const MOST_WITNESSED: usize = 2048;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,9 +66,7 @@ pub(super) struct Outcome {
     /// The numbers of the changes that were taken off the host.
     pub(super) held: Vec<u64>,
     /// The places where a change calls for another check.
-    pub(super) watched: HashSet<PathBuf>,
-    /// The places where only a new `.git` does.
-    pub(super) watched_for_repositories: Vec<PathBuf>,
+    pub(super) watched: Places,
     /// Whether another is needed soon, even if nothing changes.
     pub(super) is_unfinished: bool,
     /// Whether something has passed that the walk did not read. It may lead to further files.
@@ -140,11 +139,11 @@ impl<'a> Check<'a> {
     pub(super) fn inspect_beneath(&mut self, directory: &Path, is_there: bool, route: &Route) {
         let mut present = HashSet::new();
         if is_there {
-            self.watch(directory);
+            self.watch(directory, Interest::AnyChange);
             let scanned = scan(directory, |entry| {
                 present.insert(entry.path.as_os_str().to_owned());
                 if entry.kind().is_dir() {
-                    self.watch(entry.path);
+                    self.watch(entry.path, Interest::AnyChange);
                 }
                 self.compare(entry.path, Some(entry), route).map(|()| true)
             });
@@ -175,16 +174,6 @@ impl<'a> Check<'a> {
         is_directory
     }
 
-    /// Asks to hear who writes in `directory`, which is the `number`th of its kind.
-    fn witness(&self, directory: &Path, number: usize) {
-        if let Some(witness) = self.attribution.witness
-            && witness.names_authors()
-            && number <= MOST_WITNESSED
-        {
-            witness.watch(directory);
-        }
-    }
-
     fn accepted(&self, path: &Path) -> Option<&Node> {
         match self.to_hold.get(path) {
             Some(hold) => hold.replacement.as_ref(),
@@ -194,17 +183,15 @@ impl<'a> Check<'a> {
 }
 
 impl Inspector for Check<'_> {
-    fn watch(&mut self, directory: &Path) {
-        let is_new = !self.outcome.watched.contains(directory)
-            && self.outcome.watched.insert(directory.into());
-        if is_new {
-            self.witness(directory, self.outcome.watched.len());
+    fn watch(&mut self, directory: &Path, interest: Interest) {
+        let is_new = self.outcome.watched.add(directory, interest);
+        if let Some(witness) = self.attribution.witness
+            && is_new
+            && witness.names_authors()
+            && self.outcome.watched.with(interest).len() <= MOST_WITNESSED
+        {
+            witness.watch(directory);
         }
-    }
-
-    fn watch_for_a_repository(&mut self, directory: &Path) {
-        self.outcome.watched_for_repositories.push(directory.into());
-        self.witness(directory, self.outcome.watched_for_repositories.len());
     }
 
     fn reclaim(&mut self, directory: &Path) -> io::Result<()> {
@@ -283,8 +270,9 @@ impl Inspector for Check<'_> {
 
     fn recorded_trees(&self) -> Vec<PathBuf> {
         let guarded = self.state.run.guarded.iter().map(|(path, ())| path);
-        let is_dot_git = |path: &&Path| path.as_os_str().as_encoded_bytes().ends_with(b"/.git");
-        let dot_gits = guarded.filter_map(|path| path.ancestors().find(is_dot_git));
+        let ends_with_dot_git =
+            |path: &&Path| path.as_os_str().as_encoded_bytes().ends_with(b"/.git");
+        let dot_gits = guarded.filter_map(|path| path.ancestors().find(ends_with_dot_git));
         let trees: BTreeSet<&Path> = dot_gits.filter_map(Path::parent).collect();
         trees.into_iter().map(PathBuf::from).collect()
     }

@@ -9,7 +9,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use pinfold_sys::Directory;
-use pinfold_workspace::autorun::{Inspector, LAYER_MARKER, Layer, LayerKind};
+use pinfold_workspace::autorun::{Inspector, Interest, LAYER_MARKER, Layer, LayerKind};
 
 use super::Author;
 use super::check::Check;
@@ -76,7 +76,7 @@ impl Check<'_> {
             check.state.record.files.set(entry.path, known);
             present.insert(entry.path.to_owned());
             if entry.kind().is_dir() {
-                check.watch(entry.path);
+                check.watch(entry.path, Interest::AnyChange);
             }
             Ok(true)
         };
@@ -99,7 +99,7 @@ impl Check<'_> {
         let private = &state.record.layers[index];
         let top = state.private_path(private, &private.layer.path);
         let watched = &mut self.outcome.watched;
-        watched.insert(state.layer_directory(private.number));
+        watched.add(&state.layer_directory(private.number), Interest::AnyChange);
 
         let mut edits = Vec::new();
         let mut present = HashSet::new();
@@ -116,7 +116,7 @@ impl Check<'_> {
             }
             // A write through a mount of the file itself tells its directory nothing.
             if entry.kind().is_dir() || entry.path == top {
-                watched.insert(entry.path.into());
+                watched.add(entry.path, Interest::AnyChange);
             }
             present.insert(path.into_os_string());
             Ok(true)

@@ -23,6 +23,7 @@ mod masking;
 mod mounts;
 mod passing;
 mod past_runs;
+mod places;
 mod record;
 mod record_file;
 mod refresh;
@@ -32,7 +33,6 @@ mod state;
 mod tips;
 mod version_1;
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -47,9 +47,10 @@ use pinfold_workspace::{Survey, secret_files};
 pub(crate) use self::applying::Applying;
 use self::author::Attribution;
 pub use self::author::{Activity, Author, Witness, Writers};
-use self::check::{Occasion, Outcome};
+use self::check::Occasion;
 pub use self::held::{HeldChange, HeldChanges, KeepError};
 pub use self::mounts::{Mount, add_mounts};
+pub use self::places::Places;
 use self::state::State;
 pub(crate) use self::state::gone_by;
 use crate::node::Time;
@@ -105,9 +106,7 @@ pub struct Checked {
     /// The changes here are those that git could have run, which were taken off the host at once.
     pub report: Report,
     /// The places where a change calls for another check.
-    pub watched: HashSet<PathBuf>,
-    /// The places where only a new `.git` does.
-    pub watched_for_repositories: Vec<PathBuf>,
+    pub watched: Places,
     /// Whether another is needed soon, even if nothing changes.
     pub is_unfinished: bool,
 }
@@ -209,11 +208,8 @@ impl Guard {
         let held = state.describe(|held| outcome.held.contains(&held.number));
         state.save()?;
         state.sweep_if_due()?;
-        let Outcome {
-            awaiting_room, faults, watched, watched_for_repositories, is_unfinished, ..
-        } = outcome;
-        let report = Report { held, awaiting_room, faults };
-        Ok(Checked { report, watched, watched_for_repositories, is_unfinished })
+        let report = Report { held, awaiting_room: outcome.awaiting_room, faults: outcome.faults };
+        Ok(Checked { report, watched: outcome.watched, is_unfinished: outcome.is_unfinished })
     }
 
     /// Settles the session's changes. Its processes must all be gone.

@@ -12,7 +12,7 @@ use pinfold_policy::os_text::OsText;
 use pinfold_sys::Directory;
 use pinfold_workspace::autorun::{Listed, would_be_held};
 
-use super::work_trees::{has_another_lock, pointer_to};
+use super::work_trees::{has_another_lock, pointer_to, unlock};
 use super::{Left, LeftKind, PrivateHome};
 use crate::change::with_directories;
 use crate::node::{Found, naming};
@@ -51,11 +51,6 @@ pub struct Keeping {
 }
 
 impl Keeping {
-    /// What it held when it was read, if it is a file.
-    pub(super) fn content(&self) -> Option<Blob> {
-        self.changes.first()?.after.as_ref()?.blob()
-    }
-
     /// Whether it is a plain file, as it was when it was read.
     pub fn is_plain_file(&self) -> bool {
         matches!(&self.changes[..], [Change { after: Some(Node::File { mode, .. }), .. }] if mode & 0o111 == 0)
@@ -66,7 +61,7 @@ impl PrivateHome {
     /// Takes back or finishes a `keep` that was killed.
     pub fn recover(&self) -> io::Result<()> {
         Writer::new(&self.store(), &self.state()).recover()?;
-        self.clear_what_has_moved(true)
+        self.finish_a_killed_keep()
     }
 
     /// Reads all of `left`, and changes nothing on the host.
@@ -135,7 +130,25 @@ impl PrivateHome {
         fs::create_dir_all(self.state())?;
         changes.push(self.receipt_for(all)?);
         Writer::new(&self.store(), &self.state()).write(changes)?;
-        self.clear_what_has_moved(false).map_err(WriteError::Interrupted)
+        self.remove_kept(all).map_err(WriteError::Interrupted)
+    }
+
+    fn remove_kept(&self, all: &[Keeping]) -> io::Result<()> {
+        for Keeping { left, changes } in all {
+            if let LeftKind::WorkTree(git) = &left.kind {
+                unlock(git)?;
+            }
+            // A running session may have written to a file since. That version stays.
+            let has_changed = || {
+                let now = Node::at(&left.source).ok().flatten().as_ref().and_then(Node::blob);
+                now != changes.first().and_then(|it| it.after.as_ref()?.blob())
+            };
+            if left.kind.is_directory() || !has_changed() {
+                remove(&left.source)?;
+            }
+        }
+        self.forget(all.iter().map(|it| OsText::from(&it.left.path)))?;
+        self.remove_receipt()
     }
 
     /// Of a work tree, git's files go too. Its branch stays.

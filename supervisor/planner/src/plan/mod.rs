@@ -85,7 +85,11 @@ pub fn plan(
     let (network, proxies) =
         planner.plan_network(agent.as_mut(), program.as_ref(), &furnished.git.authorities)?;
     let agent = agent.map(|agent| planner.show_agent(agent));
-    let git_masks = workspace.keep_masks_out_of_git(&mut planner.view, &furnished.git.patterns);
+    let git_masks = workspace.keep_masks_out_of_git(
+        &mut planner.view,
+        &furnished.git.patterns,
+        has_mounts(request, machine),
+    );
     furnished.git.add_variables(&mut planner.variables);
     add_own_variables(context, profile, &planner.view, &git_masks, &mut planner.variables);
     let streams = planner.choose_streams(agent.as_ref(), &command);

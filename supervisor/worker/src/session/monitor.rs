@@ -7,9 +7,10 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use pinfold_changes::FileId;
-use pinfold_changes::guard::Report;
+use pinfold_changes::guard::{Places, Report};
 use pinfold_policy::{Content, Entry, Role};
 use pinfold_sys::lock;
+use pinfold_workspace::autorun::Interest;
 use pinfold_workspace::git::unprotected_work_trees;
 use pinfold_workspace::secret_files::MASKED;
 use tokio::sync::{Notify, oneshot};
@@ -22,7 +23,7 @@ use super::tree_watch::TreeWatch;
 use crate::blocking::blocking;
 use crate::held;
 use crate::job::Cause;
-use crate::watcher::{Changes, Places};
+use crate::watcher::Changes;
 
 /// The least time between checks. A session that ends sooner needs none, and pays for none.
 const LEAST_PAUSE: Duration = Duration::from_millis(20);
@@ -90,7 +91,7 @@ impl Session {
     /// Like [`Self::check_now`], but goes by the kernel's reports. Most tool calls change nothing that is guarded.
     pub(super) async fn check_if_changed(self: &Arc<Self>) {
         let services = self.services.clone();
-        blocking(move || services.watcher.catch_up()).await;
+        blocking(move || services.watcher.count_changes()).await;
         let signals = &self.state.monitor_signals;
         if *lock(&signals.checked) != Some(signals.changes.count()) {
             self.check_now().await;
@@ -173,10 +174,9 @@ impl Check {
         let session = self.session.clone();
         let signals = &session.state.monitor_signals;
         let _waiting = std::mem::take(&mut *lock(&signals.waiting));
-        session.services.watcher.catch_up();
         self.changes_seen = signals.changes.count();
         session.check_limits();
-        let mut places = Places { whole: directories_of_covers(&session), ..Places::default() };
+        let mut directories = directories_of_covers(&session);
         let mut has_remounted = false;
         let mut remount = || {
             has_remounted = true;
@@ -194,20 +194,23 @@ impl Check {
                 self.tell(notice);
             }
         }
-        places.whole.extend(self.tree.masks.directories());
+        directories.extend(self.tree.masks.directories());
         self.replaced.check(&session).into_iter().for_each(|notice| self.tell(notice));
-        places.whole.extend(ReplacedFiles::directories(&session.plan()));
+        directories.extend(ReplacedFiles::directories(&session.plan()));
+        let mut places = Places::default();
         let mut is_unfinished = false;
         let has_worked = check.as_ref().is_ok_and(|check| check.report.faults.is_empty());
         match check {
             Ok(check) => {
-                places.whole.extend(check.watched);
-                places.for_repositories = check.watched_for_repositories;
+                places = check.watched;
                 is_unfinished = check.is_unfinished;
                 self.report(check.report);
             }
             Err(error) if self.is_news(&session.workspace) => self.tell(held::unchecked(&error)),
             Err(_) => {}
+        }
+        for directory in directories {
+            places.add(&directory, Interest::AnyChange);
         }
         let watching = session.services.watcher.watch(&signals.changes, &places);
         let is_due = is_unfinished || watching.has_new_places;

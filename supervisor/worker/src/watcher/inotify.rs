@@ -6,36 +6,44 @@ use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
+use pinfold_changes::guard::Places;
 use pinfold_sys::linux::inotify::{CHANGES, Inotify};
 use pinfold_sys::lock;
+use pinfold_workspace::autorun::Interest;
 use pinfold_workspace::is_dot_git;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::inotify::WatchFlags;
 
-use super::{Changes, Places, Watching};
+use super::{Changes, Watching};
 
 /// A session can make directories without end, and watches are a limit that it shares with the
 /// user's editor. It gets this many for each [`Interest`], and the rest wait for the next regular check.
 const MOST_WATCHES: usize = 512;
 
-/// A write through a mapping shows only when that is closed.
-const KINDS: WatchFlags = CHANGES
-    .union(WatchFlags::CLOSE_WRITE)
-    .union(WatchFlags::DELETE_SELF)
-    .union(WatchFlags::MOVE_SELF)
-    .union(WatchFlags::DONT_FOLLOW);
+/// Without it, one session's flood of events would keep the others from the lock.
+const BETWEEN_READS: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
 pub(crate) struct Watcher {
-    /// It is made on first use. The lock also keeps one session from removing a watch that another is adding.
+    /// It is made on first use.
     queue: Mutex<Option<Arc<Queue>>>,
 }
 
 struct Queue {
     inotify: Inotify,
-    /// By the watch's number. It is locked while events are read, so none is ever read and not yet counted.
-    listeners: Mutex<HashMap<i32, Vec<Listener>>>,
+    /// It is locked while events are read, so none is ever read and not yet counted. It is never locked while a
+    /// path is looked up, since that can hang.
+    watches: Mutex<Watches>,
+}
+
+#[derive(Default)]
+struct Watches {
+    /// By the watch's number.
+    listeners: HashMap<i32, Vec<Listener>>,
+    /// How many have ever been removed.
+    removed: u64,
 }
 
 struct Listener {
@@ -43,55 +51,55 @@ struct Listener {
     interest: Interest,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Interest {
-    Repository,
-    Whole,
-}
-
 impl Watcher {
     /// From now on `changes` counts those in `places`, and no others. Blocks.
     pub(crate) fn watch(&self, changes: &Arc<Changes>, places: &Places) -> Watching {
-        let mut queue = lock(&self.queue);
-        if queue.is_none() {
-            // If the user has no queue left, the regular checks find every change.
-            *queue = Queue::start().ok();
-        }
-        queue.as_ref().map(|queue| queue.watch(changes, places)).unwrap_or_default()
+        // If the user has no queue left, the regular checks find every change.
+        self.queue().map(|queue| queue.watch(changes, places)).unwrap_or_default()
     }
 
     /// Counts every change that has been made so far. Blocks.
-    pub(crate) fn catch_up(&self) {
-        let queue = lock(&self.queue).clone();
-        if let Some(queue) = queue {
+    pub(crate) fn count_changes(&self) {
+        if let Some(queue) = self.queue() {
             queue.count_changes();
         }
+    }
+
+    fn queue(&self) -> Option<Arc<Queue>> {
+        let mut queue = lock(&self.queue);
+        if queue.is_none() {
+            *queue = Queue::start().ok();
+        }
+        queue.clone()
     }
 }
 
 impl Queue {
     fn start() -> io::Result<Arc<Self>> {
-        let queue = Arc::new(Self { inotify: Inotify::open()?, listeners: Mutex::default() });
+        let queue = Arc::new(Self { inotify: Inotify::open()?, watches: Mutex::default() });
         let reader = queue.clone();
         std::thread::Builder::new().name("watcher".into()).spawn(move || {
             let mut source = [PollFd::new(&reader.inotify, PollFlags::IN)];
             while rustix::io::retry_on_intr(|| poll(&mut source, None)).is_ok() {
                 reader.count_changes();
+                std::thread::sleep(BETWEEN_READS);
             }
         })?;
         Ok(queue)
     }
 
     fn watch(&self, changes: &Arc<Changes>, places: &Places) -> Watching {
-        let mut whole: Vec<&PathBuf> = places.whole.iter().collect();
-        // If there are too many, a large skill must not crowd out the top of the workspace.
-        whole.sort_by_cached_key(|&path| (path.components().count(), path.as_os_str()));
+        let removed_before = lock(&self.watches).removed;
         let mut wanted = HashMap::new();
-        self.add_watches(&places.for_repositories, Interest::Repository, &mut wanted);
-        let is_complete = self.add_watches(whole, Interest::Whole, &mut wanted);
+        let mut is_complete = true;
+        // Where one directory has two interests, the later one covers the earlier.
+        for interest in [Interest::NewRepository, Interest::NewEntry, Interest::AnyChange] {
+            is_complete &= self.add_watches(places, interest, &mut wanted);
+        }
 
-        let mut has_new_places = false;
-        let mut all = lock(&self.listeners);
+        let Watches { listeners: all, removed } = &mut *lock(&self.watches);
+        // Another session may just have removed a watch that this one was about to share.
+        let mut has_new_places = *removed != removed_before;
         let is_ours = |listener: &Listener| Arc::ptr_eq(&listener.changes, changes);
         for (&watch, &interest) in &wanted {
             let listeners = all.entry(watch).or_default();
@@ -103,39 +111,44 @@ impl Queue {
             listeners.retain(|listener| !is_ours(listener) || wanted.contains_key(watch));
             if listeners.is_empty() {
                 self.inotify.unwatch(*watch);
+                *removed += 1;
             }
             !listeners.is_empty()
         });
         Watching { has_new_places, is_complete }
     }
 
-    /// Returns whether each of `paths` that exists is now watched.
-    fn add_watches<'p>(
+    /// Returns whether each of these places that exists is now watched.
+    fn add_watches(
         &self,
-        paths: impl IntoIterator<Item = &'p PathBuf>,
+        places: &Places,
         interest: Interest,
         wanted: &mut HashMap<i32, Interest>,
     ) -> bool {
-        let mut is_complete = true;
-        let mut paths = paths.into_iter();
-        for path in paths.by_ref().take(MOST_WATCHES) {
-            match self.inotify.watch(path, KINDS) {
+        let mut paths: Vec<&PathBuf> = places.with(interest).iter().collect();
+        // If there are too many, a large skill must not crowd out the top of the workspace.
+        paths.sort_by_cached_key(|&path| (path.components().count(), path.as_os_str()));
+        // A project may well have more directories at its top. To check them all after each tool call would cost
+        // much, and would stop nothing: a session can keep a call open until the regular check.
+        let mut is_complete = paths.len() <= MOST_WATCHES || interest == Interest::NewRepository;
+        for path in paths.into_iter().take(MOST_WATCHES) {
+            match self.inotify.watch(path, kinds_for(interest)) {
                 Ok(watch) => drop(wanted.insert(watch, interest)),
                 Err(error) => is_complete &= error.kind() == ErrorKind::NotFound,
             }
         }
-        is_complete && paths.next().is_none()
+        is_complete
     }
 
     fn count_changes(&self) {
-        let all = lock(&self.listeners);
-        let is_whole = self.inotify.read(|event| {
+        let all = &lock(&self.watches).listeners;
+        let none_were_lost = self.inotify.read(|event| {
             let listeners = all.get(&event.watch).into_iter().flatten();
             for listener in listeners.filter(|listener| listener.cares_for(event.name)) {
                 listener.count_one();
             }
         });
-        if !is_whole {
+        if !none_were_lost {
             for listener in all.values().flatten() {
                 listener.count_one();
             }
@@ -143,9 +156,19 @@ impl Queue {
     }
 }
 
+fn kinds_for(interest: Interest) -> WatchFlags {
+    let of_entries = match interest {
+        Interest::NewRepository | Interest::NewEntry => WatchFlags::CREATE | WatchFlags::MOVED_TO,
+        // A write through a mapping shows only when that is closed.
+        Interest::AnyChange => CHANGES | WatchFlags::CLOSE_WRITE,
+    };
+    of_entries | WatchFlags::DELETE_SELF | WatchFlags::MOVE_SELF | WatchFlags::DONT_FOLLOW
+}
+
 impl Listener {
+    /// `name` is `None` for the directory itself.
     fn cares_for(&self, name: Option<&OsStr>) -> bool {
-        self.interest == Interest::Whole || name.is_none_or(is_dot_git)
+        self.interest != Interest::NewRepository || name.is_none_or(is_dot_git)
     }
 
     fn count_one(&self) {
@@ -171,11 +194,12 @@ mod tests {
         let is_counted = |path: PathBuf| {
             let before = changes.count();
             fs::write(path, "text").unwrap();
-            watcher.catch_up();
+            watcher.count_changes();
             changes.count() > before
         };
-        let mut places =
-            Places { whole: [hooks.clone()].into(), for_repositories: vec![source.clone()] };
+        let mut places = Places::default();
+        places.add(&hooks, Interest::AnyChange);
+        places.add(&source, Interest::NewRepository);
         let first = watcher.watch(&changes, &places);
         assert!(first.has_new_places && first.is_complete);
         assert!(!watcher.watch(&changes, &places).has_new_places);
@@ -183,7 +207,8 @@ mod tests {
         assert!(is_counted(source.join(".GIT")));
         assert!(!is_counted(source.join("main.rs")));
 
-        places.whole = [source.clone()].into();
+        places = Places::default();
+        places.add(&source, Interest::AnyChange);
         assert!(watcher.watch(&changes, &places).has_new_places);
         assert!(is_counted(source.join("main.rs")));
         assert!(!is_counted(hooks.join("pre-commit")));
@@ -192,7 +217,9 @@ mod tests {
         assert!(watcher.watch(&changes, &places).has_new_places);
         assert!(is_counted(source.join("main.rs")));
 
-        places.whole.extend((0..MOST_WATCHES).map(|number| hooks.join(number.to_string())));
+        for number in 0..MOST_WATCHES {
+            places.add(&hooks.join(number.to_string()), Interest::AnyChange);
+        }
         assert!(!watcher.watch(&changes, &places).is_complete);
     }
 }

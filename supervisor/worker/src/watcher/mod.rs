@@ -3,8 +3,6 @@
 #[cfg(all(target_os = "linux", not(feature = "macos-stand-in")))]
 mod inotify;
 
-use std::collections::HashSet;
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use tokio::sync::Notify;
@@ -12,21 +10,12 @@ use tokio::sync::Notify;
 #[cfg(all(target_os = "linux", not(feature = "macos-stand-in")))]
 pub(crate) use self::inotify::Watcher;
 
-/// The real directories that one session is to hear of.
-#[derive(Default)]
-pub(crate) struct Places {
-    /// Any change to an entry of these matters.
-    pub(crate) whole: HashSet<PathBuf>,
-    /// In these, only an entry named `.git` does.
-    pub(crate) for_repositories: Vec<PathBuf>,
-}
-
 /// What came of asking to hear of some places.
 #[derive(Default)]
 pub(crate) struct Watching {
     /// Whether one is newly watched, so that a change to it may have been missed.
     pub(crate) has_new_places: bool,
-    /// Whether all of [`Places::whole`] are watched.
+    /// Whether every change that matters will be counted.
     pub(crate) is_complete: bool,
 }
 
@@ -60,9 +49,13 @@ pub(crate) struct Watcher;
 
 #[cfg(any(target_os = "macos", feature = "macos-stand-in"))]
 impl Watcher {
-    pub(crate) fn watch(&self, _: &std::sync::Arc<Changes>, _: &Places) -> Watching {
+    pub(crate) fn watch(
+        &self,
+        _: &std::sync::Arc<Changes>,
+        _: &pinfold_changes::guard::Places,
+    ) -> Watching {
         Watching::default()
     }
 
-    pub(crate) fn catch_up(&self) {}
+    pub(crate) fn count_changes(&self) {}
 }

@@ -52,9 +52,7 @@ pub(super) fn files_within(top: &Path) -> Vec<(PathBuf, Kind)> {
 }
 
 impl Inspector for Asking<'_> {
-    fn watch(&mut self, _: &Path) {}
-
-    fn watch_for_a_repository(&mut self, _: &Path) {}
+    fn watch(&mut self, _: &Path, _: super::Interest) {}
 
     fn reclaim(&mut self, _: &Path) -> io::Result<()> {
         Err(io::ErrorKind::PermissionDenied.into())

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use pinfold_policy::{Files, Kind};
 
-use super::walk::{Visit, Walk};
+use super::walk::{Interest, Visit, Walk};
 use super::{Destinations, Rule, WorkTree};
 use crate::HostFiles;
 use crate::git::config::{self, Setting};
@@ -218,7 +218,7 @@ impl Walk<'_> {
     }
 
     /// Git writes through a link among its own files, such as a log, to wherever that leads. It waits for
-    /// ever at a FIFO. So both are guarded. The directories are too many to watch.
+    /// ever at a FIFO. So both are guarded.
     fn visit_own_files(&mut self, git: &Path) {
         if !self.scope.exposes(git) || !self.visited.insert(Visit::OwnFiles(git.into())) {
             return;
@@ -233,7 +233,9 @@ impl Walk<'_> {
                 }
                 _ => Err(error),
             });
-            for (name, kind) in listed.unwrap_or_default().iter() {
+            let Ok(listed) = listed else { continue };
+            self.inspector.watch(&directory, Interest::NewEntry);
+            for (name, kind) in listed.iter() {
                 let path = directory.join(name);
                 match kind {
                     Kind::Directory if directory != git => pending.push(path),

@@ -44,4 +44,4 @@ pub use merge::{Format, OnConflict};
 pub use recipes::Goals;
 pub use rule::{Content, LARGEST_JUDGED, Rule, Verdict};
 pub use scope::{Repository, Scope};
-pub use walk::{Inspector, Reach, Route, WorkTree, walk};
+pub use walk::{Inspector, Interest, Reach, Route, WorkTree, walk};

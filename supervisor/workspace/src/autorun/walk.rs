@@ -65,13 +65,21 @@ pub struct WorkTree {
     pub git: Option<PathBuf>,
 }
 
+/// Which changes in a directory would make a walk go otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Interest {
+    /// The making of an entry named `.git`.
+    NewRepository,
+    /// The making of any entry.
+    NewEntry,
+    AnyChange,
+}
+
 /// What records or checks the files. Every path that it is given is real, and one that a session could
 /// write.
 pub trait Inspector {
-    /// The walk is about to depend on the entries of this directory.
-    fn watch(&mut self, directory: &Path);
-    /// The walk is about to depend on whether this directory has a `.git`.
-    fn watch_for_a_repository(&mut self, directory: &Path);
+    /// The walk is about to depend on this directory.
+    fn watch(&mut self, directory: &Path, interest: Interest);
     /// Opens a directory again that a session may have closed, so that it can hide nothing by `chmod`.
     fn reclaim(&mut self, directory: &Path) -> io::Result<()>;
     /// This path is guarded, with all that lies beneath it.
@@ -253,7 +261,7 @@ impl Walk<'_> {
         if !self.scope.exposes(real) {
             return HostFiles.list(real).unwrap_or_default();
         }
-        self.inspector.watch(real);
+        self.inspector.watch(real, Interest::AnyChange);
         let reclaimed = |_| self.inspector.reclaim(real).and_then(|()| HostFiles.list(real));
         HostFiles.list(real).or_else(reclaimed).unwrap_or_default()
     }
@@ -318,7 +326,7 @@ impl Walk<'_> {
         let kind = match real.parent() {
             Some(parent) if self.kind(parent) == Some(Kind::Directory) => {
                 if self.scope.exposes(parent) {
-                    self.inspector.watch(parent);
+                    self.inspector.watch(parent, Interest::AnyChange);
                 }
                 self.look_in(parent, real)
             }
@@ -332,7 +340,7 @@ impl Walk<'_> {
     /// Whether the real `directory` has a `.git`.
     pub(super) fn has_dot_git(&mut self, directory: &Path) -> bool {
         if self.scope.exposes(directory) {
-            self.inspector.watch_for_a_repository(directory);
+            self.inspector.watch(directory, Interest::NewRepository);
         }
         self.look_in(directory, &directory.join(".git")).is_some()
     }

@@ -56,8 +56,13 @@ struct Repository {
 
 impl GitMasks {
     /// Has the session's git include the configuration. Adds that and the wrapper to `view`, if it has a mask that
-    /// git could pick up.
-    pub(crate) fn supply(view: &mut View<'_>, workspace: &Path, personal: &PatternFiles) -> Self {
+    /// git could pick up. Only a session that `has_mounts` can gain a mask later.
+    pub(crate) fn supply(
+        view: &mut View<'_>,
+        workspace: &Path,
+        personal: &PatternFiles,
+        has_mounts: bool,
+    ) -> Self {
         let masks = view.masks();
         let repositories =
             group_by_repository(masks, workspace, |path| view.shows(path), view.fs_cache);
@@ -74,7 +79,9 @@ impl GitMasks {
         let include =
             config::render(&[Setting::new("include", None, "path", bytes(&supplied("config")))]);
         let home = &view.caller.home;
-        if !view.append_to_supplied(&home.join(".gitconfig"), &include) {
+        if !view.append_to_supplied(&home.join(".gitconfig"), &include)
+            && (has_mounts || !masks.repositories.is_empty())
+        {
             view.supply(&home.join(".config/git/config"), include, &ORIGIN);
         }
         masks
