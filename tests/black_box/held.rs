@@ -21,7 +21,7 @@ fn a_held_change_lasts_inside_until_it_is_kept_or_dropped() {
         assert_eq!(user.works("--review", "cat .claude/skills/one/1.md"), "one 1");
         assert_has(
             &user.ok("pinfold held --diff .claude/skills/one"),
-            &["added", "+one 6", "in effect inside"],
+            &["added", "+one 6", "sessions use it already"],
         );
 
         user.refused("pinfold keep .claude/skills/three", &["nothing is held at"]);

@@ -254,7 +254,7 @@ fn history_lists_the_users_change_after_the_turn_that_it_followed() {
         let (model, editor) = (Model(json!([call, call, call, "done"])), user.clone());
         let _api = Server::start("127.0.0.1:8788", None, move |request| {
             if request.text().matches("\"tool_use_id\"").count() == 2 {
-                editor.ok("pinfold history; touch mine; pinfold history");
+                editor.ok("pinfold history; touch mine; git branch my-work; pinfold history");
             }
             model.answer(request)
         });
@@ -262,6 +262,9 @@ fn history_lists_the_users_change_after_the_turn_that_it_followed() {
         let history = user.json("pinfold history");
         let others = [0, 1, 2].map(|turn| history[turn]["other_files"][0]["id"].as_str());
         assert_eq!(others, [None, Some("mine"), None]);
+        let branches = [0, 1, 2].map(|turn| history[turn]["other_git"][0]["id"].as_str());
+        assert_eq!(branches, [None, Some(".git/refs/heads/my-work"), None]);
+        assert_has(&user.ok("pinfold history"), &["taken to be yours", "my-work: none -> "]);
     });
 }
 

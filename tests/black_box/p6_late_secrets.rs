@@ -62,6 +62,9 @@ fn no_git_stages_a_later_mask_for_a_user_who_has_no_git_configuration() {
         assert_eq!(user.resume(session), 0);
         assert_eq!(user.ok("git ls-files a"), "a/plain");
         assert_eq!(user.works("", "git config user.name"), "A");
+        user.ok("git worktree add -q ../tree");
+        let settings = "git config user.name; git config gc.reflogExpire; git check-ignore a/.env";
+        assert_eq!(user.works("", settings), "A\nnever\na/.env");
     });
 }
 

@@ -27,6 +27,8 @@ pub struct History {
     pub turns: Vec<Turn>,
     /// What changed before the first turn, and counts as the user's.
     pub other_files: Vec<FileChange>,
+    /// The user's changes to the repository in that time, such as commits.
+    pub other_git: Vec<GitChange>,
     /// What no checkpoint covers.
     pub left_out: Vec<Remark>,
     pub notices: Vec<String>,
@@ -44,6 +46,8 @@ pub struct Turn {
     pub hosts: Vec<String>,
     /// What changed between this turn's start and the next one's, and counts as the user's.
     pub other_files: Vec<FileChange>,
+    /// The user's changes to the repository in that time, such as commits.
+    pub other_git: Vec<GitChange>,
     pub undone: bool,
 }
 

@@ -71,7 +71,7 @@ impl Report {
                     *(if before.is_none() { added } else { lost }) += 1;
                 }
                 Some(place @ Place { part: Part::Index, .. }) => {
-                    let what = if after.is_some() { "other files are staged" } else { "removed" };
+                    let what = if after.is_some() { "updated" } else { "removed" };
                     report.git.push(git_change(trees, place, path, &format!("index: {what}")));
                 }
                 Some(place) if operation_of(place, path).is_some() => {

@@ -42,7 +42,7 @@ fn summary(changes: &[Held]) -> String {
         if let Some(kind) = &held.kind {
             notes.push(format!("{kind}, in the private home"));
         } else if held.in_effect {
-            notes.push("in effect inside".into());
+            notes.push("sessions use it already".into());
         }
         [format!(" {}", held.status), held.id.0.display().to_string(), notes.join("; ")]
     };

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use pinfold_policy::printable;
-use pinfold_protocol::{Failure, FileChange, GetHistory, History, Turn};
+use pinfold_protocol::{Failure, FileChange, GetHistory, GitChange, History, Turn};
 
 use crate::connect::call;
 use crate::listing::Listing;
@@ -18,7 +18,7 @@ pub(super) fn run(session: Option<String>, full: bool, output: &Output) -> Resul
         say_all(&history.notices);
         return Ok(output.print(&history.turns, "")?);
     }
-    if history.turns.is_empty() && history.other_files.is_empty() {
+    if history.turns.is_empty() && history.other_files.is_empty() && history.other_git.is_empty() {
         say(&format!("session {} has no turns to show", history.session));
     } else {
         crate::stdout::write(describe(&history, full))?;
@@ -32,7 +32,7 @@ fn describe(history: &History, full: bool) -> String {
     let id = printable(&history.session);
     let turns = counted(history.turns.len() as u64, "turn");
     listing.heading(&format!("{}, {turns}", Style::Bold.paint(&format!("Session {id}"))));
-    list_the_users(&mut listing, &history.other_files);
+    list_the_users(&mut listing, &history.other_files, &history.other_git);
     let mut day = local(&Timestamp::now().to_string(), "%F");
     for turn in &history.turns {
         let this_day = local(&turn.time, "%F");
@@ -68,13 +68,14 @@ fn list_turn(listing: &mut Listing, turn: &Turn, time: &str) {
     listing.files(&turn.files, turn.more_files);
     listing.git(&turn.git);
     listing.items("reached", Style::Cyan, turn.hosts.iter().cloned());
-    list_the_users(listing, &turn.other_files);
+    list_the_users(listing, &turn.other_files, &turn.other_git);
 }
 
-fn list_the_users(listing: &mut Listing, files: &[FileChange]) {
-    if !files.is_empty() {
+fn list_the_users(listing: &mut Listing, files: &[FileChange], git: &[GitChange]) {
+    if !files.is_empty() || !git.is_empty() {
         listing.heading(&format!("\n{}", Style::Faint.paint("Meanwhile, and taken to be yours")));
         listing.files(files, 0);
+        listing.git(git);
     }
 }
 

@@ -127,7 +127,7 @@ fn describe(outcome: &Undone, verb: &str, is_a_plan: bool, is_brief: bool) -> St
     if !outcome.conflicts.is_empty() {
         listing.heading(
             &Style::Bold
-                .paint("These have been changed since, so it needs --skip-conflicts or --force"),
+                .paint("These have other changes too, so it needs --skip-conflicts or --force"),
         );
         listing.items(
             "!",

@@ -26,15 +26,15 @@ impl Wording<'_> {
     }
 
     pub(crate) fn left(&self, left: &[Left]) -> Option<String> {
-        let (what, fix) = match left {
+        let (what, it, fix) = match left {
             [] => return None,
-            [only] => ("this is", self.argument_for_left(&only.path)),
-            _ => ("these are", "PATH".into()),
+            [only] => ("this is", "it", self.argument_for_left(&only.path)),
+            _ => ("these are", "one", "PATH".into()),
         };
         let rows: Vec<_> =
             left.iter().map(|left| (self.show_left(&left.path), left.kind.name().into())).collect();
         Some(format!(
-            "{what} in the session's private home, and not among your own files{}\n  sessions in this project go on seeing what is there\n  move it to its real place with `pinfold keep {fix}`, or remove it with `pinfold drop {fix}`",
+            "{what} in the session's private home, and not among your own files{}\n  sessions in this project go on seeing what is there\n  move {it} to its real place with `pinfold keep {fix}`, or remove it with `pinfold drop {fix}`",
             table(&rows)
         ))
     }

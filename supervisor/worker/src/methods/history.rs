@@ -38,8 +38,10 @@ fn history_of(session: &PastSession) -> Result<History, Refusal> {
     let changes = timeline.history(&starts).map_err(|error| session.unreadable(&error))?;
     for (number, changed) in changes.turns {
         let other_files = files(&changed.users, workspace);
+        let other_git = git_changes(&changed.users, workspace);
         if number == 0 {
             history.other_files = other_files;
+            history.other_git = other_git;
             continue;
         }
         let time = humantime::format_rfc3339_millis(changed.time).to_string();
@@ -48,6 +50,7 @@ fn history_of(session: &PastSession) -> Result<History, Refusal> {
         turn.more_files = changed.own.files.len() - turn.files.len();
         turn.git = git_changes(&changed.own, workspace);
         turn.other_files = other_files;
+        turn.other_git = other_git;
         turn.undone = changed.is_undone;
     }
     let remark = |(path, reason): &(PathBuf, Reason)| Remark {

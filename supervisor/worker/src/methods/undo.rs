@@ -171,7 +171,7 @@ impl Undoing {
         match error {
             UndoError::Conflicts(paths) => Refusal::new(
                 format!(
-                    "nothing was {done}: these have been changed since{}",
+                    "nothing was {done}: these have other changes too, which would be lost{}",
                     wording.list(&paths)
                 ),
                 format!(

@@ -79,10 +79,11 @@ impl GitMasks {
         let include =
             config::render(&[Setting::new("include", None, "path", bytes(&supplied("config")))]);
         let home = &view.caller.home;
-        if !view.append_to_supplied(&home.join(".gitconfig"), &include)
-            && (has_mounts || !masks.repositories.is_empty())
-        {
-            view.supply(&home.join(".config/git/config"), include, &ORIGIN);
+        let fallback = home.join(".config/git/config");
+        let is_included = view.append_to_supplied(&home.join(".gitconfig"), &include)
+            || view.append_to_supplied(&fallback, &include);
+        if !is_included && (has_mounts || !masks.repositories.is_empty()) {
+            view.supply(&fallback, include, &ORIGIN);
         }
         masks
     }

@@ -67,13 +67,14 @@ pub(super) fn supply(
     let attributes = patterns.attributes_text(view);
 
     let inside = caller.home.join(".config/git");
+    // A caller who has no settings may make some in a session, and those must not be covered.
+    let global =
+        if settings.is_empty() { inside.join("config") } else { caller.home.join(".gitconfig") };
     let mut config = config::render(settings);
     config.extend(if other_trees { SPARE_OTHER_TREES } else { "" }.bytes());
-    for (at, content) in [
-        (caller.home.join(".gitconfig"), config),
-        (inside.join("ignore"), ignore),
-        (inside.join("attributes"), attributes),
-    ] {
+    for (at, content) in
+        [(global, config), (inside.join("ignore"), ignore), (inside.join("attributes"), attributes)]
+    {
         if !content.is_empty() {
             view.supply(&at, content, &ORIGIN);
         }
