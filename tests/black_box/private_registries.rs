@@ -381,3 +381,33 @@ fn a_login_is_brokered_for_a_session_with_no_namespaces() {
         user.ok("test ! -e ~/.local/pinfold");
     });
 }
+
+#[test]
+fn the_user_is_told_why_a_client_could_not_use_the_brokered_host() {
+    world(|world| {
+        let (user, _server) = with_npm_token(world);
+        let url = format!("https://{HOST}/npm/@ours%2fanswer");
+        user.write("Get.java", "class Get { public static void main(String[] a) throws Exception { new java.net.URL(a[0]).openStream(); } }");
+        user.write("get.js", "require('https').get(process.argv[2], { ca: require('fs').readFileSync(process.argv[3]) }, it => it.resume())");
+        user.ok("cp ~/ca.pem own.pem");
+        let only_http2 = format!("openssl s_client -connect {HOST} -alpn h2 </dev/null");
+        let rejected = "it rejected pinfold's certificate";
+        for (client, cause) in [
+            (format!("curl -s --cacert own.pem {url}"), rejected),
+            (format!("java Get.java {url}"), rejected),
+            (format!("node get.js {url} own.pem"), "it hung up on seeing pinfold's certificate"),
+            (only_http2, "it did not offer HTTP/1.1"),
+        ] {
+            let failed = user.inside(ALLOW, &client);
+            assert_ne!(failed.code, 0, "{client}");
+            assert_has(&failed.err, &[&format!("could not reach registry.example.com: {cause}")]);
+        }
+        // The advice works, and a program that only tries the port is no failure.
+        let probe = format!("exec 3<>/dev/tcp/{}", HOST.replace(':', "/"));
+        for client in [format!("node get.js {url} $SSL_CERT_FILE"), probe] {
+            let done = user.inside(ALLOW, &client);
+            assert_eq!(done.code, 0, "{}", done.err);
+            assert_lacks(&done.err, &["could not reach"]);
+        }
+    });
+}

@@ -14,7 +14,6 @@ use rcgen::{
 };
 use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
-use tokio_rustls::TlsAcceptor;
 
 static AUTHORITY: LazyLock<Result<CertifiedIssuer<'static, KeyPair>, rcgen::Error>> =
     LazyLock::new(|| {
@@ -24,16 +23,16 @@ static AUTHORITY: LazyLock<Result<CertifiedIssuer<'static, KeyPair>, rcgen::Erro
         CertifiedIssuer::self_signed(parameters, KeyPair::generate()?)
     });
 
-static SERVERS: Mutex<BTreeMap<Host, TlsAcceptor>> = Mutex::new(BTreeMap::new());
+static SERVERS: Mutex<BTreeMap<Host, Arc<ServerConfig>>> = Mutex::new(BTreeMap::new());
 
 /// Returns the certificate in PEM.
 pub fn authority_certificate() -> io::Result<String> {
     Ok(authority()?.pem())
 }
 
-pub(crate) fn acceptor(host: &Host) -> io::Result<TlsAcceptor> {
-    if let Some(acceptor) = lock(&SERVERS).get(host) {
-        return Ok(acceptor.clone());
+pub(crate) fn server_config(host: &Host) -> io::Result<Arc<ServerConfig>> {
+    if let Some(config) = lock(&SERVERS).get(host) {
+        return Ok(config.clone());
     }
     let key = KeyPair::generate().map_err(io::Error::other)?;
     let name = host.to_string().trim_matches(['[', ']']).to_owned();
@@ -52,9 +51,9 @@ pub(crate) fn acceptor(host: &Host) -> io::Result<TlsAcceptor> {
         )
         .map_err(io::Error::other)?;
     config.alpn_protocols = vec![b"http/1.1".into()];
-    let acceptor = TlsAcceptor::from(Arc::new(config));
-    lock(&SERVERS).insert(host.clone(), acceptor.clone());
-    Ok(acceptor)
+    let config = Arc::new(config);
+    lock(&SERVERS).insert(host.clone(), config.clone());
+    Ok(config)
 }
 
 pub(crate) fn provider() -> Arc<rustls::crypto::CryptoProvider> {

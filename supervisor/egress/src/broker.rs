@@ -7,7 +7,6 @@ use hyper::header::{HeaderName, HeaderValue};
 use hyper::{Method, Request, StatusCode};
 use pinfold_sys::lock;
 
-use crate::authority;
 use crate::credential::Secret;
 use crate::denial::Denial;
 use crate::downloads::Downloads;
@@ -30,7 +29,7 @@ pub(crate) async fn serve(
     client: impl Stream,
 ) -> io::Result<()> {
     if route.tls {
-        let handshake = authority::acceptor(&route.destination.host)?.accept(client);
+        let handshake = forwarder.session.handshakes.accept(&route, client);
         let client = tokio::time::timeout(STEP_TIMEOUT, handshake).await??;
         serve_requests(route, forwarder, client).await;
     } else {

@@ -16,6 +16,7 @@ mod exchange;
 mod forwarder;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod handshake;
 mod http;
 mod http2;
 mod interceptor;
@@ -36,13 +37,14 @@ mod tls;
 mod tunnel;
 mod waiting;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use pinfold_policy::Origin;
-use pinfold_policy::network::{HostRule, Mode};
+use pinfold_policy::network::{Host, HostRule, Mode};
 use pinfold_sys::lock;
 use rustix::net::SocketType;
 
@@ -50,6 +52,7 @@ pub use crate::authority::authority_certificate;
 pub use crate::capture::USUAL_PORTS;
 pub use crate::credential::{BoundKey, HeaderSource, Secret};
 pub use crate::downloads::Downloads;
+pub use crate::handshake::HandshakeFailure;
 pub use crate::interceptor::{Amendment, Hooks, Interceptor, Meter};
 pub use crate::observer::{MOST_OPEN_CALLS, Observer, Traffic};
 pub use crate::proxies::Proxies;
@@ -147,6 +150,11 @@ impl Egress {
     /// How many lookups, connections and requests were refused.
     pub fn refusal_count(&self) -> u64 {
         lock(&self.0.refusals).count()
+    }
+
+    /// The hosts of routes that some client could not use.
+    pub fn failed_handshakes(&self) -> BTreeSet<(Host, HandshakeFailure)> {
+        self.0.handshakes.failures()
     }
 
     pub fn close(&self) {

@@ -13,6 +13,7 @@ use tokio::task::AbortHandle;
 use crate::captured_names::CapturedNames;
 use crate::denial::Denial;
 use crate::dial::{Dialed, Dialer, Purpose};
+use crate::handshake::Handshakes;
 use crate::interceptor::Interceptor;
 use crate::limits::{BlockingPool, MOST_AMENDMENTS, MOST_CONNECTIONS};
 use crate::observer::Observer;
@@ -29,6 +30,7 @@ const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(100);
 pub(crate) struct SessionNetwork {
     pub(crate) network: Mutex<Network>,
     pub(crate) refusals: Mutex<Refusals>,
+    pub(crate) handshakes: Handshakes,
     pub(crate) captured: tokio::sync::Mutex<CapturedNames>,
     dialer: Dialer,
     pub(crate) tls: Tls,
@@ -76,6 +78,7 @@ impl SessionNetwork {
         Self {
             network: Mutex::new(settings.network),
             refusals: Mutex::new(Refusals::new(witness)),
+            handshakes: Handshakes::default(),
             captured: tokio::sync::Mutex::default(),
             dialer: Dialer::new(settings.proxies, threads.clone()),
             tls: Tls::new(settings.trusted),

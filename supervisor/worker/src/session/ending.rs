@@ -113,7 +113,7 @@ pub(super) async fn conclude(
 }
 
 impl Session {
-    /// Tells of git's index, and of what `--learn` has found. Returns the notice of refused hosts. Blocks.
+    /// Tells of git's index, of clients that could not use a route, and of what `--learn` has found. Returns the notice of refused hosts. Blocks.
     fn tell_findings(
         &self,
         index_watch: &IndexWatch,
@@ -122,6 +122,9 @@ impl Session {
         let later = std::mem::take(&mut *lock(&self.state.index_watches));
         for notice in later.iter().chain([index_watch]).flat_map(|it| it.notices(&self.caller)) {
             self.job.tell(notice);
+        }
+        for (host, failure) in self.egress.failed_handshakes() {
+            self.job.tell(notices::failed_handshake(&host, failure));
         }
         let Some(access_log) = access_log else { return self.about_refusals() };
         // This names the refused hosts too.

@@ -1,7 +1,7 @@
 //! What the user is told, and asked, about a session.
 
-use pinfold_egress::Refused;
-use pinfold_policy::network::HostRule;
+use pinfold_egress::{HandshakeFailure, Refused};
+use pinfold_policy::network::{Host, HostRule};
 use pinfold_policy::registries::Registry;
 use pinfold_policy::{Enforced, Limits};
 use pinfold_protocol::State;
@@ -91,4 +91,16 @@ pub(super) fn refused(
         notice += &format!("\n  your own configuration names these registries{}", table(&rows));
     }
     Some(notice)
+}
+
+pub(super) fn failed_handshake(host: &Host, failure: HandshakeFailure) -> String {
+    let trust = "trust the authorities in $SSL_CERT_FILE";
+    let (cause, fix) = match failure {
+        HandshakeFailure::RejectedTheCertificate => ("it rejected pinfold's certificate", trust),
+        HandshakeFailure::HungUp => ("it hung up on seeing pinfold's certificate", trust),
+        HandshakeFailure::NoHttp1 => ("it did not offer HTTP/1.1", "use HTTP/1.1"),
+    };
+    format!(
+        "a program could not reach {host}: {cause}\n  pinfold answers in that host's place, so that your login stays outside\n  have the program {fix}, or run it outside"
+    )
 }
