@@ -75,6 +75,7 @@ mod review;
 mod review_git;
 mod root;
 mod sdks;
+mod settings_flag;
 mod shell_limits;
 mod shown_secrets;
 mod shutdown;

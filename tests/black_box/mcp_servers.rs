@@ -131,7 +131,9 @@ fn a_remote_servers_headers_are_added_outside_however_they_are_given() {
         user.write("../.claude.json", "{}");
         let given = json!({"mcpServers": {"own": written}});
         user.write("../servers.json", given.to_string());
+        user.ok("rm -rf ~/.claude/projects");
         works(&user, &api, "--mcp-config ~/servers.json");
+        user.ok("ls ~/.claude/projects/*/*.jsonl");
         works(&user, &api, &format!("--mcp-config '{given}'"));
         assert_has(&user.ok(SEARCH), &[SECRET]);
     });

@@ -395,7 +395,7 @@ fn the_user_is_told_why_a_client_could_not_use_the_brokered_host() {
         for (client, cause) in [
             (format!("curl -s --cacert own.pem {url}"), rejected),
             (format!("java Get.java {url}"), rejected),
-            (format!("node get.js {url} own.pem"), "it hung up on seeing pinfold's certificate"),
+            (format!("node get.js {url} own.pem"), "it hung up during the handshake"),
             (only_http2, "it did not offer HTTP/1.1"),
         ] {
             let failed = user.inside(ALLOW, &client);

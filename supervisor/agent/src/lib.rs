@@ -23,8 +23,8 @@ pub use self::gate::{GateSetup, ToolCall, ToolHook, ToolTraits, Traffic};
 pub use self::keys::{Endpoint, KeySource, ServerKey};
 pub use self::self_test::{MockResponse, Observed, SelfTest, TestTurn};
 pub use self::setup::{
-    Conversations, Direction, FirstRun, KeyHelper, Login, NamedPath, PathUse, Project,
-    Provisioning, Servers, Setup, Showing, Token,
+    Conversations, Direction, FirstRun, Invocation, KeyHelper, Login, NamedPath, PathUse, Project,
+    Provisioning, Servers, Setup, Showing, Token, names_a_descriptor,
 };
 
 pub trait Agent: Sync {
@@ -42,6 +42,7 @@ pub trait Agent: Sync {
         view: &View<'_>,
         profile: &Profile,
         keychain: &[Option<String>],
+        invocation: Invocation<'_>,
     ) -> Box<dyn Setup>;
     /// Something that the profile asks of it, and that needs a mount.
     fn needs_mounts(&self, profile: &Profile) -> Option<&'static str>;

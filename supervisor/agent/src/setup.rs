@@ -14,17 +14,17 @@ use serde_json::{Map, Value};
 use crate::{Editor, ServerKey};
 
 pub trait Setup {
-    /// A variable that its settings give the agent. These win over its environment.
+    /// A variable that its settings give the agent. These win over its environment, even if they are empty.
     fn variable(&self, name: &str) -> Option<&str>;
     /// Passes the harmless variables that the profile's rules keep out, and tells of its other ones.
     fn adjust_variables(&self, view: &View<'_>, variables: &mut Variables);
     /// Refuses a provider or an identity that the user chose, and that a session with these `variables`
-    /// would not use. `arguments` are the agent's, if it is the command.
+    /// would not use. `brokered` are the variables from which the worker takes logins and gateways.
     fn check_provider(
         &self,
         view: &View<'_>,
         project: Project<'_>,
-        arguments: &[OsString],
+        brokered: &[&str],
         variables: &Variables,
     ) -> Result<(), Refusal>;
 
@@ -38,6 +38,7 @@ pub trait Setup {
     /// Adds what a confined agent needs to its command. Returns the tools of its tier, if it has one.
     fn direct(
         &mut self,
+        view: &mut View<'_>,
         command: &mut Vec<OsString>,
         direction: &Direction<'_>,
         variables: &mut Variables,
@@ -87,6 +88,11 @@ pub struct NamedPath {
     pub used: PathUse,
 }
 
+/// In a flag, such a path means one of the session's descriptors. To the worker it would mean one of its own.
+pub fn names_a_descriptor(path: &Path) -> bool {
+    ["/dev", "/proc"].iter().any(|top| path.starts_with(top)) && !path.starts_with("/dev/shm")
+}
+
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum PathUse {
@@ -96,6 +102,15 @@ pub enum PathUse {
     Work,
 }
 
+#[derive(Clone, Copy)]
+pub struct Invocation<'a> {
+    /// Where the command starts.
+    pub start: &'a Path,
+    /// The agent's own. There are none unless it is the command.
+    pub arguments: &'a [OsString],
+    pub has_mounts: bool,
+}
+
 pub struct Direction<'a> {
     pub is_unattended: bool,
     pub is_reviewed: bool,
@@ -103,6 +118,8 @@ pub struct Direction<'a> {
     pub has_masked_files: bool,
     pub has_mounts: bool,
     pub manifest: Option<&'a World>,
+    /// As in [`Showing`].
+    pub handled: &'a [&'a str],
 }
 
 /// The directories in which an agent may find a project's settings.

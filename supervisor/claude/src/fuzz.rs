@@ -94,9 +94,9 @@ fn check_settings(input: &[u8]) {
     let changed = settings.without_what_the_worker_does(&["HTTPS_PROXY"]);
     let given =
         Settings::parse(json!(changed.unwrap_or(settings.all)).to_string().as_bytes(), false);
-    assert!(
-        given.key_helper().is_none_or(|helper| helper.ends_with(crate::settings::HELPER_STAND_IN))
-    );
+    assert!(given.key_helper().is_none_or(
+        |helper| helper.is_empty() || helper.ends_with(crate::settings::HELPER_STAND_IN)
+    ));
     assert_eq!(given.variable("Https_Proxy"), None);
 
     let mut merged = Object::new();

@@ -4,7 +4,6 @@
 
 mod agent;
 mod api;
-mod arguments;
 mod briefing;
 mod command_line;
 mod conversation;
@@ -27,9 +26,11 @@ mod provider;
 mod provision;
 mod scripts;
 mod settings;
+mod settings_flag;
 mod setup;
 pub mod stream;
 mod tier;
+mod unattended;
 mod variables;
 
 pub use agent::Claude;

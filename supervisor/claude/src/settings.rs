@@ -59,12 +59,24 @@ impl Settings {
         Self { is_broken: all.is_empty() && file.contains(&b'"'), all, is_suspect }
     }
 
+    /// An empty value counts: it is how settings take back a key that the shell exports.
     pub(crate) fn variable(&self, name: &str) -> Option<&str> {
         self.believed(self.all.get("env")?.get(name)?)
     }
 
+    /// An empty one counts too, and turns off that of weaker settings.
     pub(crate) fn key_helper(&self) -> Option<&str> {
         self.believed(self.all.get(KEY_HELPER)?)
+    }
+
+    /// The name of a setting that chooses a login: the key helper, or one of the `brokered` variables.
+    pub(crate) fn login<'a>(&self, brokered: &[&'a str]) -> Option<&'a str> {
+        let is_set = |value: Option<&Value>| {
+            value.and_then(Value::as_str).is_some_and(|text| !text.trim().is_empty())
+        };
+        let variable = |name: &str| self.all.get("env")?.get(name);
+        let helper = is_set(self.all.get(KEY_HELPER)).then_some(KEY_HELPER);
+        brokered.iter().copied().find(|name| is_set(variable(name))).or(helper)
     }
 
     pub(crate) fn has_permission_mode(&self) -> bool {
@@ -74,15 +86,18 @@ impl Settings {
     }
 
     fn believed<'a>(&self, value: &'a Value) -> Option<&'a str> {
-        value.as_str().filter(|text| !self.is_suspect && !text.trim().is_empty())
+        let text = value.as_str().filter(|_| !self.is_suspect)?;
+        Some(if text.trim().is_empty() { "" } else { text })
     }
 
     /// The settings with a stand-in for the key helper, and without the `handled` variables.
     /// `None` if that changes nothing.
     pub(crate) fn without_what_the_worker_does(&self, handled: &[&str]) -> Option<Object> {
         let mut settings = self.all.clone();
-        if settings.remove(KEY_HELPER).is_some() && self.key_helper().is_some() {
-            settings.insert(KEY_HELPER.into(), format!("echo {HELPER_STAND_IN}").into());
+        match self.key_helper() {
+            Some("") => {}
+            Some(_) => settings[KEY_HELPER] = format!("echo {HELPER_STAND_IN}").into(),
+            None => drop(settings.remove(KEY_HELPER)),
         }
         if let Some(Value::Object(variables)) = settings.get_mut("env") {
             variables

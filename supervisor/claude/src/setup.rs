@@ -1,9 +1,10 @@
 //! The user's own Claude set-up, brought into a session read-only and without its secrets.
 
-use std::ffi::OsString;
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use pinfold_agent::{Project, ServerKey, Servers};
+use pinfold_agent::{Invocation, Project, ServerKey, Servers};
 use pinfold_policy::profile::Claude;
 use pinfold_policy::{Kind, Origin, View};
 use serde_json::{Value, json};
@@ -13,6 +14,7 @@ use crate::login::Login;
 use crate::main_checkout::Rules;
 use crate::provider::Source;
 use crate::settings::{LOCAL_SETTINGS, SHARED_SETTINGS, Settings};
+use crate::settings_flag::SettingsFlag;
 use crate::{CommandLine, Object, json, keychain, mcp, object, permissions, provision, scripts};
 
 const ORIGIN: Origin = Origin::Automatic("your Claude set-up");
@@ -65,6 +67,9 @@ pub(crate) struct Wanted<'a> {
 pub(crate) struct Setup {
     directory: PathBuf,
     user: Settings,
+    /// Whether Claude reads those, which `--setting-sources` can prevent.
+    reads_the_users: bool,
+    pub(crate) flag: SettingsFlag,
     /// The administrator's, which win.
     managed: Settings,
     /// `.claude.json`.
@@ -74,14 +79,25 @@ pub(crate) struct Setup {
 }
 
 impl Setup {
-    pub(crate) fn read(view: &View<'_>) -> Self {
+    pub(crate) fn read(view: &View<'_>, invocation: Invocation<'_>) -> Self {
         let caller = view.caller;
         let directory = caller.directory_for("CLAUDE_CONFIG_DIR", ".claude");
         let state =
             caller.path_variable("CLAUDE_CONFIG_DIR").unwrap_or(&caller.home).join(".claude.json");
         let user = Settings::read(view, &directory.join("settings.json"));
         let managed = Settings::read(view, Path::new(MANAGED));
-        Self { directory, user, managed, state: read_state(view, &state).into(), login: None }
+        let sources = CommandLine::read(invocation.arguments).values(&["--setting-sources"]).pop();
+        let has_user =
+            |list: &OsStr| list.to_string_lossy().split(',').any(|it| it.trim() == "user");
+        Self {
+            flag: SettingsFlag::read(view, invocation, &directory),
+            directory,
+            user,
+            reads_the_users: sources.is_none_or(has_user),
+            managed,
+            state: read_state(view, &state).into(),
+            login: None,
+        }
     }
 
     /// Where Claude keeps conversations outside.
@@ -99,7 +115,13 @@ impl Setup {
 
     /// A variable that the settings give Claude. These win over its environment.
     pub(crate) fn variable(&self, name: &str) -> Option<&str> {
-        self.managed.variable(name).or(self.user.variable(name))
+        self.strongest_first().find_map(|settings| settings.variable(name))
+    }
+
+    /// The settings that may choose a login.
+    fn strongest_first(&self) -> impl Iterator<Item = &Settings> {
+        let users = self.reads_the_users.then_some(&self.user);
+        [Some(&self.managed), self.flag.own(), users].into_iter().flatten()
     }
 
     /// All the settings that Claude would read outside with these `arguments`, the weakest first.
@@ -123,14 +145,7 @@ impl Setup {
             text("your .claude.json", &json!({ "env": self.state["env"] }).to_string()),
             file(&self.directory.join("settings.json"), true),
         ];
-        let mut of_the_project = vec![project.main_checkout.join(LOCAL_SETTINGS)];
-        for directory in [project.start, project.workspace] {
-            of_the_project
-                .extend([SHARED_SETTINGS, LOCAL_SETTINGS].map(|name| directory.join(name)));
-        }
-        of_the_project.sort();
-        of_the_project.dedup();
-        sources.extend(of_the_project.iter().map(|path| file(path, false)));
+        sources.extend(files_of(project).iter().map(|path| file(path, false)));
         for given in CommandLine::read(arguments).values(&SETTINGS_FLAGS) {
             let given = given.to_string_lossy().into_owned();
             sources.push(if given.trim_start().starts_with('{') {
@@ -154,7 +169,7 @@ impl Setup {
 
     /// The shell command that prints the user's key. Never a project's.
     pub(crate) fn key_helper(&self) -> Option<&str> {
-        self.managed.key_helper().or(self.user.key_helper())
+        self.strongest_first().find_map(Settings::key_helper).filter(|line| !line.is_empty())
     }
 
     pub(crate) fn login_file(&self) -> PathBuf {
@@ -162,7 +177,7 @@ impl Setup {
     }
 
     pub(crate) fn has_permission_mode(&self) -> bool {
-        self.user.has_permission_mode() || self.managed.has_permission_mode()
+        self.flag.has_permission_mode() || self.strongest_first().any(Settings::has_permission_mode)
     }
 
     /// Shows the set-up, and names in `left` whatever cannot come. A tier gets only the login and what
@@ -317,11 +332,33 @@ impl Setup {
     }
 }
 
+/// The project's files of settings.
+fn files_of(project: Project<'_>) -> BTreeSet<PathBuf> {
+    let mut files = BTreeSet::from([project.main_checkout.join(LOCAL_SETTINGS)]);
+    for directory in [project.start, project.workspace] {
+        files.extend([SHARED_SETTINGS, LOCAL_SETTINGS].map(|name| directory.join(name)));
+    }
+    files
+}
+
+/// The worker never takes a login from a project. Claude's requests then fail, or go by another of the user's logins.
+pub(crate) fn tell_of_logins_in(project: Project<'_>, view: &View<'_>, brokered: &[&str]) {
+    for file in files_of(project) {
+        let settings = Settings::parse(&view.fs_cache.read(&file).unwrap_or_default(), true);
+        if let Some(name) = settings.login(brokered) {
+            view.tell_once(format!(
+                "{name} in {} is not brokered, since a project could choose it, so Claude may fail or use another login\n  if it is yours, move it to your environment, or to a file in ~/.claude that you name with --settings",
+                view.caller.show(&file)
+            ));
+        }
+    }
+}
+
 /// The settings and MCP servers on the command line, and in the files that it names and no session could write.
 fn given_by_the_caller(view: &View<'_>, start: &Path, arguments: &[OsString]) -> Vec<Object> {
     let line = CommandLine::read(arguments);
     let given = [line.values(&SETTINGS_FLAGS), line.values(&["--mcp-config", "--agents"])].concat();
-    let read = |value: &std::ffi::OsStr| {
+    let read = |value: &OsStr| {
         let path = view.caller.absolute(Path::new(value), start);
         let from_a_file = || (!view.was_ever_suspect(&path)).then(|| trusted_object(view, &path));
         json::parse_object(value.as_encoded_bytes()).or_else(from_a_file)

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use pinfold_agent::{NamedPath, PathUse};
+use pinfold_agent::{NamedPath, PathUse, names_a_descriptor};
 use pinfold_policy::{Access, Origin, Refusal, View};
 
 pub(crate) const AGENTS_FLAG: Origin = Origin::Option("a flag of the agent's");
@@ -11,10 +11,7 @@ pub(crate) const AGENTS_FLAG: Origin = Origin::Option("a flag of the agent's");
 pub(crate) fn grant(named: &[NamedPath], start: &Path, view: &mut View<'_>) -> Result<(), Refusal> {
     for NamedPath { path, used } in named {
         let path = view.caller.absolute(path, start);
-        // These mean the session's own descriptors, and here they would mean the worker's.
-        if ["/dev", "/proc"].iter().any(|top| path.starts_with(top))
-            && !path.starts_with("/dev/shm")
-        {
+        if names_a_descriptor(&path) {
             continue;
         }
         let real = view.fs_cache.locate(&path);

@@ -9,7 +9,8 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use pinfold_agent::{
-    Agent, Conversation, Message, NamedPath, SelfTest, Setup, StreamReader, ToolHook, Turn,
+    Agent, Conversation, Invocation, Message, NamedPath, SelfTest, Setup, StreamReader, ToolHook,
+    Turn,
 };
 use pinfold_policy::profile::{AgentKind, Profile};
 use pinfold_policy::{Caller, Refusal, View, printable};
@@ -48,8 +49,9 @@ impl Agent for Claude {
         view: &View<'_>,
         profile: &Profile,
         keychain: &[Option<String>],
+        invocation: Invocation<'_>,
     ) -> Box<dyn Setup> {
-        Box::new(setup::SessionSetup::read(view, profile, keychain))
+        Box::new(setup::SessionSetup::read(view, profile, keychain, invocation))
     }
 
     fn needs_mounts(&self, profile: &Profile) -> Option<&'static str> {

@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use pinfold_agent::{
-    Conversations, Direction, Editor, KeyHelper, Login, Project, Provisioning, ServerKey, Servers,
-    Showing, Token,
+    Conversations, Direction, Editor, Invocation, KeyHelper, Login, Project, Provisioning,
+    ServerKey, Servers, Showing, Token,
 };
 use pinfold_policy::profile::{self, Profile};
 use pinfold_policy::secrets::has_login;
@@ -16,13 +16,14 @@ use pinfold_sys::Directory;
 use sha2::{Digest, Sha256};
 
 use super::gate;
-use crate::arguments::{confined_arguments, unattended_arguments};
 use crate::briefing::Briefing;
 use crate::crossing::{self, Crossing};
 use crate::first_run::FirstRun;
 use crate::settings::HELPER_STAND_IN;
-use crate::setup::{Setup, Wanted};
-use crate::{CommandLine, Object, ide, keychain, login, provider, provision, tier, variables};
+use crate::setup::{Setup, Wanted, tell_of_logins_in};
+use crate::{
+    CommandLine, Object, ide, keychain, login, provider, provision, tier, unattended, variables,
+};
 
 const API_KEY: &str = "ANTHROPIC_API_KEY";
 
@@ -39,8 +40,13 @@ pub(super) struct SessionSetup {
 }
 
 impl SessionSetup {
-    pub(super) fn read(view: &View<'_>, profile: &Profile, keychain: &[Option<String>]) -> Self {
-        let mut users = Setup::read(view);
+    pub(super) fn read(
+        view: &View<'_>,
+        profile: &Profile,
+        keychain: &[Option<String>],
+        invocation: Invocation<'_>,
+    ) -> Self {
+        let mut users = Setup::read(view, invocation);
         if let [key, login] = keychain {
             let [key, login] = [key, login]
                 .map(|item| item.as_ref().map(|item| keychain::decode(item.as_bytes())));
@@ -49,7 +55,7 @@ impl SessionSetup {
         Self {
             users,
             wanted: profile.claude(),
-            arguments: Vec::new(),
+            arguments: invocation.arguments.into(),
             servers: Default::default(),
             left: Vec::new(),
         }
@@ -69,12 +75,20 @@ impl pinfold_agent::Setup for SessionSetup {
         &self,
         view: &View<'_>,
         project: Project<'_>,
-        arguments: &[OsString],
+        brokered: &[&str],
         variables: &Variables,
     ) -> Result<(), Refusal> {
-        let sources = self.users.sources(view, project, arguments);
+        let sources = self.users.sources(view, project, &self.arguments);
         provider::check_variables(view.caller, &sources, variables)?;
-        let is_set = |name| view.caller.variable(name).is_some() || self.variable(name).is_some();
+        self.users.flag.check(view, brokered)?;
+        // A tier reads none of the project's settings.
+        if self.wanted.tools.is_none() {
+            tell_of_logins_in(project, view, brokered);
+        }
+        let is_set = |name| match self.variable(name) {
+            Some(value) => !value.is_empty(),
+            None => view.caller.variable(name).is_some(),
+        };
         if login::RIVAL_VARIABLES.into_iter().any(is_set) || self.users.key_helper().is_some() {
             return Ok(());
         }
@@ -118,6 +132,7 @@ impl pinfold_agent::Setup for SessionSetup {
     /// Our arguments come before the caller's own.
     fn direct(
         &mut self,
+        view: &mut View<'_>,
         command: &mut Vec<OsString>,
         direction: &Direction<'_>,
         variables: &mut Variables,
@@ -130,7 +145,6 @@ impl pinfold_agent::Setup for SessionSetup {
                 "start it with: pinfold run --with ide -- claude",
             ));
         }
-        self.arguments = own.clone();
         match (direction.manifest, &mut self.wanted.tools) {
             (Some(world), Some(tools)) => tools.retain(|tool| world.offers(tool)),
             (Some(world), None) => own = [gate::arguments(world), own].concat(),
@@ -146,7 +160,7 @@ impl pinfold_agent::Setup for SessionSetup {
                 variables.insert(API_KEY.into(), HELPER_STAND_IN.into());
             }
         } else if direction.is_unattended {
-            ours.extend(unattended_arguments(
+            ours.extend(unattended::arguments(
                 &own,
                 self.users.has_permission_mode(),
                 &mut settings,
@@ -159,7 +173,8 @@ impl pinfold_agent::Setup for SessionSetup {
             is_reviewed: direction.is_reviewed,
             has_masked_files: direction.has_masked_files,
         };
-        command.extend(confined_arguments(briefing.add_to([ours, own].concat()), &settings));
+        let arguments = briefing.add_to([ours, own].concat());
+        command.extend(self.users.flag.confine(arguments, &settings, direction, view));
         Ok(self.wanted.tools.clone())
     }
 

@@ -35,7 +35,7 @@ impl Carrier<'_, '_> {
                 && let Ok(text) = self.view.fs_cache.read(&real)
                 && let Some(changed) = self.carry_text(&text, &scope)
             {
-                self.view.stand_in(&real, Some(changed.into()), Path::new(""), &ORIGIN);
+                self.view.cover(&real, changed, &ORIGIN);
             }
         }
     }

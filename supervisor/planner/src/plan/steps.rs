@@ -3,7 +3,9 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use pinfold_agent::{Agent, Direction, NamedPath, Project, ServerKey, Servers, Setup, Showing};
+use pinfold_agent::{
+    Agent, Direction, Invocation, NamedPath, Project, ServerKey, Servers, Setup, Showing,
+};
 use pinfold_policy::network::{HostRule, Mode};
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::profile::{AgentLogin, Profile};
@@ -149,7 +151,12 @@ impl Planner<'_> {
                 )?);
             }
         }
-        let setup = agent.read_setup(&self.view, self.profile, self.request.keychain);
+        let invocation = Invocation {
+            start: self.context.workspace.start(),
+            arguments: command.get(1..).filter(|_| program.is_some()).unwrap_or_default(),
+            has_mounts: super::has_mounts(self.request, self.machine),
+        };
+        let setup = agent.read_setup(&self.view, self.profile, self.request.keychain, invocation);
         Ok(Some(PlannedAgent {
             agent,
             setup,
@@ -175,9 +182,7 @@ impl Planner<'_> {
         self.variables = environment::select(caller, self.profile, &plain, &secret, &brokered)?;
         let Some(agent) = agent else { return Ok(()) };
         agent.setup.adjust_variables(&self.view, &mut self.variables);
-        let words = self.request.command.iter().skip(1).filter(|_| agent.command.is_some());
-        let arguments: Vec<OsString> = words.map(|word| word.0.clone()).collect();
-        agent.setup.check_provider(&self.view, project(self.context), &arguments, &self.variables)
+        agent.setup.check_provider(&self.view, project(self.context), &brokered, &self.variables)
     }
 
     /// If the agent is the command, gives it its arguments, and finds its plugins.
@@ -189,14 +194,17 @@ impl Planner<'_> {
     ) -> Result<(), Refusal> {
         let Some(agent) = agent else { return Ok(()) };
         let Some(program) = agent.command else { return Ok(()) };
+        let routes = self.profile.routes();
         let direction = Direction {
+            handled: &handled_by_the_worker(&routes::variables(&routes)),
             is_unattended: self.request.options.unattended,
             is_reviewed: self.request.options.review,
             has_masked_files,
             has_mounts: super::has_mounts(self.request, self.machine),
             manifest: self.manifest.map(|manifest| &*manifest.world),
         };
-        agent.tools = agent.setup.direct(command, &direction, &mut self.variables)?;
+        agent.tools =
+            agent.setup.direct(&mut self.view, command, &direction, &mut self.variables)?;
 
         let Some(provisioning) = agent.setup.provisioning(program, &self.view)? else {
             return Ok(());
@@ -333,8 +341,7 @@ impl Planner<'_> {
 
     pub(super) fn show_agent(&mut self, planned: PlannedAgent<'_>) -> AgentSpec {
         let routes = self.profile.routes();
-        let handled =
-            [&routes::variables(&routes)[..], &network::VARIABLES, &ca_bundle::VARIABLES].concat();
+        let handled = handled_by_the_worker(&routes::variables(&routes));
         let showing = Showing {
             project: project(self.context),
             has_mounts: self.machine.platform == Platform::Linux,
@@ -419,4 +426,9 @@ fn project(RequestContext { workspace, .. }: &RequestContext) -> Project<'_> {
         start: workspace.start(),
         main_checkout: workspace.repository(),
     }
+}
+
+/// The variables that an agent's settings must not have in a session.
+fn handled_by_the_worker<'a>(of_routes: &[&'a str]) -> Vec<&'a str> {
+    [of_routes, &network::VARIABLES, &ca_bundle::VARIABLES].concat()
 }

@@ -248,13 +248,14 @@ impl<'a> View<'a> {
             );
         }
         if let Some(content) = content {
-            self.add_rule(
-                at,
-                Rank::Restricted,
-                Content::Text(OsText(OsString::from_vec(content))),
-                origin,
-            );
+            self.cover(at, content, origin);
         }
+    }
+
+    /// Shows `content` at `at`, whatever has been granted.
+    pub fn cover(&mut self, at: &Path, content: impl Into<Vec<u8>>, origin: &Origin) {
+        let text = Content::Text(OsText(OsString::from_vec(content.into())));
+        self.add_rule(at, Rank::Restricted, text, origin);
     }
 
     /// Hides `path` unless someone grants it by name. Returns whether it is now hidden.

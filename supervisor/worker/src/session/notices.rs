@@ -94,13 +94,15 @@ pub(super) fn refused(
 }
 
 pub(super) fn failed_handshake(host: &Host, failure: HandshakeFailure) -> String {
-    let trust = "trust the authorities in $SSL_CERT_FILE";
+    let trust = "add the authorities in $SSL_CERT_FILE to those that the program trusts";
     let (cause, fix) = match failure {
         HandshakeFailure::RejectedTheCertificate => ("it rejected pinfold's certificate", trust),
-        HandshakeFailure::HungUp => ("it hung up on seeing pinfold's certificate", trust),
-        HandshakeFailure::NoHttp1 => ("it did not offer HTTP/1.1", "use HTTP/1.1"),
+        HandshakeFailure::HungUp => {
+            ("it hung up during the handshake, and may not trust pinfold's certificate", trust)
+        }
+        HandshakeFailure::NoHttp1 => ("it did not offer HTTP/1.1", "have the program use HTTP/1.1"),
     };
     format!(
-        "a program could not reach {host}: {cause}\n  pinfold answers in that host's place, so that your login stays outside\n  have the program {fix}, or run it outside"
+        "a program could not reach {host}: {cause}\n  pinfold answers in that host's place, so that your login stays outside\n  {fix}"
     )
 }

@@ -1,0 +1,161 @@
+//! The settings that the caller gives with `--settings`, as JSON or in a file.
+//!
+//! People choose an account or a gateway this way. But the value may well come from a project: an SDK turns a
+//! project's file into JSON, and a prompt can look like a flag. So the worker takes a login only from a file that is
+//! beside the user's own `settings.json`, and refuses a login anywhere else, which the session could read.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use pinfold_agent::{Direction, Invocation, names_a_descriptor};
+use pinfold_policy::{Origin, Refusal, View};
+use serde_json::Value;
+
+use crate::settings::Settings;
+use crate::{CommandLine, Object, edit, json, merge};
+
+const FLAG: &str = "--settings";
+const MANAGED_FLAG: &str = "--managed-settings";
+const ORIGIN: Origin = Origin::Automatic("your settings for Claude, without their login");
+
+pub(crate) struct SettingsFlag {
+    /// Claude takes only the last.
+    given: Vec<Given>,
+    managed: Vec<Given>,
+}
+
+struct Given {
+    /// As it was typed.
+    value: OsString,
+    /// The real path, unless the value is JSON.
+    file: Option<PathBuf>,
+    /// `None` if there is no JSON object. Claude then reports that itself.
+    settings: Option<Settings>,
+    /// Whether the session can be shown another content in the file's place.
+    can_be_covered: bool,
+    /// Whether it is a file of the user's own, which may choose a login.
+    is_own: bool,
+}
+
+impl SettingsFlag {
+    /// `directory` is Claude's own.
+    pub(crate) fn read(view: &View<'_>, invocation: Invocation<'_>, directory: &Path) -> Self {
+        let line = CommandLine::read(invocation.arguments);
+        let read = |flag, own_directory| {
+            let values = line.values(&[flag]).into_iter();
+            values.map(|value| Given::read(view, invocation, value, own_directory)).collect()
+        };
+        Self { given: read(FLAG, Some(directory)), managed: read(MANAGED_FLAG, None) }
+    }
+
+    /// The settings that Claude takes, if they are the user's own.
+    pub(crate) fn own(&self) -> Option<&Settings> {
+        self.given.last().filter(|given| given.is_own)?.settings.as_ref()
+    }
+
+    pub(crate) fn has_permission_mode(&self) -> bool {
+        self.given
+            .last()
+            .and_then(|it| it.settings.as_ref())
+            .is_some_and(Settings::has_permission_mode)
+    }
+
+    /// Refuses a login that would be neither brokered nor kept from the session.
+    pub(crate) fn check(&self, view: &View<'_>, brokered: &[&str]) -> Result<(), Refusal> {
+        for given in self.given.iter().chain(&self.managed).filter(|given| !given.is_own) {
+            let Some(name) = given.settings.as_ref().and_then(|it| it.login(brokered)) else {
+                continue;
+            };
+            let place = given.file.as_ref().map(|file| view.caller.show(file));
+            let place = place.unwrap_or("the settings on the command line".into());
+            return Err(Refusal::new(
+                format!(
+                    "{name} is set in {place}, where pinfold cannot broker it or keep it from the session"
+                ),
+                format!(
+                    "move it to your environment or your own settings.json; on Linux, {FLAG} may also name a file beside that one"
+                ),
+            ));
+        }
+        Ok(())
+    }
+
+    /// Returns the `arguments` for a session. The `added` settings hold unless the caller's own say otherwise.
+    pub(crate) fn confine(
+        &self,
+        mut arguments: Vec<OsString>,
+        added: &Object,
+        direction: &Direction<'_>,
+        view: &mut View<'_>,
+    ) -> Vec<OsString> {
+        for given in &self.given {
+            let Some(settings) = &given.settings else { continue };
+            let without_login = settings.without_what_the_worker_does(direction.handled);
+            let own = without_login.filter(|_| given.is_own).unwrap_or(settings.all.clone());
+            let json = for_a_session(own, added);
+            match &given.file {
+                None => replace_value(&mut arguments, &given.value, &json),
+                Some(file) if !view.shows(file) => {}
+                // Claude reads a rule's path from the file's directory, so the file keeps its place.
+                Some(file) if given.can_be_covered => view.cover(file, json, &ORIGIN),
+                Some(_) if added.is_empty() => {}
+                Some(file) => view.tell_once(format!(
+                    "Claude reads {} in the place of the settings that pinfold would give it, such as the profile's hooks\n  give its content to {FLAG} as JSON",
+                    view.caller.show(file)
+                )),
+            }
+        }
+        [vec![FLAG.into(), for_a_session(Object::new(), added).into()], arguments].concat()
+    }
+}
+
+impl Given {
+    fn read(
+        view: &View<'_>,
+        invocation: Invocation<'_>,
+        value: &OsStr,
+        own_directory: Option<&Path>,
+    ) -> Self {
+        let parse = |text: &[u8]| json::parse_object(text).map(|_| Settings::parse(text, false));
+        let settings = parse(value.as_encoded_bytes());
+        if settings.is_some() {
+            let value = value.into();
+            return Self { value, file: None, settings, can_be_covered: false, is_own: false };
+        }
+        let path = view.caller.absolute(Path::new(value), invocation.start);
+        let real = view.fs_cache.locate(&path);
+        let text = (!names_a_descriptor(&path)).then(|| view.fs_cache.read(&real).ok());
+        let can_be_covered = invocation.has_mounts && !view.was_ever_suspect(&path);
+        let locate = |directory| view.fs_cache.locate(directory);
+        let is_beside_the_users =
+            own_directory.zip(path.parent()).is_some_and(|(own, its)| locate(own) == locate(its));
+        Self {
+            value: value.into(),
+            file: Some(real),
+            settings: text.flatten().and_then(|text| parse(&text)),
+            can_be_covered,
+            is_own: can_be_covered && is_beside_the_users,
+        }
+    }
+}
+
+/// Claude's own sandbox cannot nest in ours, and a project that turned it on would make every command fail.
+fn for_a_session(own: Object, added: &Object) -> String {
+    let mut settings = added.clone();
+    merge(&mut settings, own);
+    edit(&mut settings, "sandbox", |sandbox| sandbox.insert("enabled".into(), false.into()));
+    Value::from(settings).to_string()
+}
+
+fn replace_value(arguments: &mut [OsString], old: &OsStr, new: &str) {
+    let joined = [OsStr::new(FLAG), old].join(OsStr::new("="));
+    let mut follows_the_flag = false;
+    for word in arguments {
+        if follows_the_flag && word == old {
+            *word = new.into();
+        } else if *word == joined {
+            *word = format!("{FLAG}={new}").into();
+        }
+        follows_the_flag = word == FLAG;
+    }
+}
