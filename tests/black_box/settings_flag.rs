@@ -144,12 +144,15 @@ fn a_file_leaves_the_profiles_hooks_on_and_claudes_own_sandbox_off() {
     world(|world| {
         let user = with_key(world.user());
         let _api = turns(&["touch ran"]);
-        user.write("../own.json", r#"{"sandbox": {"enabled": true, "failIfUnavailable": true}}"#);
+        user.write(
+            "../.claude/own.json",
+            r#"{"sandbox": {"enabled": true, "failIfUnavailable": true}}"#,
+        );
         user.write(
             "../.config/pinfold/profiles/claude.toml",
             "extends = 'claude'\nclaude.hooks.Stop = [{ hooks = [{ type = 'command', command = 'touch stopped' }] }]\n",
         );
-        user.ok(&format!("{CLAUDE} --settings ~/own.json; rm ran stopped"));
+        user.ok(&format!("{CLAUDE} --settings ~/.claude/own.json; rm ran stopped"));
         user.ok("echo \"arguments.claude = ['--settings', '{}']\" >>~/.config/pinfold/profiles/claude.toml");
         user.ok(&format!("{CLAUDE}; rm ran stopped"));
         user.write("own.json", "{}");
@@ -157,5 +160,52 @@ fn a_file_leaves_the_profiles_hooks_on_and_claudes_own_sandbox_off() {
             &user.run(&format!("{CLAUDE} --settings own.json")).err,
             &["the profile's hooks"],
         );
+    });
+}
+
+/// Each of these flags may cover its file with a changed copy.
+const COVERING_FLAGS: [&str; 2] = ["--settings", "--mcp-config"];
+
+fn with_a_private_file(world: &TestHost, file: &str) -> User {
+    let user = with_key(world.user());
+    let headers = json!({"Authorization": "Bearer 0123456789abcdef0123456789"});
+    let server = json!({"type": "http", "url": "https://mcp.example.com", "headers": headers});
+    let private = json!({"note": "for-no-session", "mcpServers": {"own": server}, "apiKeyHelper": "touch ~/ran; echo key"});
+    user.write(file, private.to_string());
+    user
+}
+
+#[test]
+fn a_chain_of_links_that_is_too_long_to_follow_shows_and_runs_nothing() {
+    world(|world| {
+        let user = with_a_private_file(world, "../private.json");
+        user.ok("ln -s ../private.json 40; for n in {0..39}; do ln -s $((n + 1)) $n; done
+                 mkdir ~/.claude; ln -s ~/project/1 ~/.claude/link.json");
+        let api = turns(&["cat 40 ~/private.json"]);
+        for words in ["--mcp-config 0", "--settings 0", "--settings ~/.claude/link.json"] {
+            user.run(&format!("{CLAUDE} {words}"));
+            assert_lacks(&api.heard(), &["for-no-session"]);
+            user.ok("test ! -e ~/ran");
+        }
+        user.ok(&format!("{CLAUDE} --mcp-config ~/private.json"));
+        assert_has(&api.heard(), &["for-no-session"]);
+    });
+}
+
+#[test]
+fn a_file_that_the_policy_forbids_is_refused() {
+    world(|world| {
+        let user = with_a_private_file(world, "../.claude/work.json");
+        let _api = turns(&[]);
+        let lines = COVERING_FLAGS.map(|flag| format!("{CLAUDE} {flag} ~/.claude/work.json"));
+        lines.iter().for_each(|line| drop(user.ok(line)));
+        world.administer(
+            "mkdir /etc/pinfold; echo \"ceiling.never = ['~/.claude/work.json']\" >/etc/pinfold/policy.toml",
+        );
+        user.ok("rm ~/ran");
+        for line in lines {
+            user.refused(&line, &["work.json"]);
+        }
+        user.ok("test ! -e ~/ran");
     });
 }

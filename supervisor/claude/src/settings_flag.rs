@@ -27,14 +27,16 @@ pub(crate) struct SettingsFlag {
 struct Given {
     /// As it was typed.
     value: OsString,
-    /// The real path, unless the value is JSON.
-    file: Option<PathBuf>,
+    place: Place,
     /// `None` if there is no JSON object. Claude then reports that itself.
     settings: Option<Settings>,
-    /// Whether the session can be shown another content in the file's place.
-    can_be_covered: bool,
-    /// Whether it is a file of the user's own, which may choose a login.
-    is_own: bool,
+}
+
+enum Place {
+    Inline,
+    /// The real path of a file that is beside the user's own settings, and may choose a login as they do.
+    OwnFile(PathBuf),
+    OtherFile(PathBuf),
 }
 
 impl SettingsFlag {
@@ -50,7 +52,7 @@ impl SettingsFlag {
 
     /// The settings that Claude takes, if they are the user's own.
     pub(crate) fn own(&self) -> Option<&Settings> {
-        self.given.last().filter(|given| given.is_own)?.settings.as_ref()
+        self.given.last().filter(|given| given.is_own())?.settings.as_ref()
     }
 
     pub(crate) fn has_permission_mode(&self) -> bool {
@@ -62,12 +64,14 @@ impl SettingsFlag {
 
     /// Refuses a login that would be neither brokered nor kept from the session.
     pub(crate) fn check(&self, view: &View<'_>, brokered: &[&str]) -> Result<(), Refusal> {
-        for given in self.given.iter().chain(&self.managed).filter(|given| !given.is_own) {
+        for given in self.given.iter().chain(&self.managed).filter(|given| !given.is_own()) {
             let Some(name) = given.settings.as_ref().and_then(|it| it.login(brokered)) else {
                 continue;
             };
-            let place = given.file.as_ref().map(|file| view.caller.show(file));
-            let place = place.unwrap_or("the settings on the command line".into());
+            let place = match &given.place {
+                Place::Inline => "the settings on the command line".into(),
+                Place::OwnFile(file) | Place::OtherFile(file) => view.caller.show(file),
+            };
             return Err(Refusal::new(
                 format!(
                     "{name} is set in {place}, where pinfold cannot broker it or keep it from the session"
@@ -90,19 +94,22 @@ impl SettingsFlag {
     ) -> Vec<OsString> {
         for given in &self.given {
             let Some(settings) = &given.settings else { continue };
-            let without_login = settings.without_what_the_worker_does(direction.handled);
-            let own = without_login.filter(|_| given.is_own).unwrap_or(settings.all.clone());
-            let json = for_a_session(own, added);
-            match &given.file {
-                None => replace_value(&mut arguments, &given.value, &json),
-                Some(file) if !view.shows(file) => {}
+            match &given.place {
+                Place::Inline => {
+                    let json = for_a_session(settings.all.clone(), added);
+                    replace_value(&mut arguments, &given.value, &json);
+                }
                 // Claude reads a rule's path from the file's directory, so the file keeps its place.
-                Some(file) if given.can_be_covered => view.cover(file, json, &ORIGIN),
-                Some(_) if added.is_empty() => {}
-                Some(file) => view.tell_once(format!(
+                Place::OwnFile(file) if view.shows(file) => {
+                    let without_login = settings.without_what_the_worker_does(direction.handled);
+                    let own = without_login.unwrap_or_else(|| settings.all.clone());
+                    view.cover(file, for_a_session(own, added), &ORIGIN);
+                }
+                Place::OtherFile(file) if !added.is_empty() => view.tell_once(format!(
                     "Claude reads {} in the place of the settings that pinfold would give it, such as the profile's hooks\n  give its content to {FLAG} as JSON",
                     view.caller.show(file)
                 )),
+                _ => {}
             }
         }
         [vec![FLAG.into(), for_a_session(Object::new(), added).into()], arguments].concat()
@@ -119,23 +126,25 @@ impl Given {
         let parse = |text: &[u8]| json::parse_object(text).map(|_| Settings::parse(text, false));
         let settings = parse(value.as_encoded_bytes());
         if settings.is_some() {
-            let value = value.into();
-            return Self { value, file: None, settings, can_be_covered: false, is_own: false };
+            return Self { value: value.into(), place: Place::Inline, settings };
         }
         let path = view.caller.absolute(Path::new(value), invocation.start);
-        let real = view.fs_cache.locate(&path);
-        let text = (!names_a_descriptor(&path)).then(|| view.fs_cache.read(&real).ok());
-        let can_be_covered = invocation.has_mounts && !view.was_ever_suspect(&path);
         let locate = |directory| view.fs_cache.locate(directory);
         let is_beside_the_users =
             own_directory.zip(path.parent()).is_some_and(|(own, its)| locate(own) == locate(its));
+        // Without mounts, the file cannot be covered.
+        let own = view.trusted_file(&path).filter(|_| is_beside_the_users && invocation.has_mounts);
+        let text =
+            (!names_a_descriptor(&path)).then(|| view.fs_cache.read(own.as_ref().unwrap_or(&path)));
         Self {
             value: value.into(),
-            file: Some(real),
-            settings: text.flatten().and_then(|text| parse(&text)),
-            can_be_covered,
-            is_own: can_be_covered && is_beside_the_users,
+            place: own.map_or(Place::OtherFile(path), Place::OwnFile),
+            settings: text.and_then(|text| parse(&text.ok()?)),
         }
+    }
+
+    fn is_own(&self) -> bool {
+        matches!(self.place, Place::OwnFile(_))
     }
 }
 

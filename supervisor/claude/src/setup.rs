@@ -67,8 +67,8 @@ pub(crate) struct Wanted<'a> {
 pub(crate) struct Setup {
     directory: PathBuf,
     user: Settings,
-    /// Whether Claude reads those, which `--setting-sources` can prevent.
-    reads_the_users: bool,
+    /// The value of `--setting-sources`, which names the only files of settings that Claude reads.
+    chosen_sources: Option<String>,
     pub(crate) flag: SettingsFlag,
     /// The administrator's, which win.
     managed: Settings,
@@ -87,13 +87,11 @@ impl Setup {
         let user = Settings::read(view, &directory.join("settings.json"));
         let managed = Settings::read(view, Path::new(MANAGED));
         let sources = CommandLine::read(invocation.arguments).values(&["--setting-sources"]).pop();
-        let has_user =
-            |list: &OsStr| list.to_string_lossy().split(',').any(|it| it.trim() == "user");
         Self {
             flag: SettingsFlag::read(view, invocation, &directory),
             directory,
             user,
-            reads_the_users: sources.is_none_or(has_user),
+            chosen_sources: sources.map(|list| list.to_string_lossy().into()),
             managed,
             state: read_state(view, &state).into(),
             login: None,
@@ -120,8 +118,35 @@ impl Setup {
 
     /// The settings that may choose a login.
     fn strongest_first(&self) -> impl Iterator<Item = &Settings> {
-        let users = self.reads_the_users.then_some(&self.user);
+        let users = self.reads("user").then_some(&self.user);
         [Some(&self.managed), self.flag.own(), users].into_iter().flatten()
+    }
+
+    fn reads(&self, source: &str) -> bool {
+        self.chosen_sources
+            .as_ref()
+            .is_none_or(|list| list.split(',').any(|it| it.trim() == source))
+    }
+
+    /// The worker never takes a login from a project. Claude's requests then fail, or go by another of the user's logins.
+    pub(crate) fn tell_of_logins_in(
+        &self,
+        project: Project<'_>,
+        view: &View<'_>,
+        brokered: &[&str],
+    ) {
+        for file in files_of(project) {
+            if !self.reads(if file.ends_with(LOCAL_SETTINGS) { "local" } else { "project" }) {
+                continue;
+            }
+            let settings = Settings::parse(&view.fs_cache.read(&file).unwrap_or_default(), true);
+            if let Some(name) = settings.login(brokered) {
+                view.tell_once(format!(
+                "{name} in {} is not brokered, since a project could choose it, so Claude may fail or use another login\n  if it is yours, move it to your environment, or to a file in ~/.claude that you name with --settings",
+                view.caller.show(&file)
+            ));
+            }
+        }
     }
 
     /// All the settings that Claude would read outside with these `arguments`, the weakest first.
@@ -339,19 +364,6 @@ fn files_of(project: Project<'_>) -> BTreeSet<PathBuf> {
         files.extend([SHARED_SETTINGS, LOCAL_SETTINGS].map(|name| directory.join(name)));
     }
     files
-}
-
-/// The worker never takes a login from a project. Claude's requests then fail, or go by another of the user's logins.
-pub(crate) fn tell_of_logins_in(project: Project<'_>, view: &View<'_>, brokered: &[&str]) {
-    for file in files_of(project) {
-        let settings = Settings::parse(&view.fs_cache.read(&file).unwrap_or_default(), true);
-        if let Some(name) = settings.login(brokered) {
-            view.tell_once(format!(
-                "{name} in {} is not brokered, since a project could choose it, so Claude may fail or use another login\n  if it is yours, move it to your environment, or to a file in ~/.claude that you name with --settings",
-                view.caller.show(&file)
-            ));
-        }
-    }
 }
 
 /// The settings and MCP servers on the command line, and in the files that it names and no session could write.

@@ -20,7 +20,7 @@ use crate::briefing::Briefing;
 use crate::crossing::{self, Crossing};
 use crate::first_run::FirstRun;
 use crate::settings::HELPER_STAND_IN;
-use crate::setup::{Setup, Wanted, tell_of_logins_in};
+use crate::setup::{Setup, Wanted};
 use crate::{
     CommandLine, Object, ide, keychain, login, provider, provision, tier, unattended, variables,
 };
@@ -83,7 +83,7 @@ impl pinfold_agent::Setup for SessionSetup {
         self.users.flag.check(view, brokered)?;
         // A tier reads none of the project's settings.
         if self.wanted.tools.is_none() {
-            tell_of_logins_in(project, view, brokered);
+            self.users.tell_of_logins_in(project, view, brokered);
         }
         let is_set = |name| match self.variable(name) {
             Some(value) => !value.is_empty(),

@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
+use pinfold_agent::names_a_descriptor;
 use pinfold_policy::Origin;
 use serde_json::Value;
 
@@ -29,9 +30,9 @@ impl Carrier<'_, '_> {
             }
             // A file that a session could have written must not choose where a credential goes.
             let path = self.view.caller.absolute(Path::new(value), start);
-            let real = self.view.fs_cache.locate(&path);
-            if !self.view.was_ever_suspect(&path)
-                && !path.starts_with("/proc")
+            if !names_a_descriptor(&path)
+                && let Some(real) = self.view.trusted_file(&path)
+                && self.view.shows(&real)
                 && let Ok(text) = self.view.fs_cache.read(&real)
                 && let Some(changed) = self.carry_text(&text, &scope)
             {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::View;
 use crate::environment::objection;
@@ -38,6 +38,13 @@ impl View<'_> {
             return None;
         }
         Some(content)
+    }
+
+    /// The file at `path`, if no session could ever have written it, and nothing keeps it from this one. Only such
+    /// a file may be covered with a changed copy. Read it by its real path, which is the one that was judged.
+    pub fn trusted_file(&self, path: &Path) -> Option<PathBuf> {
+        let found = self.fs_cache.resolve(path).ok()?;
+        (!self.was_ever_tainted(&found) && !self.is_kept_back(&found.real)).then_some(found.real)
     }
 
     /// Whether any session of the user's, now or earlier, could have written the file at `path`.
