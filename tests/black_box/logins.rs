@@ -206,6 +206,26 @@ fn the_key_helper_runs_outside() {
     });
 }
 
+/// The helper runs again later, and by then the session could have put anything in the link's place.
+#[test]
+fn a_link_in_the_workspace_that_leads_nowhere_yet_is_kept_from_the_helper() {
+    world(|world| {
+        let user = world.user().with_claude();
+        let helper = |line: &str| {
+            user.write("../.claude/settings.json", json!({"apiKeyHelper": line}).to_string());
+        };
+        user.ok("ln -s /nowhere tools; ln -s /nowhere ~/own");
+        helper("echo $PATH $PYTHONPATH >~/seen; echo key");
+        user.ok("PATH=$PATH:$PWD/tools/bin:~/own/bin PYTHONPATH=project/tools pinfold run --profile claude -- true");
+        assert_has(&user.read("../seen"), &["own/bin"]);
+        assert_lacks(&user.read("../seen"), &["tools"]);
+
+        user.ok("ln -s ~/project/tools/print ~/.local/bin/print-key");
+        helper("print-key || echo key");
+        user.refused("pinfold claude -p go", &["print-key", "could change it"]);
+    });
+}
+
 #[test]
 fn a_profile_can_broker_any_credential() {
     world(|world| {

@@ -25,7 +25,8 @@ impl HostCommand {
         let (caller, fs_cache) = (view.caller, view.fs_cache);
         let is_tainted = |path: &Path| match fs_cache.resolve(path) {
             Ok(found) => view.is_tainted(&found),
-            Err(_) => view.is_writable(&fs_cache.locate(path)),
+            // The session could yet make it, or replace a link on the way.
+            Err(_) => fs_cache.route(path).iter().any(|place| view.is_writable(place)),
         };
         let search = caller.variable("PATH").into_iter().flat_map(std::env::split_paths);
         let search: Vec<PathBuf> =

@@ -136,6 +136,13 @@ impl<'a> FsCache<'a> {
         self.walk(path, &mut Vec::new()).unwrap_or_else(|(reached, _)| reached)
     }
 
+    /// Each link on the way to `path`, and then where it is or would be.
+    pub fn route(&self, path: &Path) -> Vec<PathBuf> {
+        let mut hops = Vec::new();
+        let end = self.walk(path, &mut hops).unwrap_or_else(|(reached, _)| reached);
+        hops.into_iter().map(|hop| hop.link).chain([end]).collect()
+    }
+
     /// The entries of a directory. One that cannot be listed has none.
     pub fn list(&self, path: &Path) -> Listing {
         self.try_list(path).unwrap_or_default()
