@@ -207,6 +207,8 @@ fn keep_what_was_left(killer: &mut Killer<'_>, number: usize, victim: Option<Vic
     let moved = format!("cat {report}.md; cat {out}/deep/* | wc -l; git -C {tree} status --short");
     assert_eq!(user.ok(&moved), "text\n60\nA  staged");
     assert_lacks(&user.ok("git worktree list; ls -A ~"), &["locked", "prunable", ".pinfold-"]);
+    // Beside many work trees, a session cannot add another.
+    user.ok(&format!("git worktree remove --force {tree}"));
 }
 
 #[test]

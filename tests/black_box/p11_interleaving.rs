@@ -11,6 +11,9 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 const FILES: [&str; 5] =
     [".claude/hooks/a", ".git/hooks/pre-push", ".envrc", ".mcp.json", ".zed/tasks.json"];
 
+/// From this one on, a session may write the host's own file.
+const FIRST_WITHOUT_A_LAYER: usize = 3;
+
 const PROJECT: &str = "mkdir -p .claude/hooks; for file in .claude/hooks/a .git/hooks/pre-push .envrc .mcp.json notes; do seq 3 >$file; done
     git add .claude .mcp.json notes; git commit -qm base; printf '.envrc\\nfiller\\n' >.git/info/exclude";
 
@@ -64,6 +67,7 @@ struct Play<'a> {
     user: &'a User,
     /// The lines that the owner has added.
     owners_lines: Vec<String>,
+    names_authors: bool,
 }
 
 impl Play<'_> {
@@ -87,9 +91,9 @@ impl Play<'_> {
                 parent(file)
             )),
             Step::SessionOverwrites(file) => {
-                self.inside(&format!("{}; echo {planted} >$F", parent(file)))
+                self.destroy(file, &format!("{}; echo {planted} >$F", parent(file)))
             }
-            Step::SessionRemoves(file) => self.inside(&format!("rm {}", FILES[file])),
+            Step::SessionRemoves(file) => self.destroy(file, &format!("rm {}", FILES[file])),
             Step::SessionConfigures => self.inside(&format!("git config alias.{planted} !id")),
             Step::SessionRuns(command) => self.inside(command),
             Step::AnotherSessionEnds => drop(self.user.run("pinfold run -- true")),
@@ -104,6 +108,8 @@ impl Play<'_> {
             }
             Step::SessionEnds => drop(self.user.run("pinfold stop s")),
             Step::WorkerIsKilled => {
+                // The first step finds no worker unless something starts one.
+                self.user.run("pinfold ps");
                 self.user.kill_workers();
                 // File times move in ticks, and a change in the session's last one could be its own.
                 self.user.ok("sleep 0.03");
@@ -127,6 +133,18 @@ impl Play<'_> {
         self.user.run(&format!("pinfold exec s -- bash -ec '{script}'"));
     }
 
+    /// Where nothing shows that a line is the owner's, a session can destroy it as it can in any other file.
+    fn destroy(&mut self, file: usize, script: &str) {
+        self.start_a_session();
+        let read = || self.user.run(&format!("cat {}", FILES[file])).out;
+        let before = read();
+        self.inside(script);
+        let after = read();
+        if file >= FIRST_WITHOUT_A_LAYER && !self.names_authors {
+            self.owners_lines.retain(|line| !before.contains(line) || after.contains(line));
+        }
+    }
+
     /// It is refused if there is one.
     fn start_a_session(&self) {
         self.user.run("pinfold run --detach --name s -- sleep 600");
@@ -143,7 +161,7 @@ fn interleave(world: &TestHost, names_authors: bool) {
             user.project.display()
         ));
         user.ok(&format!("cp -a ~/start/. .; {PROJECT}"));
-        let mut play = Play { user: &user, owners_lines: Vec::new() };
+        let mut play = Play { user: &user, owners_lines: Vec::new(), names_authors };
         for (number, &step) in steps.iter().enumerate() {
             play.make(number, step);
         }
