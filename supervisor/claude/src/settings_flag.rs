@@ -56,10 +56,8 @@ impl SettingsFlag {
     }
 
     pub(crate) fn has_permission_mode(&self) -> bool {
-        self.given
-            .last()
-            .and_then(|it| it.settings.as_ref())
-            .is_some_and(Settings::has_permission_mode)
+        let in_effect = self.given.last().into_iter().chain(&self.managed);
+        in_effect.filter_map(|it| it.settings.as_ref()).any(Settings::has_permission_mode)
     }
 
     /// Refuses a login that would be neither brokered nor kept from the session.
@@ -159,12 +157,29 @@ fn for_a_session(own: Object, added: &Object) -> String {
 fn replace_value(arguments: &mut [OsString], old: &OsStr, new: &str) {
     let joined = [OsStr::new(FLAG), old].join(OsStr::new("="));
     let mut follows_the_flag = false;
-    for word in arguments {
+    for word in arguments.iter_mut().take_while(|word| *word != "--") {
         if follows_the_flag && word == old {
             *word = new.into();
         } else if *word == joined {
             *word = format!("{FLAG}={new}").into();
         }
         follows_the_flag = word == FLAG;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_callers_own_settings_keep_their_keys() {
+        let own = r#"{"model":"m","sandbox":{"enabled":true}}"#;
+        let mut arguments = ["--settings", own, "--", "--settings={}"].map(OsString::from);
+        for value in [own, "{}"] {
+            let json = for_a_session(crate::object(value.as_bytes()), &Object::new());
+            replace_value(&mut arguments, value.as_ref(), &json);
+        }
+        assert_eq!(arguments[1], r#"{"model":"m","sandbox":{"enabled":false}}"#);
+        assert_eq!(arguments[3], "--settings={}");
     }
 }
