@@ -102,6 +102,7 @@ pub enum PathUse {
     Work,
 }
 
+/// How the agent is started. Its flags may name further settings, or leave some out.
 #[derive(Clone, Copy)]
 pub struct Invocation<'a> {
     /// Where the command starts.
@@ -118,7 +119,7 @@ pub struct Direction<'a> {
     pub has_masked_files: bool,
     pub has_mounts: bool,
     pub manifest: Option<&'a World>,
-    /// As in [`Showing`].
+    /// The variables that the worker deals with, and that the session's settings must not have.
     pub handled: &'a [&'a str],
 }
 

@@ -59,6 +59,11 @@ impl Settings {
         Self { is_broken: all.is_empty() && file.contains(&b'"'), all, is_suspect }
     }
 
+    /// The caller decides for itself whether to take a login from these.
+    pub(crate) fn of(all: Object) -> Self {
+        Self { all, is_broken: false, is_suspect: false }
+    }
+
     /// An empty value counts: it is how settings take back a key that the shell exports.
     pub(crate) fn variable(&self, name: &str) -> Option<&str> {
         self.believed(self.all.get("env")?.get(name)?)

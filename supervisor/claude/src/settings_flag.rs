@@ -121,7 +121,7 @@ impl Given {
         value: &OsStr,
         own_directory: Option<&Path>,
     ) -> Self {
-        let parse = |text: &[u8]| json::parse_object(text).map(|_| Settings::parse(text, false));
+        let parse = |text: &[u8]| json::parse_object(text).map(Settings::of);
         let settings = parse(value.as_encoded_bytes());
         if settings.is_some() {
             return Self { value: value.into(), place: Place::Inline, settings };

@@ -122,6 +122,7 @@ impl Setup {
         [Some(&self.managed), self.flag.own(), users].into_iter().flatten()
     }
 
+    /// Whether Claude reads the settings that `--setting-sources` calls `source`.
     fn reads(&self, source: &str) -> bool {
         self.chosen_sources
             .as_ref()
@@ -141,10 +142,10 @@ impl Setup {
             }
             let settings = Settings::parse(&view.fs_cache.read(&file).unwrap_or_default(), true);
             if let Some(name) = settings.login(brokered) {
+                let file = view.caller.show(&file);
                 view.tell_once(format!(
-                "{name} in {} is not brokered, since a project could choose it, so Claude may fail or use another login\n  if it is yours, move it to your environment, or to a file in ~/.claude that you name with --settings",
-                view.caller.show(&file)
-            ));
+                    "{name} in {file} is not brokered, since a project could choose it, so Claude may fail or use another login\n  if it is yours, move it to your environment, or to a file in ~/.claude that you name with --settings"
+                ));
             }
         }
     }

@@ -26,7 +26,7 @@ impl HostCommand {
         let is_tainted = |path: &Path| match fs_cache.resolve(path) {
             Ok(found) => view.is_tainted(&found),
             // The session could yet make it, or replace a link on the way.
-            Err(_) => fs_cache.route(path).iter().any(|place| view.is_writable(place)),
+            Err(_) => fs_cache.places_on_the_way(path).iter().any(|place| view.is_writable(place)),
         };
         let search = caller.variable("PATH").into_iter().flat_map(std::env::split_paths);
         let search: Vec<PathBuf> =

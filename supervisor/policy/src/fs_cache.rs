@@ -137,7 +137,7 @@ impl<'a> FsCache<'a> {
     }
 
     /// Each link on the way to `path`, and then where it is or would be.
-    pub fn route(&self, path: &Path) -> Vec<PathBuf> {
+    pub fn places_on_the_way(&self, path: &Path) -> Vec<PathBuf> {
         let mut hops = Vec::new();
         let end = self.walk(path, &mut hops).unwrap_or_else(|(reached, _)| reached);
         hops.into_iter().map(|hop| hop.link).chain([end]).collect()

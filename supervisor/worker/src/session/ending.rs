@@ -113,7 +113,8 @@ pub(super) async fn conclude(
 }
 
 impl Session {
-    /// Tells of git's index, of clients that could not use a route, and of what `--learn` has found. Returns the notice of refused hosts. Blocks.
+    /// Tells of git's index, of clients that could not use a route, and of what `--learn` has found.
+    /// Returns the notice of refused hosts. Blocks.
     fn tell_findings(
         &self,
         index_watch: &IndexWatch,
