@@ -118,7 +118,10 @@ fn an_unattended_start_reaches_the_prompt_only_under_a_trusted_root() {
         user.ok("pinfold stop first");
         user.write("../.claude/settings.json", r#"{"permissions": {"defaultMode": "plan"}}"#);
         Pty::start(&user, "pinfold --unattended --name own claude").expect("plan mode");
-        user.ok("pinfold stop own");
+        user.ok("pinfold stop own; mv ~/.claude/settings.json ~/plan.json");
+        Pty::start(&user, "pinfold --unattended --name given claude --settings ~/plan.json")
+            .expect("plan mode");
+        user.ok("pinfold stop given");
 
         // The trust that the root gave goes with it.
         user.write("../.config/pinfold/config.toml", "[claude]\ntrusted_roots = ['~/project-2']");

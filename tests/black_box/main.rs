@@ -12,6 +12,7 @@ mod caches;
 mod claude;
 mod claude_flags;
 mod clipboard;
+mod commands_outside;
 mod company_network;
 mod conversations;
 mod desktop;

@@ -296,3 +296,22 @@ fn a_key_is_not_stored_inside_and_a_server_on_localhost_is_explained() {
         );
     });
 }
+
+#[test]
+fn the_user_is_told_of_a_key_in_a_flags_file_that_a_session_could_have_written() {
+    world(|world| {
+        let (user, _api) = (with_key(world.user()), Model(json!(["done"])).serve());
+        let start = || user.run("pinfold claude -p go --mcp-config ~/servers/all.json").err;
+        let define = |key: &str| {
+            let server = json!({"command": "true", "env": {"GITHUB_TOKEN": key}});
+            user.write("../servers/all.json", json!({"mcpServers": {"own": server}}).to_string());
+        };
+        define(SECRET);
+        assert_lacks(&start(), &["can read"]);
+        user.ok("pinfold run --write ~/servers -- true");
+        define("${GITHUB_TOKEN}");
+        assert_lacks(&start(), &["can read"]);
+        define(SECRET);
+        assert_has(&start(), &["can read the keys in ~/servers/all.json"]);
+    });
+}

@@ -24,7 +24,7 @@ pub use self::keys::{Endpoint, KeySource, ServerKey};
 pub use self::self_test::{MockResponse, Observed, SelfTest, TestTurn};
 pub use self::setup::{
     Conversations, Direction, FirstRun, Invocation, KeyHelper, Login, NamedPath, PathUse, Project,
-    Provisioning, Servers, Setup, Showing, Token, names_a_descriptor,
+    Provisioning, Servers, Setup, Showing, Token, WITH_STAND_INS, names_a_descriptor,
 };
 
 pub trait Agent: Sync {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pinfold_manifest::World;
-use pinfold_policy::{Caller, Refusal, Resolved, Variables, View};
+use pinfold_policy::{Caller, Origin, Refusal, Resolved, Variables, View};
 use pinfold_sys::Directory;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -87,6 +87,9 @@ pub struct NamedPath {
     pub path: PathBuf,
     pub used: PathUse,
 }
+
+/// The origin of a copy that covers a file which a flag names, and that lacks its credentials.
+pub const WITH_STAND_INS: Origin = Origin::Automatic("a flag's file, without its credentials");
 
 /// In a flag, such a path means one of the session's descriptors. To the worker it would mean one of its own.
 pub fn names_a_descriptor(path: &Path) -> bool {

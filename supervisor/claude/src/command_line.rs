@@ -10,9 +10,10 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use pinfold_agent::{NamedPath, PathUse};
-use pinfold_policy::secrets::may_be_secret;
 use pinfold_policy::{Refusal, printable};
 use serde::Deserialize;
+
+use crate::mcp;
 
 const BACKGROUND: [&str; 2] = ["--bg", "--background"];
 
@@ -92,6 +93,22 @@ impl<'a> CommandLine<'a> {
     pub(crate) fn values(&self, names: &[&str]) -> Vec<&'a OsStr> {
         let named = self.flags.iter().filter(|flag| names.contains(&flag.name.as_str()));
         named.flat_map(|flag| flag.values.clone()).collect()
+    }
+
+    /// The words, with `new` wherever the flag `name` has the value `old`.
+    pub(crate) fn with_value_replaced(&self, name: &str, old: &OsStr, new: &str) -> Vec<OsString> {
+        let mut words = self.words.to_vec();
+        for flag in self.flags.iter().filter(|flag| flag.name == name) {
+            let is_joined = self.words[flag.position] != name;
+            for (index, _) in flag.values.iter().enumerate().filter(|(_, value)| **value == old) {
+                if is_joined {
+                    words[flag.position] = format!("{name}={new}").into();
+                } else {
+                    words[flag.position + 1 + index] = new.into();
+                }
+            }
+        }
+        words
     }
 
     /// Whether it would want a terminal.
@@ -175,19 +192,14 @@ impl<'a> CommandLine<'a> {
 /// Whether a word of `mcp add` has a variable or a header with a secret, or one of `mcp add-json` has several.
 fn gives_a_key(word: &OsStr) -> bool {
     let word = word.to_string_lossy();
-    let is_secret = |name: &str, value: &str| !value.contains("${") && may_be_secret(name, value);
     if let Some(server) = crate::json::parse_object(word.as_bytes()) {
-        let settings =
-            ["env", "headers"].into_iter().filter_map(|key| server.get(key)?.as_object());
-        return settings
-            .flatten()
-            .any(|(name, it)| is_secret(name, it.as_str().unwrap_or_default()));
+        return mcp::has_a_literal_key(&server);
     }
     let setting = ["--env=", "--header="].iter().find_map(|flag| word.strip_prefix(flag));
     setting
         .unwrap_or(&word)
         .split_once(['=', ':'])
-        .is_some_and(|(name, value)| is_secret(name, value))
+        .is_some_and(|(name, value)| mcp::is_a_literal_key(name, value))
 }
 
 /// One word is `--name`, `--name=value`, or some letters of which the last may have a value joined to it.
@@ -254,6 +266,17 @@ mod tests {
             let paths: Vec<_> = paths.iter().map(|it| it.path.to_str().unwrap()).collect();
             assert_eq!(paths, expected, "{line}");
         }
+    }
+
+    #[test]
+    fn only_a_flags_own_value_is_replaced() {
+        let line = words("a --mcp-config b a --model a --mcp-config=a a -- --mcp-config a");
+        let replaced =
+            CommandLine::read(&line).with_value_replaced("--mcp-config", "a".as_ref(), "X");
+        assert_eq!(
+            replaced,
+            words("a --mcp-config b X --model a --mcp-config=X a -- --mcp-config a")
+        );
     }
 
     #[test]

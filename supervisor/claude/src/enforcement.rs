@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use crate::all_settings::MANAGED;
 use crate::object;
-use crate::setup::MANAGED;
 
 /// Claude merges each file in this directory into its managed settings, so the administrator's own stay as they are.
 pub fn drop_in() -> PathBuf {

@@ -3,6 +3,7 @@
 //! The planner and the worker see it only as [`Claude`], through `pinfold-agent`.
 
 mod agent;
+mod all_settings;
 mod api;
 mod briefing;
 mod command_line;

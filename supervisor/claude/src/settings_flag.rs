@@ -7,16 +7,17 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use pinfold_agent::{Direction, Invocation, names_a_descriptor};
-use pinfold_policy::{Origin, Refusal, View};
+use pinfold_agent::{Direction, Invocation, WITH_STAND_INS, names_a_descriptor};
+use pinfold_policy::{Caller, Origin, Refusal, View};
 use serde_json::Value;
 
+use crate::provider::Source;
 use crate::settings::Settings;
 use crate::{CommandLine, Object, edit, json, merge};
 
 const FLAG: &str = "--settings";
 const MANAGED_FLAG: &str = "--managed-settings";
-const ORIGIN: Origin = Origin::Automatic("your settings for Claude, without their login");
+const ORIGIN: Origin = Origin::Automatic("your settings for Claude");
 
 pub(crate) struct SettingsFlag {
     /// Claude takes only the last.
@@ -55,9 +56,17 @@ impl SettingsFlag {
         self.given.last().filter(|given| given.is_own())?.settings.as_ref()
     }
 
+    /// Claude ignores a mode in `--managed-settings`, which can only restrict it.
     pub(crate) fn has_permission_mode(&self) -> bool {
-        let in_effect = self.given.last().into_iter().chain(&self.managed);
-        in_effect.filter_map(|it| it.settings.as_ref()).any(Settings::has_permission_mode)
+        let in_effect = self.given.last().and_then(|given| given.settings.as_ref());
+        in_effect.is_some_and(Settings::has_permission_mode)
+    }
+
+    pub(crate) fn sources(&self, caller: &Caller) -> impl Iterator<Item = Source> {
+        self.given.iter().chain(&self.managed).filter_map(move |given| {
+            let settings = given.settings.as_ref()?.all.clone();
+            Some(Source { name: given.name(caller), settings, is_trusted: false })
+        })
     }
 
     /// Refuses a login that would be neither brokered nor kept from the session.
@@ -66,10 +75,7 @@ impl SettingsFlag {
             let Some(name) = given.settings.as_ref().and_then(|it| it.login(brokered)) else {
                 continue;
             };
-            let place = match &given.place {
-                Place::Inline => "the settings on the command line".into(),
-                Place::OwnFile(file) | Place::OtherFile(file) => view.caller.show(file),
-            };
+            let place = given.name(view.caller);
             return Err(Refusal::new(
                 format!(
                     "{name} is set in {place}, where pinfold cannot broker it or keep it from the session"
@@ -95,13 +101,14 @@ impl SettingsFlag {
             match &given.place {
                 Place::Inline => {
                     let json = for_a_session(settings.all.clone(), added);
-                    replace_value(&mut arguments, &given.value, &json);
+                    arguments = CommandLine::read(&arguments).with_value_replaced(FLAG, &given.value, &json);
                 }
                 // Claude reads a rule's path from the file's directory, so the file keeps its place.
                 Place::OwnFile(file) if view.shows(file) => {
                     let without_login = settings.without_what_the_worker_does(direction.handled);
+                    let origin = if without_login.is_some() { WITH_STAND_INS } else { ORIGIN };
                     let own = without_login.unwrap_or_else(|| settings.all.clone());
-                    view.cover(file, for_a_session(own, added), &ORIGIN);
+                    view.cover(file, for_a_session(own, added), &origin);
                 }
                 Place::OtherFile(file) if !added.is_empty() => view.tell_once(format!(
                     "Claude reads {} in the place of the settings that pinfold would give it, such as the profile's hooks\n  give its content to {FLAG} as JSON",
@@ -141,6 +148,14 @@ impl Given {
         }
     }
 
+    /// What a message calls it.
+    fn name(&self, caller: &Caller) -> String {
+        match &self.place {
+            Place::Inline => "the settings on the command line".into(),
+            Place::OwnFile(file) | Place::OtherFile(file) => caller.show(file),
+        }
+    }
+
     fn is_own(&self) -> bool {
         matches!(self.place, Place::OwnFile(_))
     }
@@ -154,32 +169,16 @@ fn for_a_session(own: Object, added: &Object) -> String {
     Value::from(settings).to_string()
 }
 
-fn replace_value(arguments: &mut [OsString], old: &OsStr, new: &str) {
-    let joined = [OsStr::new(FLAG), old].join(OsStr::new("="));
-    let mut follows_the_flag = false;
-    for word in arguments.iter_mut().take_while(|word| *word != "--") {
-        if follows_the_flag && word == old {
-            *word = new.into();
-        } else if *word == joined {
-            *word = format!("{FLAG}={new}").into();
-        }
-        follows_the_flag = word == FLAG;
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn the_callers_own_settings_keep_their_keys() {
-        let own = r#"{"model":"m","sandbox":{"enabled":true}}"#;
-        let mut arguments = ["--settings", own, "--", "--settings={}"].map(OsString::from);
-        for value in [own, "{}"] {
-            let json = for_a_session(crate::object(value.as_bytes()), &Object::new());
-            replace_value(&mut arguments, value.as_ref(), &json);
-        }
-        assert_eq!(arguments[1], r#"{"model":"m","sandbox":{"enabled":false}}"#);
-        assert_eq!(arguments[3], "--settings={}");
+        let own = crate::object(br#"{"model":"m","sandbox":{"enabled":true}}"#);
+        assert_eq!(
+            for_a_session(own, &Object::new()),
+            r#"{"model":"m","sandbox":{"enabled":false}}"#
+        );
     }
 }

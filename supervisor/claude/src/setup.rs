@@ -1,20 +1,18 @@
 //! The user's own Claude set-up, brought into a session read-only and without its secrets.
 
-use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use pinfold_agent::{Invocation, Project, ServerKey, Servers};
 use pinfold_policy::profile::Claude;
 use pinfold_policy::{Kind, Origin, View};
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use crate::all_settings::{AllSettings, MANAGED};
 use crate::first_run::{FirstRun, Own};
 use crate::login::Login;
 use crate::main_checkout::Rules;
 use crate::provider::Source;
-use crate::settings::{LOCAL_SETTINGS, SHARED_SETTINGS, Settings};
-use crate::settings_flag::SettingsFlag;
 use crate::{CommandLine, Object, json, keychain, mcp, object, permissions, provision, scripts};
 
 const ORIGIN: Origin = Origin::Automatic("your Claude set-up");
@@ -37,15 +35,8 @@ const SHOWN: [&str; 14] = [
     "plugins/known_marketplaces.json",
 ];
 
-const SETTINGS_FLAGS: [&str; 2] = ["--settings", "--managed-settings"];
-
 /// `.claude.json` grows with every project that its owner opens.
 const LARGEST_STATE: u64 = 256 << 20;
-
-pub(crate) const MANAGED: &str = match cfg!(target_os = "macos") {
-    true => "/Library/Application Support/ClaudeCode/managed-settings.json",
-    false => "/etc/claude-code/managed-settings.json",
-};
 
 /// What one session is to have.
 pub(crate) struct Wanted<'a> {
@@ -66,12 +57,7 @@ pub(crate) struct Wanted<'a> {
 
 pub(crate) struct Setup {
     directory: PathBuf,
-    user: Settings,
-    /// The value of `--setting-sources`, which names the only files of settings that Claude reads.
-    chosen_sources: Option<String>,
-    pub(crate) flag: SettingsFlag,
-    /// The administrator's, which win.
-    managed: Settings,
+    pub(crate) settings: AllSettings,
     /// `.claude.json`.
     state: Value,
     /// What macOS's keychain has in the place of the login's file.
@@ -84,15 +70,9 @@ impl Setup {
         let directory = caller.directory_for("CLAUDE_CONFIG_DIR", ".claude");
         let state =
             caller.path_variable("CLAUDE_CONFIG_DIR").unwrap_or(&caller.home).join(".claude.json");
-        let user = Settings::read(view, &directory.join("settings.json"));
-        let managed = Settings::read(view, Path::new(MANAGED));
-        let sources = CommandLine::read(invocation.arguments).values(&["--setting-sources"]).pop();
         Self {
-            flag: SettingsFlag::read(view, invocation, &directory),
+            settings: AllSettings::read(view, invocation, &directory),
             directory,
-            user,
-            chosen_sources: sources.map(|list| list.to_string_lossy().into()),
-            managed,
             state: read_state(view, &state).into(),
             login: None,
         }
@@ -111,81 +91,10 @@ impl Setup {
         }
     }
 
-    /// A variable that the settings give Claude. These win over its environment.
-    pub(crate) fn variable(&self, name: &str) -> Option<&str> {
-        self.strongest_first().find_map(|settings| settings.variable(name))
-    }
-
-    /// The settings that may choose a login.
-    fn strongest_first(&self) -> impl Iterator<Item = &Settings> {
-        let users = self.reads("user").then_some(&self.user);
-        [Some(&self.managed), self.flag.own(), users].into_iter().flatten()
-    }
-
-    /// Whether Claude reads the settings that `--setting-sources` calls `source`.
-    fn reads(&self, source: &str) -> bool {
-        self.chosen_sources
-            .as_ref()
-            .is_none_or(|list| list.split(',').any(|it| it.trim() == source))
-    }
-
-    /// The worker never takes a login from a project. Claude's requests then fail, or go by another of the user's logins.
-    pub(crate) fn tell_of_logins_in(
-        &self,
-        project: Project<'_>,
-        view: &View<'_>,
-        brokered: &[&str],
-    ) {
-        for file in files_of(project) {
-            if !self.reads(if file.ends_with(LOCAL_SETTINGS) { "local" } else { "project" }) {
-                continue;
-            }
-            let settings = Settings::parse(&view.fs_cache.read(&file).unwrap_or_default(), true);
-            if let Some(name) = settings.login(brokered) {
-                let file = view.caller.show(&file);
-                view.tell_once(format!(
-                    "{name} in {file} is not brokered, since a project could choose it, so Claude may fail or use another login\n  if it is yours, move it to your environment, or to a file in ~/.claude that you name with --settings"
-                ));
-            }
-        }
-    }
-
-    /// All the settings that Claude would read outside with these `arguments`, the weakest first.
-    pub(crate) fn sources(
-        &self,
-        view: &View<'_>,
-        project: Project<'_>,
-        arguments: &[OsString],
-    ) -> Vec<Source> {
-        let file = |path: &Path, may_be_trusted: bool| Source {
-            name: view.caller.show(path),
-            settings: object(&view.fs_cache.read(path).unwrap_or_default()),
-            is_trusted: may_be_trusted && !view.is_suspect(path),
-        };
-        let text = |name: &str, json: &str| Source {
-            name: name.into(),
-            settings: object(json.as_bytes()),
-            is_trusted: false,
-        };
-        let mut sources = vec![
-            text("your .claude.json", &json!({ "env": self.state["env"] }).to_string()),
-            file(&self.directory.join("settings.json"), true),
-        ];
-        sources.extend(files_of(project).iter().map(|path| file(path, false)));
-        for given in CommandLine::read(arguments).values(&SETTINGS_FLAGS) {
-            let given = given.to_string_lossy().into_owned();
-            sources.push(if given.trim_start().starts_with('{') {
-                text("the settings on the command line", &given)
-            } else {
-                file(&project.start.join(given), false)
-            });
-        }
-        let managed = Path::new(MANAGED);
-        let mut drop_ins = view.fs_cache.expand(&managed.with_extension("d").join("*.json"));
-        drop_ins.sort();
-        sources.push(file(managed, true));
-        sources.extend(drop_ins.iter().map(|path| file(path, true)));
-        sources
+    /// Claude takes variables from `.claude.json` too, where any settings win over them.
+    pub(crate) fn state_as_a_source(&self) -> Source {
+        let settings = Object::from_iter([("env".into(), self.state["env"].clone())]);
+        Source { name: "your .claude.json".into(), settings, is_trusted: false }
     }
 
     /// The key that a login to the Console made.
@@ -193,17 +102,8 @@ impl Setup {
         self.state["primaryApiKey"].as_str()
     }
 
-    /// The shell command that prints the user's key. Never a project's.
-    pub(crate) fn key_helper(&self) -> Option<&str> {
-        self.strongest_first().find_map(Settings::key_helper).filter(|line| !line.is_empty())
-    }
-
     pub(crate) fn login_file(&self) -> PathBuf {
         self.directory.join(".credentials.json")
-    }
-
-    pub(crate) fn has_permission_mode(&self) -> bool {
-        self.flag.has_permission_mode() || self.strongest_first().any(Settings::has_permission_mode)
     }
 
     /// Shows the set-up, and names in `left` whatever cannot come. A tier gets only the login and what
@@ -226,7 +126,11 @@ impl Setup {
         } = *wanted;
         let workspace = project.workspace;
         let (inside, is_own) = (view.caller.home.join(".claude"), profile.tools.is_none());
-        self.add_managed(view, provision::managed_settings(profile), handled);
+        if let Some(managed) =
+            self.settings.managed_with(provision::managed_settings(profile), handled)
+        {
+            view.add_system_file(Path::new(MANAGED), Value::from(managed).to_string(), &ORIGIN);
+        }
         if let Some(directory) = provisioned {
             provision::show(directory, is_own.then_some(&self.directory), &inside, view);
         }
@@ -246,7 +150,7 @@ impl Setup {
                 view.show_if_safe_at(&parent.join(name), &parent.join(name), &ORIGIN);
             }
         }
-        let mut settings = self.user.for_session(view, handled, left);
+        let mut settings = self.settings.user.for_session(view, handled, left);
         for given in given_by_the_caller(view, project.start, arguments) {
             scripts::offer_for_settings(view, &given, left);
         }
@@ -289,7 +193,10 @@ impl Setup {
             keychain_command: keychain::command(keychain::LOGIN, caller),
         };
         let outside = &|name: &str| {
-            self.variable(name).or_else(|| caller.variable(name)?.to_str()).map(String::from)
+            self.settings
+                .variable(name)
+                .or_else(|| caller.variable(name)?.to_str())
+                .map(String::from)
         };
         let mut carrier = mcp::Carrier {
             view,
@@ -316,15 +223,6 @@ impl Setup {
     /// Where editors say that they are listening.
     pub(crate) fn editors(&self) -> PathBuf {
         self.directory.join("ide")
-    }
-
-    /// A broken file of the administrator's is left as it is, for Claude to refuse.
-    fn add_managed(&self, view: &mut View<'_>, mut settings: Object, handled: &[&str]) {
-        let changed = self.managed.without_what_the_worker_does(handled);
-        if !self.managed.is_broken && (changed.is_some() || !settings.is_empty()) {
-            settings.extend(changed.unwrap_or_else(|| self.managed.all.clone()));
-            view.add_system_file(Path::new(MANAGED), Value::from(settings).to_string(), &ORIGIN);
-        }
     }
 
     fn offer_files(&self, view: &mut View<'_>, inside: &Path) {
@@ -358,19 +256,10 @@ impl Setup {
     }
 }
 
-/// The project's files of settings.
-fn files_of(project: Project<'_>) -> BTreeSet<PathBuf> {
-    let mut files = BTreeSet::from([project.main_checkout.join(LOCAL_SETTINGS)]);
-    for directory in [project.start, project.workspace] {
-        files.extend([SHARED_SETTINGS, LOCAL_SETTINGS].map(|name| directory.join(name)));
-    }
-    files
-}
-
 /// The settings and MCP servers on the command line, and in the files that it names and no session could write.
 fn given_by_the_caller(view: &View<'_>, start: &Path, arguments: &[OsString]) -> Vec<Object> {
     let line = CommandLine::read(arguments);
-    let given = [line.values(&SETTINGS_FLAGS), line.values(&["--mcp-config", "--agents"])].concat();
+    let given = line.values(&["--settings", "--managed-settings", "--mcp-config", "--agents"]);
     let read = |value: &OsStr| {
         let path = view.caller.absolute(Path::new(value), start);
         let from_a_file = || (!view.was_ever_suspect(&path)).then(|| trusted_object(view, &path));

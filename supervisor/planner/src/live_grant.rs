@@ -5,6 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
+use pinfold_agent::WITH_STAND_INS;
 use pinfold_policy::{
     Access, Caller, Content, Entry, FsCache, Graft, Kind, Plan, ProtectedPaths, Refusal, Resolved,
     Role, View,
@@ -92,6 +93,13 @@ pub fn grafts_to_grant(
     let links =
         spec.view.iter().filter(leads_to_it).map(|link| Graft::onto(plan, vec![link.clone()]));
     Ok([graft].into_iter().chain(links).collect())
+}
+
+/// A file whose credentials have stand-ins in the `plan`, and that the `graft` would show as it is.
+pub fn uncovered_by<'a>(graft: &Graft, plan: &'a Plan) -> Option<&'a Path> {
+    let after = plan.with(graft);
+    let covers = plan.view.iter().filter(|entry| entry.origin == Some(WITH_STAND_INS));
+    covers.map(|cover| cover.at.as_path()).find(|file| has_access(&after, file, Access::Read))
 }
 
 /// The paths that a person has granted to the session with this plan.

@@ -136,11 +136,12 @@ impl<'a> FsCache<'a> {
         self.walk(path, &mut Vec::new()).unwrap_or_else(|(reached, _)| reached)
     }
 
-    /// Each link on the way to `path`, and then where it is or would be.
-    pub fn places_on_the_way(&self, path: &Path) -> Vec<PathBuf> {
+    /// Whether a link on the way to `path`, or the place where it is or would be, lies in one of the `roots`.
+    pub fn leads_into(&self, roots: &[PathBuf], path: &Path) -> bool {
         let mut hops = Vec::new();
         let end = self.walk(path, &mut hops).unwrap_or_else(|(reached, _)| reached);
-        hops.into_iter().map(|hop| hop.link).chain([end]).collect()
+        let mut places = hops.iter().map(|hop| &hop.link).chain([&end]);
+        places.any(|place| roots.iter().any(|root| place.starts_with(root)))
     }
 
     /// The entries of a directory. One that cannot be listed has none.

@@ -64,6 +64,10 @@ impl Git {
         })
     }
 
+    pub fn program(&self) -> &Path {
+        &self.program
+    }
+
     /// `earlier` if it is still installed, else the system's.
     pub(crate) fn or_the_systems(earlier: Option<&Self>) -> io::Result<Self> {
         let earlier = earlier.map(|git| git.program.clone());

@@ -16,6 +16,7 @@ use pinfold_sys::Directory;
 use sha2::{Digest, Sha256};
 
 use super::gate;
+use crate::all_settings::ProjectSettings;
 use crate::briefing::Briefing;
 use crate::crossing::{self, Crossing};
 use crate::first_run::FirstRun;
@@ -64,7 +65,7 @@ impl SessionSetup {
 
 impl pinfold_agent::Setup for SessionSetup {
     fn variable(&self, name: &str) -> Option<&str> {
-        self.users.variable(name)
+        self.users.settings.variable(name)
     }
 
     fn adjust_variables(&self, view: &View<'_>, chosen: &mut Variables) {
@@ -78,18 +79,22 @@ impl pinfold_agent::Setup for SessionSetup {
         brokered: &[&str],
         variables: &Variables,
     ) -> Result<(), Refusal> {
-        let sources = self.users.sources(view, project, &self.arguments);
+        let project = ProjectSettings::read(view, project);
+        let mut sources = vec![self.users.state_as_a_source()];
+        sources.extend(self.users.settings.sources(view, &project));
         provider::check_variables(view.caller, &sources, variables)?;
-        self.users.flag.check(view, brokered)?;
+        self.users.settings.flag.check(view, brokered)?;
         // A tier reads none of the project's settings.
         if self.wanted.tools.is_none() {
-            self.users.tell_of_logins_in(project, view, brokered);
+            self.users.settings.tell_of_logins_in(&project, view, brokered);
         }
         let is_set = |name| match self.variable(name) {
             Some(value) => !value.is_empty(),
             None => view.caller.variable(name).is_some(),
         };
-        if login::RIVAL_VARIABLES.into_iter().any(is_set) || self.users.key_helper().is_some() {
+        if login::RIVAL_VARIABLES.into_iter().any(is_set)
+            || self.users.settings.key_helper().is_some()
+        {
             return Ok(());
         }
         provider::check_active_profile(view, variables)
@@ -100,7 +105,7 @@ impl pinfold_agent::Setup for SessionSetup {
     }
 
     fn key_helper(&self, variable: &str) -> Option<KeyHelper> {
-        let line = self.users.key_helper().filter(|_| variable == API_KEY)?;
+        let line = self.users.settings.key_helper().filter(|_| variable == API_KEY)?;
         Some(KeyHelper {
             name: "apiKeyHelper",
             command: ["/bin/sh", "-c", line].map(OsString::from).into(),
@@ -111,7 +116,9 @@ impl pinfold_agent::Setup for SessionSetup {
 
     fn login(&self, caller: &Caller, is_set: &dyn Fn(&str) -> bool) -> Option<Login> {
         // With another credential, the upstream may be a gateway that should never see the login.
-        if login::RIVAL_VARIABLES.into_iter().any(is_set) || self.users.key_helper().is_some() {
+        if login::RIVAL_VARIABLES.into_iter().any(is_set)
+            || self.users.settings.key_helper().is_some()
+        {
             return None;
         }
         let parse = |stored: &[u8]| {
@@ -156,13 +163,13 @@ impl pinfold_agent::Setup for SessionSetup {
             ours.extend(tier::arguments(tools, &own)?);
             variables.extend(tier::VARIABLES.map(|(name, value)| (name.into(), value.into())));
             // The settings that name the helper are not loaded.
-            if self.users.key_helper().is_some() {
+            if self.users.settings.key_helper().is_some() {
                 variables.insert(API_KEY.into(), HELPER_STAND_IN.into());
             }
         } else if direction.is_unattended {
             ours.extend(unattended::arguments(
                 &own,
-                self.users.has_permission_mode(),
+                self.users.settings.has_permission_mode(),
                 &mut settings,
             ));
         }
@@ -174,7 +181,7 @@ impl pinfold_agent::Setup for SessionSetup {
             has_masked_files: direction.has_masked_files,
         };
         let arguments = briefing.add_to([ours, own].concat());
-        command.extend(self.users.flag.confine(arguments, &settings, direction, view));
+        command.extend(self.users.settings.flag.confine(arguments, &settings, direction, view));
         Ok(self.wanted.tools.clone())
     }
 

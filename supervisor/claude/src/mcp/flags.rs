@@ -1,17 +1,15 @@
 //! The servers in `--mcp-config`, where the SDKs put theirs.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::Path;
 
-use pinfold_agent::names_a_descriptor;
-use pinfold_policy::Origin;
+use pinfold_agent::{WITH_STAND_INS, names_a_descriptor};
 use serde_json::Value;
 
-use super::{Author, Carrier};
-use crate::{CommandLine, json};
+use super::{Author, Carrier, has_a_literal_key};
+use crate::{CommandLine, json, object};
 
 const FLAG: &str = "--mcp-config";
-const ORIGIN: Origin = Origin::Automatic("stand-ins for your MCP servers' credentials");
 
 impl Carrier<'_, '_> {
     /// Puts stand-ins in the JSON among the `arguments`, and in the files that they name.
@@ -20,24 +18,38 @@ impl Carrier<'_, '_> {
             CommandLine::read(arguments).values(&[FLAG]).into_iter().map(OsString::from).collect();
         for (index, value) in given.iter().enumerate() {
             let scope = format!("flag {index}");
-            if let Some(changed) = self.carry_text(value.as_encoded_bytes(), &scope) {
-                let joined = [OsStr::new(FLAG), value].join(OsStr::new("="));
-                for word in arguments.iter_mut().filter(|it| [value, &joined].contains(&&**it)) {
-                    let flag = if word == value { String::new() } else { format!("{FLAG}=") };
-                    *word = format!("{flag}{changed}").into();
-                }
-                continue;
-            }
-            // A file that a session could have written must not choose where a credential goes.
             let path = self.view.caller.absolute(Path::new(value), start);
-            if !names_a_descriptor(&path)
-                && let Some(real) = self.view.trusted_file(&path)
-                && self.view.shows(&real)
-                && let Ok(text) = self.view.fs_cache.read(&real)
-                && let Some(changed) = self.carry_text(&text, &scope)
-            {
-                self.view.cover(&real, changed, &ORIGIN);
+            if let Some(changed) = self.carry_text(value.as_encoded_bytes(), &scope) {
+                let changed =
+                    CommandLine::read(arguments).with_value_replaced(FLAG, value, &changed);
+                arguments.clone_from_slice(&changed);
+            } else if !names_a_descriptor(&path) {
+                self.carry_file(&path, &scope);
             }
+        }
+    }
+
+    fn carry_file(&mut self, path: &Path, scope: &str) {
+        // A file that a session could have written must not choose where a credential goes.
+        let Some(real) = self.view.trusted_file(path) else { return self.tell_of_keys_in(path) };
+        if self.view.shows(&real)
+            && let Ok(text) = self.view.fs_cache.read(&real)
+            && let Some(changed) = self.carry_text(&text, scope)
+        {
+            self.view.cover(&real, changed, &WITH_STAND_INS);
+        }
+    }
+
+    fn tell_of_keys_in(&self, path: &Path) {
+        let real = self.view.fs_cache.locate(path);
+        let file = object(&self.view.fs_cache.read(&real).unwrap_or_default());
+        let servers = file.get("mcpServers").and_then(Value::as_object);
+        let mut servers = servers.into_iter().flatten().filter_map(|(_, it)| it.as_object());
+        if self.view.shows(&real) && servers.any(has_a_literal_key) {
+            let path = self.view.caller.show(path);
+            self.view.tell_once(format!(
+                "the session can read the keys in {path}, which are not brokered since a session could have written that file\n  move it to a directory that no session can write"
+            ));
         }
     }
 

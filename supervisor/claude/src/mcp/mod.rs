@@ -12,6 +12,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use pinfold_agent::ServerKey;
+use pinfold_policy::secrets::may_be_secret;
 use pinfold_policy::{Variables, View, printable};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -84,6 +85,16 @@ impl Carrier<'_, '_> {
         }
         true
     }
+}
+
+/// Whether a variable or a header of the `server`'s has a key written out in it.
+pub(crate) fn has_a_literal_key(server: &Object) -> bool {
+    let settings = ["env", "headers"].into_iter().filter_map(|key| server.get(key)?.as_object());
+    settings.flatten().any(|(name, it)| is_a_literal_key(name, it.as_str().unwrap_or_default()))
+}
+
+pub(crate) fn is_a_literal_key(name: &str, value: &str) -> bool {
+    !value.contains("${") && may_be_secret(name, value)
 }
 
 fn label(name: &str) -> String {

@@ -182,6 +182,10 @@ impl Planner<'_> {
         self.variables = environment::select(caller, self.profile, &plain, &secret, &brokered)?;
         let Some(agent) = agent else { return Ok(()) };
         agent.setup.adjust_variables(&self.view, &mut self.variables);
+        // A running session has its provider, and may itself have changed the settings since.
+        if self.request.is_running {
+            return Ok(());
+        }
         agent.setup.check_provider(&self.view, project(self.context), &brokered, &self.variables)
     }
 

@@ -4,10 +4,13 @@ use pinfold_planner::{RequestContext, SessionSpec};
 use pinfold_policy::{AgentRequest, CeilingRequest, FsCache, Refusal};
 use pinfold_records::{SessionId, Store};
 
+use super::Request;
+use super::host_command::{self, Runnable};
 use super::planning::Planned;
-use super::{Request, host_command};
 use crate::diagnostics::OrLog;
-use crate::reservations::{Claim, Reservation, Reservations};
+use crate::registry::Registry;
+use crate::reservations::{Claim, Reservation};
+use crate::worker::Worker;
 
 /// A session that the policy allows. Its fields are private, so only [`admit`] makes one, and nothing changes
 /// its spec afterwards.
@@ -20,10 +23,10 @@ pub(super) struct Admitted {
 
 pub(super) fn admit(
     mut planned: Planned,
-    reservations: &Reservations,
+    Worker { reservations, sessions, .. }: &Worker,
     fs_cache: &FsCache<'_>,
 ) -> Result<Admitted, Refusal> {
-    learn_the_agents_version(&mut planned, fs_cache)?;
+    learn_the_agents_version(&mut planned, sessions, fs_cache)?;
     let Planned { request, context, store, spec, .. } = &planned;
     let conversation = request.conversation.as_ref().map(|conversation| conversation.id.clone());
     let claim = Claim { name: request.run.name.clone(), conversation };
@@ -42,6 +45,7 @@ pub(super) fn admit(
 /// The program is run for that only once all else about the session has been allowed.
 fn learn_the_agents_version(
     Planned { context, spec, .. }: &mut Planned,
+    sessions: &Registry,
     fs_cache: &FsCache<'_>,
 ) -> Result<(), Refusal> {
     let Some((command, agent)) =
@@ -54,7 +58,13 @@ fn learn_the_agents_version(
         &CeilingRequest { agent: Some(of_any_version), ..spec.ceiling_request.clone() },
         fs_cache,
     )?;
-    let printed = host_command::run(&command?).or_log("ask the agent for its version");
+    let command = Runnable::beside(sessions, &command?).map_err(|error| {
+        Refusal::new(
+            format!("cannot ask the agent for its version: {error}"),
+            "end that session first",
+        )
+    })?;
+    let printed = host_command::run(&command).or_log("ask the agent for its version");
     let version = printed.and_then(|text| text.split_whitespace().next().map(String::from));
     spec.ceiling_request.agent = Some(AgentRequest { version, ..agent });
     Ok(())

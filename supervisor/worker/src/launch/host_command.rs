@@ -6,7 +6,11 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use pinfold_planner::HostCommand;
+use pinfold_planner::{HostCommand, writable_roots};
+use pinfold_policy::FsCache;
+use pinfold_workspace::HostFiles;
+
+use crate::registry::Registry;
 
 /// This is long enough to unlock a password manager.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -16,8 +20,29 @@ const LARGEST_OUTPUT: u64 = 64 << 10;
 /// How often its output is read, so that it never waits long on a full pipe.
 const BETWEEN_READS: Duration = Duration::from_millis(10);
 
+/// A command that no running session can change.
+pub(super) struct Runnable(HostCommand);
+
+impl Runnable {
+    /// The planner knows only what the command's own session can write, and the user may have other `sessions`.
+    pub(super) fn beside(sessions: &Registry, command: &HostCommand) -> io::Result<Self> {
+        let fs_cache = FsCache::new(&HostFiles);
+        let mut command = command.clone();
+        for session in sessions.running() {
+            let roots = writable_roots(&session.plan().view);
+            command = command.kept_from(&roots, &session.caller, &fs_cache).map_err(|path| {
+                let (id, path) = (&session.records.id, session.caller.show(&path));
+                io::Error::other(format!(
+                    "its command cannot run until session {id} ends, which could change {path}"
+                ))
+            })?;
+        }
+        Ok(Self(command))
+    }
+}
+
 /// Returns what it prints, trimmed. What it says on standard error might reach the session, so it is lost.
-pub(super) fn run(host: &HostCommand) -> io::Result<String> {
+pub(super) fn run(Runnable(host): &Runnable) -> io::Result<String> {
     let (program, arguments) = host.words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     std::fs::create_dir_all(&host.directory)?;
     let mut command = Command::new(program);

@@ -6,11 +6,11 @@ use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use pinfold_planner::{HostCommand, KEYCHAIN_AUTHORITIES};
+use pinfold_planner::KEYCHAIN_AUTHORITIES;
 use pinfold_sys::lock;
 use tempfile::NamedTempFile;
 
-use super::host_command;
+use super::host_command::{self, Runnable};
 
 /// Where macOS has `security` and `openssl`.
 pub(super) const PROGRAMS: &str = "/usr/bin";
@@ -27,7 +27,7 @@ const AUTHORITIES_LAST: Duration = Duration::from_secs(60 * 60);
 static DECLINED: Mutex<Option<Instant>> = Mutex::new(None);
 
 /// `None` if there is no such item.
-pub(super) fn read(command: &HostCommand) -> io::Result<Option<String>> {
+pub(super) fn read(command: &Runnable) -> io::Result<Option<String>> {
     let mut declined = lock(&DECLINED);
     if declined.is_some_and(|then| then.elapsed() < A_DIALOG) {
         return Err(io::Error::other("it was not unlocked"));
@@ -83,18 +83,22 @@ pub(super) fn keep_authorities(programs: &Path, state: &Path) -> io::Result<()> 
 
 #[cfg(test)]
 mod tests {
+    use pinfold_planner::HostCommand;
+
     use super::*;
+    use crate::registry::Registry;
 
     #[test]
     fn only_one_status_means_that_there_is_no_such_item() {
         let directory = tempfile::tempdir().unwrap();
         let read = |script: &str| {
             let words = ["/bin/sh", "-c", script].map(Into::into).into();
-            read(&HostCommand {
+            let command = HostCommand {
                 words,
                 variables: Default::default(),
                 directory: directory.path().into(),
-            })
+            };
+            read(&Runnable::beside(&Registry::default(), &command)?)
         };
         assert_eq!(read("echo item").unwrap().as_deref(), Some("item"));
         assert_eq!(read("exit 44").unwrap(), None);

@@ -7,7 +7,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use pinfold_planner::{RequestContext, SessionSpec, graft_to_revoke, grafts_to_grant, has_access};
+use pinfold_changes::Git;
+use pinfold_planner::{
+    RequestContext, SessionSpec, graft_to_revoke, grafts_to_grant, has_access, uncovered_by,
+    writable_roots,
+};
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::profile::Profile;
 use pinfold_policy::{Access, Content, FsCache, Graft, Plan, Refusal};
@@ -112,6 +116,7 @@ impl Session {
         let found = fs_cache.resolve(spelling).ok().filter(|found| found.real == real);
         let found = found.ok_or_else(|| restart("it has just been replaced"))?;
         let mut grafts = grafts_to_grant(&found, access, &spec, &plan).map_err(restart)?;
+        self.protect_credentials(&grafts, &fs_cache).map_err(|why| restart(&why))?;
         self.records.write_or_refuse(AuditEvent::Grant(subject.audited()))?;
 
         let Some(graft) = grafts.first_mut() else { return Ok(Prepared { grafts, notices }) };
@@ -121,6 +126,23 @@ impl Session {
         notices.extend(self.about_masks(graft));
         self.note_mount_points(&grafts).or_log("note the private home's mount points");
         Ok(Prepared { grafts, notices })
+    }
+
+    /// Keeps the session's credentials and the commands that get them out of the `grafts`, or says why it cannot.
+    /// Planning again does not show this: a plan just leaves out what its session could change.
+    fn protect_credentials(&self, grafts: &[Graft], fs_cache: &FsCache<'_>) -> Result<(), String> {
+        let runs = |path: &Path| format!("pinfold runs {} outside for it", self.caller.show(path));
+        let plan = self.plan();
+        if let Some(file) = grafts.iter().find_map(|graft| uncovered_by(graft, &plan)) {
+            return Err(format!("it would see the real keys in {}", self.caller.show(file)));
+        }
+        let roots: Vec<PathBuf> =
+            grafts.iter().flat_map(|it| writable_roots(&it.entries)).collect();
+        let git = self.git.as_ref().map(Git::program);
+        if let Some(git) = git.filter(|git| fs_cache.leads_into(&roots, git)) {
+            return Err(runs(git));
+        }
+        self.commands.keep_from(&roots, &self.caller, fs_cache).map_err(|path| runs(&path))
     }
 
     /// Why it can be given no further path, if so.

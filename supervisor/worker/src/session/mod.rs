@@ -40,6 +40,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use pinfold_agent::Agent;
+use pinfold_changes::Git;
 use pinfold_changes::guard::Guard;
 use pinfold_egress::Egress;
 use pinfold_policy::{Caller, CeilingRequest, Plan, Refusal};
@@ -69,6 +70,7 @@ pub(crate) use self::unsigned::SigningWatch;
 use crate::approvals::Queue;
 use crate::gate::Gate;
 use crate::job::Job;
+use crate::launch::RepeatedCommands;
 use crate::services::Services;
 
 pub(crate) struct Session {
@@ -89,6 +91,9 @@ pub(crate) struct Session {
     pub(crate) agent: Option<&'static dyn Agent>,
     pub(crate) program_sha256: Option<String>,
     pub(crate) egress: Egress,
+    /// The worker runs these outside for it, and this git, so it must never be able to change them.
+    pub(crate) commands: RepeatedCommands,
+    pub(crate) git: Option<Git>,
     pub(crate) refused_hosts: RefusedHosts,
     pub(crate) approvals: Arc<Queue>,
     /// Whether its user is ever asked for a host or a path.

@@ -11,6 +11,7 @@ use pinfold_policy::{FsCache, Refusal};
 use pinfold_workspace::HostFiles;
 
 use super::renewal::CommandSecret;
+use crate::launch::RepeatedCommands;
 
 struct Identity {
     certificate: PathBuf,
@@ -19,11 +20,17 @@ struct Identity {
 }
 
 /// Reads it once now, so that a fault shows before the session starts.
-pub(super) fn load(planned: &PlannedCertificate) -> Result<Arc<dyn Secret>, Refusal> {
+pub(super) fn load(
+    planned: &PlannedCertificate,
+    commands: &mut RepeatedCommands,
+) -> Result<Arc<dyn Secret>, Refusal> {
     let identity = Identity {
         certificate: planned.certificate.clone(),
         key: planned.key.clone(),
-        decrypted: planned.decryption.clone().map(CommandSecret::when_needed),
+        decrypted: planned
+            .decryption
+            .as_ref()
+            .map(|it| CommandSecret::when_needed(commands.add(it))),
     };
     identity.fetch(None).and_then(|pem| check_identity(&pem)).map_err(|error| {
         Refusal::new(

@@ -17,34 +17,40 @@ use pinfold_policy::{FsCache, Refusal, Variables};
 use pinfold_transcript::Secrets;
 
 use self::renewal::{CommandSecret, LoginSecret};
+use super::RepeatedCommands;
 use super::admit::Admitted;
 use crate::diagnostics::OrLog;
+use crate::worker::Worker;
 
 type Found = Option<Arc<dyn Secret>>;
 
-#[derive(Default)]
 pub(super) struct Credentials {
     pub(super) routes: Vec<Route>,
     /// The variables in which the session gets its stand-ins.
     pub(super) stand_ins: Variables,
+    pub(super) commands: RepeatedCommands,
 }
 
-pub(super) fn fetch(admitted: &Admitted, fs_cache: &FsCache<'_>) -> Result<Credentials, Refusal> {
-    let mut finder = CredentialFinder { fs_cache, found: Vec::new() };
-    let mut credentials = Credentials::default();
+pub(super) fn fetch(
+    worker: &Arc<Worker>,
+    admitted: &Admitted,
+    fs_cache: &FsCache<'_>,
+) -> Result<Credentials, Refusal> {
+    let commands = RepeatedCommands::new(worker);
+    let mut finder = CredentialFinder { fs_cache, found: Vec::new(), commands };
+    let mut routes = Vec::new();
+    let mut stand_ins = Variables::new();
     let network = &admitted.spec().network;
     for route in &network.routes {
         let mut swaps = Vec::new();
         for credential in &route.credentials {
             let Some(secret) = finder.first_of(credential)? else { continue };
             let PlannedCredential { header, stand_in, variable, .. } = credential;
-            credentials
-                .stand_ins
-                .extend(variable.as_ref().map(|name| (name.into(), stand_in.into())));
+            stand_ins.extend(variable.as_ref().map(|name| (name.into(), stand_in.into())));
             swaps.push(Swap { header: header.clone(), stand_in: stand_in.clone(), secret });
         }
         if let Some(helper) = &route.key_helper {
-            swaps.extend(run_key_helper(helper)?);
+            swaps.extend(run_key_helper(helper, &mut finder.commands)?);
         }
         let PlannedRoute { host, paths, quiet_paths, upstream, alias, is_model, .. } = route;
         let host = Host::Name(host.clone());
@@ -59,20 +65,20 @@ pub(super) fn fetch(admitted: &Admitted, fs_cache: &FsCache<'_>) -> Result<Crede
             identity: route
                 .client_certificate
                 .as_ref()
-                .map(client_certificate::load)
+                .map(|planned| client_certificate::load(planned, &mut finder.commands))
                 .transpose()?,
             is_model: *is_model,
             ..Route::to(Destination { host, port: 443 })
         };
-        credentials.routes.extend(alias.iter().map(|alias| Route {
+        routes.extend(alias.iter().map(|alias| Route {
             destination: Destination { host: Host::Name(alias.clone()), port: 443 },
             ..brokered.clone()
         }));
-        credentials.routes.push(brokered);
+        routes.push(brokered);
     }
-    add_registries(&network.registry_logins, &mut credentials.routes);
-    server_keys::add(&network.keys, &finder, &mut credentials.routes)?;
-    Ok(credentials)
+    add_registries(&network.registry_logins, &mut routes);
+    server_keys::add(&network.keys, &mut finder, &mut routes)?;
+    Ok(Credentials { routes, stand_ins, commands: finder.commands })
 }
 
 /// Adds a route for each registry's host. It allows nothing, and a profile's own route for that host wins.
@@ -123,6 +129,7 @@ struct CredentialFinder<'a> {
     fs_cache: &'a FsCache<'a>,
     /// Routes often share a source, and a command should run once.
     found: Vec<(Source, Found)>,
+    commands: RepeatedCommands,
 }
 
 impl CredentialFinder<'_> {
@@ -142,7 +149,7 @@ impl CredentialFinder<'_> {
         credential.if_missing.clone().map_or(Ok(None), Err)
     }
 
-    fn look_in(&self, source: &CredentialSource) -> Result<Found, Refusal> {
+    fn look_in(&mut self, source: &CredentialSource) -> Result<Found, Refusal> {
         let fixed = |value: &str| Arc::new(value.trim().to_owned()) as Arc<dyn Secret>;
         Ok(match source {
             CredentialSource::Value(value) => Some(fixed(value)),
@@ -151,14 +158,15 @@ impl CredentialFinder<'_> {
                 bytes.and_then(|bytes| str::from_utf8(&bytes).ok().map(fixed))
             }
             CredentialSource::Command(command) => {
-                let secret = CommandSecret::new(command.clone()?).or_log("get a credential");
+                let command = self.commands.add(&command.clone()?);
+                let secret = CommandSecret::new(command).or_log("get a credential");
                 secret.map(|secret| Arc::new(secret) as _)
             }
             CredentialSource::Login { login, keychain, renewal } => {
                 let secret = LoginSecret::new(
                     (**login).clone(),
-                    keychain.clone().transpose()?,
-                    renewal.clone().transpose()?,
+                    keychain.clone().transpose()?.map(|command| self.commands.add(&command)),
+                    renewal.clone().transpose()?.map(|command| self.commands.add(&command)),
                 );
                 secret.map(|secret| Arc::new(secret) as _)
             }
@@ -166,9 +174,12 @@ impl CredentialFinder<'_> {
     }
 }
 
-fn run_key_helper(KeyHelperSpec { helper, command }: &KeyHelperSpec) -> Result<Vec<Swap>, Refusal> {
+fn run_key_helper(
+    KeyHelperSpec { helper, command }: &KeyHelperSpec,
+    commands: &mut RepeatedCommands,
+) -> Result<Vec<Swap>, Refusal> {
     let secret: Arc<dyn Secret> =
-        Arc::new(CommandSecret::new(command.clone()).map_err(|error| {
+        Arc::new(CommandSecret::new(commands.add(command)).map_err(|error| {
             Refusal::new(
                 format!("your {} gave no key: {error}", helper.name),
                 "run it yourself, to see what it says",

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use pinfold_agent::{Login, Token};
 use pinfold_egress::Secret;
-use pinfold_planner::HostCommand;
 use pinfold_policy::FsCache;
 use pinfold_sys::lock;
 use pinfold_workspace::HostFiles;
 
 use crate::launch::host_command::run;
 use crate::launch::keychain;
+use crate::launch::repeated_commands::RepeatedCommand;
 
 /// An agent itself keeps what its key helper printed for this long.
 const PRINTED_LASTS: Duration = Duration::from_secs(5 * 60);
@@ -22,7 +22,7 @@ const BETWEEN_RENEWALS: Duration = Duration::from_secs(10);
 
 /// What a command prints.
 pub(super) struct CommandSecret {
-    command: HostCommand,
+    command: RepeatedCommand,
     state: Mutex<LastOutput>,
 }
 
@@ -55,16 +55,16 @@ impl Throttle {
 
 impl CommandSecret {
     /// Runs the command once now, so that a fault shows before the session starts.
-    pub(super) fn new(command: HostCommand) -> io::Result<Self> {
+    pub(super) fn new(command: RepeatedCommand) -> io::Result<Self> {
         let state = LastOutput {
-            value: run(&command)?,
+            value: command.run_with(run)?,
             printed: Some(Instant::now()),
             renewed: Throttle::default(),
         };
         Ok(Self { command, state: Mutex::new(state) })
     }
 
-    pub(super) fn when_needed(command: HostCommand) -> Self {
+    pub(super) fn when_needed(command: RepeatedCommand) -> Self {
         Self { command, state: Mutex::default() }
     }
 }
@@ -79,7 +79,7 @@ impl Secret for CommandSecret {
         let mut state = lock(&self.state);
         let is_stale = !state.is_fresh() || rejected == Some(&state.value);
         if is_stale && state.renewed.lets_through() {
-            state.value = run(&self.command)?;
+            state.value = self.command.run_with(run)?;
             state.printed = Some(Instant::now());
         }
         let value = state.printed.map(|_| state.value.clone());
@@ -91,10 +91,10 @@ impl Secret for CommandSecret {
 /// outside. Only the real agent writes it: a refresh token works once, so a second holder would log the other out.
 pub(super) struct LoginSecret {
     login: Login,
-    keychain: Option<HostCommand>,
+    keychain: Option<RepeatedCommand>,
     /// What the keychain last gave, and when.
     kept: Mutex<Option<(String, Instant)>>,
-    renewal: Option<HostCommand>,
+    renewal: Option<RepeatedCommand>,
     renewed: Mutex<Throttle>,
 }
 
@@ -102,8 +102,8 @@ impl LoginSecret {
     /// `None` if the user is not logged in.
     pub(super) fn new(
         login: Login,
-        keychain: Option<HostCommand>,
-        renewal: Option<HostCommand>,
+        keychain: Option<RepeatedCommand>,
+        renewal: Option<RepeatedCommand>,
     ) -> Option<Self> {
         let secret =
             Self { login, keychain, kept: Mutex::default(), renewal, renewed: Mutex::default() };
@@ -126,7 +126,7 @@ impl LoginSecret {
         let mut kept = lock(&self.kept);
         kept.take_if(|(_, then)| then.elapsed() >= BETWEEN_RENEWALS);
         let (printed, _) = kept.get_or_insert_with(|| {
-            (keychain::read(command).ok().flatten().unwrap_or_default(), Instant::now())
+            (command.run_with(keychain::read).ok().flatten().unwrap_or_default(), Instant::now())
         });
         (self.login.parse)(printed.as_bytes())
     }
@@ -144,7 +144,7 @@ impl Secret for LoginSecret {
         match &self.renewal {
             Some(renewal) if is_stale && renewed.lets_through() => {
                 // Its status says nothing of the login.
-                let _ = run(renewal);
+                renewal.run_with(|command| Ok(run(command).ok()))?;
                 *lock(&self.kept) = None;
                 Ok(self.read()?.value)
             }

@@ -12,7 +12,7 @@ use super::renewal::CommandSecret;
 
 pub(super) fn add(
     keys: &[PlannedKey],
-    finder: &CredentialFinder<'_>,
+    finder: &mut CredentialFinder<'_>,
     routes: &mut Vec<Route>,
 ) -> Result<(), Refusal> {
     for PlannedKey { endpoints, source } in keys {
@@ -32,7 +32,7 @@ pub(super) fn add(
     Ok(())
 }
 
-fn bind(source: &PlannedKeySource, finder: &CredentialFinder<'_>) -> Result<BoundKey, Refusal> {
+fn bind(source: &PlannedKeySource, finder: &mut CredentialFinder<'_>) -> Result<BoundKey, Refusal> {
     Ok(match source {
         PlannedKeySource::Variable { stand_in, value } => {
             BoundKey::InPlace { stand_in: stand_in.clone(), value: value.clone() }
@@ -40,8 +40,8 @@ fn bind(source: &PlannedKeySource, finder: &CredentialFinder<'_>) -> Result<Boun
         PlannedKeySource::Headers { stand_in, paths, fixed, helper, login } => {
             let login = login.as_deref().map(|login| finder.look_in(login)).transpose()?.flatten();
             let login = login.map(|secret| HeaderSource { secret, headers: as_bearer });
-            let helper = helper.clone().map(|command| HeaderSource {
-                secret: Arc::new(CommandSecret::when_needed(command)),
+            let helper = helper.as_ref().map(|command| HeaderSource {
+                secret: Arc::new(CommandSecret::when_needed(finder.commands.add(command))),
                 headers: from_json,
             });
             BoundKey::Added {

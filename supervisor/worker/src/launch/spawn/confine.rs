@@ -20,6 +20,7 @@ use tokio::sync::mpsc;
 use super::host_side::HostSide;
 use crate::diagnostics::{self, Fault};
 use crate::job::{AgentStream, Job, StartMode};
+use crate::launch::RepeatedCommands;
 use crate::launch::admit::Admitted;
 use crate::launch::credentials::Credentials;
 use crate::launch::planning::Planned;
@@ -43,6 +44,7 @@ pub(super) struct Started {
     pub(super) desktop_listener: Option<TcpListener>,
     pub(super) editor_listener: Option<TcpListener>,
     pub(super) ask_listener: Option<TcpListener>,
+    pub(super) commands: RepeatedCommands,
 }
 
 pub(super) fn start(
@@ -128,6 +130,7 @@ pub(super) fn start(
         desktop_listener: sockets.desktop,
         editor_listener: sockets.editor,
         ask_listener: sockets.ask,
+        commands: credentials.commands,
     })
 }
 

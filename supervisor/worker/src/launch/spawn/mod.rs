@@ -135,6 +135,7 @@ fn assemble(
         desktop,
         secret_files,
         git_masks,
+        git,
         turns,
         ..
     } = spec;
@@ -206,6 +207,8 @@ fn assemble(
         agent: agent.map(|it| it.agent),
         program_sha256: started.program_sha256,
         egress: started.egress,
+        commands: started.commands,
+        git,
         refused_hosts: RefusedHosts { quiet, registries: network.registries },
         approvals,
         may_ask,

@@ -1,0 +1,151 @@
+//! No running session can change a command that the worker runs outside, and a later grant uncovers no brokered key.
+
+use pinfold_tests::*;
+use serde_json::json;
+
+use crate::claude::with_key;
+use crate::live_grants::{can, idle, within};
+use crate::p12_agents::turns;
+
+/// Asks for write access to `~/dotfiles`, which must be refused because of `name`, and then to another directory.
+#[track_caller]
+fn is_refused_because_of(user: &User, name: &str) {
+    let done = user.run("pinfold allow --write ~/dotfiles");
+    assert_has(&done.err, &[name, "start it again"]);
+    within(user, "touch ~/dotfiles/new");
+    assert!(!user.home.join("dotfiles/new").exists());
+    user.ok("mkdir -p ~/other; pinfold allow --write ~/other; pinfold allow --read ~/dotfiles");
+    can(user, "touch ~/other/new; ls ~/dotfiles");
+}
+
+#[test]
+fn a_helper_that_is_kept_with_its_settings_does_not_become_writable() {
+    world(|world| {
+        let user = world.user().with_claude();
+        user.write("../dotfiles/settings.json", r#"{"apiKeyHelper": "sh ~/dotfiles/key.sh"}"#);
+        user.write("../dotfiles/key.sh", "echo key");
+        user.ok("mkdir -p ~/.claude; ln -s ~/dotfiles/settings.json ~/.claude");
+        idle(&user, "--profile claude");
+        is_refused_because_of(&user, "~/dotfiles/key.sh");
+    });
+}
+
+#[test]
+fn a_servers_helper_does_not_become_writable() {
+    world(|world| {
+        let user = with_key(world.user());
+        let server = json!({"type": "http", "url": "https://mcp.example.com", "headersHelper": "sh ~/dotfiles/headers.sh"});
+        user.write("../.claude.json", json!({"mcpServers": {"own": server}}).to_string());
+        user.write("../dotfiles/headers.sh", "echo {}");
+        idle(&user, "--profile claude");
+        is_refused_because_of(&user, "~/dotfiles/headers.sh");
+    });
+}
+
+#[test]
+fn a_helper_or_a_git_that_is_found_on_the_path_does_not_become_writable() {
+    world(|world| {
+        let user = world.user().with_claude();
+        user.write("../.claude/settings.json", r#"{"apiKeyHelper": "print-key || echo key"}"#);
+        for (program, target) in [("print-key", "/bin/false"), ("git", "/usr/bin/git")] {
+            user.ok(&format!(
+                "mkdir ~/dotfiles; ln -s {target} ~/dotfiles/{program}
+                 PATH=~/dotfiles:$PATH pinfold run --detach --name s --profile claude -- sleep 600"
+            ));
+            is_refused_because_of(&user, &format!("~/dotfiles/{program}"));
+            user.ok("pinfold stop s; rm -r ~/dotfiles");
+        }
+    });
+}
+
+fn with_a_rejecting_api(world: &TestHost) -> (User, Server) {
+    let api = Server::start("127.0.0.1:9099", None, |_| Reply::json(401, json!({})));
+    (world.user().with_claude().with("ANTHROPIC_BASE_URL", "http://127.0.0.1:9099"), api)
+}
+
+/// The worker runs the helper again before it passes the rejection on.
+fn is_rejected(user: &User) {
+    let key = "x-api-key: sk-ant-api03-pinfold-stand-in-for-a-helper";
+    let call = format!(
+        "curl -s -w %{{http_code}} -d {{}} -H '{key}' https://api.anthropic.com/v1/messages"
+    );
+    assert_has(&can(user, &call), &["401"]);
+}
+
+#[test]
+fn a_helper_does_not_run_while_another_session_could_change_it() {
+    world(|world| {
+        let (user, _api) = with_a_rejecting_api(world);
+        user.write(
+            "../.claude/settings.json",
+            r#"{"apiKeyHelper": "sh ~/keys/print.sh 2>/dev/null"}"#,
+        );
+        user.write("../keys/print.sh", "touch ~/ran; echo key");
+        user.ok("mkdir ~/library");
+        for (workspace, may_run) in [("~/keys", false), ("~/library", true)] {
+            idle(&user, "--profile claude");
+            user.detach(&format!("--name other --workspace {workspace}"), "sleep 600");
+            user.ok("rm ~/ran");
+            is_rejected(&user);
+            assert_eq!(user.home.join("ran").exists(), may_run, "{workspace}");
+            let later = "pinfold run --profile claude -- true";
+            if !may_run {
+                user.refused(later, &["could change ~/keys/print.sh"]);
+            }
+            user.ok(&format!("pinfold stop other; pinfold stop s; {later}"));
+        }
+    });
+}
+
+#[test]
+fn a_directory_that_becomes_writable_leaves_the_helpers_variables() {
+    world(|world| {
+        let (user, _api) = with_a_rejecting_api(world);
+        let helper = "echo \"$PATH $PYTHONPATH\" >~/seen; echo key";
+        user.write("../.claude/settings.json", json!({"apiKeyHelper": helper}).to_string());
+        user.ok("mkdir -p ~/library/bin ~/own/bin
+                 PATH=~/library/bin:~/own/bin:$PATH PYTHONPATH=~/library pinfold run --detach --name s --profile claude -- sleep 600
+                 pinfold allow --write ~/library");
+        assert_has(&user.ok("cat ~/seen; rm ~/seen"), &["library/bin", "own/bin"]);
+        is_rejected(&user);
+        let seen = user.ok("cat ~/seen");
+        assert_has(&seen, &["own/bin"]);
+        assert_lacks(&seen, &["library"]);
+    });
+}
+
+#[test]
+fn the_brokered_keys_in_a_flags_file_stay_covered() {
+    world(|world| {
+        let user = with_key(world.user());
+        let _api = turns(&["sleep 600"]);
+        let server = json!({"type": "http", "url": "https://mcp.example.com", "headers": {"Authorization": format!("Bearer {SECRET}")}});
+        let settings = json!({"mcpServers": {"own": server}, "env": {"ANTHROPIC_API_KEY": SECRET}});
+        user.write("../dotfiles/work.json", settings.to_string());
+        user.ok("mkdir -p ~/.claude; ln -s ~/dotfiles/work.json ~/.claude");
+        for (flag, key) in [("--mcp-config", "Bearer canary"), ("--settings", "ANTHROPIC_API_KEY")]
+        {
+            user.ok(&format!("pinfold --detach --name s claude -p go --allowedTools Bash {flag} ~/.claude/work.json"));
+            is_refused_because_of(&user, "~/dotfiles/work.json");
+            assert_lacks(&can(&user, "cat ~/dotfiles/work.json"), &[key]);
+            user.ok("pinfold stop s");
+        }
+    });
+}
+
+#[test]
+fn what_a_session_writes_in_the_projects_settings_blocks_no_grant() {
+    world(|world| {
+        let user = with_key(world.user());
+        let _api = turns(&["sleep 600"]);
+        user.write("own.json", "{}");
+        user.ok("mkdir ~/other; pinfold --detach --name s claude -p go --allowedTools Bash --settings own.json");
+        can(
+            &user,
+            r#"echo '{"apiKeyHelper": "true", "env": {"CLAUDE_CODE_USE_VERTEX": "1"}}' >own.json"#,
+        );
+        user.ok("pinfold allow --write ~/other");
+        can(&user, "touch ~/other/new");
+        user.refused("pinfold claude -p go --settings own.json", &["own.json"]);
+    });
+}
