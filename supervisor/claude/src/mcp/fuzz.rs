@@ -1,4 +1,4 @@
-//! Fuzzes the carrying of MCP servers' definitions, with their `${...}` references, into a session.
+//! Fuzzes the carrying of MCP servers' definitions, with their `${...}` references and their logins, into a session.
 
 use std::path::PathBuf;
 
@@ -8,6 +8,7 @@ use pinfold_policy::empty_host::EmptyHost;
 use pinfold_policy::{Ceiling, FsCache, ProtectedPaths, Variables, View};
 use serde_json::{Value, json};
 
+use super::oauth::Identity;
 use super::{Author, Carrier, Logins};
 use crate::{Object, object};
 
@@ -15,6 +16,9 @@ pub const MCP_SERVERS: Target = Target { name: "mcp-servers", seeds, check };
 
 /// Two variables have this value outside. Only their names show that it is a secret.
 const SECRET: &str = "plainlooking";
+
+/// The user has logged in to a server named `g` here.
+const LOGGED_IN: &str = "https://login.example.com/mcp";
 
 fn seeds() -> Vec<Vec<u8>> {
     texts(&[
@@ -24,6 +28,7 @@ fn seeds() -> Vec<Vec<u8>> {
         r#"{"d":{"command":"./serve","env":{"MY_KEY":"${API_KEY:-none}","MY_URL":"example.com:8443","PINFOLD_KEY_HOSTS":"example.org, ${REGION}.example.org"}}}"#,
         r#"{"e":{"type":"ws","url":"ws://${API_KEY}.example.com/","headers":{"X-Key":"${GITHUB_TOKEN}"}}}"#,
         r#"{"f":{"command":"serve","env":{"MY_TOKEN":"${GITHUB_TOKEN}","MY_URL":"https://example.com/${API_KEY}"}}}"#,
+        r#"{"g":{"type":"http","url":"https://login.example.com/mcp","headers":{},"oauth":{"clientId":"a"},"headersHelper":"/bin/helper"}}"#,
     ])
 }
 
@@ -42,7 +47,26 @@ fn check(input: &[u8]) {
         assert!(key.endpoints.iter().all(|it| !it.destination.to_string().contains(SECRET)));
         assert!(!brokered(&key).contains(SECRET), "a project has chosen a variable");
         assert!(!matches!(key.source, KeySource::Headers { helper: Some(_), .. }));
+        if let KeySource::Headers { login: Some(login), .. } = key.source {
+            assert!(
+                key.endpoints
+                    .iter()
+                    .all(|it| it.destination.to_string() == "login.example.com:443")
+            );
+            // Claude is run outside with this definition.
+            let renewed = login.renewal_arguments.last().map(|it| object(it.as_encoded_bytes()));
+            let expected =
+                json!({"mcpServers": {"g": {"type": "http", "url": LOGGED_IN, "headers": {}}}});
+            assert_eq!(renewed.map(Value::from), Some(expected));
+        }
     }
+}
+
+fn logins() -> Logins {
+    let identity = Identity { name: "g", kind: "http", address: LOGGED_IN, headers: &[] };
+    let login = json!({"serverName": "g", "serverUrl": LOGGED_IN, "accessToken": SECRET});
+    let stored = Object::from_iter([(identity.key(&Vec::new()), login)]);
+    Logins { stored, file: PathBuf::new(), keychain_command: None }
 }
 
 fn brokered(key: &ServerKey) -> String {
@@ -66,11 +90,13 @@ fn carry(servers: &Value, author: Author) -> (String, Vec<ServerKey>) {
         },
         inside: &Variables::new(),
         may_run: &|_, _| true,
-        logins: Logins { stored: Object::new(), file: PathBuf::new(), keychain_command: None },
+        logins: logins(),
         keys: Vec::new(),
         left: &mut Vec::new(),
     };
     let carried = carrier.carry(servers, "user", author);
+    // As if a project's `.mcp.json` had them too.
+    carrier.bind_logins(servers);
     (Value::from(carried).to_string(), carrier.keys)
 }
 
@@ -80,5 +106,9 @@ fn no_definition_brings_a_secret_variable_into_the_session() {
         let (seen, keys) = carry(&object(seed).into(), Author::User);
         assert!(seen.contains("pinfold-stand-in") && brokered(&keys[0]).contains(SECRET), "{seen}");
     }
+    let (_, keys) = carry(&object(&seeds()[6]).into(), Author::Caller);
+    let has_login =
+        |key: &&ServerKey| matches!(key.source, KeySource::Headers { login: Some(_), .. });
+    assert_eq!(keys.iter().filter(has_login).count(), 2);
     MCP_SERVERS.try_mutants(600);
 }

@@ -65,7 +65,7 @@ impl Identity<'_> {
         }))
     }
 
-    fn key(&self, headers: &Headers) -> String {
+    pub(super) fn key(&self, headers: &Headers) -> String {
         let digest = Sha256::digest(format!("{{{}}}", self.members(headers)));
         format!("{}|{}", self.name, hex::encode(&digest[..8]))
     }
