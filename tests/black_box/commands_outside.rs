@@ -11,7 +11,7 @@ use crate::p12_agents::turns;
 #[track_caller]
 fn is_refused_because_of(user: &User, name: &str) {
     let done = user.run("pinfold allow --write ~/dotfiles");
-    assert_has(&done.err, &[name, "start it again"]);
+    assert_has(&done.err, &[name, "move that file"]);
     within(user, "touch ~/dotfiles/new");
     assert!(!user.home.join("dotfiles/new").exists());
     user.ok("mkdir -p ~/other; pinfold allow --write ~/other; pinfold allow --read ~/dotfiles");
@@ -90,7 +90,7 @@ fn a_helper_does_not_run_while_another_session_could_change_it() {
             assert_eq!(user.home.join("ran").exists(), may_run, "{workspace}");
             let later = "pinfold run --profile claude -- true";
             if !may_run {
-                user.refused(later, &["could change ~/keys/print.sh"]);
+                user.refused(later, &["could change", "keys/print.sh"]);
             }
             user.ok(&format!("pinfold stop other; pinfold stop s; {later}"));
         }
@@ -128,6 +128,8 @@ fn the_brokered_keys_in_a_flags_file_stay_covered() {
             user.ok(&format!("pinfold --detach --name s claude -p go --allowedTools Bash {flag} ~/.claude/work.json"));
             is_refused_because_of(&user, "~/dotfiles/work.json");
             assert_lacks(&can(&user, "cat ~/dotfiles/work.json"), &[key]);
+            user.ok("pinfold revoke ~/dotfiles");
+            user.refused("pinfold allow --write ~/dotfiles", &["real keys"]);
             user.ok("pinfold stop s");
         }
     });
@@ -147,5 +149,54 @@ fn what_a_session_writes_in_the_projects_settings_blocks_no_grant() {
         user.ok("pinfold allow --write ~/other");
         can(&user, "touch ~/other/new");
         user.refused("pinfold claude -p go --settings own.json", &["own.json"]);
+    });
+}
+
+#[test]
+fn a_session_counts_with_all_that_it_was_ever_granted_and_in_any_worker() {
+    world(|world| {
+        let user = world.user().with_claude();
+        user.write("../.claude/settings.json", r#"{"apiKeyHelper": "sh ~/keys/print.sh"}"#);
+        user.write("../keys/print.sh", "echo key");
+        let later = "pinfold run --profile claude -- true";
+        user.ok("ulimit -t 1000; pinfold run --detach --name s -- sleep 600");
+        // This client is less limited, so it starts a second worker.
+        user.ok(later);
+        assert_eq!(user.ok("pgrep -c -u $(id -u) -x pinfold-launch"), "2");
+        user.ok("pinfold allow --session s --write ~/keys; pinfold revoke ~/keys");
+        user.refused(later, &["could change", "keys/print.sh"]);
+        user.ok(&format!("pinfold stop s; {later}"));
+    });
+}
+
+#[test]
+fn a_key_in_linked_settings_and_a_client_certificate_stay_out_of_a_grant() {
+    world(|world| {
+        let user = world.user().with_claude();
+        let settings = |env| json!({"model": "mine", "env": env}).to_string();
+        user.write(
+            "../dotfiles/settings.json",
+            settings(json!({"ANTHROPIC_API_KEY": SECRET, "OWN_TOKEN": SECRET})),
+        );
+        user.ok("mkdir -p ~/.claude; ln -s ~/dotfiles/settings.json ~/.claude");
+        idle(&user, "--profile claude");
+        is_refused_because_of(&user, "~/dotfiles/settings.json");
+        let seen = can(&user, "cat ~/dotfiles/settings.json");
+        assert_has(&seen, &["mine"]);
+        assert_lacks(&seen, &[SECRET]);
+
+        user.ok("pinfold stop s; cd ~/dotfiles
+                 openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=me -keyout me -out me.pem");
+        let [certificate, key] = ["me.pem", "me"].map(|name| user.home.join("dotfiles").join(name));
+        user.write(
+            "../dotfiles/settings.json",
+            settings(
+                json!({"CLAUDE_CODE_CLIENT_CERT": certificate, "CLAUDE_CODE_CLIENT_KEY": key}),
+            ),
+        );
+        let user = user.with("ANTHROPIC_API_KEY", "made-up");
+        idle(&user, "--profile claude");
+        is_refused_because_of(&user, "~/dotfiles/me");
+        assert_eq!(can(&user, "cat ~/dotfiles/me"), "");
     });
 }

@@ -231,6 +231,38 @@ fn what_is_revoked_is_out_of_reach_and_can_be_granted_again() {
 }
 
 #[test]
+fn a_revoke_gives_back_what_the_session_would_have_without_the_grant() {
+    world(|world| {
+        let user = world.user().with_claude();
+        let hook = json!([{"hooks": [{"type": "command", "command": "sh ~/dotfiles/guard.sh"}]}]);
+        user.write("../.claude/settings.json", json!({"hooks": {"PreToolUse": hook}}).to_string());
+        user.ok("mkdir -p ~/dotfiles ~/tools/bin ~/data/out; touch ~/dotfiles/{guard.sh,notes} ~/data/out/a
+                 cp /bin/true ~/tools/bin/own; echo TOKEN=$SECRET >~/data/out/.env");
+        let path = format!("{}/tools/bin:/opt/pinfold:/usr/bin:/bin", user.home.display());
+        idle(&user.with("PATH", path), "--profile claude --read ~/data --write ~/tools");
+        let usual = "cat ~/dotfiles/guard.sh ~/data/out/a ~/data/out/.env; own";
+        for (place, script) in [
+            ("~/tools", "touch ~/tools/bin/new"),
+            ("~/dotfiles", "cat ~/dotfiles/notes"),
+            ("~/tools/bin", "touch ~/tools/bin/own"),
+            ("~/data/out", "touch ~/data/out/a"),
+        ] {
+            user.ok(&format!("pinfold allow --write {place}"));
+            can(&user, script);
+            assert_has(
+                &user.run(&format!("pinfold allow --read {place}")).err,
+                &["can still write"],
+            );
+            user.ok(&format!("pinfold revoke {place}"));
+            cannot(&user, script);
+            assert_lacks(&can(&user, usual), &[SECRET]);
+        }
+        assert_eq!(user.json("pinfold allow --list").as_array().unwrap().len(), 1);
+        user.refused("pinfold allow --read ~/tools --read ~/dotfiles", &["once for each"]);
+    });
+}
+
+#[test]
 fn a_grant_lasts_for_the_project_or_everywhere() {
     world(|world| {
         let user = world.user();

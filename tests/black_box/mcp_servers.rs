@@ -298,20 +298,27 @@ fn a_key_is_not_stored_inside_and_a_server_on_localhost_is_explained() {
 }
 
 #[test]
-fn the_user_is_told_of_a_key_in_a_flags_file_that_a_session_could_have_written() {
+fn a_key_in_a_flags_file_is_brokered_unless_this_session_can_write_it_and_then_the_user_is_told() {
     world(|world| {
-        let (user, _api) = (with_key(world.user()), Model(json!(["done"])).serve());
-        let start = || user.run("pinfold claude -p go --mcp-config ~/servers/all.json").err;
+        let user = with_key(world.user());
+        let api = Model(json!([["Bash", {"command": "cat ~/servers/all.json"}], "done"])).serve();
+        let start = |options: &str| {
+            let line = format!(
+                "pinfold {options} claude -p go --allowedTools Bash --mcp-config ~/servers/all.json"
+            );
+            user.run(&line).err
+        };
         let define = |key: &str| {
             let server = json!({"command": "true", "env": {"GITHUB_TOKEN": key}});
             user.write("../servers/all.json", json!({"mcpServers": {"own": server}}).to_string());
         };
-        define(SECRET);
-        assert_lacks(&start(), &["can read"]);
-        user.ok("pinfold run --write ~/servers -- true");
         define("${GITHUB_TOKEN}");
-        assert_lacks(&start(), &["can read"]);
+        assert_lacks(&start("--write ~/servers"), &["can read"]);
         define(SECRET);
-        assert_has(&start(), &["can read the keys in ~/servers/all.json"]);
+        assert_lacks(&start(""), &["can read"]);
+        let seen = &Model::tool_results(&api)[0];
+        assert_has(seen, &["stand-in"]);
+        assert_lacks(seen, &[SECRET]);
+        assert_has(&start("--write ~/servers"), &["can read the keys in ~/servers/all.json"]);
     });
 }

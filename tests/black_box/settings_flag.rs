@@ -96,8 +96,11 @@ fn a_login_that_could_come_from_a_project_is_refused_and_its_helper_never_runs()
                 user.refused(&format!("{CLAUDE} --settings {file}"), &[name, "your environment"]);
             }
             user.ok("ln -sf ~/project/ours.json ~/.claude/link.json");
+            user.refused(
+                &format!("{CLAUDE} --settings ~/.claude/link.json"),
+                &[name, "leads to ~/project/ours.json"],
+            );
             for words in [
-                "--settings ~/.claude/link.json",
                 "--settings \"$JSON\"",
                 "\"--settings=$JSON\" --settings {}",
                 "--managed-settings \"$JSON\"",
@@ -207,5 +210,24 @@ fn a_file_that_the_policy_forbids_is_refused() {
             user.refused(&line, &["work.json"]);
         }
         user.ok("test ! -e ~/ran");
+    });
+}
+
+#[test]
+fn a_file_that_is_broken_or_given_to_both_flags_shows_no_key() {
+    world(|world| {
+        let (user, gateway) = (with_key(world.user()), gateway());
+        let mut settings = choosing_the_gateway();
+        settings["mcpServers"] =
+            json!({"own": {"command": "true", "env": {"GITHUB_TOKEN": SECRET}}});
+        let file = "~/.claude/work.json";
+        user.write("../.claude/work.json", settings.to_string().replace("}}", "},}"));
+        user.refused(&format!("{CLAUDE} --settings {file}"), &[file, "not valid JSON"]);
+
+        user.write("../.claude/work.json", settings.to_string());
+        user.ok(&format!("{CLAUDE} --settings {file} --mcp-config {file} {file}"));
+        let seen = &Model::tool_results(&gateway)[0];
+        assert_has(seen, &["GITHUB_TOKEN", "looked"]);
+        assert_lacks(seen, &[SECRET]);
     });
 }

@@ -88,8 +88,8 @@ pub struct NamedPath {
     pub used: PathUse,
 }
 
-/// The origin of a copy that covers a file which a flag names, and that lacks its credentials.
-pub const WITH_STAND_INS: Origin = Origin::Automatic("a flag's file, without its credentials");
+/// The origin of a copy that covers a file of the agent's settings, and that lacks its credentials.
+pub const WITH_STAND_INS: Origin = Origin::Automatic("your settings, without their credentials");
 
 /// In a flag, such a path means one of the session's descriptors. To the worker it would mean one of its own.
 pub fn names_a_descriptor(path: &Path) -> bool {

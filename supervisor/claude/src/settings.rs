@@ -84,6 +84,15 @@ impl Settings {
         brokered.iter().copied().find(|name| is_set(variable(name))).or(helper)
     }
 
+    /// Whether the worker takes a secret from these, in one of the `handled` variables.
+    pub(crate) fn has_a_brokered_key(&self, handled: &[&str]) -> bool {
+        let is_a_key = |name: &&str| {
+            let value = self.variable(name).unwrap_or_default();
+            !value.is_empty() && !value.starts_with('/') && may_be_secret(name, value)
+        };
+        handled.iter().any(is_a_key)
+    }
+
     pub(crate) fn has_permission_mode(&self) -> bool {
         self.all
             .get("permissions")
@@ -123,7 +132,7 @@ impl Settings {
             left.push("your settings.json, which is not valid JSON".into());
         } else if self.is_suspect && changed.is_some() {
             left.push(
-                "the login and proxy in your settings.json, since this session can write that file"
+                "the login and proxy in your settings.json, since this session can write that file; export them in your shell"
                     .into(),
             );
         }

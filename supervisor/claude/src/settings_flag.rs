@@ -29,8 +29,10 @@ struct Given {
     /// As it was typed.
     value: OsString,
     place: Place,
-    /// `None` if there is no JSON object. Claude then reports that itself.
+    /// `None` if there is no JSON object.
     settings: Option<Settings>,
+    /// Whether it is a file with text in it that is not valid, and that the session has only because of the flag.
+    is_broken: bool,
 }
 
 enum Place {
@@ -71,11 +73,35 @@ impl SettingsFlag {
 
     /// Refuses a login that would be neither brokered nor kept from the session.
     pub(crate) fn check(&self, view: &View<'_>, brokered: &[&str]) -> Result<(), Refusal> {
+        if let Some(broken) = self.given.iter().find(|given| given.is_broken) {
+            return Err(Refusal::new(
+                format!(
+                    "{} is not valid JSON, so pinfold cannot keep a login in it from the session",
+                    broken.name(view.caller)
+                ),
+                "correct it: look for a comment, or a comma before a closing bracket",
+            ));
+        }
         for given in self.given.iter().chain(&self.managed).filter(|given| !given.is_own()) {
             let Some(name) = given.settings.as_ref().and_then(|it| it.login(brokered)) else {
                 continue;
             };
             let place = given.name(view.caller);
+            if let Place::OtherFile(link) = &given.place
+                && let Some(real) = view
+                    .fs_cache
+                    .resolve(link)
+                    .ok()
+                    .filter(|it| !it.hops.is_empty() && view.was_ever_tainted(it))
+            {
+                let real = view.caller.show(&real.real);
+                return Err(Refusal::new(
+                    format!(
+                        "{name} is set in {place}, which leads to {real}, and one of your sessions has been able to write there"
+                    ),
+                    "check the file, and keep a copy of it beside your own settings.json",
+                ));
+            }
             return Err(Refusal::new(
                 format!(
                     "{name} is set in {place}, where pinfold cannot broker it or keep it from the session"
@@ -131,7 +157,7 @@ impl Given {
         let parse = |text: &[u8]| json::parse_object(text).map(Settings::of);
         let settings = parse(value.as_encoded_bytes());
         if settings.is_some() {
-            return Self { value: value.into(), place: Place::Inline, settings };
+            return Self { value: value.into(), place: Place::Inline, settings, is_broken: false };
         }
         let path = view.caller.absolute(Path::new(value), invocation.start);
         let locate = |directory| view.fs_cache.locate(directory);
@@ -141,10 +167,13 @@ impl Given {
         let own = view.trusted_file(&path).filter(|_| is_beside_the_users && invocation.has_mounts);
         let text =
             (!names_a_descriptor(&path)).then(|| view.fs_cache.read(own.as_ref().unwrap_or(&path)));
+        let text = text.and_then(Result::ok).unwrap_or_default();
+        let settings = parse(&text);
         Self {
             value: value.into(),
+            is_broken: settings.is_none() && text.contains(&b'"') && !view.is_suspect(&path),
             place: own.map_or(Place::OtherFile(path), Place::OwnFile),
-            settings: text.and_then(|text| parse(&text.ok()?)),
+            settings,
         }
     }
 

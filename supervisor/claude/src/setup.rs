@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use pinfold_agent::{Invocation, Project, ServerKey, Servers};
+use pinfold_agent::{Invocation, Project, ServerKey, Servers, WITH_STAND_INS};
 use pinfold_policy::profile::Claude;
 use pinfold_policy::{Kind, Origin, View};
 use serde_json::Value;
@@ -151,6 +151,14 @@ impl Setup {
             }
         }
         let mut settings = self.settings.user.for_session(view, handled, left);
+        // The file may be a link into a repository of dotfiles, which the session could be granted.
+        let real = view.fs_cache.locate(&self.directory.join("settings.json"));
+        if has_mounts
+            && real != inside.join("settings.json")
+            && self.settings.user.has_a_brokered_key(handled)
+        {
+            view.cover(&real, format!("{:#}\n", Value::from(settings.clone())), &WITH_STAND_INS);
+        }
         for given in given_by_the_caller(view, project.start, arguments) {
             scripts::offer_for_settings(view, &given, left);
         }

@@ -6,7 +6,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use pinfold_policy::{Access, Caller, Entry, FsCache, Kind, Refusal, Variables, View};
+use pinfold_policy::{Access, Entry, FsCache, Kind, Refusal, Variables, View};
 use pinfold_records::RepoState;
 
 #[derive(Clone)]
@@ -14,6 +14,8 @@ pub struct HostCommand {
     pub words: Vec<OsString>,
     pub variables: Variables,
     pub directory: PathBuf,
+    /// What `~` means in its words.
+    pub home: PathBuf,
 }
 
 impl HostCommand {
@@ -28,10 +30,13 @@ impl HostCommand {
             // The session could yet make it, or replace a link on the way.
             Err(_) => fs_cache.leads_into(view.writable(), path),
         };
-        let writable = Writable { home: &caller.home, roots: view.writable(), is_tainted };
-        let variables = caller.variables.clone();
-        let command = Self { words, variables, directory: repo_state.directory.join("empty") };
-        command.without(&writable).map_err(|path| {
+        let command = Self {
+            words,
+            variables: caller.variables.clone(),
+            directory: repo_state.directory.join("empty"),
+            home: caller.home.clone(),
+        };
+        command.without(view.writable(), is_tainted).map_err(|path| {
             Refusal::new(
                 format!(
                     "will not use {} to get a credential: the session could change it",
@@ -44,39 +49,42 @@ impl HostCommand {
 
     /// The command as it may be run while a session can also write the real paths `roots`. The error is a path
     /// there that it cannot do without.
-    pub fn kept_from(
+    pub fn checked_against(
         &self,
         roots: &[PathBuf],
-        caller: &Caller,
         fs_cache: &FsCache<'_>,
     ) -> Result<Self, PathBuf> {
         let is_tainted = |path: &Path| fs_cache.leads_into(roots, path);
-        let writable = Writable { home: &caller.home, roots, is_tainted };
         // With that directory gone from its PATH, it would fail later, or run another program.
         let search = self.search_path();
-        let mut named = self.words.iter().flat_map(|word| writable.paths_in(word, &search));
+        let mut named = self.words.iter().flat_map(|word| self.paths_in(word, &search, roots));
         match named.find(|path| is_tainted(path) && fs_cache.resolve(path).is_ok()) {
             Some(path) => Err(path),
-            None => self.clone().without(&writable),
+            None => self.without(roots, is_tainted),
         }
     }
 
-    /// Removes what is `writable` from its variables. The error is such a path on its command line.
-    fn without(mut self, writable: &Writable<'_, impl Fn(&Path) -> bool>) -> Result<Self, PathBuf> {
+    /// The command with no tainted path in its variables. The error is such a path on its command line.
+    fn without(
+        &self,
+        roots: &[PathBuf],
+        is_tainted: impl Fn(&Path) -> bool,
+    ) -> Result<Self, PathBuf> {
         let mut search = self.search_path();
-        search.retain(|directory| !(writable.is_tainted)(directory));
+        search.retain(|directory| !is_tainted(directory));
         let tainted_in = |text: &OsStr| {
-            writable.paths_in(text, &search).into_iter().find(|path| (writable.is_tainted)(path))
+            self.paths_in(text, &search, roots).into_iter().find(|path| is_tainted(path))
         };
         if let Some(path) = self.words.iter().find_map(|word| tainted_in(word)) {
             return Err(path);
         }
         // A variable can name such a path too, as PYTHONPATH or NODE_OPTIONS may.
-        self.variables.retain(|_, value| {
+        let mut safe = self.clone();
+        safe.variables.retain(|_, value| {
             !value.as_encoded_bytes().contains(&b'/') || tainted_in(value).is_none()
         });
-        self.variables.insert("PATH".into(), std::env::join_paths(&search).unwrap_or_default());
-        Ok(self)
+        safe.variables.insert("PATH".into(), std::env::join_paths(&search).unwrap_or_default());
+        Ok(safe)
     }
 
     fn search_path(&self) -> Vec<PathBuf> {
@@ -84,29 +92,9 @@ impl HostCommand {
         let directories = path.into_iter().flat_map(std::env::split_paths);
         directories.filter(|directory| directory.is_absolute()).collect()
     }
-}
 
-/// The host's files and directories whose content a session with these `entries` can change.
-pub fn writable_roots(entries: &[Entry]) -> Vec<PathBuf> {
-    let binds = entries.iter().filter_map(Entry::bind);
-    let writable = binds.filter(|bind| {
-        bind.access == Access::Write
-            && bind.layer.is_none()
-            && matches!(bind.kind, Kind::Directory | Kind::File)
-    });
-    writable.map(|bind| bind.source.clone()).collect()
-}
-
-/// What a session can write.
-struct Writable<'a, F> {
-    home: &'a Path,
-    roots: &'a [PathBuf],
-    is_tainted: F,
-}
-
-impl<F> Writable<'_, F> {
     /// Whatever a shell might take `text` to name: a path, or a program in one of the directories to `search`.
-    fn paths_in(&self, text: &OsStr, search: &[PathBuf]) -> Vec<PathBuf> {
+    fn paths_in(&self, text: &OsStr, search: &[PathBuf], roots: &[PathBuf]) -> Vec<PathBuf> {
         let home = format!("{}/", self.home.display());
         let text = text.to_string_lossy().replace(['"', '\'', '\\'], "");
         let text = text.replace("${HOME}/", &home).replace("$HOME/", &home).replace("~/", &home);
@@ -119,9 +107,20 @@ impl<F> Writable<'_, F> {
             }
             search.iter().map(|directory| directory.join(word)).collect()
         });
-        // A workspace's name may have a space in it.
+        // One of the writable `roots` may have a space in its name.
         let written_out =
-            self.roots.iter().filter(|root| text.contains(&format!("{}/", root.display())));
+            roots.iter().filter(|root| text.contains(&format!("{}/", root.display())));
         named.chain(written_out.cloned()).collect()
     }
+}
+
+/// The host's files and directories whose content a session with these `entries` can change.
+pub fn writable_roots(entries: &[Entry]) -> Vec<PathBuf> {
+    let binds = entries.iter().filter_map(Entry::bind);
+    let writable = binds.filter(|bind| {
+        bind.access == Access::Write
+            && bind.layer.is_none()
+            && matches!(bind.kind, Kind::Directory | Kind::File)
+    });
+    writable.map(|bind| bind.source.clone()).collect()
 }

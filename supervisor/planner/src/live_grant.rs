@@ -5,10 +5,9 @@
 
 use std::path::{Path, PathBuf};
 
-use pinfold_agent::WITH_STAND_INS;
 use pinfold_policy::{
-    Access, Caller, Content, Entry, FsCache, Graft, Kind, Plan, ProtectedPaths, Refusal, Resolved,
-    Role, View,
+    Access, Bind, Caller, Content, Entry, FsCache, Graft, Kind, Plan, ProtectedPaths, Refusal,
+    Resolved, Role, View,
 };
 use pinfold_records::RepoState;
 
@@ -64,9 +63,8 @@ pub fn grafts_to_grant(
             return Err("the kernel's rule against writing there is fixed at the start");
         }
     }
-    let is_a_cache_within = |entry: &Entry| {
-        entry.at.starts_with(top) && entry.bind().is_some_and(pinfold_policy::Bind::is_a_cache)
-    };
+    let is_a_cache_within =
+        |entry: &Entry| entry.at.starts_with(top) && entry.bind().is_some_and(Bind::is_a_cache);
     if plan.view.iter().any(is_a_cache_within) {
         return Err("the session has a layer over a cache in it");
     }
@@ -95,13 +93,6 @@ pub fn grafts_to_grant(
     Ok([graft].into_iter().chain(links).collect())
 }
 
-/// A file whose credentials have stand-ins in the `plan`, and that the `graft` would show as it is.
-pub fn uncovered_by<'a>(graft: &Graft, plan: &'a Plan) -> Option<&'a Path> {
-    let after = plan.with(graft);
-    let covers = plan.view.iter().filter(|entry| entry.origin == Some(WITH_STAND_INS));
-    covers.map(|cover| cover.at.as_path()).find(|file| has_access(&after, file, Access::Read))
-}
-
 /// The paths that a person has granted to the session with this plan.
 pub fn granted_paths(plan: &Plan) -> impl Iterator<Item = (PathBuf, Access)> {
     let named = plan.view.iter().filter(|entry| {
@@ -116,9 +107,31 @@ fn is_a_grant(option: &str) -> bool {
 }
 
 /// A mount is covered and not removed, since that would uncover its masks for whoever still has it open.
-pub fn graft_to_revoke(path: &Path, plan: &Plan) -> Option<Graft> {
-    let bind = plan.view.iter().find(|entry| entry.at == path)?.bind()?;
-    let cover =
-        Entry { at: path.into(), content: Content::Hidden(bind.kind), origin: Some(ALLOWED_LATER) };
-    Some(Graft { replaces: Some(bind.identity), ..Graft::onto(plan, vec![cover]) })
+///
+/// `without` is the session's view as it would be with no such grant. What that lets it read there comes back, such as
+/// a hook's script or a directory on PATH.
+pub fn graft_to_revoke(path: &Path, plan: &Plan, without: &[Entry]) -> Option<Graft> {
+    let granted = plan.view.iter().find(|entry| entry.at == path)?.bind()?;
+    let comes_back = |entry: &&Entry| match &entry.content {
+        Content::Host(bind) => bind.access == Access::Read && bind.layer.is_none(),
+        Content::Hidden(_) | Content::Text(_) | Content::Link(_) => true,
+        Content::Scratch | Content::EditableText(_) => false,
+    };
+    let nearest = without.iter().rfind(|entry| path.starts_with(&entry.at)).filter(comes_back);
+    let top = match nearest.map(|entry| (entry, &entry.content)) {
+        Some((entry, Content::Host(_) | Content::Text(_))) if entry.at == path => entry.clone(),
+        Some((outer, Content::Host(bind))) if bind.source == outer.at => {
+            let read_only =
+                Bind { access: Access::Read, role: bind.role, pins: Vec::new(), ..granted.clone() };
+            Entry { at: path.into(), content: Content::Host(read_only), origin: None }
+        }
+        _ => Entry {
+            at: path.into(),
+            content: Content::Hidden(granted.kind),
+            origin: Some(ALLOWED_LATER),
+        },
+    };
+    let beneath = without.iter().filter(|entry| entry.at.starts_with(path) && entry.at != path);
+    let entries = [top].into_iter().chain(beneath.filter(comes_back).cloned()).collect();
+    Some(Graft { replaces: Some(granted.identity), ..Graft::onto(plan, entries) })
 }

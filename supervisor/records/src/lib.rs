@@ -17,6 +17,7 @@ mod store;
 mod stores;
 pub mod turns;
 mod verify;
+mod writable;
 
 pub use audit_event::{AuditEvent, Grant, Sealed};
 pub use auditor::Auditor;

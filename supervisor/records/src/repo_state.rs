@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use pinfold_changes::FileId;
@@ -21,11 +21,9 @@ use serde_json::{Map, Value};
 use crate::project::{self, Project};
 
 const VERSION: u32 = 1;
-/// Neither file grows by more than a line for a session.
+/// The file grows by no more than a line for a session.
 const LARGEST: u64 = 64 << 20;
 const REMEMBERED: &str = "remembered.json";
-/// Beside the repositories' directories.
-const WRITABLE: &str = "writable.v1.jsonl";
 /// Has a link to each repository's directory, named for the inode of the project, which a rename keeps.
 pub(crate) const BY_FILE_ID: &str = "repository-ids";
 
@@ -188,27 +186,11 @@ impl RepoState {
     /// Every place that a session of the user's, in any repository, has been able to write. A link
     /// in one of them may have been planted.
     pub fn ever_writable(&self) -> io::Result<Vec<PathBuf>> {
-        let listed =
-            match crate::file::read_at_most(&self.directory.with_file_name(WRITABLE), LARGEST) {
-                Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-                read => read?,
-            };
-        let paths = listed
-            .split(|&byte| byte == b'\n')
-            .filter_map(|line| serde_json::from_slice(line).ok());
-        Ok(paths.map(|OsText(path)| path.into()).collect())
+        crate::writable::read(&self.directory.with_file_name(""))
     }
 
     pub fn note_writable(&self, paths: &[PathBuf]) -> io::Result<()> {
-        paths.iter().try_for_each(|path| {
-            // The newline comes first, so that a torn line spoils no other.
-            let line = format!("\n{}", serde_json::to_string(&OsText::from(path))?);
-            let mut list = File::options()
-                .append(true)
-                .create(true)
-                .open(self.directory.with_file_name(WRITABLE))?;
-            list.write_all(line.as_bytes())
-        })
+        crate::writable::add(&self.directory.with_file_name(""), paths)
     }
 
     pub fn refusal(&self, error: io::Error) -> Refusal {

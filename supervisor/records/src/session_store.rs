@@ -53,6 +53,11 @@ impl SessionStore {
         self.store.home_of(&self.id)
     }
 
+    /// This must come before the session can write the `paths`. See [`Store::writable_now`].
+    pub fn note_writable(&self, paths: &[PathBuf]) -> Result<(), Refusal> {
+        crate::writable::add(&self.directory(), paths).map_err(|error| self.store.refusal(error))
+    }
+
     pub fn transcript(
         &self,
         exec: Option<u32>,

@@ -1,9 +1,11 @@
 //! The servers in `--mcp-config`, where the SDKs put theirs.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
 
 use pinfold_agent::{WITH_STAND_INS, names_a_descriptor};
+use pinfold_policy::Resolved;
 use serde_json::Value;
 
 use super::{Author, Carrier, has_a_literal_key};
@@ -16,6 +18,7 @@ impl Carrier<'_, '_> {
     pub(crate) fn carry_flags(&mut self, arguments: &mut [OsString], start: &Path) {
         let given: Vec<OsString> =
             CommandLine::read(arguments).values(&[FLAG]).into_iter().map(OsString::from).collect();
+        let mut files = BTreeSet::new();
         for (index, value) in given.iter().enumerate() {
             let scope = format!("flag {index}");
             let path = self.view.caller.absolute(Path::new(value), start);
@@ -23,17 +26,23 @@ impl Carrier<'_, '_> {
                 let changed =
                     CommandLine::read(arguments).with_value_replaced(FLAG, value, &changed);
                 arguments.clone_from_slice(&changed);
-            } else if !names_a_descriptor(&path) {
+            } else if !names_a_descriptor(&path) && files.insert(self.view.fs_cache.locate(&path)) {
                 self.carry_file(&path, &scope);
             }
         }
     }
 
     fn carry_file(&mut self, path: &Path, scope: &str) {
-        // A file that a session could have written must not choose where a credential goes.
-        let Some(real) = self.view.trusted_file(path) else { return self.tell_of_keys_in(path) };
-        if self.view.shows(&real)
-            && let Ok(text) = self.view.fs_cache.read(&real)
+        // A cover would keep the session from editing a file that it can write, and its git would commit the stand-ins.
+        let is_beyond_its_reach =
+            |found: &Resolved| !self.view.is_tainted(found) && !self.view.is_kept_back(&found.real);
+        let Some(Resolved { real, .. }) =
+            self.view.fs_cache.resolve(path).ok().filter(is_beyond_its_reach)
+        else {
+            return self.tell_of_keys_in(path);
+        };
+        // `--settings` may have covered the same file.
+        if let Some(text) = self.view.content_seen_at(&real)
             && let Some(changed) = self.carry_text(&text, scope)
         {
             self.view.cover(&real, changed, &WITH_STAND_INS);
@@ -42,13 +51,13 @@ impl Carrier<'_, '_> {
 
     fn tell_of_keys_in(&self, path: &Path) {
         let real = self.view.fs_cache.locate(path);
-        let file = object(&self.view.fs_cache.read(&real).unwrap_or_default());
+        let file = object(&self.view.content_seen_at(&real).unwrap_or_default());
         let servers = file.get("mcpServers").and_then(Value::as_object);
         let mut servers = servers.into_iter().flatten().filter_map(|(_, it)| it.as_object());
-        if self.view.shows(&real) && servers.any(has_a_literal_key) {
+        if servers.any(has_a_literal_key) {
             let path = self.view.caller.show(path);
             self.view.tell_once(format!(
-                "the session can read the keys in {path}, which are not brokered since a session could have written that file\n  move it to a directory that no session can write"
+                "the session can read the keys in {path}, which are not brokered since it can write that file\n  move the file out of the workspace, and out of what you grant for writing"
             ));
         }
     }

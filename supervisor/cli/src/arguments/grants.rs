@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 
 use clap::{ArgGroup, Args, Subcommand};
+use pinfold_policy::Refusal;
 
 use crate::output::Output;
 
@@ -37,10 +38,20 @@ pub(crate) struct GrantSubject {
     pub(crate) host: Option<String>,
     /// A file or a directory to read
     #[arg(long, value_name = "PATH")]
-    pub(crate) read: Option<OsString>,
+    read: Vec<OsString>,
     /// A file or a directory to read and write
     #[arg(long, value_name = "PATH")]
-    pub(crate) write: Option<OsString>,
+    write: Vec<OsString>,
+}
+
+impl GrantSubject {
+    /// The path to read and the path to write. Of an option that is repeated, clap would keep only the last.
+    pub(crate) fn paths(&self) -> Result<(Option<OsString>, Option<OsString>), Refusal> {
+        if self.read.len() + self.write.len() > 1 {
+            return Err(Refusal::new("a grant is for one path", "run the command once for each"));
+        }
+        Ok((self.read.first().cloned(), self.write.first().cloned()))
+    }
 }
 
 #[derive(Args)]

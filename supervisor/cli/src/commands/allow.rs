@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use pinfold_policy::os_text::OsText;
 use pinfold_protocol::{Allow, Extent, Failure, Granted, ListGrants, Revoke};
 
-use crate::arguments::{AllowOptions, GrantSubject, Lasting};
+use crate::arguments::{AllowOptions, Lasting};
 use crate::connect::call;
 use crate::output::{Output, say, say_all, table};
 
@@ -15,7 +15,7 @@ pub(super) fn run(options: AllowOptions) -> Result<(), Failure> {
     if options.list {
         return list(&output);
     }
-    let GrantSubject { host, read, write } = subject;
+    let (read, write) = subject.paths()?;
     let verb = match (&read, &write) {
         (Some(_), _) => "can be read",
         (_, Some(_)) => "can be written",
@@ -25,7 +25,7 @@ pub(super) fn run(options: AllowOptions) -> Result<(), Failure> {
     let (allowed, _) = call(|context| Allow {
         context: Some(context),
         workspace: None,
-        host,
+        host: subject.host,
         read,
         write,
         session,

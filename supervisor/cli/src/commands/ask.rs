@@ -24,14 +24,15 @@ pub(super) fn run(
         let cause = "`pinfold ask` is for what runs inside a session";
         return Err(Refusal::new(cause, "out here, use `pinfold allow`").into());
     }
-    let verdict = subject_of(subject).and_then(|subject| send(&Ask { subject, reason })).map_err(
-        |error| {
+    let (read, write) = subject.paths()?;
+    let verdict = subject_of(subject.host, read, write)
+        .and_then(|subject| send(&Ask { subject, reason }))
+        .map_err(|error| {
             Refusal::new(
                 format!("cannot ask this session's user: {error}"),
                 "tell them what you need; they can grant it with `pinfold allow`",
             )
-        },
-    )?;
+        })?;
     if output.json || verdict.granted {
         output.print(&verdict, &verdict.text)?;
     } else {
@@ -40,7 +41,11 @@ pub(super) fn run(
     Ok(if verdict.granted { 0 } else { NOT_GRANTED })
 }
 
-fn subject_of(GrantSubject { host, read, write }: GrantSubject) -> io::Result<Subject> {
+fn subject_of(
+    host: Option<String>,
+    read: Option<OsString>,
+    write: Option<OsString>,
+) -> io::Result<Subject> {
     Ok(match (read, write) {
         (Some(path), _) => Subject::Read(absolute(path)?),
         (_, Some(path)) => Subject::Write(absolute(path)?),

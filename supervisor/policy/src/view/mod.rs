@@ -258,6 +258,16 @@ impl<'a> View<'a> {
         self.add_rule(at, Rank::Restricted, text, origin);
     }
 
+    /// What the session finds in the file at the real path `real`: its cover, or else the host's content if that is shown.
+    pub fn content_seen_at(&self, real: &Path) -> Option<Vec<u8>> {
+        match self.rules.get(real) {
+            Some((Rank::Restricted, Entry { content: Content::Text(text), .. })) => {
+                Some(text.0.as_bytes().into())
+            }
+            _ => self.fs_cache.read(real).ok().filter(|_| self.shows(real)),
+        }
+    }
+
     /// Hides `path` unless someone grants it by name. Returns whether it is now hidden.
     pub fn hide_by_default(&mut self, path: &Path, origin: &Origin) -> bool {
         self.fs_cache.resolve(path).is_ok_and(|found| {

@@ -180,6 +180,17 @@ impl Store {
         records.filter(|record| record.end.is_none()).collect()
     }
 
+    /// All that each running session has been able to write, whichever worker has it.
+    pub fn writable_now(&self) -> io::Result<Vec<(SessionId, Vec<PathBuf>)>> {
+        let is_running = |id: &SessionId| {
+            let peer = Peer::of(&self.directory, id);
+            peer.is_some_and(|peer| self.is_own(&peer) || peer.is_alive())
+                && !lock(&self.unsaved).contains_key(id)
+        };
+        let with_paths = |id| crate::writable::read(&self.home_of(&id)).map(|paths| (id, paths));
+        self.running().into_iter().filter(is_running).map(with_paths).collect()
+    }
+
     /// Finds out whether a session could be recorded.
     pub fn try_writing(&self) -> Result<(), Refusal> {
         let id = SessionId::new().map_err(|error| self.refusal(error))?;

@@ -8,9 +8,7 @@ use super::Request;
 use super::host_command::{self, Runnable};
 use super::planning::Planned;
 use crate::diagnostics::OrLog;
-use crate::registry::Registry;
-use crate::reservations::{Claim, Reservation};
-use crate::worker::Worker;
+use crate::reservations::{Claim, Reservation, Reservations};
 
 /// A session that the policy allows. Its fields are private, so only [`admit`] makes one, and nothing changes
 /// its spec afterwards.
@@ -23,10 +21,10 @@ pub(super) struct Admitted {
 
 pub(super) fn admit(
     mut planned: Planned,
-    Worker { reservations, sessions, .. }: &Worker,
+    reservations: &Reservations,
     fs_cache: &FsCache<'_>,
 ) -> Result<Admitted, Refusal> {
-    learn_the_agents_version(&mut planned, sessions, fs_cache)?;
+    learn_the_agents_version(&mut planned, fs_cache)?;
     let Planned { request, context, store, spec, .. } = &planned;
     let conversation = request.conversation.as_ref().map(|conversation| conversation.id.clone());
     let claim = Claim { name: request.run.name.clone(), conversation };
@@ -44,8 +42,7 @@ pub(super) fn admit(
 
 /// The program is run for that only once all else about the session has been allowed.
 fn learn_the_agents_version(
-    Planned { context, spec, .. }: &mut Planned,
-    sessions: &Registry,
+    Planned { context, spec, store, .. }: &mut Planned,
     fs_cache: &FsCache<'_>,
 ) -> Result<(), Refusal> {
     let Some((command, agent)) =
@@ -58,7 +55,7 @@ fn learn_the_agents_version(
         &CeilingRequest { agent: Some(of_any_version), ..spec.ceiling_request.clone() },
         fs_cache,
     )?;
-    let command = Runnable::beside(sessions, &command?).map_err(|error| {
+    let command = Runnable::check(&command?, store).map_err(|error| {
         Refusal::new(
             format!("cannot ask the agent for its version: {error}"),
             "end that session first",

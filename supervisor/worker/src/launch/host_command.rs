@@ -6,11 +6,10 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use pinfold_planner::{HostCommand, writable_roots};
-use pinfold_policy::FsCache;
+use pinfold_planner::HostCommand;
+use pinfold_policy::{FsCache, printable};
+use pinfold_records::Store;
 use pinfold_workspace::HostFiles;
-
-use crate::registry::Registry;
 
 /// This is long enough to unlock a password manager.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -24,20 +23,24 @@ const BETWEEN_READS: Duration = Duration::from_millis(10);
 pub(super) struct Runnable(HostCommand);
 
 impl Runnable {
-    /// The planner knows only what the command's own session can write, and the user may have other `sessions`.
-    pub(super) fn beside(sessions: &Registry, command: &HostCommand) -> io::Result<Self> {
+    /// The planner knows only what the command's own session can write, and the user may have others. If one of
+    /// those could change it, the error is of the kind [`io::ErrorKind::ResourceBusy`].
+    pub(super) fn check(command: &HostCommand, store: &Store) -> io::Result<Self> {
         let fs_cache = FsCache::new(&HostFiles);
         let mut command = command.clone();
-        for session in sessions.running() {
-            let roots = writable_roots(&session.plan().view);
-            command = command.kept_from(&roots, &session.caller, &fs_cache).map_err(|path| {
-                let (id, path) = (&session.records.id, session.caller.show(&path));
-                io::Error::other(format!(
-                    "its command cannot run until session {id} ends, which could change {path}"
-                ))
+        for (id, roots) in store.writable_now()? {
+            command = command.checked_against(&roots, &fs_cache).map_err(|path| {
+                let path = printable(&path.to_string_lossy()).to_string();
+                let why = format!("its command is not run while session {id} could change {path}");
+                io::Error::new(io::ErrorKind::ResourceBusy, why)
             })?;
         }
         Ok(Self(command))
+    }
+
+    #[cfg(test)]
+    pub(super) fn unchecked(command: HostCommand) -> Self {
+        Self(command)
     }
 }
 

@@ -86,7 +86,6 @@ mod tests {
     use pinfold_planner::HostCommand;
 
     use super::*;
-    use crate::registry::Registry;
 
     #[test]
     fn only_one_status_means_that_there_is_no_such_item() {
@@ -96,9 +95,10 @@ mod tests {
             let command = HostCommand {
                 words,
                 variables: Default::default(),
+                home: "/".into(),
                 directory: directory.path().into(),
             };
-            read(&Runnable::beside(&Registry::default(), &command)?)
+            read(&Runnable::unchecked(command))
         };
         assert_eq!(read("echo item").unwrap().as_deref(), Some("item"));
         assert_eq!(read("exit 44").unwrap(), None);

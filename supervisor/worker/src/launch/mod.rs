@@ -93,22 +93,22 @@ pub(crate) async fn start(
 }
 
 /// Blocks.
-fn launch(worker: &Arc<Worker>, request: Request) -> Result<Spawned, Failure> {
+fn launch(worker: &Worker, request: Request) -> Result<Spawned, Failure> {
     let services = &worker.services;
     let fs_cache = FsCache::new(&HostFiles);
     // An init makes its namespaces while the session is planned.
     let head_start = services.launcher.as_deref().map(Launcher::head_start).unwrap_or_default();
 
     let planned = planning::plan(services, request, &fs_cache)?;
-    let mut admitted = admit::admit(planned, worker, &fs_cache)?;
+    let mut admitted = admit::admit(planned, &worker.reservations, &fs_cache)?;
     if admitted.spec().preparation.is_needed() {
-        let Prepared { keychain, notice } = prepare::run(&admitted, &worker.sessions)?;
+        let Prepared { keychain, notice } = prepare::run(&admitted)?;
         let mut planned =
             planning::plan_again(services, admitted.into_planned(), &keychain, &fs_cache)?;
         planned.spec.notices.extend(notice);
-        admitted = admit::admit(planned, worker, &fs_cache)?;
+        admitted = admit::admit(planned, &worker.reservations, &fs_cache)?;
     }
-    let credentials = credentials::fetch(worker, &admitted, &fs_cache)?;
+    let credentials = credentials::fetch(&admitted, &fs_cache)?;
     spawn::spawn(worker, admitted, credentials, head_start, &fs_cache)
 }
 

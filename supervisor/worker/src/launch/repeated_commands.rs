@@ -5,19 +5,18 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 
 use pinfold_planner::HostCommand;
-use pinfold_policy::{Caller, FsCache};
+use pinfold_policy::FsCache;
+use pinfold_records::Store;
 use pinfold_sys::lock;
 
 use super::host_command::Runnable;
-use crate::worker::Worker;
 
-#[derive(Clone)]
 pub(super) struct RepeatedCommand {
     command: Arc<Mutex<HostCommand>>,
-    worker: Weak<Worker>,
+    store: Arc<Store>,
 }
 
 impl RepeatedCommand {
@@ -28,38 +27,31 @@ impl RepeatedCommand {
     ) -> io::Result<T> {
         // A grant to its own session waits for this lock, and so for the command's end.
         let command = lock(&self.command);
-        let worker =
-            self.worker.upgrade().ok_or_else(|| io::Error::other("the worker has ended"))?;
-        run(&Runnable::beside(&worker.sessions, &command)?)
+        run(&Runnable::check(&command, &self.store)?)
     }
 }
 
 /// All of one session's.
 pub(crate) struct RepeatedCommands {
     commands: Vec<Arc<Mutex<HostCommand>>>,
-    worker: Weak<Worker>,
+    store: Arc<Store>,
 }
 
 impl RepeatedCommands {
-    pub(super) fn new(worker: &Arc<Worker>) -> Self {
-        Self { commands: Vec::new(), worker: Arc::downgrade(worker) }
+    pub(super) fn new(store: Arc<Store>) -> Self {
+        Self { commands: Vec::new(), store }
     }
 
     pub(super) fn add(&mut self, command: &HostCommand) -> RepeatedCommand {
         let command = Arc::new(Mutex::new(command.clone()));
         self.commands.push(command.clone());
-        RepeatedCommand { command, worker: self.worker.clone() }
+        RepeatedCommand { command, store: self.store.clone() }
     }
 
-    /// Takes the real paths `roots` out of every command's variables, for good. The error is a path there that one
-    /// of them needs, and then none has changed. Blocks.
-    pub(crate) fn keep_from(
-        &self,
-        roots: &[PathBuf],
-        caller: &Caller,
-        fs_cache: &FsCache<'_>,
-    ) -> Result<(), PathBuf> {
-        let checked = self.commands.iter().map(|it| lock(it).kept_from(roots, caller, fs_cache));
+    /// Takes the real paths `roots` out of every command's variables. The error is a path there that one of them
+    /// needs, and then none has changed. Blocks until none is running.
+    pub(crate) fn exclude(&self, roots: &[PathBuf], fs_cache: &FsCache<'_>) -> Result<(), PathBuf> {
+        let checked = self.commands.iter().map(|it| lock(it).checked_against(roots, fs_cache));
         let checked: Vec<HostCommand> = checked.collect::<Result<_, _>>()?;
         for (command, checked) in self.commands.iter().zip(checked) {
             *lock(command) = checked;

@@ -1,6 +1,6 @@
 //! Putting a session's start on record. Its command does not run until this has been done.
 
-use pinfold_planner::ActiveManifest;
+use pinfold_planner::{ActiveManifest, writable_roots};
 use pinfold_policy::{Enforced, Plan, Refusal};
 use pinfold_records::{AuditEvent, Record, SessionStore, Start, VERSION};
 use pinfold_sandbox::Program;
@@ -51,6 +51,7 @@ pub(super) fn write(
     let created =
         Record::create(records.directory(), start.clone(), plan_summary::of(plan, network));
     let (record, plan_sha256) = created.map_err(|error| records.store.refusal(error))?;
+    records.note_writable(&writable_roots(&plan.view))?;
     records.begin(AuditEvent::Start {
         user: context.caller.account.name.clone(),
         name: start.name,

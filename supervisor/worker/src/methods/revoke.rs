@@ -67,8 +67,12 @@ pub(super) async fn revoke(
     for session in sessions {
         for subject in session.granted().iter().filter(|subject| is_named(subject)) {
             match session.revoke(subject).await {
-                Ok(()) => grants
-                    .push(subject.listed(Extent::Session, Some(session.records.id.to_string()))),
+                Ok(more) => {
+                    notices.extend(more);
+                    grants.push(
+                        subject.listed(Extent::Session, Some(session.records.id.to_string())),
+                    );
+                }
                 Err(refusal) if grants.is_empty() => return Err(refusal.into()),
                 Err(refusal) => notices.push(refusal.to_string()),
             }

@@ -75,14 +75,20 @@ impl Session {
         hosts.into_iter().map(Subject::Host).chain(paths).collect()
     }
 
-    /// `subject` is one of those.
-    pub(crate) async fn revoke(self: &Arc<Self>, subject: &Subject) -> Result<(), Refusal> {
-        match subject {
-            Subject::Host(rule) => self.egress.revoke(rule),
+    /// `subject` is one of those. Returns what the user is told.
+    pub(crate) async fn revoke(
+        self: &Arc<Self>,
+        subject: &Subject,
+    ) -> Result<Vec<String>, Refusal> {
+        let notices = match subject {
+            Subject::Host(rule) => {
+                self.egress.revoke(rule);
+                Vec::new()
+            }
             Subject::Path(path, _) => self.remove_path(path).await?,
-        }
+        };
         self.records.queue(AuditEvent::Revoke(subject.audited()));
-        Ok(())
+        Ok(notices)
     }
 
     /// Holds a grant against the policy, and puts it on record.

@@ -7,14 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use pinfold_changes::Git;
 use pinfold_planner::{
-    RequestContext, SessionSpec, graft_to_revoke, grafts_to_grant, has_access, uncovered_by,
+    RequestContext, SessionSpec, graft_to_revoke, grafts_to_grant, granted_paths, has_access,
     writable_roots,
 };
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::profile::Profile;
-use pinfold_policy::{Access, Content, FsCache, Graft, Plan, Refusal};
+use pinfold_policy::{Access, Content, Entry, FsCache, Graft, Plan, Refusal};
 use pinfold_protocol::{Context, Options};
 use pinfold_records::AuditEvent;
 use pinfold_sandbox::GraftError;
@@ -55,8 +54,15 @@ impl Session {
         access: Access,
     ) -> Result<Vec<String>, Refusal> {
         let _one_at_a_time = self.state.changing_paths.lock().await;
-        if has_access(&self.plan(), real, access) {
-            return Ok(Vec::new());
+        let plan = self.plan();
+        if has_access(&plan, real, access) {
+            let stays_writable = access == Access::Read
+                && granted_paths(&plan).any(|it| it == (real.into(), Access::Write));
+            let (id, name) = (&self.records.id, self.caller.show(real));
+            let notice = format!(
+                "session {id} can still write {name}\n  to stop that, first run: pinfold revoke {name}"
+            );
+            return Ok(stays_writable.then_some(notice).into_iter().collect());
         }
         let (session, spelling, path) = (self.clone(), spelling.to_owned(), real.to_owned());
         let Prepared { grafts, notices } =
@@ -87,16 +93,33 @@ impl Session {
         mounted.map_err(|error| self.needs_a_restart(real, access, &error.to_string()))
     }
 
-    pub(super) async fn remove_path(self: &Arc<Self>, path: &Path) -> Result<(), Refusal> {
+    /// Returns what the user is told.
+    pub(super) async fn remove_path(self: &Arc<Self>, path: &Path) -> Result<Vec<String>, Refusal> {
         let _one_at_a_time = self.state.changing_paths.lock().await;
-        let Some(graft) = graft_to_revoke(path, &self.plan()) else { return Ok(()) };
-        let session = self.clone();
-        blocking(move || session.mount(&graft)).await.map_err(|error| {
-            let id = &self.records.id;
-            let cause =
-                format!("cannot take {} from session {id}: {error}", self.caller.show(path));
+        let (session, path) = (self.clone(), path.to_owned());
+        blocking(move || session.take_back(&path)).await
+    }
+
+    /// Blocks.
+    fn take_back(&self, path: &Path) -> Result<Vec<String>, Refusal> {
+        let (id, name, plan) = (&self.records.id, self.caller.show(path), self.plan());
+        let cover = |without: &[Entry]| {
+            graft_to_revoke(path, &plan, without).map_or(Ok(()), |graft| self.mount(&graft))
+        };
+        let others = granted_paths(&plan).filter(|(granted, _)| granted != path);
+        let planned = self.plan_with(others, None, &FsCache::new(&HostFiles));
+        let restored = planned
+            .map_err(|refusal| refusal.cause)
+            .and_then(|(_, spec)| cover(&spec.view).map_err(|error| error.to_string()));
+        let Err(why) = restored else { return Ok(Vec::new()) };
+        // The grant must go all the same.
+        cover(&[]).map_err(|error| {
+            let cause = format!("cannot take {name} from session {id}: {error}");
             Refusal::new(cause, format!("end it: pinfold stop {id}"))
-        })
+        })?;
+        Ok(vec![format!(
+            "session {id} now has nothing in {name}, not even its hooks or tools there: {why}\n  start it again if it needs any"
+        )])
     }
 
     /// Blocks.
@@ -112,11 +135,20 @@ impl Session {
         }
         let subject = Subject::Path(real.into(), access);
         let mut notices = self.judge(&subject.ceiling_request())?;
-        let (context, spec) = self.plan_with(spelling, access, &fs_cache)?;
+        let (context, spec) =
+            self.plan_with(granted_paths(&plan), Some((spelling.into(), access)), &fs_cache)?;
         let found = fs_cache.resolve(spelling).ok().filter(|found| found.real == real);
         let found = found.ok_or_else(|| restart("it has just been replaced"))?;
         let mut grafts = grafts_to_grant(&found, access, &spec, &plan).map_err(restart)?;
-        self.protect_credentials(&grafts, &fs_cache).map_err(|why| restart(&why))?;
+        if let Some(graft) = grafts.first() {
+            self.kept_outside.allow(graft, &plan, &self.caller, &fs_cache).map_err(|why| {
+                let (id, name) = (&self.records.id, self.caller.show(real));
+                Refusal::new(
+                    format!("session {id} cannot be given {name}: {why}"),
+                    "grant only the part that it needs, or move that file and start the session again",
+                )
+            })?;
+        }
         self.records.write_or_refuse(AuditEvent::Grant(subject.audited()))?;
 
         let Some(graft) = grafts.first_mut() else { return Ok(Prepared { grafts, notices }) };
@@ -126,23 +158,6 @@ impl Session {
         notices.extend(self.about_masks(graft));
         self.note_mount_points(&grafts).or_log("note the private home's mount points");
         Ok(Prepared { grafts, notices })
-    }
-
-    /// Keeps the session's credentials and the commands that get them out of the `grafts`, or says why it cannot.
-    /// Planning again does not show this: a plan just leaves out what its session could change.
-    fn protect_credentials(&self, grafts: &[Graft], fs_cache: &FsCache<'_>) -> Result<(), String> {
-        let runs = |path: &Path| format!("pinfold runs {} outside for it", self.caller.show(path));
-        let plan = self.plan();
-        if let Some(file) = grafts.iter().find_map(|graft| uncovered_by(graft, &plan)) {
-            return Err(format!("it would see the real keys in {}", self.caller.show(file)));
-        }
-        let roots: Vec<PathBuf> =
-            grafts.iter().flat_map(|it| writable_roots(&it.entries)).collect();
-        let git = self.git.as_ref().map(Git::program);
-        if let Some(git) = git.filter(|git| fs_cache.leads_into(&roots, git)) {
-            return Err(runs(git));
-        }
-        self.commands.keep_from(&roots, &self.caller, fs_cache).map_err(|path| runs(&path))
     }
 
     /// Why it can be given no further path, if so.
@@ -162,10 +177,11 @@ impl Session {
         self.services.find_workspace(&self.first_request.context, Some(&workspace), fs_cache)
     }
 
+    /// Plans the session again, with these `earlier` grants and a `new` one.
     fn plan_with(
         &self,
-        path: &Path,
-        access: Access,
+        earlier: impl Iterator<Item = (PathBuf, Access)>,
+        new: Option<(PathBuf, Access)>,
         fs_cache: &FsCache<'_>,
     ) -> Result<(RequestContext, SessionSpec), Refusal> {
         let FirstRequest { options, command, passed, .. } = &self.first_request;
@@ -173,9 +189,7 @@ impl Session {
         // One that has gone since is no reason to refuse this one.
         let still_there =
             |(path, _): &(PathBuf, Access)| fs_cache.resolve(path).is_ok_and(|it| it.real == *path);
-        let plan = self.plan();
-        let granted = pinfold_planner::granted_paths(&plan).filter(still_there);
-        for (path, access) in granted.chain([(path.into(), access)]) {
+        for (path, access) in earlier.filter(still_there).chain(new) {
             let list = if access == Access::Write { &mut options.write } else { &mut options.read };
             list.push(OsText(path.into()));
         }
@@ -199,6 +213,7 @@ impl Session {
     ) -> Result<Vec<String>, Refusal> {
         let state = |error| self.repo_state.refusal(error);
         self.repo_state.note_writable(&spec.newly_writable).map_err(state)?;
+        self.records.note_writable(&writable_roots(&graft.entries))?;
         let mut new = Plan { view: std::mem::take(&mut graft.entries), ..Plan::default() };
         let notices =
             hard_links::separate(&self.services, &self.caller, &spec.survey, &[], &mut new)?;

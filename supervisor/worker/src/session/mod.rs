@@ -15,6 +15,7 @@ mod guard;
 mod hard_links;
 mod host_questions;
 mod hosts;
+mod kept_outside;
 mod late_masks;
 mod learn;
 mod left;
@@ -40,7 +41,6 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use pinfold_agent::Agent;
-use pinfold_changes::Git;
 use pinfold_changes::guard::Guard;
 use pinfold_egress::Egress;
 use pinfold_policy::{Caller, CeilingRequest, Plan, Refusal};
@@ -54,6 +54,7 @@ pub(crate) use self::ending::PendingPrompts;
 pub(crate) use self::exec::explain_exec_failure;
 pub(crate) use self::hard_links::separate as separate_hard_links;
 pub(crate) use self::hosts::RefusedHosts;
+pub(crate) use self::kept_outside::KeptOutside;
 pub(crate) use self::learn::AccessLog;
 pub(crate) use self::limits::LimitWatch;
 pub(crate) use self::live_paths::FirstRequest;
@@ -70,7 +71,6 @@ pub(crate) use self::unsigned::SigningWatch;
 use crate::approvals::Queue;
 use crate::gate::Gate;
 use crate::job::Job;
-use crate::launch::RepeatedCommands;
 use crate::services::Services;
 
 pub(crate) struct Session {
@@ -91,9 +91,7 @@ pub(crate) struct Session {
     pub(crate) agent: Option<&'static dyn Agent>,
     pub(crate) program_sha256: Option<String>,
     pub(crate) egress: Egress,
-    /// The worker runs these outside for it, and this git, so it must never be able to change them.
-    pub(crate) commands: RepeatedCommands,
-    pub(crate) git: Option<Git>,
+    pub(crate) kept_outside: KeptOutside,
     pub(crate) refused_hosts: RefusedHosts,
     pub(crate) approvals: Arc<Queue>,
     /// Whether its user is ever asked for a host or a path.

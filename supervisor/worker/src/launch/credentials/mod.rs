@@ -5,6 +5,7 @@ mod renewal;
 mod server_keys;
 
 use std::collections::BTreeSet;
+use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
 use pinfold_egress::{BoundKey, Downloads, Route, Secret, Swap};
@@ -20,7 +21,6 @@ use self::renewal::{CommandSecret, LoginSecret};
 use super::RepeatedCommands;
 use super::admit::Admitted;
 use crate::diagnostics::OrLog;
-use crate::worker::Worker;
 
 type Found = Option<Arc<dyn Secret>>;
 
@@ -31,12 +31,8 @@ pub(super) struct Credentials {
     pub(super) commands: RepeatedCommands,
 }
 
-pub(super) fn fetch(
-    worker: &Arc<Worker>,
-    admitted: &Admitted,
-    fs_cache: &FsCache<'_>,
-) -> Result<Credentials, Refusal> {
-    let commands = RepeatedCommands::new(worker);
+pub(super) fn fetch(admitted: &Admitted, fs_cache: &FsCache<'_>) -> Result<Credentials, Refusal> {
+    let commands = RepeatedCommands::new(admitted.planned().store.clone());
     let mut finder = CredentialFinder { fs_cache, found: Vec::new(), commands };
     let mut routes = Vec::new();
     let mut stand_ins = Variables::new();
@@ -159,8 +155,13 @@ impl CredentialFinder<'_> {
             }
             CredentialSource::Command(command) => {
                 let command = self.commands.add(&command.clone()?);
-                let secret = CommandSecret::new(command).or_log("get a credential");
-                secret.map(|secret| Arc::new(secret) as _)
+                match CommandSecret::new(command) {
+                    // The next source may be another account.
+                    Err(error) if error.kind() == ErrorKind::ResourceBusy => {
+                        return Err(no_credential("a route's source", &error));
+                    }
+                    secret => secret.or_log("get a credential").map(|secret| Arc::new(secret) as _),
+                }
             }
             CredentialSource::Login { login, keychain, renewal } => {
                 let secret = LoginSecret::new(
@@ -178,17 +179,22 @@ fn run_key_helper(
     KeyHelperSpec { helper, command }: &KeyHelperSpec,
     commands: &mut RepeatedCommands,
 ) -> Result<Vec<Swap>, Refusal> {
+    let secret = CommandSecret::new(commands.add(command));
     let secret: Arc<dyn Secret> =
-        Arc::new(CommandSecret::new(commands.add(command)).map_err(|error| {
-            Refusal::new(
-                format!("your {} gave no key: {error}", helper.name),
-                "run it yourself, to see what it says",
-            )
-        })?);
+        Arc::new(secret.map_err(|error| no_credential(&format!("your {}", helper.name), &error))?);
     let swap = |&header: &&str| Swap {
         header: header.into(),
         stand_in: helper.stand_in.into(),
         secret: secret.clone(),
     };
     Ok(helper.headers.iter().map(swap).collect())
+}
+
+fn no_credential(source: &str, error: &io::Error) -> Refusal {
+    let fix = if error.kind() == ErrorKind::ResourceBusy {
+        "end that session and check what it has changed, or keep the command where no session works"
+    } else {
+        "run it yourself, to see what it says"
+    };
+    Refusal::new(format!("{source} gave no key: {error}"), fix)
 }

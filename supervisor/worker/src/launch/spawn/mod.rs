@@ -27,8 +27,8 @@ use crate::gate::{Gate, GateContext};
 use crate::inherited_limits::Shortfall;
 use crate::services::Services;
 use crate::session::{
-    FirstRequest, LimitWatch, RefusedHosts, Resources, Session, TurnSource, notice_of_reduction,
-    notice_of_trust_prompt, separate_hard_links,
+    FirstRequest, KeptOutside, LimitWatch, RefusedHosts, Resources, Session, TurnSource,
+    notice_of_reduction, notice_of_trust_prompt, separate_hard_links,
 };
 use crate::worker::Worker;
 
@@ -125,6 +125,7 @@ fn assemble(
     let bus_address = bus_address.map(|address| address.to_string_lossy().into_owned());
     caller.variables.clear();
     let plan = Arc::new(host.plan);
+    let kept_outside = KeptOutside::new(&spec, started.commands);
     let SessionSpec {
         profile,
         manifest,
@@ -135,7 +136,6 @@ fn assemble(
         desktop,
         secret_files,
         git_masks,
-        git,
         turns,
         ..
     } = spec;
@@ -207,8 +207,7 @@ fn assemble(
         agent: agent.map(|it| it.agent),
         program_sha256: started.program_sha256,
         egress: started.egress,
-        commands: started.commands,
-        git,
+        kept_outside,
         refused_hosts: RefusedHosts { quiet, registries: network.registries },
         approvals,
         may_ask,
