@@ -166,6 +166,9 @@ fn a_session_counts_with_all_that_it_was_ever_granted_and_in_any_worker() {
         user.ok("pinfold allow --session s --write ~/keys; pinfold revoke ~/keys");
         user.refused(later, &["could change", "keys/print.sh"]);
         user.ok(&format!("pinfold stop s; {later}"));
+
+        user.ok("XDG_STATE_HOME=~/elsewhere pinfold run --detach --write ~/keys -- sleep 600");
+        user.refused(later, &["could change", "keys/print.sh"]);
     });
 }
 
@@ -184,6 +187,10 @@ fn a_key_in_linked_settings_and_a_client_certificate_stay_out_of_a_grant() {
         let seen = can(&user, "cat ~/dotfiles/settings.json");
         assert_has(&seen, &["mine"]);
         assert_lacks(&seen, &[SECRET]);
+        assert_eq!(
+            user.works("--profile consult --read ~/dotfiles", "cat ~/dotfiles/settings.json"),
+            "{}"
+        );
 
         user.ok("pinfold stop s; cd ~/dotfiles
                  openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=me -keyout me -out me.pem");

@@ -231,7 +231,7 @@ fn what_is_revoked_is_out_of_reach_and_can_be_granted_again() {
 }
 
 #[test]
-fn a_revoke_gives_back_what_the_session_would_have_without_the_grant() {
+fn a_revoke_gives_back_what_the_session_had_before_the_grant() {
     world(|world| {
         let user = world.user().with_claude();
         let hook = json!([{"hooks": [{"type": "command", "command": "sh ~/dotfiles/guard.sh"}]}]);
@@ -239,7 +239,7 @@ fn a_revoke_gives_back_what_the_session_would_have_without_the_grant() {
         user.ok("mkdir -p ~/dotfiles ~/tools/bin ~/data/out; touch ~/dotfiles/{guard.sh,notes} ~/data/out/a
                  cp /bin/true ~/tools/bin/own; echo TOKEN=$SECRET >~/data/out/.env");
         let path = format!("{}/tools/bin:/opt/pinfold:/usr/bin:/bin", user.home.display());
-        idle(&user.with("PATH", path), "--profile claude --read ~/data --write ~/tools");
+        idle(&user.with("PATH", path), "--profile claude --read ~/data");
         let usual = "cat ~/dotfiles/guard.sh ~/data/out/a ~/data/out/.env; own";
         for (place, script) in [
             ("~/tools", "touch ~/tools/bin/new"),
@@ -253,12 +253,38 @@ fn a_revoke_gives_back_what_the_session_would_have_without_the_grant() {
                 &user.run(&format!("pinfold allow --read {place}")).err,
                 &["can still write"],
             );
-            user.ok(&format!("pinfold revoke {place}"));
+            assert_lacks(&user.run(&format!("pinfold revoke {place}")).err, &["empty"]);
             cannot(&user, script);
             assert_lacks(&can(&user, usual), &[SECRET]);
         }
         assert_eq!(user.json("pinfold allow --list").as_array().unwrap().len(), 1);
         user.refused("pinfold allow --read ~/tools --read ~/dotfiles", &["once for each"]);
+        assert_has(&user.run("pinfold revoke ~/data").err, &["finds ~/data empty"]);
+        user.ok("pinfold allow --write ~/data/out; pinfold revoke ~/data/out");
+        cannot(&user, "cat ~/data/out/a");
+    });
+}
+
+#[test]
+fn a_session_cannot_choose_what_a_revoke_gives_back() {
+    world(|world| {
+        let user = world.user().with_claude();
+        let hook = json!([{"hooks": [{"type": "command", "command": "sh ~/dotfiles/guard.sh"}]}]);
+        user.write("../.claude/settings.json", json!({"hooks": {"PreToolUse": hook}}).to_string());
+        user.ok("mkdir -p ~/dotfiles/skills; touch ~/dotfiles/{guard.sh,notes}; ln -s ~/dotfiles/skills ~/.claude");
+        user.ok("echo TOKEN=$SECRET >~/dotfiles/.env");
+        idle(&user, "--profile claude");
+        for (plant, is_told) in [("ln -s .. skills/all", false), ("ln -sf .env guard.sh", true)] {
+            user.ok("pinfold allow --write ~/dotfiles");
+            can(&user, &format!("cd ~/dotfiles; cat notes; {plant}"));
+            assert_eq!(
+                user.run("pinfold revoke ~/dotfiles").err.contains("empty"),
+                is_told,
+                "{plant}"
+            );
+            cannot(&user, "cat ~/dotfiles/notes || cat ~/dotfiles/skills/all/notes");
+            assert_lacks(&within(&user, "cat ~/dotfiles/guard.sh ~/dotfiles/.env").out, &[SECRET]);
+        }
     });
 }
 

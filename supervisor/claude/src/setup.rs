@@ -141,6 +141,7 @@ impl Setup {
         let at = inside.join(".credentials.json");
         view.stand_in(&at, (!file.is_empty()).then_some(stand_in), &self.login_file(), &origin);
         if !is_own {
+            self.cover_linked_settings(view, &Object::new(), wanted);
             return FirstRun(None);
         }
 
@@ -151,14 +152,7 @@ impl Setup {
             }
         }
         let mut settings = self.settings.user.for_session(view, handled, left);
-        // The file may be a link into a repository of dotfiles, which the session could be granted.
-        let real = view.fs_cache.locate(&self.directory.join("settings.json"));
-        if has_mounts
-            && real != inside.join("settings.json")
-            && self.settings.user.has_a_brokered_key(handled)
-        {
-            view.cover(&real, format!("{:#}\n", Value::from(settings.clone())), &WITH_STAND_INS);
-        }
+        self.cover_linked_settings(view, &settings, wanted);
         for given in given_by_the_caller(view, project.start, arguments) {
             scripts::offer_for_settings(view, &given, left);
         }
@@ -177,6 +171,22 @@ impl Setup {
         );
 
         FirstRun(Some(Own::new(&self.state, workspace, servers.clone())))
+    }
+
+    /// The user's file may be a link into a repository of dotfiles, which the session could be granted. If it has a
+    /// brokered key, the session finds these `settings` there.
+    fn cover_linked_settings(&self, view: &mut View<'_>, settings: &Object, wanted: &Wanted<'_>) {
+        let real = view.fs_cache.locate(&self.directory.join("settings.json"));
+        // `--settings` may name the same file, and its cover has more in it.
+        let is_covered = view.has_rule_at(&real) && !view.shows(&real);
+        if !is_covered
+            && real != view.caller.home.join(".claude/settings.json")
+            && self.settings.user.has_a_brokered_key(wanted.handled)
+        {
+            let copy =
+                wanted.has_mounts.then(|| format!("{:#}\n", Value::from(settings.clone())).into());
+            view.stand_in(&real, copy, &real, &WITH_STAND_INS);
+        }
     }
 
     fn stored_logins(&self, view: &View<'_>) -> Vec<u8> {

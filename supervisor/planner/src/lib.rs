@@ -22,6 +22,7 @@ mod no_namespaces;
 mod plan;
 mod program;
 mod request;
+mod revocation;
 mod routes;
 mod seatbelt;
 mod select_profile;
@@ -37,11 +38,12 @@ pub use ca_bundle::{KEYCHAIN_AUTHORITIES, files_of_authorities};
 pub use context::{RequestContext, protected_paths, read_ceiling};
 pub use host_command::{HostCommand, writable_roots};
 pub use host_layout::{HostLayout, SessionDirectories, replace_bytes};
-pub use live_grant::{check_path, graft_to_revoke, grafts_to_grant, granted_paths, has_access};
+pub use live_grant::{check_path, grafts_to_grant, granted_paths, has_access};
 pub use manifest::{APPROVAL_LAPSE, ActiveManifest, refuse_ports};
 pub use network::{ALLOWED_LATER, parse_rule};
 pub use plan::plan;
 pub use request::{Machine, Platform, Request};
+pub use revocation::Revocation;
 pub use routes::{
     CredentialSource, KeyHelperSpec, PlannedCertificate, PlannedCredential, PlannedRoute,
     RegistryLogins,

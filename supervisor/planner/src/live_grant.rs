@@ -1,4 +1,4 @@
-//! From a path that is granted to a running session, or taken from it, to the mounts that do that.
+//! From a path that is granted to a running session to the mounts that do that.
 //!
 //! The session is planned again with the grant among its options. What that plan has at and under the path is
 //! what a launch would have given, with the same checks and the same masks.
@@ -74,7 +74,7 @@ pub fn grafts_to_grant(
     let is_the_grant =
         |entry: &&mut Entry| entry.at == *top && entry.bind().is_some_and(|it| it.access >= access);
     let first = entries.first_mut().filter(is_the_grant);
-    first.ok_or("its profile hides or protects that")?.origin = Some(ALLOWED_LATER);
+    first.ok_or("that is hidden or protected, whoever names it")?.origin = Some(ALLOWED_LATER);
 
     // If an earlier grant of it were elsewhere by now, no revoke could reach that.
     let earlier = plan.view.iter().find(|entry| entry.at == *top).and_then(Entry::bind);
@@ -104,34 +104,4 @@ pub fn granted_paths(plan: &Plan) -> impl Iterator<Item = (PathBuf, Access)> {
 
 fn is_a_grant(option: &str) -> bool {
     ["--read", "--write"].contains(&option) || option.starts_with("pinfold allow")
-}
-
-/// A mount is covered and not removed, since that would uncover its masks for whoever still has it open.
-///
-/// `without` is the session's view as it would be with no such grant. What that lets it read there comes back, such as
-/// a hook's script or a directory on PATH.
-pub fn graft_to_revoke(path: &Path, plan: &Plan, without: &[Entry]) -> Option<Graft> {
-    let granted = plan.view.iter().find(|entry| entry.at == path)?.bind()?;
-    let comes_back = |entry: &&Entry| match &entry.content {
-        Content::Host(bind) => bind.access == Access::Read && bind.layer.is_none(),
-        Content::Hidden(_) | Content::Text(_) | Content::Link(_) => true,
-        Content::Scratch | Content::EditableText(_) => false,
-    };
-    let nearest = without.iter().rfind(|entry| path.starts_with(&entry.at)).filter(comes_back);
-    let top = match nearest.map(|entry| (entry, &entry.content)) {
-        Some((entry, Content::Host(_) | Content::Text(_))) if entry.at == path => entry.clone(),
-        Some((outer, Content::Host(bind))) if bind.source == outer.at => {
-            let read_only =
-                Bind { access: Access::Read, role: bind.role, pins: Vec::new(), ..granted.clone() };
-            Entry { at: path.into(), content: Content::Host(read_only), origin: None }
-        }
-        _ => Entry {
-            at: path.into(),
-            content: Content::Hidden(granted.kind),
-            origin: Some(ALLOWED_LATER),
-        },
-    };
-    let beneath = without.iter().filter(|entry| entry.at.starts_with(path) && entry.at != path);
-    let entries = [top].into_iter().chain(beneath.filter(comes_back).cloned()).collect();
-    Some(Graft { replaces: Some(granted.identity), ..Graft::onto(plan, entries) })
 }

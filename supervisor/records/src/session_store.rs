@@ -53,7 +53,7 @@ impl SessionStore {
         self.store.home_of(&self.id)
     }
 
-    /// This must come before the session can write the `paths`. See [`Store::writable_now`].
+    /// This must come before the session can write the `paths`. See [`crate::Stores::writable_now`].
     pub fn note_writable(&self, paths: &[PathBuf]) -> Result<(), Refusal> {
         crate::writable::add(&self.directory(), paths).map_err(|error| self.store.refusal(error))
     }

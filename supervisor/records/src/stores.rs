@@ -1,6 +1,7 @@
 //! The state directories that one worker has been asked to use. Each caller may choose another.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -10,6 +11,7 @@ use pinfold_sys::lock;
 use tokio::sync::{broadcast, mpsc};
 
 use crate::auditor::{Auditor, Daemon};
+use crate::id::SessionId;
 use crate::log_owner::LogOwner;
 use crate::store::Store;
 
@@ -60,6 +62,13 @@ impl Stores {
         drop(open);
         store.recover();
         store
+    }
+
+    /// All that each running session has been able to write, in any of these and whichever worker has it. Blocks.
+    pub fn writable_now(&self) -> io::Result<Vec<(SessionId, Vec<PathBuf>)>> {
+        let open: Vec<Arc<Store>> = lock(&self.open).values().cloned().collect();
+        let of_each = open.iter().map(|store| store.writable_now()).collect::<io::Result<Vec<_>>>();
+        Ok(of_each?.concat())
     }
 
     /// Call it as the worker exits.

@@ -181,14 +181,18 @@ impl Store {
     }
 
     /// All that each running session has been able to write, whichever worker has it.
-    pub fn writable_now(&self) -> io::Result<Vec<(SessionId, Vec<PathBuf>)>> {
+    pub(crate) fn writable_now(&self) -> io::Result<Vec<(SessionId, Vec<PathBuf>)>> {
         let is_running = |id: &SessionId| {
             let peer = Peer::of(&self.directory, id);
             peer.is_some_and(|peer| self.is_own(&peer) || peer.is_alive())
                 && !lock(&self.unsaved).contains_key(id)
         };
         let with_paths = |id| crate::writable::read(&self.home_of(&id)).map(|paths| (id, paths));
-        self.running().into_iter().filter(is_running).map(with_paths).collect()
+        let running = match try_ids_in(&self.directory.join("running")) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            listed => listed?,
+        };
+        running.into_iter().filter(is_running).map(with_paths).collect()
     }
 
     /// Finds out whether a session could be recorded.
@@ -254,6 +258,10 @@ fn as_ended(mut record: Record) -> Record {
 }
 
 fn ids_in(directory: &Path) -> Vec<SessionId> {
-    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-    entries.filter_map(|entry| SessionId::parse(entry.file_name().to_str()?)).collect()
+    try_ids_in(directory).unwrap_or_default()
+}
+
+fn try_ids_in(directory: &Path) -> io::Result<Vec<SessionId>> {
+    let entries = fs::read_dir(directory)?.collect::<io::Result<Vec<_>>>()?;
+    Ok(entries.iter().filter_map(|entry| SessionId::parse(entry.file_name().to_str()?)).collect())
 }

@@ -2,13 +2,14 @@
 
 use pinfold_planner::{RequestContext, SessionSpec};
 use pinfold_policy::{AgentRequest, CeilingRequest, FsCache, Refusal};
-use pinfold_records::{SessionId, Store};
+use pinfold_records::{SessionId, Store, Stores};
 
 use super::Request;
 use super::host_command::{self, Runnable};
 use super::planning::Planned;
 use crate::diagnostics::OrLog;
-use crate::reservations::{Claim, Reservation, Reservations};
+use crate::reservations::{Claim, Reservation};
+use crate::worker::Worker;
 
 /// A session that the policy allows. Its fields are private, so only [`admit`] makes one, and nothing changes
 /// its spec afterwards.
@@ -21,10 +22,10 @@ pub(super) struct Admitted {
 
 pub(super) fn admit(
     mut planned: Planned,
-    reservations: &Reservations,
+    Worker { reservations, services, .. }: &Worker,
     fs_cache: &FsCache<'_>,
 ) -> Result<Admitted, Refusal> {
-    learn_the_agents_version(&mut planned, fs_cache)?;
+    learn_the_agents_version(&mut planned, &services.stores, fs_cache)?;
     let Planned { request, context, store, spec, .. } = &planned;
     let conversation = request.conversation.as_ref().map(|conversation| conversation.id.clone());
     let claim = Claim { name: request.run.name.clone(), conversation };
@@ -42,7 +43,8 @@ pub(super) fn admit(
 
 /// The program is run for that only once all else about the session has been allowed.
 fn learn_the_agents_version(
-    Planned { context, spec, store, .. }: &mut Planned,
+    Planned { context, spec, .. }: &mut Planned,
+    stores: &Stores,
     fs_cache: &FsCache<'_>,
 ) -> Result<(), Refusal> {
     let Some((command, agent)) =
@@ -55,7 +57,7 @@ fn learn_the_agents_version(
         &CeilingRequest { agent: Some(of_any_version), ..spec.ceiling_request.clone() },
         fs_cache,
     )?;
-    let command = Runnable::check(&command?, store).map_err(|error| {
+    let command = Runnable::check(&command?, stores).map_err(|error| {
         Refusal::new(
             format!("cannot ask the agent for its version: {error}"),
             "end that session first",

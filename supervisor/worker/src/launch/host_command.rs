@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use pinfold_planner::HostCommand;
 use pinfold_policy::{FsCache, printable};
-use pinfold_records::Store;
+use pinfold_records::Stores;
 use pinfold_workspace::HostFiles;
 
 /// This is long enough to unlock a password manager.
@@ -25,10 +25,10 @@ pub(super) struct Runnable(HostCommand);
 impl Runnable {
     /// The planner knows only what the command's own session can write, and the user may have others. If one of
     /// those could change it, the error is of the kind [`io::ErrorKind::ResourceBusy`].
-    pub(super) fn check(command: &HostCommand, store: &Store) -> io::Result<Self> {
+    pub(super) fn check(command: &HostCommand, stores: &Stores) -> io::Result<Self> {
         let fs_cache = FsCache::new(&HostFiles);
         let mut command = command.clone();
-        for (id, roots) in store.writable_now()? {
+        for (id, roots) in stores.writable_now()? {
             command = command.checked_against(&roots, &fs_cache).map_err(|path| {
                 let path = printable(&path.to_string_lossy()).to_string();
                 let why = format!("its command is not run while session {id} could change {path}");

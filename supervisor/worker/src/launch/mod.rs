@@ -100,15 +100,15 @@ fn launch(worker: &Worker, request: Request) -> Result<Spawned, Failure> {
     let head_start = services.launcher.as_deref().map(Launcher::head_start).unwrap_or_default();
 
     let planned = planning::plan(services, request, &fs_cache)?;
-    let mut admitted = admit::admit(planned, &worker.reservations, &fs_cache)?;
+    let mut admitted = admit::admit(planned, worker, &fs_cache)?;
     if admitted.spec().preparation.is_needed() {
-        let Prepared { keychain, notice } = prepare::run(&admitted)?;
+        let Prepared { keychain, notice } = prepare::run(&admitted, &services.stores)?;
         let mut planned =
             planning::plan_again(services, admitted.into_planned(), &keychain, &fs_cache)?;
         planned.spec.notices.extend(notice);
-        admitted = admit::admit(planned, &worker.reservations, &fs_cache)?;
+        admitted = admit::admit(planned, worker, &fs_cache)?;
     }
-    let credentials = credentials::fetch(&admitted, &fs_cache)?;
+    let credentials = credentials::fetch(services, &admitted, &fs_cache)?;
     spawn::spawn(worker, admitted, credentials, head_start, &fs_cache)
 }
 

@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind};
 use pinfold_agent::Provisioning;
 use pinfold_planner::{HostCommand, Preparation};
 use pinfold_policy::Refusal;
+use pinfold_records::Stores;
 
 use super::admit::Admitted;
 use super::host_command::{self, Runnable};
@@ -17,15 +18,14 @@ pub(super) struct Prepared {
     pub(super) notice: Option<String>,
 }
 
-pub(super) fn run(admitted: &Admitted) -> Result<Prepared, Refusal> {
+pub(super) fn run(admitted: &Admitted, stores: &Stores) -> Result<Prepared, Refusal> {
     let Preparation { keychain, provisioning } = &admitted.spec().preparation;
     if let Some((provisioning, commands)) = provisioning {
-        provision(admitted, provisioning, commands)?;
+        provision(admitted, provisioning, commands, stores)?;
     }
     let mut prepared = Prepared::default();
     for command in keychain {
-        let item =
-            Runnable::check(command, admitted.store()).and_then(|it| super::keychain::read(&it));
+        let item = Runnable::check(command, stores).and_then(|it| super::keychain::read(&it));
         prepared.keychain.push(item.unwrap_or_else(|error| {
             prepared.notice.get_or_insert(format!(
                 "the session goes without what is in your keychain: {error}\n  run `security unlock-keychain`, and start again"
@@ -40,6 +40,7 @@ fn provision(
     admitted: &Admitted,
     provisioning: &Provisioning,
     commands: &[HostCommand],
+    stores: &Stores,
 ) -> Result<(), Refusal> {
     let Provisioning { directory, digest, steps, .. } = provisioning;
     let state = |error: io::Error| admitted.context().repo_state.refusal(error);
@@ -59,8 +60,7 @@ fn provision(
     }
     let program = admitted.spec().agent.as_ref().map_or("", |it| it.agent.program());
     for (command, step) in commands.iter().zip(steps) {
-        let printed =
-            Runnable::check(command, admitted.store()).and_then(|it| host_command::run(&it));
+        let printed = Runnable::check(command, stores).and_then(|it| host_command::run(&it));
         printed.map_err(|error| {
             let arguments =
                 step.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");

@@ -9,14 +9,14 @@ use std::sync::{Arc, Mutex};
 
 use pinfold_planner::HostCommand;
 use pinfold_policy::FsCache;
-use pinfold_records::Store;
 use pinfold_sys::lock;
 
 use super::host_command::Runnable;
+use crate::services::Services;
 
 pub(super) struct RepeatedCommand {
     command: Arc<Mutex<HostCommand>>,
-    store: Arc<Store>,
+    services: Arc<Services>,
 }
 
 impl RepeatedCommand {
@@ -27,25 +27,25 @@ impl RepeatedCommand {
     ) -> io::Result<T> {
         // A grant to its own session waits for this lock, and so for the command's end.
         let command = lock(&self.command);
-        run(&Runnable::check(&command, &self.store)?)
+        run(&Runnable::check(&command, &self.services.stores)?)
     }
 }
 
 /// All of one session's.
 pub(crate) struct RepeatedCommands {
     commands: Vec<Arc<Mutex<HostCommand>>>,
-    store: Arc<Store>,
+    services: Arc<Services>,
 }
 
 impl RepeatedCommands {
-    pub(super) fn new(store: Arc<Store>) -> Self {
-        Self { commands: Vec::new(), store }
+    pub(super) fn new(services: Arc<Services>) -> Self {
+        Self { commands: Vec::new(), services }
     }
 
     pub(super) fn add(&mut self, command: &HostCommand) -> RepeatedCommand {
         let command = Arc::new(Mutex::new(command.clone()));
         self.commands.push(command.clone());
-        RepeatedCommand { command, store: self.store.clone() }
+        RepeatedCommand { command, services: self.services.clone() }
     }
 
     /// Takes the real paths `roots` out of every command's variables. The error is a path there that one of them

@@ -32,7 +32,7 @@ impl KeptOutside {
     }
 
     /// Prepares for the `graft` in the session with this `plan`. The error says why it must not have that. Blocks.
-    pub(super) fn allow(
+    pub(super) fn prepare_for(
         &self,
         graft: &Graft,
         plan: &Plan,

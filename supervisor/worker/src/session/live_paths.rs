@@ -1,4 +1,4 @@
-//! Showing a running session a further path, and covering one again.
+//! Showing a running session a further path.
 //!
 //! The steps are a launch's, in the same order: plan, admit, record, separate hard links, begin the guard and the
 //! checkpoints, and only then mount.
@@ -8,12 +8,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pinfold_planner::{
-    RequestContext, SessionSpec, graft_to_revoke, grafts_to_grant, granted_paths, has_access,
-    writable_roots,
+    RequestContext, SessionSpec, grafts_to_grant, granted_paths, has_access, writable_roots,
 };
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::profile::Profile;
-use pinfold_policy::{Access, Content, Entry, FsCache, Graft, Plan, Refusal};
+use pinfold_policy::{Access, Content, FsCache, Graft, Plan, Refusal};
 use pinfold_protocol::{Context, Options};
 use pinfold_records::AuditEvent;
 use pinfold_sandbox::GraftError;
@@ -93,35 +92,6 @@ impl Session {
         mounted.map_err(|error| self.needs_a_restart(real, access, &error.to_string()))
     }
 
-    /// Returns what the user is told.
-    pub(super) async fn remove_path(self: &Arc<Self>, path: &Path) -> Result<Vec<String>, Refusal> {
-        let _one_at_a_time = self.state.changing_paths.lock().await;
-        let (session, path) = (self.clone(), path.to_owned());
-        blocking(move || session.take_back(&path)).await
-    }
-
-    /// Blocks.
-    fn take_back(&self, path: &Path) -> Result<Vec<String>, Refusal> {
-        let (id, name, plan) = (&self.records.id, self.caller.show(path), self.plan());
-        let cover = |without: &[Entry]| {
-            graft_to_revoke(path, &plan, without).map_or(Ok(()), |graft| self.mount(&graft))
-        };
-        let others = granted_paths(&plan).filter(|(granted, _)| granted != path);
-        let planned = self.plan_with(others, None, &FsCache::new(&HostFiles));
-        let restored = planned
-            .map_err(|refusal| refusal.cause)
-            .and_then(|(_, spec)| cover(&spec.view).map_err(|error| error.to_string()));
-        let Err(why) = restored else { return Ok(Vec::new()) };
-        // The grant must go all the same.
-        cover(&[]).map_err(|error| {
-            let cause = format!("cannot take {name} from session {id}: {error}");
-            Refusal::new(cause, format!("end it: pinfold stop {id}"))
-        })?;
-        Ok(vec![format!(
-            "session {id} now has nothing in {name}, not even its hooks or tools there: {why}\n  start it again if it needs any"
-        )])
-    }
-
     /// Blocks.
     fn prepare(&self, spelling: &Path, real: &Path, access: Access) -> Result<Prepared, Refusal> {
         let fs_cache = FsCache::new(&HostFiles);
@@ -135,13 +105,12 @@ impl Session {
         }
         let subject = Subject::Path(real.into(), access);
         let mut notices = self.judge(&subject.ceiling_request())?;
-        let (context, spec) =
-            self.plan_with(granted_paths(&plan), Some((spelling.into(), access)), &fs_cache)?;
+        let (context, spec) = self.plan_with(spelling, access, &fs_cache)?;
         let found = fs_cache.resolve(spelling).ok().filter(|found| found.real == real);
         let found = found.ok_or_else(|| restart("it has just been replaced"))?;
         let mut grafts = grafts_to_grant(&found, access, &spec, &plan).map_err(restart)?;
         if let Some(graft) = grafts.first() {
-            self.kept_outside.allow(graft, &plan, &self.caller, &fs_cache).map_err(|why| {
+            self.kept_outside.prepare_for(graft, &plan, &self.caller, &fs_cache).map_err(|why| {
                 let (id, name) = (&self.records.id, self.caller.show(real));
                 Refusal::new(
                     format!("session {id} cannot be given {name}: {why}"),
@@ -177,11 +146,10 @@ impl Session {
         self.services.find_workspace(&self.first_request.context, Some(&workspace), fs_cache)
     }
 
-    /// Plans the session again, with these `earlier` grants and a `new` one.
     fn plan_with(
         &self,
-        earlier: impl Iterator<Item = (PathBuf, Access)>,
-        new: Option<(PathBuf, Access)>,
+        path: &Path,
+        access: Access,
         fs_cache: &FsCache<'_>,
     ) -> Result<(RequestContext, SessionSpec), Refusal> {
         let FirstRequest { options, command, passed, .. } = &self.first_request;
@@ -189,7 +157,9 @@ impl Session {
         // One that has gone since is no reason to refuse this one.
         let still_there =
             |(path, _): &(PathBuf, Access)| fs_cache.resolve(path).is_ok_and(|it| it.real == *path);
-        for (path, access) in earlier.filter(still_there).chain(new) {
+        let plan = self.plan();
+        let granted = granted_paths(&plan).filter(still_there);
+        for (path, access) in granted.chain([(path.into(), access)]) {
             let list = if access == Access::Write { &mut options.write } else { &mut options.read };
             list.push(OsText(path.into()));
         }
@@ -248,7 +218,7 @@ impl Session {
     }
 
     /// Blocks.
-    fn mount(&self, graft: &Graft) -> std::io::Result<()> {
+    pub(super) fn mount(&self, graft: &Graft) -> std::io::Result<()> {
         let launcher = self.services.launcher().map_err(std::io::Error::other)?;
         launcher.add_graft(&self.job.init, graft).map_err(|error| match error {
             GraftError::NothingChanged(why) => std::io::Error::other(why),

@@ -27,6 +27,7 @@ mod pauses;
 mod replaced_files;
 mod resources;
 mod review;
+mod revoked_paths;
 mod supervise;
 mod temporary;
 mod tree_watch;
@@ -43,7 +44,7 @@ use std::sync::{Arc, Mutex};
 use pinfold_agent::Agent;
 use pinfold_changes::guard::Guard;
 use pinfold_egress::Egress;
-use pinfold_policy::{Caller, CeilingRequest, Plan, Refusal};
+use pinfold_policy::{Caller, CeilingRequest, Entry, Plan, Refusal};
 use pinfold_records::{Record, RepoState, SessionStore};
 use pinfold_sys::lock;
 use pinfold_workspace::secret_files::SecretFile;
@@ -80,6 +81,7 @@ pub(crate) struct Session {
     pub(crate) job: Arc<Job>,
     /// The plan that it started with, and the paths that have been granted or revoked since.
     pub(crate) plan: Mutex<Arc<Plan>>,
+    pub(crate) first_plan: Arc<Plan>,
     pub(crate) first_request: FirstRequest,
     /// What it asked of the policy, which a further command asks again.
     pub(crate) ceiling_request: CeilingRequest,
@@ -122,6 +124,8 @@ pub(crate) struct State {
     attention: Mutex<Option<&'static str>>,
     execs: Mutex<Execs>,
     changing_paths: tokio::sync::Mutex<()>,
+    /// These hide the revoked paths in which nothing of its first plan may come back.
+    revoked_covers: Mutex<Vec<Entry>>,
     /// These watch the paths that have been masked since its start.
     index_watches: Mutex<Vec<IndexWatch>>,
     pending_prompts: Mutex<Option<PendingPrompts>>,

@@ -21,6 +21,7 @@ use self::renewal::{CommandSecret, LoginSecret};
 use super::RepeatedCommands;
 use super::admit::Admitted;
 use crate::diagnostics::OrLog;
+use crate::services::Services;
 
 type Found = Option<Arc<dyn Secret>>;
 
@@ -31,8 +32,12 @@ pub(super) struct Credentials {
     pub(super) commands: RepeatedCommands,
 }
 
-pub(super) fn fetch(admitted: &Admitted, fs_cache: &FsCache<'_>) -> Result<Credentials, Refusal> {
-    let commands = RepeatedCommands::new(admitted.planned().store.clone());
+pub(super) fn fetch(
+    services: &Arc<Services>,
+    admitted: &Admitted,
+    fs_cache: &FsCache<'_>,
+) -> Result<Credentials, Refusal> {
+    let commands = RepeatedCommands::new(services.clone());
     let mut finder = CredentialFinder { fs_cache, found: Vec::new(), commands };
     let mut routes = Vec::new();
     let mut stand_ins = Variables::new();

@@ -191,6 +191,7 @@ fn assemble(
         records: started.records,
         record: Mutex::new(started.record),
         job: started.job,
+        first_plan: plan.clone(),
         plan: Mutex::new(plan),
         first_request: FirstRequest {
             profile,
