@@ -13,6 +13,7 @@ mod diagnostics;
 mod gate;
 mod grant;
 mod held;
+mod host_command;
 mod inherited_limits;
 mod job;
 mod launch;

@@ -5,9 +5,9 @@ use pinfold_policy::{AgentRequest, CeilingRequest, FsCache, Refusal};
 use pinfold_records::{SessionId, Store, Stores};
 
 use super::Request;
-use super::host_command::{self, Runnable};
 use super::planning::Planned;
 use crate::diagnostics::OrLog;
+use crate::host_command::{self, Runnable};
 use crate::reservations::{Claim, Reservation};
 use crate::worker::Worker;
 

@@ -10,7 +10,7 @@ use pinfold_planner::KEYCHAIN_AUTHORITIES;
 use pinfold_sys::lock;
 use tempfile::NamedTempFile;
 
-use super::host_command::{self, Runnable};
+use crate::host_command::{self, Runnable};
 
 /// Where macOS has `security` and `openssl`.
 pub(super) const PROGRAMS: &str = "/usr/bin";

@@ -9,7 +9,7 @@ use pinfold_policy::Refusal;
 use pinfold_records::Stores;
 
 use super::admit::Admitted;
-use super::host_command::{self, Runnable};
+use crate::host_command::{self, Runnable};
 
 #[derive(Default)]
 pub(super) struct Prepared {

@@ -9,7 +9,7 @@ use pinfold_agent::WITH_STAND_INS;
 use pinfold_planner::{SessionSpec, has_access, writable_roots};
 use pinfold_policy::{Access, Caller, FsCache, Graft, Plan};
 
-use crate::launch::RepeatedCommands;
+use crate::host_command::RepeatedCommands;
 
 pub(crate) struct KeptOutside {
     commands: RepeatedCommands,

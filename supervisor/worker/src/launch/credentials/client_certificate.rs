@@ -11,7 +11,7 @@ use pinfold_policy::{FsCache, Refusal};
 use pinfold_workspace::HostFiles;
 
 use super::renewal::CommandSecret;
-use crate::launch::RepeatedCommands;
+use crate::host_command::RepeatedCommands;
 
 struct Identity {
     certificate: PathBuf,

@@ -18,9 +18,9 @@ use pinfold_policy::{FsCache, Refusal, Variables};
 use pinfold_transcript::Secrets;
 
 use self::renewal::{CommandSecret, LoginSecret};
-use super::RepeatedCommands;
 use super::admit::Admitted;
 use crate::diagnostics::OrLog;
+use crate::host_command::RepeatedCommands;
 use crate::services::Services;
 
 type Found = Option<Arc<dyn Secret>>;

@@ -10,9 +10,8 @@ use pinfold_policy::FsCache;
 use pinfold_sys::lock;
 use pinfold_workspace::HostFiles;
 
-use crate::launch::host_command::run;
+use crate::host_command::{RepeatedCommand, run};
 use crate::launch::keychain;
-use crate::launch::repeated_commands::RepeatedCommand;
 
 /// An agent itself keeps what its key helper printed for this long.
 const PRINTED_LASTS: Duration = Duration::from_secs(5 * 60);

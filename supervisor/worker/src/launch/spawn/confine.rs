@@ -19,8 +19,8 @@ use tokio::sync::mpsc;
 
 use super::host_side::HostSide;
 use crate::diagnostics::{self, Fault};
+use crate::host_command::RepeatedCommands;
 use crate::job::{AgentStream, Job, StartMode};
-use crate::launch::RepeatedCommands;
 use crate::launch::admit::Admitted;
 use crate::launch::credentials::Credentials;
 use crate::launch::planning::Planned;

@@ -11,17 +11,17 @@ use pinfold_planner::HostCommand;
 use pinfold_policy::FsCache;
 use pinfold_sys::lock;
 
-use super::host_command::Runnable;
+use super::Runnable;
 use crate::services::Services;
 
-pub(super) struct RepeatedCommand {
+pub(crate) struct RepeatedCommand {
     command: Arc<Mutex<HostCommand>>,
     services: Arc<Services>,
 }
 
 impl RepeatedCommand {
     /// Blocks.
-    pub(super) fn run_with<T>(
+    pub(crate) fn run_with<T>(
         &self,
         run: impl FnOnce(&Runnable) -> io::Result<T>,
     ) -> io::Result<T> {
@@ -38,11 +38,11 @@ pub(crate) struct RepeatedCommands {
 }
 
 impl RepeatedCommands {
-    pub(super) fn new(services: Arc<Services>) -> Self {
+    pub(crate) fn new(services: Arc<Services>) -> Self {
         Self { commands: Vec::new(), services }
     }
 
-    pub(super) fn add(&mut self, command: &HostCommand) -> RepeatedCommand {
+    pub(crate) fn add(&mut self, command: &HostCommand) -> RepeatedCommand {
         let command = Arc::new(Mutex::new(command.clone()));
         self.commands.push(command.clone());
         RepeatedCommand { command, services: self.services.clone() }

@@ -1,5 +1,7 @@
 //! Running a command that the planner has checked, unconfined.
 
+mod repeated;
+
 use std::fmt;
 use std::io::{self, Read};
 use std::process::{Command, ExitStatus, Stdio};
@@ -11,6 +13,8 @@ use pinfold_policy::{FsCache, printable};
 use pinfold_records::Stores;
 use pinfold_workspace::HostFiles;
 
+pub(crate) use self::repeated::{RepeatedCommand, RepeatedCommands};
+
 /// This is long enough to unlock a password manager.
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -20,12 +24,12 @@ const LARGEST_OUTPUT: u64 = 64 << 10;
 const BETWEEN_READS: Duration = Duration::from_millis(10);
 
 /// A command that no running session can change.
-pub(super) struct Runnable(HostCommand);
+pub(crate) struct Runnable(HostCommand);
 
 impl Runnable {
     /// The planner knows only what the command's own session can write, and the user may have others. If one of
     /// those could change it, the error is of the kind [`io::ErrorKind::ResourceBusy`].
-    pub(super) fn check(command: &HostCommand, stores: &Stores) -> io::Result<Self> {
+    pub(crate) fn check(command: &HostCommand, stores: &Stores) -> io::Result<Self> {
         let fs_cache = FsCache::new(&HostFiles);
         let mut command = command.clone();
         for (id, roots) in stores.writable_now()? {
@@ -39,13 +43,13 @@ impl Runnable {
     }
 
     #[cfg(test)]
-    pub(super) fn unchecked(command: HostCommand) -> Self {
+    pub(crate) fn unchecked(command: HostCommand) -> Self {
         Self(command)
     }
 }
 
 /// Returns what it prints, trimmed. What it says on standard error might reach the session, so it is lost.
-pub(super) fn run(Runnable(host): &Runnable) -> io::Result<String> {
+pub(crate) fn run(Runnable(host): &Runnable) -> io::Result<String> {
     let (program, arguments) = host.words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     std::fs::create_dir_all(&host.directory)?;
     let mut command = Command::new(program);
@@ -97,6 +101,6 @@ impl fmt::Display for Failed {
 impl std::error::Error for Failed {}
 
 /// The status with which the command ended, if that is the error.
-pub(super) fn status_in(error: &io::Error) -> Option<i32> {
+pub(crate) fn status_in(error: &io::Error) -> Option<i32> {
     error.get_ref()?.downcast_ref::<Failed>()?.0.code()
 }
