@@ -41,7 +41,12 @@ fn its_login_reaches_its_gateway_as_it_does_outside_and_the_session_never_has_it
         assert_eq!(outside, [format!("Bearer work-{SECRET}"), String::new()]);
         assert_has(&Model::tool_results(&gateway)[0], &[SECRET]);
 
-        for flag in ["--settings ~/.claude/work.json", "--settings=../.claude/link.json"] {
+        user.ok("iconv -f UTF-8 -t UTF-16LE ~/.claude/work.json >~/.claude/wide.json");
+        for flag in [
+            "--settings ~/.claude/work.json",
+            "--settings=../.claude/link.json",
+            "--settings ~/.claude/wide.json",
+        ] {
             assert_eq!(user.ok(&format!("{CLAUDE} {flag}")), "done", "{flag}");
             assert_eq!(credentials(&gateway), outside, "{flag}");
             assert_eq!(Model::last_turn(&gateway)["model"], "works-model");

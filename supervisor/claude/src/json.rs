@@ -6,7 +6,8 @@ use crate::Object;
 
 /// `None` if the text is not a JSON object.
 pub(crate) fn parse_object(bytes: &[u8]) -> Option<Object> {
-    let text = encoding_rs::UTF_8.decode_with_bom_removal(bytes).0;
+    // Claude reads settings in UTF-16 too, if they have a byte order mark.
+    let text = encoding_rs::UTF_8.decode(bytes).0;
     serde_json::from_str(&without_lone_surrogates(&text)).ok()
 }
 
