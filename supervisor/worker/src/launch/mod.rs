@@ -26,6 +26,7 @@ use pinfold_protocol::{Failure, Run, Running};
 use pinfold_records::{AuditEvent, SessionId};
 use pinfold_sandbox::Launcher;
 use pinfold_workspace::HostFiles;
+use tokio::task::JoinHandle;
 
 use self::prepare::Prepared;
 use self::spawn::Spawned;
@@ -50,11 +51,11 @@ pub(crate) struct Request {
     pub(crate) policy_of_the_self_test: Option<String>,
 }
 
-/// Returns once the command is running. The session then lives by itself.
+/// Returns once the command is running. The session then lives by itself, in a task that ends after its last write.
 pub(crate) async fn start(
     worker: &Arc<Worker>,
     request: Request,
-) -> Result<(Arc<Session>, Running), Failure> {
+) -> Result<(Arc<Session>, Running, JoinHandle<()>), Failure> {
     worker.shutdown.refuse_if_begun()?;
     let counted = worker.shutdown.sessions.begin();
     let launching = worker.clone();
@@ -80,13 +81,13 @@ pub(crate) async fn start(
     worker.shutdown.stop_if_begun(&session.job);
     let busy = worker.services.activity.begin();
     let (worker, supervised) = (worker.clone(), session.clone());
-    tokio::spawn(async move {
+    let supervision = tokio::spawn(async move {
         let recorded = supervised.supervise(resources, turns).await;
         worker.sessions.retire(&supervised, !supervised.job.has_owner());
         supervised.clean_up(recorded).await;
         drop((busy, counted));
     });
-    Ok((session, running))
+    Ok((session, running, supervision))
 }
 
 /// Blocks.

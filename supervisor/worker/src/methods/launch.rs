@@ -127,7 +127,7 @@ async fn start(
     request: Request,
 ) -> Result<(Arc<Session>, Running), CallError> {
     let notice = self_test::before_the_first_session(worker, &request.run.context).await?;
-    let (session, mut running) = launch::start(worker, request).await?;
+    let (session, mut running, _) = launch::start(worker, request).await?;
     running.notices.extend(notice);
     Ok((session, running))
 }

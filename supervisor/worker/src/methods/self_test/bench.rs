@@ -206,9 +206,11 @@ impl Bench {
             review_of: None,
             policy_of_the_self_test: Some(self.policy_for(trial)),
         };
-        let (session, running) =
+        let (session, running, supervision) =
             launch::start(&self.worker, request).await.map_err(|it| cause("start", &it))?;
         let status = session.job.status().await;
+        // It goes on to tidy its records, which would keep the throwaway directory from being removed.
+        supervision.await.map_err(|error| format!("the session's end failed: {error}"))?;
         let printed: Vec<u8> = {
             let backlog = session.job.backlog.borrow();
             backlog
