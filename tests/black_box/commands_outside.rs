@@ -90,7 +90,11 @@ fn a_helper_does_not_run_while_another_session_could_change_it() {
             assert_eq!(user.home.join("ran").exists(), may_run, "{workspace}");
             let later = "pinfold run --profile claude -- true";
             if !may_run {
-                user.refused(later, &["could change", "keys/print.sh"]);
+                let other = user.json("pinfold inspect other");
+                user.refused(
+                    later,
+                    &["could change", "keys/print.sh", other["id"].as_str().unwrap()],
+                );
             }
             user.ok(&format!("pinfold stop other; pinfold stop s; {later}"));
         }

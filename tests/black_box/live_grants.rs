@@ -230,12 +230,17 @@ fn what_is_revoked_is_out_of_reach_and_can_be_granted_again() {
     });
 }
 
+fn with_a_hook_in_dotfiles(world: &TestHost) -> User {
+    let user = world.user().with_claude();
+    let hook = json!([{"hooks": [{"type": "command", "command": "sh ~/dotfiles/guard.sh"}]}]);
+    user.write("../.claude/settings.json", json!({"hooks": {"PreToolUse": hook}}).to_string());
+    user
+}
+
 #[test]
 fn a_revoke_gives_back_what_the_session_had_before_the_grant() {
     world(|world| {
-        let user = world.user().with_claude();
-        let hook = json!([{"hooks": [{"type": "command", "command": "sh ~/dotfiles/guard.sh"}]}]);
-        user.write("../.claude/settings.json", json!({"hooks": {"PreToolUse": hook}}).to_string());
+        let user = with_a_hook_in_dotfiles(world);
         user.ok("mkdir -p ~/dotfiles ~/tools/bin ~/data/out; touch ~/dotfiles/{guard.sh,notes} ~/data/out/a
                  cp /bin/true ~/tools/bin/own; echo TOKEN=$SECRET >~/data/out/.env");
         let path = format!("{}/tools/bin:/opt/pinfold:/usr/bin:/bin", user.home.display());
@@ -268,9 +273,7 @@ fn a_revoke_gives_back_what_the_session_had_before_the_grant() {
 #[test]
 fn a_session_cannot_choose_what_a_revoke_gives_back() {
     world(|world| {
-        let user = world.user().with_claude();
-        let hook = json!([{"hooks": [{"type": "command", "command": "sh ~/dotfiles/guard.sh"}]}]);
-        user.write("../.claude/settings.json", json!({"hooks": {"PreToolUse": hook}}).to_string());
+        let user = with_a_hook_in_dotfiles(world);
         user.ok("mkdir -p ~/dotfiles/skills; touch ~/dotfiles/{guard.sh,notes}; ln -s ~/dotfiles/skills ~/.claude");
         user.ok("echo TOKEN=$SECRET >~/dotfiles/.env");
         idle(&user, "--profile claude");

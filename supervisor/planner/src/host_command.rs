@@ -36,7 +36,7 @@ impl HostCommand {
             directory: repo_state.directory.join("empty"),
             home: caller.home.clone(),
         };
-        command.without(view.writable(), is_tainted).map_err(|path| {
+        command.without_tainted_paths(view.writable(), is_tainted).map_err(|path| {
             Refusal::new(
                 format!(
                     "will not use {} to get a credential: the session could change it",
@@ -60,12 +60,12 @@ impl HostCommand {
         let mut named = self.words.iter().flat_map(|word| self.paths_in(word, &search, roots));
         match named.find(|path| is_tainted(path) && fs_cache.resolve(path).is_ok()) {
             Some(path) => Err(path),
-            None => self.without(roots, is_tainted),
+            None => self.without_tainted_paths(roots, is_tainted),
         }
     }
 
     /// The command with no tainted path in its variables. The error is such a path on its command line.
-    fn without(
+    fn without_tainted_paths(
         &self,
         roots: &[PathBuf],
         is_tainted: impl Fn(&Path) -> bool,

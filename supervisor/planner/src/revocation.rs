@@ -23,6 +23,7 @@ impl<'a> Revocation<'a> {
         Some(Self { path, granted, plan })
     }
 
+    /// The entry that hides the path.
     pub fn cover(&self) -> Entry {
         let content = Content::Hidden(self.granted.kind);
         Entry { at: self.path.into(), content, origin: Some(ALLOWED_LATER) }
@@ -37,8 +38,8 @@ impl<'a> Revocation<'a> {
     /// on PATH. Each mount is of the very file that it had then, or the graft fails.
     pub fn restoring(&self, earlier: &[&Entry]) -> Graft {
         let within = earlier.iter().filter(|entry| entry.at.starts_with(self.path));
-        let mut entries = BTreeMap::from([(self.path, self.part_of_the_outer(earlier))]);
-        entries.extend(within.map(|entry| (entry.at.as_path(), read_only(entry))));
+        let mut entries = BTreeMap::from([(self.path, self.as_seen_through_its_parent(earlier))]);
+        entries.extend(within.map(|entry| (entry.at.as_path(), without_write_access(entry))));
 
         // What has been masked since stays so.
         let beneath =
@@ -54,9 +55,9 @@ impl<'a> Revocation<'a> {
     }
 
     /// The path itself, as it looked through the entry that it lay in.
-    fn part_of_the_outer(&self, earlier: &[&Entry]) -> Entry {
+    fn as_seen_through_its_parent(&self, earlier: &[&Entry]) -> Entry {
         let outer = earlier.iter().filter(|entry| self.path.starts_with(&entry.at));
-        let outer = outer.max_by_key(|entry| &entry.at).map(|entry| read_only(entry));
+        let outer = outer.max_by_key(|entry| &entry.at).map(|entry| without_write_access(entry));
         match outer.as_ref().and_then(|outer| outer.bind().filter(|bind| bind.source == outer.at)) {
             Some(outer) => {
                 let bind = Bind {
@@ -77,7 +78,7 @@ impl<'a> Revocation<'a> {
 }
 
 /// What a session could write is hidden, and not just left out, since the host's own files may lie beneath it.
-fn read_only(entry: &Entry) -> Entry {
+fn without_write_access(entry: &Entry) -> Entry {
     let content = match &entry.content {
         Content::Host(bind) if bind.access == Access::Write || bind.layer.is_some() => {
             Content::Hidden(bind.kind)

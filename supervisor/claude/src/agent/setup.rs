@@ -61,6 +61,11 @@ impl SessionSetup {
             left: Vec::new(),
         }
     }
+
+    /// Whether a variable or a helper gives Claude a credential, which it prefers to a stored login.
+    fn has_a_key(&self, is_set: impl Fn(&'static str) -> bool) -> bool {
+        login::RIVAL_VARIABLES.into_iter().any(is_set) || self.users.settings.key_helper().is_some()
+    }
 }
 
 impl pinfold_agent::Setup for SessionSetup {
@@ -92,9 +97,7 @@ impl pinfold_agent::Setup for SessionSetup {
             Some(value) => !value.is_empty(),
             None => view.caller.variable(name).is_some(),
         };
-        if login::RIVAL_VARIABLES.into_iter().any(is_set)
-            || self.users.settings.key_helper().is_some()
-        {
+        if self.has_a_key(is_set) {
             return Ok(());
         }
         provider::check_active_profile(view, variables)
@@ -116,9 +119,7 @@ impl pinfold_agent::Setup for SessionSetup {
 
     fn login(&self, caller: &Caller, is_set: &dyn Fn(&str) -> bool) -> Option<Login> {
         // With another credential, the upstream may be a gateway that should never see the login.
-        if login::RIVAL_VARIABLES.into_iter().any(is_set)
-            || self.users.settings.key_helper().is_some()
-        {
+        if self.has_a_key(is_set) {
             return None;
         }
         let parse = |stored: &[u8]| {

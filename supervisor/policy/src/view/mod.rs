@@ -264,7 +264,8 @@ impl<'a> View<'a> {
             Some((Rank::Restricted, Entry { content: Content::Text(text), .. })) => {
                 Some(text.0.as_bytes().into())
             }
-            _ => self.fs_cache.read(real).ok().filter(|_| self.shows(real)),
+            _ if self.shows(real) => self.fs_cache.read(real).ok(),
+            _ => None,
         }
     }
 

@@ -2,8 +2,10 @@
 
 mod repeated;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::io::{self, Read};
+use std::path::PathBuf;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
@@ -31,15 +33,16 @@ impl Runnable {
     /// those could change it, the error is of the kind [`io::ErrorKind::ResourceBusy`].
     pub(crate) fn check(command: &HostCommand, stores: &Stores) -> io::Result<Self> {
         let fs_cache = FsCache::new(&HostFiles);
-        let mut command = command.clone();
-        for (id, roots) in stores.writable_now()? {
-            command = command.checked_against(&roots, &fs_cache).map_err(|path| {
-                let path = printable(&path.to_string_lossy()).to_string();
-                let why = format!("its command is not run while session {id} could change {path}");
-                io::Error::new(io::ErrorKind::ResourceBusy, why)
-            })?;
-        }
-        Ok(Self(command))
+        let sessions = stores.writable_now()?;
+        let roots: BTreeSet<&PathBuf> = sessions.iter().flat_map(|(_, roots)| roots).collect();
+        let roots: Vec<PathBuf> = roots.into_iter().cloned().collect();
+        command.checked_against(&roots, &fs_cache).map(Self).map_err(|path| {
+            let writer = sessions.iter().find(|(_, roots)| fs_cache.leads_into(roots, &path));
+            let id = writer.map_or("", |(id, _)| id.as_str());
+            let path = printable(&path.to_string_lossy()).to_string();
+            let why = format!("its command is not run while session {id} could change {path}");
+            io::Error::new(io::ErrorKind::ResourceBusy, why)
+        })
     }
 
     #[cfg(test)]

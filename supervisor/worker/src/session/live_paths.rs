@@ -55,13 +55,7 @@ impl Session {
         let _one_at_a_time = self.state.changing_paths.lock().await;
         let plan = self.plan();
         if has_access(&plan, real, access) {
-            let stays_writable = access == Access::Read
-                && granted_paths(&plan).any(|it| it == (real.into(), Access::Write));
-            let (id, name) = (&self.records.id, self.caller.show(real));
-            let notice = format!(
-                "session {id} can still write {name}\n  to stop that, first run: pinfold revoke {name}"
-            );
-            return Ok(stays_writable.then_some(notice).into_iter().collect());
+            return Ok(self.about_lasting_write_access(&plan, real, access).into_iter().collect());
         }
         let (session, spelling, path) = (self.clone(), spelling.to_owned(), real.to_owned());
         let Prepared { grafts, notices } =
@@ -83,6 +77,21 @@ impl Session {
         // The new masks are watched from then on.
         self.check_now().await;
         Ok(notices)
+    }
+
+    /// A grant to read does not take back a grant to write, although the user may expect that.
+    fn about_lasting_write_access(
+        &self,
+        plan: &Plan,
+        real: &Path,
+        asked: Access,
+    ) -> Option<String> {
+        let is_granted_for_writing =
+            granted_paths(plan).any(|(path, access)| path == real && access == Access::Write);
+        (asked == Access::Read && is_granted_for_writing).then(|| {
+            let (id, name) = (&self.records.id, self.caller.show(real));
+            format!("session {id} can still write {name}\n  to stop that, first run: pinfold revoke {name}")
+        })
     }
 
     /// Mounts what is now at the path of a granted file. The caller holds `changing_paths`. Blocks.

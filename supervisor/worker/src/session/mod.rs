@@ -81,6 +81,7 @@ pub(crate) struct Session {
     pub(crate) job: Arc<Job>,
     /// The plan that it started with, and the paths that have been granted or revoked since.
     pub(crate) plan: Mutex<Arc<Plan>>,
+    /// The plan before any of those changes, which a revoke restores from.
     pub(crate) first_plan: Arc<Plan>,
     pub(crate) first_request: FirstRequest,
     /// What it asked of the policy, which a further command asks again.
