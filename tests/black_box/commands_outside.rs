@@ -211,3 +211,75 @@ fn a_key_in_linked_settings_and_a_client_certificate_stay_out_of_a_grant() {
         assert_eq!(can(&user, "cat ~/dotfiles/me"), "");
     });
 }
+
+#[test]
+fn a_helper_never_falls_back_on_its_default_account() {
+    world(|world| {
+        let user = world.user().with_claude();
+        user.write("../bin/aws", "#!/bin/sh\ncat ${AWS_CONFIG_FILE:-~/default} | tee ~/used");
+        user.write("../key.sh", "~/bin/aws secretsmanager get-secret-value");
+        user.write("../plain.sh", "tee ~/used <~/default");
+        user.ok("chmod +x ~/bin/aws; cp /bin/cat ~/bin/compiled; mkdir ~/work
+                 echo default >~/default; echo work | tee account >~/work/account");
+        let start = |helper: &str, variable: &str| {
+            user.write("../.claude/settings.json", json!({"apiKeyHelper": helper}).to_string());
+            format!("{variable} pinfold run --profile claude -- true")
+        };
+        for (helper, name) in [
+            ("~/bin/aws", "AWS_CONFIG_FILE"),
+            ("sh ~/key.sh", "AWS_CONFIG_FILE"),
+            ("cat ${KEY_FILE:-~/default} | tee ~/used", "KEY_FILE"),
+            ("~/bin/compiled ~/work/account | tee ~/used", "KUBECONFIG"),
+        ] {
+            user.refused(&start(helper, &format!("{name}=$PWD/account")), &["/account", name]);
+            let elsewhere = start(helper, &format!("{name}=~/work/account"));
+            user.ok(&elsewhere);
+            assert_eq!(user.ok("cat ~/used; rm ~/used"), "work", "{helper}");
+
+            user.detach("--name other --workspace ~/work", "sleep 600");
+            user.refused(&elsewhere, &["could change", "work/account", "end that session"]);
+            user.ok("pinfold stop other; test ! -e ~/used");
+        }
+        // These helpers do not read those variables.
+        user.ok(&start("sh ~/plain.sh", "AWS_CONFIG_FILE=$PWD/account KEY_FILE=$PWD/account"));
+        user.ok(&start("sh ~/key.sh", "KUBECONFIG=$PWD/account"));
+
+        start("sh ~/key.sh", "");
+        user.ok(
+            "AWS_CONFIG_FILE=~/work/account pinfold run --detach --profile claude -- sleep 600",
+        );
+        user.refused("pinfold allow --write ~/work", &["~/work/account"]);
+    });
+}
+
+#[test]
+fn no_other_source_takes_the_place_of_a_file_that_the_session_could_change() {
+    world(|world| {
+        let user = world.user();
+        user.write("../keys/token", "mine");
+        user.write("../keys/token.json", r#"{"token": "mine"}"#);
+        for source in [
+            r#"{ file = "~/keys/token" }"#,
+            r#"{ json = { file = "~/keys/token.json", key = "token" } }"#,
+        ] {
+            user.write(
+                "../.config/pinfold/profiles/own.toml",
+                format!(
+                    r#"extends = "base"
+                       [network]
+                       mode = "allowlist"
+                       [[routes]]
+                       host = "api.example.com"
+                       paths = ["/*"]
+                       credentials = [{{ header = "authorization", source = [{source}, {{ env = "OTHER" }}] }}]"#
+                ),
+            );
+            user.refused(
+                "OTHER=theirs pinfold run --profile own --write ~/keys -- true",
+                &["will not use ~/keys/token"],
+            );
+            user.ok("OTHER=theirs pinfold run --profile own -- true");
+            user.ok("pinfold run --profile own --write ~/keys -- true");
+        }
+    });
+}

@@ -6,44 +6,79 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use pinfold_policy::{Access, Entry, FsCache, Kind, Refusal, Variables, View};
+use pinfold_policy::{Access, Caller, Entry, FsCache, Kind, Refusal, Variables, View};
 use pinfold_records::RepoState;
+
+use crate::account_variables;
 
 #[derive(Clone)]
 pub struct HostCommand {
     pub words: Vec<OsString>,
     pub variables: Variables,
+    /// Those of its variables without which it might use another account.
+    pub account_variables: Vec<OsString>,
     pub directory: PathBuf,
     /// What `~` means in its words.
     pub home: PathBuf,
 }
 
+/// A path that a session could change, and that a command cannot do without.
+struct NeededPath {
+    path: PathBuf,
+    /// The variable that names it, if the command line does not.
+    variable: Option<OsString>,
+}
+
 impl HostCommand {
+    /// For a command that pinfold has chosen, such as the agent's own program.
     pub(crate) fn new(
         words: Vec<OsString>,
         view: &View<'_>,
         repo_state: &RepoState,
     ) -> Result<Self, Refusal> {
-        let (caller, fs_cache) = (view.caller, view.fs_cache);
-        let is_tainted = |path: &Path| match fs_cache.resolve(path) {
-            Ok(found) => view.is_tainted(&found),
-            // The session could yet make it, or replace a link on the way.
-            Err(_) => fs_cache.leads_into(view.writable(), path),
-        };
-        let command = Self {
+        Self::unchecked(words, view.caller, repo_state).checked_in(view)
+    }
+
+    /// For a command that the user or a profile has chosen to print a credential.
+    pub(crate) fn helper(
+        words: Vec<OsString>,
+        view: &View<'_>,
+        repo_state: &RepoState,
+    ) -> Result<Self, Refusal> {
+        let mut command = Self::unchecked(words, view.caller, repo_state);
+        // What a session wrote must not decide this, so the files are those that the command finds once it is checked.
+        let checked = command.checked_in(view)?;
+        let search = checked.search_path();
+        let named = checked.words.iter().flat_map(|word| checked.paths_in(word, &search, &[]));
+        let files: Vec<PathBuf> = named.collect();
+        command.account_variables =
+            account_variables::among(&command.variables, &command.words, &files, view);
+        command.checked_in(view)
+    }
+
+    fn unchecked(words: Vec<OsString>, caller: &Caller, repo_state: &RepoState) -> Self {
+        Self {
             words,
             variables: caller.variables.clone(),
+            account_variables: Vec::new(),
             directory: repo_state.directory.join("empty"),
             home: caller.home.clone(),
+        }
+    }
+
+    fn checked_in(&self, view: &View<'_>) -> Result<Self, Refusal> {
+        let is_tainted = |path: &Path| match view.fs_cache.resolve(path) {
+            Ok(found) => view.is_tainted(&found),
+            // The session could yet make it, or replace a link on the way.
+            Err(_) => view.fs_cache.leads_into(view.writable(), path),
         };
-        command.without_tainted_paths(view.writable(), is_tainted).map_err(|path| {
-            Refusal::new(
-                format!(
-                    "will not use {} to get a credential: the session could change it",
-                    caller.show(&path)
-                ),
-                "move it out of the workspace",
-            )
+        self.without_tainted_paths(view.writable(), is_tainted).map_err(|needed| {
+            let mut refusal = could_be_changed(&needed.path, view.caller);
+            if let Some(name) = needed.variable {
+                refusal.fix +=
+                    &format!("; or unset {} to use your default account", name.display());
+            }
+            refusal
         })
     }
 
@@ -60,29 +95,35 @@ impl HostCommand {
         let mut named = self.words.iter().flat_map(|word| self.paths_in(word, &search, roots));
         match named.find(|path| is_tainted(path) && fs_cache.resolve(path).is_ok()) {
             Some(path) => Err(path),
-            None => self.without_tainted_paths(roots, is_tainted),
+            None => self.without_tainted_paths(roots, is_tainted).map_err(|needed| needed.path),
         }
     }
 
-    /// The command with no tainted path in its variables. The error is such a path on its command line.
+    /// The command with no tainted path in its variables.
     fn without_tainted_paths(
         &self,
         roots: &[PathBuf],
         is_tainted: impl Fn(&Path) -> bool,
-    ) -> Result<Self, PathBuf> {
+    ) -> Result<Self, NeededPath> {
         let mut search = self.search_path();
         search.retain(|directory| !is_tainted(directory));
         let tainted_in = |text: &OsStr| {
             self.paths_in(text, &search, roots).into_iter().find(|path| is_tainted(path))
         };
         if let Some(path) = self.words.iter().find_map(|word| tainted_in(word)) {
-            return Err(path);
+            return Err(NeededPath { path, variable: None });
         }
         // A variable can name such a path too, as PYTHONPATH or NODE_OPTIONS may.
         let mut safe = self.clone();
-        safe.variables.retain(|_, value| {
-            !value.as_encoded_bytes().contains(&b'/') || tainted_in(value).is_none()
-        });
+        let with_paths =
+            self.variables.iter().filter(|(_, value)| value.as_encoded_bytes().contains(&b'/'));
+        for (name, value) in with_paths {
+            let Some(path) = tainted_in(value) else { continue };
+            if self.account_variables.contains(name) {
+                return Err(NeededPath { path, variable: Some(name.clone()) });
+            }
+            safe.variables.remove(name);
+        }
         safe.variables.insert("PATH".into(), std::env::join_paths(&search).unwrap_or_default());
         Ok(safe)
     }
@@ -112,6 +153,16 @@ impl HostCommand {
             roots.iter().filter(|root| text.contains(&format!("{}/", root.display())));
         named.chain(written_out.cloned()).collect()
     }
+}
+
+pub(crate) fn could_be_changed(path: &Path, caller: &Caller) -> Refusal {
+    Refusal::new(
+        format!(
+            "will not use {} to get a credential: the session could change it",
+            caller.show(path)
+        ),
+        "move it out of the workspace, and out of what `pinfold allow --list` or --write lets the session write",
+    )
 }
 
 /// The host's files and directories whose content a session with these `entries` can change.

@@ -3,6 +3,7 @@
 //! The planner runs no program and writes nothing. Where a launch must do either, the [`SessionSpec`] says
 //! what. `run` and `why` both come through [`plan`], so what is explained is what is enforced.
 
+mod account_variables;
 mod ask;
 mod ca_bundle;
 mod ceiling_request;

@@ -12,7 +12,7 @@ use pinfold_policy::{Origin, Refusal, Resolved, Variables, View, registries};
 use pinfold_records::RepoState;
 use pinfold_tools::gateways;
 
-use crate::host_command::HostCommand;
+use crate::host_command::{HostCommand, could_be_changed};
 use crate::settings::Settings;
 use crate::{ca_bundle, network};
 
@@ -55,6 +55,8 @@ pub enum CredentialSource {
     Value(String),
     /// A real path.
     File(PathBuf),
+    /// A file that the session could change. No later source may take its place, since that may be another account.
+    Untrusted(Refusal),
     Command(CheckedCommand),
     Login {
         login: Box<Login>,
@@ -134,7 +136,7 @@ impl Sources<'_, '_> {
             route.credentials.iter().filter_map(|credential| credential.variable.as_deref());
         let helper = variables.find_map(|variable| self.settings.setup?.key_helper(variable));
         let with_command = |helper: KeyHelper| {
-            self.command(helper.command.clone()).map(|command| KeyHelperSpec { helper, command })
+            self.helper(helper.command.clone()).map(|command| KeyHelperSpec { helper, command })
         };
         let certificate = route.client_certificate.as_ref().map(|it| self.client_certificate(it));
         // The policy does not judge an alias, so it must not be the name of a real host.
@@ -209,23 +211,34 @@ impl Sources<'_, '_> {
                 let stored = || self.settings.setup?.stored_key(name).map(String::from);
                 self.settings.get(name).or_else(stored).map(CredentialSource::Value)
             }
-            Source::File(pattern) => self.trusted_file(pattern).map(CredentialSource::File),
-            Source::Json { file, key } => {
-                let stored = self.view.fs_cache.read(&self.trusted_file(file)?).ok()?;
-                gateways::text_in_json(&stored, key).map(CredentialSource::Value)
-            }
+            Source::File(pattern) => Some(match self.trusted_file(pattern)? {
+                Ok(file) => CredentialSource::File(file),
+                Err(refusal) => CredentialSource::Untrusted(refusal),
+            }),
+            Source::Json { file, key } => match self.trusted_file(file)? {
+                Ok(file) => {
+                    let stored = self.view.fs_cache.read(&file).ok()?;
+                    gateways::text_in_json(&stored, key).map(CredentialSource::Value)
+                }
+                Err(refusal) => Some(CredentialSource::Untrusted(refusal)),
+            },
             Source::Command(words) => Some(CredentialSource::Command(
-                self.command(words.iter().map(OsString::from).collect()),
+                self.helper(words.iter().map(OsString::from).collect()),
             )),
             Source::Login => self.login.clone().map(|login| self.renewable(login)),
         }
     }
 
-    fn trusted_file(&self, pattern: &PathPattern) -> Option<PathBuf> {
+    /// The real path of the first file that `pattern` stands for. `None` if there is no such file.
+    fn trusted_file(&self, pattern: &PathPattern) -> Option<Result<PathBuf, Refusal>> {
         let View { caller, fs_cache, .. } = self.view;
         let paths = pattern.paths(caller, Path::new("/"), fs_cache);
-        let mut found = paths.iter().filter_map(|path| fs_cache.resolve(path).ok());
-        found.find(|file| !self.view.is_tainted(file)).map(|file| file.real)
+        let found = paths.iter().find_map(|path| fs_cache.resolve(path).ok())?;
+        Some(if self.view.is_tainted(&found) {
+            Err(could_be_changed(&found.real, caller))
+        } else {
+            Ok(found.real)
+        })
     }
 
     pub(crate) fn renewable(&self, login: Login) -> CredentialSource {
@@ -251,14 +264,21 @@ impl Sources<'_, '_> {
     }
 
     fn command(&self, words: Vec<OsString>) -> CheckedCommand {
-        let mut command = HostCommand::new(words, self.view, self.repo_state)?;
-        // A company's proxy may be named only in the agent's settings.
+        HostCommand::new(words, self.view, self.repo_state).map(|it| self.with_the_proxy(it))
+    }
+
+    pub(crate) fn helper(&self, words: Vec<OsString>) -> CheckedCommand {
+        HostCommand::helper(words, self.view, self.repo_state).map(|it| self.with_the_proxy(it))
+    }
+
+    /// A company's proxy may be named only in the agent's settings.
+    fn with_the_proxy(&self, mut command: HostCommand) -> HostCommand {
         let set =
             |name: &'static str| Some((name.into(), self.settings.setup?.variable(name)?.into()));
         command
             .variables
             .extend(network::VARIABLES.into_iter().chain(ca_bundle::VARIABLES).filter_map(set));
-        Ok(command)
+        command
     }
 }
 

@@ -33,8 +33,11 @@ impl Sources<'_, '_> {
             }
             KeySource::Headers { stand_in, paths, fixed, helper, login } => {
                 // The agent has left in the definition any helper that may not run outside.
-                let helper =
-                    helper.and_then(|(words, variables)| self.command_with(words, variables).ok());
+                let helper = helper.and_then(|(words, variables)| {
+                    let mut command = self.helper(words).ok()?;
+                    command.variables.extend(variables);
+                    Some(command)
+                });
                 let login = login.map(|login| Box::new(self.renewable(*login)));
                 PlannedKeySource::Headers { stand_in, paths, fixed, helper, login }
             }

@@ -170,7 +170,7 @@ impl<'a> FsCache<'a> {
         self.files.read(&self.resolve(path)?.real)
     }
 
-    pub(crate) fn read_start(&self, real: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    pub fn read_start(&self, real: &Path, limit: u64) -> io::Result<Vec<u8>> {
         self.files.read_start(real, limit)
     }
 

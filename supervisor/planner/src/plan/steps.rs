@@ -239,7 +239,7 @@ impl Planner<'_> {
             project: project(self.context),
             arguments: command.get_mut(1..).filter(|_| agent.command.is_some()).unwrap_or_default(),
             variables: &self.variables,
-            may_run: &|view, words| HostCommand::new(words.into(), view, repo_state).is_ok(),
+            may_run: &|view, words| HostCommand::helper(words.into(), view, repo_state).is_ok(),
         };
         agent.keys = agent.setup.bind_server_keys(&mut self.view, servers);
     }

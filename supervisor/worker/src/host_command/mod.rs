@@ -51,6 +51,15 @@ impl Runnable {
     }
 }
 
+/// What the user can do about a command's `error`: the `usual` advice, unless another session is in the way.
+pub(crate) fn fix_for<'a>(error: &io::Error, usual: &'a str) -> &'a str {
+    if error.kind() == io::ErrorKind::ResourceBusy {
+        "end that session and check what it has changed, or keep that file where no session works"
+    } else {
+        usual
+    }
+}
+
 /// Returns what it prints, trimmed. What it says on standard error might reach the session, so it is lost.
 pub(crate) fn run(Runnable(host): &Runnable) -> io::Result<String> {
     let (program, arguments) = host.words.split_first().ok_or(io::ErrorKind::InvalidInput)?;

@@ -95,6 +95,7 @@ mod tests {
             let command = HostCommand {
                 words,
                 variables: Default::default(),
+                account_variables: Vec::new(),
                 home: "/".into(),
                 directory: directory.path().into(),
             };

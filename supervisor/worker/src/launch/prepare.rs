@@ -27,8 +27,10 @@ pub(super) fn run(admitted: &Admitted, stores: &Stores) -> Result<Prepared, Refu
     for command in keychain {
         let item = Runnable::check(command, stores).and_then(|it| super::keychain::read(&it));
         prepared.keychain.push(item.unwrap_or_else(|error| {
+            let fix =
+                host_command::fix_for(&error, "run `security unlock-keychain`, and start again");
             prepared.notice.get_or_insert(format!(
-                "the session goes without what is in your keychain: {error}\n  run `security unlock-keychain`, and start again"
+                "the session goes without what is in your keychain: {error}\n  {fix}"
             ));
             None
         }));
@@ -66,7 +68,7 @@ fn provision(
                 step.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
             Refusal::new(
                 format!("cannot provision the profile's plugins: {error}"),
-                format!("to see why, run: {program} {arguments}"),
+                host_command::fix_for(&error, &format!("to see why, run: {program} {arguments}")),
             )
         })?;
     }

@@ -20,7 +20,7 @@ use pinfold_transcript::Secrets;
 use self::renewal::{CommandSecret, LoginSecret};
 use super::admit::Admitted;
 use crate::diagnostics::OrLog;
-use crate::host_command::RepeatedCommands;
+use crate::host_command::{self, RepeatedCommands};
 use crate::services::Services;
 
 type Found = Option<Arc<dyn Secret>>;
@@ -135,7 +135,11 @@ struct CredentialFinder<'a> {
 
 impl CredentialFinder<'_> {
     fn first_of(&mut self, credential: &PlannedCredential) -> Result<Found, Refusal> {
+        let mut untrusted = None;
         for (written, source) in &credential.sources {
+            if let CredentialSource::Untrusted(refusal) = source {
+                untrusted.get_or_insert(refusal.clone());
+            }
             let known = self
                 .found
                 .iter()
@@ -144,10 +148,13 @@ impl CredentialFinder<'_> {
             let found = known.map_or_else(|| self.look_in(source), Ok)?;
             self.found.push((written.clone(), found.clone()));
             if found.is_some() {
-                return Ok(found);
+                return untrusted.map_or(Ok(found), Err);
             }
         }
-        credential.if_missing.clone().map_or(Ok(None), Err)
+        match &credential.if_missing {
+            Some(missing) => Err(untrusted.unwrap_or(missing.clone())),
+            None => Ok(None),
+        }
     }
 
     fn look_in(&mut self, source: &CredentialSource) -> Result<Found, Refusal> {
@@ -158,6 +165,7 @@ impl CredentialFinder<'_> {
                 let bytes = self.fs_cache.read(path).or_log("read a credential's file");
                 bytes.and_then(|bytes| str::from_utf8(&bytes).ok().map(fixed))
             }
+            CredentialSource::Untrusted(_) => None,
             CredentialSource::Command(command) => {
                 let command = self.commands.add(&command.clone()?);
                 match CommandSecret::new(command) {
@@ -196,10 +204,6 @@ fn run_key_helper(
 }
 
 fn no_credential(source: &str, error: &io::Error) -> Refusal {
-    let fix = if error.kind() == ErrorKind::ResourceBusy {
-        "end that session and check what it has changed, or keep the command where no session works"
-    } else {
-        "run it yourself, to see what it says"
-    };
+    let fix = host_command::fix_for(error, "run it yourself, to see what it says");
     Refusal::new(format!("{source} gave no key: {error}"), fix)
 }

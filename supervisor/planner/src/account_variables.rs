@@ -1,0 +1,101 @@
+//! Which of its variables tell a credential's command where its account is.
+//!
+//! A command that runs outside loses each variable that names a place which a session can write. Without one of
+//! these it would not fail, but print the credential of its default account.
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use pinfold_policy::{Variables, View};
+
+struct Tool {
+    /// Its programs, and the words by which a script imports its library.
+    names: &'static [&'static str],
+    variables: &'static [&'static str],
+}
+
+const TOOLS: [Tool; 10] = [
+    Tool {
+        names: &["aws", "boto3"],
+        variables: &[
+            "AWS_CONFIG_FILE",
+            "AWS_SHARED_CREDENTIALS_FILE",
+            "AWS_WEB_IDENTITY_TOKEN_FILE",
+        ],
+    },
+    Tool {
+        names: &["gcloud", "google"],
+        variables: &[
+            "CLOUDSDK_CONFIG",
+            "CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE",
+            "GOOGLE_APPLICATION_CREDENTIALS",
+        ],
+    },
+    Tool {
+        names: &["az", "azure"],
+        variables: &["AZURE_CONFIG_DIR", "AZURE_FEDERATED_TOKEN_FILE"],
+    },
+    Tool { names: &["gh"], variables: &["GH_CONFIG_DIR", "XDG_CONFIG_HOME"] },
+    Tool { names: &["op"], variables: &["OP_CONFIG_DIR", "XDG_CONFIG_HOME"] },
+    Tool { names: &["bw"], variables: &["BITWARDENCLI_APPDATA_DIR", "XDG_CONFIG_HOME"] },
+    Tool { names: &["pass", "gopass", "gpg"], variables: &["PASSWORD_STORE_DIR", "GNUPGHOME"] },
+    Tool { names: &["sops"], variables: &["SOPS_AGE_KEY_FILE", "GNUPGHOME"] },
+    Tool { names: &["vault"], variables: &["VAULT_CONFIG_PATH", "VAULT_CLIENT_CERT"] },
+    Tool { names: &["kubectl", "kubernetes"], variables: &["KUBECONFIG"] },
+];
+
+/// Scripts mention these too. They often name the project, and they choose no account.
+const NOT_FOR_ACCOUNTS: [&str; 10] = [
+    "_",
+    "LD_LIBRARY_PATH",
+    "NODE_OPTIONS",
+    "NODE_PATH",
+    "OLDPWD",
+    "PATH",
+    "PWD",
+    "PYTHONPATH",
+    "TMPDIR",
+    "VIRTUAL_ENV",
+];
+
+/// A longer file counts as a compiled program.
+const LONGEST_SCRIPT: u64 = 64 << 10;
+
+/// Those of `variables` that the command with these `words` may choose its account by. `files` are the paths that its
+/// words may name.
+pub(crate) fn among(
+    variables: &Variables,
+    words: &[OsString],
+    files: &[PathBuf],
+    view: &View<'_>,
+) -> Vec<OsString> {
+    let mut text = words.join(OsStr::new(" ")).to_string_lossy().into_owned();
+    let mut runs_an_unknown_program = false;
+    for file in files.iter().filter(|file| !is_a_known_tool(file)) {
+        let Ok(found) = view.fs_cache.resolve(file) else { continue };
+        if view.is_system(&found.real) {
+            continue;
+        }
+        let start = view.fs_cache.read_start(&found.real, LONGEST_SCRIPT + 1).unwrap_or_default();
+        match str::from_utf8(&start) {
+            Ok(script) if script.len() as u64 <= LONGEST_SCRIPT => text.extend([" ", script]),
+            _ => runs_an_unknown_program |= found.status.is_executable(),
+        }
+    }
+
+    let mut mentioned: BTreeSet<&str> =
+        text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').collect();
+    for tool in &TOOLS {
+        if runs_an_unknown_program || tool.names.iter().any(|name| mentioned.contains(name)) {
+            mentioned.extend(tool.variables);
+        }
+    }
+    let is_for_an_account =
+        |name: &str| mentioned.contains(name) && !NOT_FOR_ACCOUNTS.contains(&name);
+    variables.keys().filter(|name| name.to_str().is_some_and(is_for_an_account)).cloned().collect()
+}
+
+fn is_a_known_tool(program: &Path) -> bool {
+    TOOLS.iter().flat_map(|tool| tool.names).any(|name| program.ends_with(name))
+}
