@@ -1,4 +1,4 @@
-//! `pinfold allow` and `revoke`: paths for a running session, and grants that last.
+//! `pinfold allow`: paths for a running session, and grants that last.
 
 use pinfold_tests::*;
 use serde_json::json;
@@ -198,100 +198,6 @@ fn a_masked_file_is_shown_and_a_link_leads_to_a_grant() {
 }
 
 #[test]
-fn what_is_revoked_is_out_of_reach_and_can_be_granted_again() {
-    world(|world| {
-        let user = world.user();
-        let _server = Server::hello("127.0.0.1:8000", None);
-        user.ok("mkdir ~/first ~/later; touch ~/first/a ~/later/a");
-        idle(&user, "--read ~/first");
-        user.ok("pinfold allow --write ~/later; pinfold allow localhost:8000");
-        let listed = user.ok("pinfold allow --list");
-        assert_has(
-            &listed,
-            &[
-                "read   /home/user30000/first",
-                "write  /home/user30000/later",
-                "host   localhost:8000",
-            ],
-        );
-        for (subject, option, script) in [
-            ("~/first", "--read", "cat ~/first/a"),
-            ("~/later", "--write", "touch ~/later/a"),
-            ("localhost:8000", "", "curl -sf http://localhost:8000/"),
-        ] {
-            can(&user, script);
-            user.ok(&format!("pinfold revoke {subject}"));
-            cannot(&user, script);
-            user.refused(&format!("pinfold revoke {subject}"), &["has not been granted"]);
-            user.ok(&format!("pinfold allow {option} {subject}"));
-            can(&user, script);
-        }
-        assert_eq!(user.events("s").iter().filter(|it| it["kind"] == "revoke").count(), 3);
-    });
-}
-
-fn with_a_hook_in_dotfiles(world: &TestHost) -> User {
-    let user = world.user().with_claude();
-    let hook = json!([{"hooks": [{"type": "command", "command": "sh ~/dotfiles/guard.sh"}]}]);
-    user.write("../.claude/settings.json", json!({"hooks": {"PreToolUse": hook}}).to_string());
-    user
-}
-
-#[test]
-fn a_revoke_gives_back_what_the_session_had_before_the_grant() {
-    world(|world| {
-        let user = with_a_hook_in_dotfiles(world);
-        user.ok("mkdir -p ~/dotfiles ~/tools/bin ~/data/out; touch ~/dotfiles/{guard.sh,notes} ~/data/out/a
-                 cp /bin/true ~/tools/bin/own; echo TOKEN=$SECRET >~/data/out/.env");
-        let path = format!("{}/tools/bin:/opt/pinfold:/usr/bin:/bin", user.home.display());
-        idle(&user.with("PATH", path), "--profile claude --read ~/data");
-        let usual = "cat ~/dotfiles/guard.sh ~/data/out/a ~/data/out/.env; own";
-        for (place, script) in [
-            ("~/tools", "touch ~/tools/bin/new"),
-            ("~/dotfiles", "cat ~/dotfiles/notes"),
-            ("~/tools/bin", "touch ~/tools/bin/own"),
-            ("~/data/out", "touch ~/data/out/a"),
-        ] {
-            user.ok(&format!("pinfold allow --write {place}"));
-            can(&user, script);
-            assert_has(
-                &user.run(&format!("pinfold allow --read {place}")).err,
-                &["can still write"],
-            );
-            assert_lacks(&user.run(&format!("pinfold revoke {place}")).err, &["empty"]);
-            cannot(&user, script);
-            assert_lacks(&can(&user, usual), &[SECRET]);
-        }
-        assert_eq!(user.json("pinfold allow --list").as_array().unwrap().len(), 1);
-        user.refused("pinfold allow --read ~/tools --read ~/dotfiles", &["once for each"]);
-        assert_has(&user.run("pinfold revoke ~/data").err, &["finds ~/data empty"]);
-        user.ok("pinfold allow --write ~/data/out; pinfold revoke ~/data/out");
-        cannot(&user, "cat ~/data/out/a");
-    });
-}
-
-#[test]
-fn a_session_cannot_choose_what_a_revoke_gives_back() {
-    world(|world| {
-        let user = with_a_hook_in_dotfiles(world);
-        user.ok("mkdir -p ~/dotfiles/skills; touch ~/dotfiles/{guard.sh,notes}; ln -s ~/dotfiles/skills ~/.claude");
-        user.ok("echo TOKEN=$SECRET >~/dotfiles/.env");
-        idle(&user, "--profile claude");
-        for (plant, is_told) in [("ln -s .. skills/all", false), ("ln -sf .env guard.sh", true)] {
-            user.ok("pinfold allow --write ~/dotfiles");
-            can(&user, &format!("cd ~/dotfiles; cat notes; {plant}"));
-            assert_eq!(
-                user.run("pinfold revoke ~/dotfiles").err.contains("empty"),
-                is_told,
-                "{plant}"
-            );
-            cannot(&user, "cat ~/dotfiles/notes || cat ~/dotfiles/skills/all/notes");
-            assert_lacks(&within(&user, "cat ~/dotfiles/guard.sh ~/dotfiles/.env").out, &[SECRET]);
-        }
-    });
-}
-
-#[test]
 fn a_grant_lasts_for_the_project_or_everywhere() {
     world(|world| {
         let user = world.user();
@@ -392,5 +298,6 @@ fn a_directory_that_is_granted_for_reading_has_its_secrets_masked() {
         }
         assert_has(&user.works("--read ~/other --read ~/other/web/.env", read), &[SECRET]);
         user.refused("pinfold allow ~/other", &["--read or --write"]);
+        assert_has(&user.run("mkdir tools; pinfold allow tools").err, &["taken for a host"]);
     });
 }

@@ -74,6 +74,7 @@ mod reduced;
 mod resuming;
 mod review;
 mod review_git;
+mod revoke;
 mod root;
 mod sdks;
 mod settings_flag;

@@ -39,7 +39,7 @@ pub use ca_bundle::{KEYCHAIN_AUTHORITIES, files_of_authorities};
 pub use context::{RequestContext, protected_paths, read_ceiling};
 pub use host_command::{HostCommand, writable_roots};
 pub use host_layout::{HostLayout, SessionDirectories, replace_bytes};
-pub use live_grant::{check_path, grafts_to_grant, granted_paths, has_access};
+pub use live_grant::{check_path, grafts_to_grant, granted_paths, has_access, is_replaced};
 pub use manifest::{APPROVAL_LAPSE, ActiveManifest, refuse_ports};
 pub use network::{ALLOWED_LATER, parse_rule};
 pub use plan::plan;

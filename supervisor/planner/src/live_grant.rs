@@ -40,6 +40,7 @@ pub fn grafts_to_grant(
     access: Access,
     spec: &SessionSpec,
     plan: &Plan,
+    fs_cache: &FsCache<'_>,
 ) -> Result<Vec<Graft>, &'static str> {
     let top = &found.real;
     if !matches!(found.status.kind, Kind::Directory | Kind::File) {
@@ -78,8 +79,10 @@ pub fn grafts_to_grant(
 
     // If an earlier grant of it were elsewhere by now, no revoke could reach that.
     let earlier = plan.view.iter().find(|entry| entry.at == *top).and_then(Entry::bind);
-    let replaces = earlier.filter(|bind| bind.role == Role::Granted).map(|bind| bind.identity);
-    let graft = Graft { replaces, ..Graft::onto(plan, entries) };
+    let mut graft = Graft::onto(&without_replaced_grants(plan, top, fs_cache), entries);
+    if let Some(earlier) = earlier.filter(|bind| bind.role == Role::Granted) {
+        graft = graft.replacing(earlier);
+    }
     if graft.kept.iter().any(is_a_layer) {
         return Err("the session has a private copy of a part of it");
     }
@@ -91,6 +94,24 @@ pub fn grafts_to_grant(
     let links =
         spec.view.iter().filter(leads_to_it).map(|link| Graft::onto(plan, vec![link.clone()]));
     Ok([graft].into_iter().chain(links).collect())
+}
+
+/// Whether `entry` is a grant of a file or a directory that the user has since removed or replaced.
+pub fn is_replaced(entry: &Entry, fs_cache: &FsCache<'_>) -> bool {
+    let is_there =
+        |bind: &Bind| fs_cache.status(&bind.source).is_ok_and(|it| it.identity == bind.identity);
+    entry.bind().is_some_and(|bind| bind.role == Role::Granted && !is_there(bind))
+}
+
+/// The plan without the grants to write beneath `top` that have been replaced. A graft need not keep their mounts.
+pub(crate) fn without_replaced_grants(plan: &Plan, top: &Path, fs_cache: &FsCache<'_>) -> Plan {
+    let mut plan = plan.clone();
+    plan.view.retain(|entry| {
+        let is_writable = entry.bind().is_some_and(|bind| bind.access == Access::Write);
+        let is_beneath = entry.at.starts_with(top) && entry.at != top;
+        !(is_beneath && is_writable && is_replaced(entry, fs_cache))
+    });
+    plan
 }
 
 /// The paths that a person has granted to the session with this plan.

@@ -1,32 +1,34 @@
 //! From a path that is taken from a running session to the mounts that do that.
 //!
 //! The grant's mount is covered and not removed, since that would uncover its masks for whoever still has it open.
-//! The session is not planned again either: it may have made links there, and could so choose what it keeps.
+//! The session may have made links there, and could so steer a new plan. So a new plan only says what to hide, and
+//! what the other grants show. Any other file comes back only if the session had that very file at its start.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use pinfold_policy::{Access, Bind, Content, Entry, Graft, Kind, Plan};
+use pinfold_policy::{Access, Bind, Content, Entry, FsCache, Graft, Kind, Plan, REVOKED, Role};
 
-use crate::ALLOWED_LATER;
+use crate::live_grant::{granted_paths, without_replaced_grants};
 
 pub struct Revocation<'a> {
     path: &'a Path,
     granted: &'a Bind,
-    plan: &'a Plan,
+    /// The session's plan, without the mounts that need not outlast the grant.
+    plan: Plan,
+    fs_cache: &'a FsCache<'a>,
 }
+
+type Entries = BTreeMap<PathBuf, Entry>;
 
 impl<'a> Revocation<'a> {
     /// `None` if the session with this `plan` has no mount at `path`.
-    pub fn of(path: &'a Path, plan: &'a Plan) -> Option<Self> {
+    pub fn of(path: &'a Path, plan: &'a Plan, fs_cache: &'a FsCache<'a>) -> Option<Self> {
         let granted = plan.view.iter().find(|entry| entry.at == path)?.bind()?;
-        Some(Self { path, granted, plan })
-    }
-
-    /// The entry that hides the path.
-    pub fn cover(&self) -> Entry {
-        let content = Content::Hidden(self.granted.kind);
-        Entry { at: self.path.into(), content, origin: Some(ALLOWED_LATER) }
+        let mut plan = without_replaced_grants(plan, path, fs_cache);
+        // What is written to a layer can pass to the host. Those of the workspace go with its mount.
+        plan.view.retain(|entry| !(entry.at.starts_with(path) && is_a_layer(entry)));
+        Some(Self { path, granted, plan, fs_cache })
     }
 
     /// Makes the path look empty.
@@ -34,47 +36,108 @@ impl<'a> Revocation<'a> {
         self.graft(vec![self.cover()])
     }
 
-    /// Gives back what the session could read there in its `earlier` view, such as a hook's script or a directory
-    /// on PATH. Each mount is of the very file that it had then, or the graft fails.
-    pub fn restoring(&self, earlier: &[&Entry]) -> Graft {
-        let within = earlier.iter().filter(|entry| entry.at.starts_with(self.path));
-        let mut entries = BTreeMap::from([(self.path, self.as_seen_through_its_parent(earlier))]);
-        entries.extend(within.map(|entry| (entry.at.as_path(), without_write_access(entry))));
+    /// The entry through which the session has the host's directory above the path, if it has that.
+    pub fn outer(&self) -> Option<&Entry> {
+        let outer = self.plan.entry_for(self.path.parent()?)?;
+        let bind = outer.bind()?;
+        let is_the_hosts = !matches!(bind.role, Role::Home | Role::Layer)
+            && bind.source == outer.at
+            && bind.layer.is_none();
+        is_the_hosts.then_some(outer)
+    }
 
-        // What has been masked since stays so.
-        let beneath =
-            self.plan.view.iter().filter(|it| it.at.starts_with(self.path) && it.at != self.path);
-        for mask in beneath.filter(|it| matches!(it.content, Content::Hidden(_) | Content::Text(_)))
-        {
+    /// Whether the session could write the path without the grant, so that its mount can stay. `replanned` is the
+    /// session as it would be planned without the grant.
+    pub fn changes_nothing(&self, replanned: &Plan) -> bool {
+        let is_writable = |entry: &Entry| entry.bind().is_some_and(|it| it.access == Access::Write);
+        self.outer().is_some_and(is_writable)
+            && replanned
+                .entry_for(self.path)
+                .is_some_and(|it| it.at != self.path && is_writable(it))
+    }
+
+    /// Leaves the session what it would have there without the grant. `first` is its plan at its start.
+    pub fn restoring(&self, first: &Plan, replanned: &Plan) -> Graft {
+        let mut entries = match self.outer() {
+            Some(outer) => self.through(outer, first, replanned),
+            None => self.as_at_the_start(first),
+        };
+        let others: Vec<PathBuf> = granted_paths(&self.plan)
+            .filter(|(other, access)| self.is_beneath(other) && *access == Access::Read)
+            .map(|(other, _)| other)
+            .collect();
+        let is_another = |entry: &&Entry| others.iter().any(|other| entry.at.starts_with(other));
+        let of_others = replanned.view.iter().filter(is_another).map(without_write_access);
+        entries.extend(of_others.map(|entry| (entry.at.clone(), entry)));
+
+        // What is masked now stays so.
+        for mask in self.plan.view.iter().filter(|it| self.is_beneath(&it.at) && is_a_mask(it)) {
             let nearest = mask.at.ancestors().find_map(|path| entries.get(path));
-            if nearest.is_some_and(|entry| entry.bind().is_some()) {
-                entries.insert(&mask.at, mask.clone());
+            let is_there = self.fs_cache.status(&mask.at).is_ok();
+            if is_there && nearest.is_some_and(|entry| entry.bind().is_some()) {
+                entries.insert(mask.at.clone(), mask.clone());
             }
         }
         self.graft(entries.into_values().collect())
     }
 
-    /// The path itself, as it looked through the entry that it lay in.
-    fn as_seen_through_its_parent(&self, earlier: &[&Entry]) -> Entry {
-        let outer = earlier.iter().filter(|entry| self.path.starts_with(&entry.at));
-        let outer = outer.max_by_key(|entry| &entry.at).map(|entry| without_write_access(entry));
-        match outer.as_ref().and_then(|outer| outer.bind().filter(|bind| bind.source == outer.at)) {
-            Some(outer) => {
-                let bind = Bind {
-                    access: Access::Read,
-                    role: outer.role,
-                    pins: Vec::new(),
-                    ..self.granted.clone()
-                };
-                Entry { at: self.path.into(), content: Content::Host(bind), origin: None }
+    /// The path as it looks through the directory around it.
+    fn through(&self, outer: &Entry, first: &Plan, replanned: &Plan) -> Entries {
+        let private_copy = first.view.iter().find(|it| it.at == self.path && is_a_layer(it));
+        let top = match (private_copy, replanned.entry_for(self.path)) {
+            (Some(copy), _) if self.granted.kind == Kind::File => copy.clone(),
+            (_, Some(mask)) if mask.at == self.path && is_a_mask(mask) => mask.clone(),
+            (None, Some(entry)) if entry.bind().is_some_and(shows_the_host) => {
+                self.read_only(outer).unwrap_or_else(|| self.cover())
             }
-            None => self.cover(),
-        }
+            _ => self.cover(),
+        };
+        let is_shown = top.bind().is_some();
+        let masks = replanned.view.iter().filter(|it| is_shown && self.is_beneath(&it.at));
+        let masks = masks.filter(|it| is_a_mask(it) || is_a_layer(it)).map(without_write_access);
+        masks.chain([top]).map(|entry| (entry.at.clone(), entry)).collect()
+    }
+
+    fn read_only(&self, outer: &Entry) -> Option<Entry> {
+        let found = self.fs_cache.resolve(self.path).ok().filter(|it| it.real == self.path)?;
+        let entry = Entry::showing(self.path, &found, Access::Read, outer.bind()?.role);
+        Some(Entry { origin: Some(REVOKED), ..entry })
+    }
+
+    /// What the session could read there at its start with no grant, such as a hook's script or a directory on PATH.
+    /// Each mount is of the very file that it had then, or the graft fails.
+    fn as_at_the_start(&self, first: &Plan) -> Entries {
+        let grants: Vec<PathBuf> = granted_paths(first).map(|(path, _)| path).collect();
+        let is_ungranted = |entry: &&Entry| !grants.iter().any(|it| entry.at.starts_with(it));
+        let within = first.view.iter().filter(|entry| entry.at.starts_with(self.path));
+        let within = within.filter(is_ungranted).map(without_write_access);
+        [self.cover()].into_iter().chain(within).map(|entry| (entry.at.clone(), entry)).collect()
+    }
+
+    fn cover(&self) -> Entry {
+        let content = Content::Hidden(self.granted.kind);
+        Entry { at: self.path.into(), content, origin: Some(REVOKED) }
+    }
+
+    fn is_beneath(&self, path: &Path) -> bool {
+        path.starts_with(self.path) && path != self.path
     }
 
     fn graft(&self, entries: Vec<Entry>) -> Graft {
-        Graft { replaces: Some(self.granted.identity), ..Graft::onto(self.plan, entries) }
+        Graft::onto(&self.plan, entries).replacing(self.granted)
     }
+}
+
+fn shows_the_host(bind: &Bind) -> bool {
+    !matches!(bind.role, Role::Home | Role::Layer)
+}
+
+fn is_a_layer(entry: &Entry) -> bool {
+    entry.bind().is_some_and(|bind| bind.role == Role::Layer)
+}
+
+fn is_a_mask(entry: &Entry) -> bool {
+    matches!(entry.content, Content::Hidden(_) | Content::Text(_))
 }
 
 /// What a session could write is hidden, and not just left out, since the host's own files may lie beneath it.

@@ -4,7 +4,10 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Access, Content, Entry, Identity, Kind, Plan, Role};
+use crate::{Access, Bind, Content, Entry, Identity, Kind, Origin, Plan, Role};
+
+/// Marks what is at a path once its grant has been revoked. Such an entry shows no more than the one around it.
+pub const REVOKED: Origin = Origin::Automatic("a grant that was revoked");
 
 /// Landlock never lets a session write under these, whatever is mounted there later.
 const NEVER_WRITABLE_LATER: [&str; 12] = [
@@ -20,6 +23,9 @@ pub struct Graft {
     /// The mounts beneath the top in which the session works. They stay as they are, and so do its processes'
     /// current directories.
     pub kept: Vec<Entry>,
+    /// The granted mounts beneath the top that it covers, and that the session could have moved aside. No revoke
+    /// could reach one that is elsewhere by now, so each must still be in its place.
+    pub covered: Vec<Entry>,
     /// The entry that the top lies in. With none, that is the session's root.
     pub outer: Option<Entry>,
     /// If the top is to cover a mount, the file that this must be of.
@@ -29,20 +35,41 @@ pub struct Graft {
 impl Graft {
     pub fn onto(plan: &Plan, mut entries: Vec<Entry>) -> Self {
         let top = entries.first().map(|top| top.at.clone()).unwrap_or_default();
+        let outer_of = plan.outer_entries();
         let mut kept: Vec<Entry> = Vec::new();
+        let mut covered = Vec::new();
         for entry in plan.view.iter().filter(|entry| entry.at.starts_with(&top) && entry.at != top)
         {
-            let is_worked_in = entry.bind().is_some_and(|bind| {
-                bind.access == Access::Write || plan.command.directory.starts_with(&entry.at)
-            });
-            if is_worked_in && !kept.iter().any(|outer| entry.at.starts_with(&outer.at)) {
+            let is_in_a_kept = kept.iter().any(|outer| entry.at.starts_with(&outer.at));
+            let Some(bind) = entry.bind().filter(|_| !is_in_a_kept) else { continue };
+            let is_worked_in =
+                bind.access == Access::Write || plan.command.directory.starts_with(&entry.at);
+            if is_worked_in && entry.origin != Some(REVOKED) {
                 kept.push(entry.clone());
+            } else if bind.role == Role::Granted && !is_the_hosts(outer_of(entry)) {
+                covered.push(entry.clone());
             }
         }
         entries.retain(|entry| !kept.iter().any(|kept| entry.at.starts_with(&kept.at)));
         let outer = top.parent().and_then(|parent| plan.entry_for(parent)).cloned();
-        Self { entries, kept, outer, replaces: None }
+        Self { entries, kept, covered, outer, replaces: None }
     }
+
+    /// For a top that is to cover the `earlier` grant of the same path.
+    pub fn replacing(self, earlier: &Bind) -> Self {
+        // There the kernel drops a file's mount whenever an editor saves the file by renaming.
+        let is_found_by_its_path = earlier.kind == Kind::File && self.is_in_a_hosts_directory();
+        Self { replaces: (!is_found_by_its_path).then_some(earlier.identity), ..self }
+    }
+
+    /// Whether the top lies in a directory of the user's, in which pinfold makes nothing.
+    pub fn is_in_a_hosts_directory(&self) -> bool {
+        is_the_hosts(self.outer.as_ref())
+    }
+}
+
+fn is_the_hosts(outer: Option<&Entry>) -> bool {
+    outer.and_then(Entry::bind).is_some_and(|bind| bind.role != Role::Home)
 }
 
 impl Plan {

@@ -38,7 +38,7 @@ pub use ceiling::{AgentRequest, Ceiling, CeilingRequest, POLICY};
 pub use config::{CheckpointRetention, Config, Retention};
 pub use document::LARGEST_DOCUMENT;
 pub use fs_cache::{Files, FsCache, Identity, Kind, Listing, Resolved, Status};
-pub use graft::Graft;
+pub use graft::{Graft, REVOKED};
 pub use limits::{Cpus, Limits, Size, Span};
 pub use plan::{
     Access, Bind, Command, Content, EDITABLE, Enforced, Entry, Listener, Plan, Reduced,

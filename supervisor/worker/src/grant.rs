@@ -86,6 +86,22 @@ impl LastingGrants {
         if self.workspace.is_some() { Extent::Project } else { Extent::Everywhere }
     }
 
+    /// What one of these gives a session in the work tree `workspace` of the project with this `state`, if anything.
+    pub(crate) fn given_in(
+        &self,
+        subject: &Subject,
+        state: &RepoState,
+        workspace: &Path,
+    ) -> Option<Subject> {
+        let Some(own) = self.workspace() else { return Some(subject.clone()) };
+        (self.state.directory == state.directory).then(|| match subject {
+            Subject::Path(path, access) => {
+                Subject::Path(workspace.join(path.strip_prefix(own).unwrap_or(path)), *access)
+            }
+            Subject::Host(_) => subject.clone(),
+        })
+    }
+
     pub(crate) fn audited(&self, subject: &Subject) -> Grant {
         subject.audited_for(self.extent(), self.workspace().map(OsText::from))
     }

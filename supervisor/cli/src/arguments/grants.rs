@@ -16,6 +16,9 @@ pub(crate) enum GrantAction {
     Revoke {
         #[arg(value_name = "HOST|PATH")]
         subject: OsString,
+        /// People type a revoke as they typed its grant. It takes back all access either way.
+        #[arg(long = "read", alias = "write", hide = true)]
+        _access: bool,
         #[command(flatten)]
         output: Output,
     },

@@ -1,6 +1,7 @@
 //! `pinfold allow` lets sessions reach a further host or path, and `pinfold revoke` takes that back.
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use pinfold_policy::os_text::OsText;
 use pinfold_protocol::{Allow, Extent, Failure, Granted, ListGrants, Revoke};
@@ -21,6 +22,7 @@ pub(super) fn run(options: AllowOptions) -> Result<(), Failure> {
         (_, Some(_)) => "can be written",
         _ => "is allowed",
     };
+    let also_a_file = subject.host.clone().filter(|host| Path::new(host).exists());
     let (read, write) = (read.map(OsText), write.map(OsText));
     let (allowed, _) = call(|context| Allow {
         context: Some(context),
@@ -33,6 +35,11 @@ pub(super) fn run(options: AllowOptions) -> Result<(), Failure> {
         everywhere,
     })?;
     say_all(&allowed.notices);
+    if let Some(name) = also_a_file {
+        say(&format!(
+            "{name} was taken for a host\n  if you meant the path, revoke it, and name the path with --read or --write"
+        ));
+    }
     let now = allowed.sessions.iter().map(|id| format!("in session {id}"));
     let later = allowed.workspace.iter().map(|path| format!("from now on in {}", path.0.display()));
     let later = later.chain(everywhere.then(|| "from now on in every project".into()));

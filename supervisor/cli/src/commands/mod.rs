@@ -85,7 +85,7 @@ pub(crate) fn dispatch(action: Action) -> Result<u8, Failure> {
         },
         Action::Grant(action) => match action {
             GrantAction::Allow(options) => allow::run(options)?,
-            GrantAction::Revoke { subject, output } => allow::revoke(subject, &output)?,
+            GrantAction::Revoke { subject, output, .. } => allow::revoke(subject, &output)?,
             GrantAction::Ask { subject, reason, output } => {
                 return ask::run(subject, reason, &output);
             }

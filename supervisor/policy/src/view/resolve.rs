@@ -76,8 +76,10 @@ impl View<'_> {
             (Content::Hidden(_), Some(outer)) => entry.at.starts_with(&outer.source),
             (Content::Host(_), Some(outer)) if restricts => outer.access == Access::Write,
             (Content::Host(bind), Some(outer)) if rank == Rank::Granted => {
-                // Within something writable, a grant to read needs a mount to be read-only.
+                // Within something writable, a grant to read needs a mount to be read-only. One from a command
+                // needs it so that it can be listed and revoked.
                 bind.access == Access::Write
+                    || matches!(entry.origin, Some(Origin::Option(_)))
                     || outer.access == Access::Write
                     || outer.role == Role::System
                     || matches!(bind.kind, Kind::Socket | Kind::Device)

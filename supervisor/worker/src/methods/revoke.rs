@@ -6,7 +6,7 @@ use std::sync::Arc;
 use pinfold_policy::network::HostRule;
 use pinfold_policy::{Caller, FsCache, Refusal, printable};
 use pinfold_protocol::{Context, Extent, Grants, ListGrants, Revoke, Revoked};
-use pinfold_records::AuditEvent;
+use pinfold_records::{AuditEvent, Record};
 use pinfold_workspace::HostFiles;
 
 use super::grants::{choose, context_in};
@@ -14,6 +14,7 @@ use crate::blocking::blocking;
 use crate::call_error::CallError;
 use crate::grant::{LastingGrants, Subject};
 use crate::services::Services;
+use crate::session::Session;
 use crate::worker::Worker;
 
 /// What has been granted for the later sessions around a caller.
@@ -43,29 +44,27 @@ pub(super) async fn revoke(
     Revoke { context, workspace, subject }: Revoke,
 ) -> Result<Revoked, CallError> {
     let context = context_in(worker, context, workspace);
-    let mut sessions = choose(worker, &context, None).await?;
+    let here = choose(worker, &context, None).await?;
     let (services, word) = (worker.services.clone(), subject.clone());
-    let (is_named, mut grants) = blocking(move || {
-        let fs_cache = FsCache::new(&HostFiles);
-        let Lasting { caller, grants } = lasting(&services, &context)?;
-        let is_named = matcher(Path::new(&word.0), &caller);
-        let auditor = &services.store_of(&caller, &fs_cache).auditor;
-        let mut revoked = Vec::new();
-        for (from, subject) in grants.iter().filter(|(_, subject)| is_named(subject)) {
-            from.remove(subject)?;
-            auditor.queue(services.log_owner, None, AuditEvent::Revoke(from.audited(subject)));
-            revoked.push(subject.listed(from.extent(), None));
-        }
-        Ok::<_, Refusal>((is_named, revoked))
+    let (lasting, is_named) = blocking(move || {
+        let mut lasting = lasting(&services, &context)?;
+        let is_named = matcher(Path::new(&word.0), &lasting.caller);
+        lasting.grants.retain(|(_, subject)| is_named(subject));
+        lasting.forget(&services).map(|()| (lasting, is_named))
     })
     .await?;
+    let mut grants: Vec<_> =
+        lasting.grants.iter().map(|(from, subject)| subject.listed(from.extent(), None)).collect();
 
-    if grants.iter().any(|grant| grant.extent == Extent::Everywhere) {
-        sessions = worker.sessions.running();
-    }
     let mut notices = Vec::new();
-    for session in sessions {
-        for subject in session.granted().iter().filter(|subject| is_named(subject)) {
+    let mut refusals = Vec::new();
+    for session in worker.sessions.running() {
+        let is_here = here.iter().any(|it| Arc::ptr_eq(it, &session));
+        let saved = lasting.given_to(&session);
+        let is_revoked = |subject: &&Subject| {
+            saved.contains(subject) || ((is_here || !saved.is_empty()) && is_named(subject))
+        };
+        for subject in session.granted().iter().filter(is_revoked) {
             match session.revoke(subject).await {
                 Ok(more) => {
                     notices.extend(more);
@@ -73,11 +72,15 @@ pub(super) async fn revoke(
                         subject.listed(Extent::Session, Some(session.records.id.to_string())),
                     );
                 }
-                Err(refusal) if grants.is_empty() => return Err(refusal.into()),
-                Err(refusal) => notices.push(refusal.to_string()),
+                Err(refusal) => refusals.push(refusal),
             }
         }
     }
+    if let Some(refusal) = combine(refusals, !grants.is_empty()) {
+        return Err(refusal.into());
+    }
+    let services = worker.services.clone();
+    notices.extend(blocking(move || lasting.about_other_workers(&services)).await);
     if grants.is_empty() {
         let name = printable(&subject.0.to_string_lossy());
         let fix = format!(
@@ -91,6 +94,51 @@ pub(super) async fn revoke(
         );
     }
     Ok(Revoked { grants, notices })
+}
+
+/// One refusal for all the sessions that keep what was to be revoked.
+fn combine(refusals: Vec<Refusal>, has_lost_it_elsewhere: bool) -> Option<Refusal> {
+    let mut all = refusals.into_iter().reduce(|all, next| {
+        Refusal::new(format!("{}; {}", all.cause, next.cause), format!("{}; {}", all.fix, next.fix))
+    })?;
+    if has_lost_it_elsewhere {
+        all.cause += "; it was revoked everywhere else";
+    }
+    Some(all)
+}
+
+impl Lasting {
+    /// Blocks.
+    fn forget(&self, services: &Services) -> Result<(), Refusal> {
+        let auditor = &services.store_of(&self.caller, &FsCache::new(&HostFiles)).auditor;
+        for (from, subject) in &self.grants {
+            from.remove(subject)?;
+            auditor.queue(services.log_owner, None, AuditEvent::Revoke(from.audited(subject)));
+        }
+        Ok(())
+    }
+
+    fn given_to(&self, session: &Session) -> Vec<Subject> {
+        let given = |(from, subject): &(LastingGrants, Subject)| {
+            from.given_in(subject, &session.repo_state, &session.workspace)
+        };
+        self.grants.iter().filter_map(given).collect()
+    }
+
+    /// Another worker's sessions may have started with one of these grants. Blocks.
+    fn about_other_workers(&self, services: &Services) -> Vec<String> {
+        if self.grants.is_empty() {
+            return Vec::new();
+        }
+        let store = services.store_of(&self.caller, &FsCache::new(&HostFiles));
+        let notice = |record: Record| {
+            let id = record.start.id;
+            format!(
+                "another worker has session {id}, which keeps the grant if it had it\n  to be sure, end it: pinfold stop {id}"
+            )
+        };
+        store.running_elsewhere().into_iter().map(notice).collect()
+    }
 }
 
 /// Blocks.

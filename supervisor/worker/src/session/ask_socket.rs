@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pinfold_planner::{check_path, has_access, may_ask_for, parse_rule};
+use pinfold_planner::{check_path, may_ask_for, parse_rule};
 use pinfold_policy::network::{Class, HostRule, Mode};
 use pinfold_policy::{Access, FsCache};
 use pinfold_protocol::ask::{self, Ask, LARGEST_REQUEST, LONGEST_REASON, Verdict};
@@ -97,7 +97,7 @@ impl Session {
             Subject::Host(rule) if self.egress.allows(rule) => {
                 return Ok("that host is allowed already".into());
             }
-            Subject::Path(path, access) if has_access(&self.plan(), path, *access) => {
+            Subject::Path(path, access) if self.has_access(path, *access) => {
                 return Ok("this session has that already".into());
             }
             Subject::Host(rule) => {
@@ -150,7 +150,7 @@ impl Session {
                         .judge(&Subject::Path(real.clone(), access).ceiling_request(), &fs_cache)
                         .is_ok()
                 };
-                let is_fit = has_access(&plan, &real, access)
+                let is_fit = self.has_access(&real, access)
                     || (is_allowed()
                         && may_ask_for(
                             &real,

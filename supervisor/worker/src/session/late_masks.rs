@@ -110,6 +110,9 @@ impl LateMasks {
     /// Masks the present version of each file. Returns those that had a new one, and whether it is masked.
     pub(super) fn cover(&mut self, session: &Session) -> Vec<(PathBuf, bool)> {
         let Ok(launcher) = &session.services.launcher else { return Vec::new() };
+        // The user may have granted one since.
+        let plan = session.plan();
+        self.files.retain(|path, _| is_plain(&session.path_inside(path), &plan));
         let mut covered = Vec::new();
         for (path, late) in &mut self.files {
             let Ok(status) = path.symlink_metadata() else { continue };
@@ -133,6 +136,8 @@ impl LateMasks {
             late.covered = id.filter(|_| is_masked);
             covered.push((path.clone(), is_masked));
         }
+        let masked = self.files.iter().filter(|(_, late)| late.covered.is_some());
+        *lock(&session.state.masked_late) = masked.map(|(path, _)| path.clone()).collect();
         covered
     }
 

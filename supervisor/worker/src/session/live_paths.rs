@@ -8,7 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pinfold_planner::{
-    RequestContext, SessionSpec, grafts_to_grant, granted_paths, has_access, writable_roots,
+    RequestContext, SessionSpec, grafts_to_grant, granted_paths, has_access, is_replaced,
+    writable_roots,
 };
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::profile::Profile;
@@ -53,9 +54,9 @@ impl Session {
         access: Access,
     ) -> Result<Vec<String>, Refusal> {
         let _one_at_a_time = self.state.changing_paths.lock().await;
-        let plan = self.plan();
-        if has_access(&plan, real, access) {
-            return Ok(self.about_lasting_write_access(&plan, real, access).into_iter().collect());
+        let (session, path) = (self.clone(), real.to_owned());
+        if blocking(move || session.has_access(&path, access)).await {
+            return Ok(self.about_lasting_write_access(real, access).into_iter().collect());
         }
         let (session, spelling, path) = (self.clone(), spelling.to_owned(), real.to_owned());
         let Prepared { grafts, notices } =
@@ -79,15 +80,18 @@ impl Session {
         Ok(notices)
     }
 
+    /// Whether the session has the file that is now at the real path `path` on the host. Blocks.
+    pub(super) fn has_access(&self, path: &Path, access: Access) -> bool {
+        let (plan, fs_cache) = (self.plan(), FsCache::new(&HostFiles));
+        has_access(&plan, path, access)
+            && !plan.entry_for(path).is_some_and(|entry| is_replaced(entry, &fs_cache))
+            && !lock(&self.state.masked_late).contains(path)
+    }
+
     /// A grant to read does not take back a grant to write, although the user may expect that.
-    fn about_lasting_write_access(
-        &self,
-        plan: &Plan,
-        real: &Path,
-        asked: Access,
-    ) -> Option<String> {
-        let is_granted_for_writing =
-            granted_paths(plan).any(|(path, access)| path == real && access == Access::Write);
+    fn about_lasting_write_access(&self, real: &Path, asked: Access) -> Option<String> {
+        let is_granted_for_writing = granted_paths(&self.plan())
+            .any(|(path, access)| path == real && access == Access::Write);
         (asked == Access::Read && is_granted_for_writing).then(|| {
             let (id, name) = (&self.records.id, self.caller.show(real));
             format!("session {id} can still write {name}\n  to stop that, first run: pinfold revoke {name}")
@@ -114,10 +118,12 @@ impl Session {
         }
         let subject = Subject::Path(real.into(), access);
         let mut notices = self.judge(&subject.ceiling_request())?;
-        let (context, spec) = self.plan_with(spelling, access, &fs_cache)?;
+        let (context, spec) =
+            self.plan_again(granted_paths(&plan), Some((spelling.into(), access)), &fs_cache)?;
         let found = fs_cache.resolve(spelling).ok().filter(|found| found.real == real);
         let found = found.ok_or_else(|| restart("it has just been replaced"))?;
-        let mut grafts = grafts_to_grant(&found, access, &spec, &plan).map_err(restart)?;
+        let mut grafts =
+            grafts_to_grant(&found, access, &spec, &plan, &fs_cache).map_err(restart)?;
         if let Some(graft) = grafts.first() {
             self.kept_outside.prepare_for(graft, &plan, &self.caller, &fs_cache).map_err(|why| {
                 let (id, name) = (&self.records.id, self.caller.show(real));
@@ -155,10 +161,11 @@ impl Session {
         self.services.find_workspace(&self.first_request.context, Some(&workspace), fs_cache)
     }
 
-    fn plan_with(
+    /// The session as a launch would plan it now, with the `earlier` grants and a `new` one. Blocks.
+    pub(super) fn plan_again(
         &self,
-        path: &Path,
-        access: Access,
+        earlier: impl Iterator<Item = (PathBuf, Access)>,
+        new: Option<(PathBuf, Access)>,
         fs_cache: &FsCache<'_>,
     ) -> Result<(RequestContext, SessionSpec), Refusal> {
         let FirstRequest { options, command, passed, .. } = &self.first_request;
@@ -166,9 +173,7 @@ impl Session {
         // One that has gone since is no reason to refuse this one.
         let still_there =
             |(path, _): &(PathBuf, Access)| fs_cache.resolve(path).is_ok_and(|it| it.real == *path);
-        let plan = self.plan();
-        let granted = granted_paths(&plan).filter(still_there);
-        for (path, access) in granted.chain([(path.into(), access)]) {
+        for (path, access) in earlier.filter(still_there).chain(new) {
             let list = if access == Access::Write { &mut options.write } else { &mut options.read };
             list.push(OsText(path.into()));
         }

@@ -44,7 +44,7 @@ use std::sync::{Arc, Mutex};
 use pinfold_agent::Agent;
 use pinfold_changes::guard::Guard;
 use pinfold_egress::Egress;
-use pinfold_policy::{Caller, CeilingRequest, Entry, Plan, Refusal};
+use pinfold_policy::{Caller, CeilingRequest, Plan, Refusal};
 use pinfold_records::{Record, RepoState, SessionStore};
 use pinfold_sys::lock;
 use pinfold_workspace::secret_files::SecretFile;
@@ -125,8 +125,8 @@ pub(crate) struct State {
     attention: Mutex<Option<&'static str>>,
     execs: Mutex<Execs>,
     changing_paths: tokio::sync::Mutex<()>,
-    /// These hide the revoked paths in which nothing of its first plan may come back.
-    revoked_covers: Mutex<Vec<Entry>>,
+    /// The files that have been masked since its start. Its plan does not show those masks.
+    masked_late: Mutex<HashSet<PathBuf>>,
     /// These watch the paths that have been masked since its start.
     index_watches: Mutex<Vec<IndexWatch>>,
     pending_prompts: Mutex<Option<PendingPrompts>>,

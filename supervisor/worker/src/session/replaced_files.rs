@@ -2,9 +2,9 @@
 //! editors do, the session would go on reading and writing the old one. So the new one is granted in its place.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use pinfold_policy::{Access, Bind, Content, FsCache, Identity, Kind, Plan, Role};
+use pinfold_policy::{Access, Bind, FsCache, Identity, Kind, Plan, REVOKED, Role};
 use pinfold_workspace::HostFiles;
 
 use super::Session;
@@ -44,6 +44,8 @@ impl ReplacedFiles {
                 let refusal = session.grant_again(path, bind.access).err()?;
                 (Finding::Refused(now.identity), Some(refusal.fix))
             }
+            // It is gone for the session too.
+            Err(_) if hosts_directory_of(path, &session.plan()).is_some() => return None,
             Err(_) if earlier.is_none() => (Finding::JustGone, None),
             Err(_) => {
                 let is_news = earlier != Some(Finding::Gone);
@@ -61,11 +63,17 @@ impl ReplacedFiles {
     }
 }
 
-/// One that lies in a directory of the host's is not among these, since the kernel drops its mount.
+/// In a directory of the host's, the kernel drops the mount of a file that is replaced. The session then has the new
+/// file as it has that directory, so a file there counts only if its grant gave more.
 fn granted_files(plan: &Plan) -> impl Iterator<Item = &Bind> {
-    plan.view.iter().filter(|_| plan.reduced.is_none()).filter_map(|entry| {
+    let entries =
+        plan.view.iter().filter(|it| plan.reduced.is_none() && it.origin != Some(REVOKED));
+    entries.filter_map(|entry| {
         let bind = entry.bind().filter(|it| it.role == Role::Granted && it.kind == Kind::File)?;
-        let outer = plan.entry_for(entry.at.parent()?).map(|outer| &outer.content);
-        (!matches!(outer, Some(Content::Host(outer)) if outer.role != Role::Home)).then_some(bind)
+        hosts_directory_of(&entry.at, plan).is_none_or(|it| it.access < bind.access).then_some(bind)
     })
+}
+
+fn hosts_directory_of<'a>(file: &Path, plan: &'a Plan) -> Option<&'a Bind> {
+    plan.entry_for(file.parent()?)?.bind().filter(|bind| bind.role != Role::Home)
 }

@@ -10,14 +10,14 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use nix::sched::{CloneFlags, setns};
-use pinfold_policy::{Content, Entry, Graft, Kind, Plan, Role};
+use pinfold_policy::{Content, Entry, Graft, Kind, Plan};
 use pinfold_sys::open_real;
 use rustix::fs::{FileType, OFlags, RenameFlags, fstat, mkdirat, renameat_with};
 use rustix::io::Errno;
 use rustix::mount::UnmountFlags;
 
 use super::point::{self, Shape};
-use super::{View, mount, open_mount};
+use super::{View, is_bare, mount, open_mount};
 use crate::GraftError;
 use crate::linux::identity::Identity;
 use crate::linux::landlock::{Grant, Rights};
@@ -85,18 +85,28 @@ fn attach_the_top(
     let tree = assemble(graft, &top.at, shape, identity)?;
 
     setns(session, CloneFlags::CLONE_NEWNS)?;
-    let kept = graft.kept.iter().filter_map(|it| Some(open_mount(&it.at, it.bind()?.identity)));
-    let kept = kept.collect::<io::Result<Vec<_>>>()?;
+    open_mounts(&graft.covered)?;
+    let kept = open_mounts(&graft.kept)?;
     let point = match graft.replaces {
-        Some(planned) if kind_of(top) == Kind::File => uncover_deleted_files(&top.at, planned)?,
-        Some(planned) => open_mount(&top.at, planned)?,
+        Some(planned) => uncover_deleted_files(&top.at, planned)?,
         None => point_for(graft, &top.at, shape)?,
     };
     mount::attach(tree, point).map(|()| kept)
 }
 
-/// Opens the place for a mount that is to replace the `planned` one. Nothing can be mounted on a file that has been
-/// deleted, so each such mount is taken away. Beneath those is only a mount point, or a cover.
+fn open_mounts(entries: &[Entry]) -> io::Result<Vec<OwnedFd>> {
+    let open = |entry: &Entry| {
+        let planned = entry.bind().ok_or(io::ErrorKind::InvalidInput)?.identity;
+        // A new directory can have the inode of one that was removed, but it has no mount.
+        let mount = open_mount(&entry.at, planned).ok().filter(|_| !is_bare(&entry.at));
+        let path = entry.at.display();
+        mount.ok_or_else(|| io::Error::other(format!("{path} has been moved or replaced")))
+    };
+    entries.iter().map(open).collect()
+}
+
+/// Opens the place for a mount that is to replace the `planned` one. Nothing can be mounted on a file or a
+/// directory that has been deleted, so each such mount is taken away. Beneath those is only a mount point, or a cover.
 fn uncover_deleted_files(at: &Path, planned: pinfold_policy::Identity) -> io::Result<OwnedFd> {
     let mut point = open_mount(at, planned)?;
     let (parent, name) = at.parent().zip(at.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
@@ -146,10 +156,10 @@ fn point_for(graft: &Graft, at: &Path, shape: Shape<'_>) -> io::Result<OwnedFd> 
     let outer = open_real(outer_path, OFlags::PATH)?;
     let within = at.strip_prefix(outer_path).map_err(io::Error::other)?;
     let find = || point::find(outer.as_fd(), within);
-    let content = graft.outer.as_ref().map(|outer| &outer.content);
-    if matches!(content, Some(Content::Host(bind)) if bind.role != Role::Home) {
+    if graft.is_in_a_hosts_directory() {
         return find();
     }
+    let content = graft.outer.as_ref().map(|outer| &outer.content);
     if let Ok(found) = find()
         && point::has_shape(&found, shape)?
     {

@@ -242,7 +242,7 @@ pub(super) fn open_mount(path: &Path, planned: pinfold_policy::Identity) -> io::
     let mount = open_real(path, OFlags::PATH)?;
     let status = rustix::fs::fstat(&mount)?;
     if (status.st_dev, status.st_ino) != (planned.device, planned.inode) {
-        return Err(io::Error::other("the session has moved it"));
+        return Err(io::Error::other("the session has moved it, or it was replaced"));
     }
     Ok(mount)
 }
