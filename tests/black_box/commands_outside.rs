@@ -243,6 +243,8 @@ fn a_helper_never_falls_back_on_its_default_account() {
         // These helpers do not read those variables.
         user.ok(&start("sh ~/plain.sh", "AWS_CONFIG_FILE=$PWD/account KEY_FILE=$PWD/account"));
         user.ok(&start("sh ~/key.sh", "KUBECONFIG=$PWD/account"));
+        user.ok("cp /bin/cat ~/bin/python3.13; cp /bin/cat ~/bin");
+        user.ok(&start("python3.13 ~/default | cat", "PATH=$PATH:~/bin KUBECONFIG=$PWD/account"));
 
         start("sh ~/key.sh", "");
         user.ok(

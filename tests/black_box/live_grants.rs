@@ -89,6 +89,7 @@ fn a_directory_at_the_top_that_the_session_lacked_can_be_written_under() {
         user.ok("pinfold allow --write /mnt/disk/data; pinfold allow --read /srv");
         can(&user, "cp /srv/a /mnt/disk/data/a");
         user.ok("test -s /mnt/disk/data/a");
+        user.ok("pinfold revoke /srv");
         for path in ["/mnt", "/srv/site", "/usr/src"] {
             user.refused(
                 &format!("pinfold allow --write {path}"),

@@ -249,7 +249,8 @@ fn a_directory_that_the_user_has_replaced_can_be_granted_again_and_revoked() {
 
         user.ok("sed -i s/a/b/ ~/data/log");
         wait_until("it can write the new file", || within(&user, "echo a >>~/data/log").code == 0);
-        user.ok("pinfold revoke ~/data/log; rmdir ~/data/out");
+        user.ok("pinfold revoke ~/data/log; rmdir ~/data/out; mkdir ~/data/more; pinfold allow --write ~/data/more; rmdir ~/data/more");
+        assert_has(&revoke(&user, "~/data/more"), &["is gone"]);
         cannot(&user, "echo a >>~/data/log");
         assert_has(&revoke(&user, "~/data"), &["also lost its grant of ~/data/out"]);
         cannot(&user, "cat ~/data/log");
@@ -266,6 +267,53 @@ fn nothing_under_a_revoked_repository_stays_writable() {
         can(&user, "touch ~/other/.claude/notes.md");
         revoke(&user, "~/other");
         assert_eq!(can(&user, "find ~/other -mindepth 1"), "");
+    });
+}
+
+#[test]
+fn the_mount_that_is_left_behind_shows_no_secret() {
+    world(|world| {
+        let mut user = world.user();
+        user.ok("git init -q ~/src/org/app; echo TOKEN=$SECRET >~/src/org/app/.env; touch ~/src/a");
+        user.project = user.home.join("src/org/app");
+        for change in ["revoke ~/src", "allow --write ~/src"] {
+            let look = "cat /dev/fd/7/a; cat /dev/fd/7/org/app/.env .env >seen || true";
+            let session = user.pause("--read ~/src --read ~/src/org", "exec 7<~/src", look);
+            user.ok(&format!("pinfold {change}"));
+            assert_eq!(user.resume(session), 0);
+            assert_has(&user.read("seen"), &["stand-in"]);
+            assert_lacks(&user.read("seen"), &[SECRET]);
+        }
+    });
+}
+
+#[test]
+fn what_was_kept_from_a_session_stays_so_where_a_new_plan_does_not_look() {
+    world(|world| {
+        let user = world.user();
+        let uid = if user.is_real() { user.uid } else { 0 };
+        world.administer(&format!("install -d -o {uid} /opt/app"));
+        user.ok("mkdir /opt/app/tmp; echo TOKEN=$SECRET | tee /opt/app/.env >/opt/app/tmp/a; touch /opt/app/a");
+        user.write(
+            "../.config/pinfold/profiles/own.toml",
+            "extends = 'base'\nfiles.scratch = ['/opt/app/tmp']",
+        );
+        idle(&user, "--profile own --write /opt/app");
+        revoke(&user, "/opt/app");
+        assert_eq!(can(&user, "cat /opt/app/a /opt/app/.env; ls /opt/app/tmp"), "");
+    });
+}
+
+#[test]
+fn a_private_copy_does_not_come_back_after_its_directory_was_revoked() {
+    world(|world| {
+        let user = world.user();
+        user.ok("mkdir -p ~/d/a; echo TOKEN=$SECRET >~/d/a/.env");
+        idle(&user, "--read ~/d --write ~/d/a");
+        can(&user, "echo MORE=1 >>~/d/a/.env");
+        user.ok("pinfold revoke ~/d/a; pinfold allow --read ~/d/a/.env; pinfold revoke ~/d/a/.env");
+        cannot(&user, "echo MORE=2 >>~/d/a/.env");
+        assert_lacks(&can(&user, "cat ~/d/a/.env"), &[SECRET]);
     });
 }
 

@@ -59,6 +59,10 @@ const NOT_FOR_ACCOUNTS: [&str; 10] = [
     "VIRTUAL_ENV",
 ];
 
+/// These do only what their arguments say, and are often installed in a home.
+const GENERAL_PROGRAMS: [&str; 12] =
+    ["bash", "bun", "curl", "deno", "fish", "jq", "node", "perl", "python", "ruby", "uv", "zsh"];
+
 /// A longer file counts as a compiled program.
 const LONGEST_SCRIPT: u64 = 64 << 10;
 
@@ -72,9 +76,12 @@ pub(crate) fn among(
 ) -> Vec<OsString> {
     let mut text = words.join(OsStr::new(" ")).to_string_lossy().into_owned();
     let mut runs_an_unknown_program = false;
-    for file in files.iter().filter(|file| !is_a_known_tool(file)) {
+    let mut found_names = BTreeSet::new();
+    for file in files {
         let Ok(found) = view.fs_cache.resolve(file) else { continue };
-        if view.is_system(&found.real) {
+        // Of the programs with one name, only the first on PATH runs.
+        let is_shadowed = found.status.is_executable() && !found_names.insert(file.file_name());
+        if is_shadowed || is_a_known_program(file) || view.is_system(&found.real) {
             continue;
         }
         let start = view.fs_cache.read_start(&found.real, LONGEST_SCRIPT + 1).unwrap_or_default();
@@ -96,6 +103,9 @@ pub(crate) fn among(
     variables.keys().filter(|name| name.to_str().is_some_and(is_for_an_account)).cloned().collect()
 }
 
-fn is_a_known_tool(program: &Path) -> bool {
-    TOOLS.iter().flat_map(|tool| tool.names).any(|name| program.ends_with(name))
+fn is_a_known_program(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let without_its_version = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    GENERAL_PROGRAMS.contains(&without_its_version)
+        || TOOLS.iter().any(|tool| tool.names.contains(&&*name))
 }

@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 
 use pinfold_policy::profile::Profile;
 use pinfold_policy::{
-    Access, Caller, Content, Entry, FsCache, GrantSuggester, Kind, Origin, Plan, Role, SUPPLIED,
+    Access, Caller, Content, Entry, FsCache, GrantSuggester, Kind, Origin, Plan, REVOKED, Role,
+    SUPPLIED,
 };
 use pinfold_workspace::is_package_directory;
 use pinfold_workspace::secret_files::{Format, needs_a_mask};
 
-use crate::ALLOWED_LATER;
 use crate::context::RequestContext;
 use crate::program::own_program;
 use crate::spec::SessionSpec;
@@ -72,7 +72,7 @@ pub fn may_ask_for(
     let RequestContext { caller, workspace, protected, .. } = context;
     let is_kept_from_it = plan.entry_for(path).is_some_and(|entry| {
         matches!(entry.content, Content::Hidden(_) | Content::Text(_) | Content::EditableText(_))
-            && ![Some(ALLOWED_LATER), Some(BESIDE_THE_WORKSPACE)].contains(&entry.origin)
+            && ![Some(REVOKED), Some(BESIDE_THE_WORKSPACE)].contains(&entry.origin)
     });
     let is_its_own = workspace.directories().iter().any(|top| path.starts_with(top));
     let hidden = profile.each(|file| &file.files.hide);

@@ -6,8 +6,8 @@
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::{
-    Access, Bind, Caller, Content, Entry, FsCache, Graft, Kind, Plan, ProtectedPaths, Refusal,
-    Resolved, Role, View,
+    Access, Bind, Caller, Content, Entry, FsCache, Graft, Kind, Plan, ProtectedPaths, REVOKED,
+    Refusal, Resolved, Role, View,
 };
 use pinfold_records::RepoState;
 
@@ -58,7 +58,7 @@ pub fn grafts_to_grant(
         let is_covered = |entry: &Entry| {
             entry.at.parent() == Some(Path::new("/"))
                 && top.starts_with(&entry.at)
-                && entry.origin == Some(ALLOWED_LATER)
+                && [Some(ALLOWED_LATER), Some(REVOKED)].contains(&entry.origin)
         };
         if !plan.can_become_writable(top) || plan.view.iter().any(is_covered) {
             return Err("the kernel's rule against writing there is fixed at the start");

@@ -8,27 +8,45 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::{Access, Bind, Content, Entry, FsCache, Graft, Kind, Plan, REVOKED, Role};
+use pinfold_workspace::secret_files::MASKED;
 
 use crate::live_grant::{granted_paths, without_replaced_grants};
 
 pub struct Revocation<'a> {
     path: &'a Path,
     granted: &'a Bind,
-    /// The session's plan, without the mounts that need not outlast the grant.
-    plan: Plan,
+    /// The session's plan, without the mounts that must not outlast the grant.
+    remaining: Plan,
+    /// Whatever keeps something beneath the path from the session now.
+    masks: Vec<Entry>,
     fs_cache: &'a FsCache<'a>,
 }
 
 type Entries = BTreeMap<PathBuf, Entry>;
 
 impl<'a> Revocation<'a> {
-    /// `None` if the session with this `plan` has no mount at `path`.
-    pub fn of(path: &'a Path, plan: &'a Plan, fs_cache: &'a FsCache<'a>) -> Option<Self> {
+    /// `None` if the session with this `plan` has no mount at `path`. `masked_late` are the files with a mask that
+    /// the plan does not show.
+    pub fn of(
+        path: &'a Path,
+        plan: &'a Plan,
+        masked_late: impl Iterator<Item = PathBuf>,
+        fs_cache: &'a FsCache<'a>,
+    ) -> Option<Self> {
         let granted = plan.view.iter().find(|entry| entry.at == path)?.bind()?;
-        let mut plan = without_replaced_grants(plan, path, fs_cache);
+        let mut remaining = without_replaced_grants(plan, path, fs_cache);
         // What is written to a layer can pass to the host. Those of the workspace go with its mount.
-        plan.view.retain(|entry| !(entry.at.starts_with(path) && is_a_layer(entry)));
-        Some(Self { path, granted, plan, fs_cache })
+        remaining.view.retain(|entry| !(entry.at.starts_with(path) && is_a_layer(entry)));
+        let emptied = |at| Entry { at, content: Content::Hidden(Kind::File), origin: Some(MASKED) };
+        let mut masks: Vec<Entry> = plan.view.iter().filter_map(as_a_mask).collect();
+        masks.extend(masked_late.map(emptied));
+        masks.retain(|mask| mask.at.starts_with(path) && mask.at != path);
+        Some(Self { path, granted, remaining, masks, fs_cache })
+    }
+
+    /// Whether the user has removed or renamed it in a directory that the session has. No mount is at the path then.
+    pub fn is_gone(&self) -> bool {
+        self.outer().is_some() && self.fs_cache.status(self.path).is_err()
     }
 
     /// Makes the path look empty.
@@ -38,18 +56,14 @@ impl<'a> Revocation<'a> {
 
     /// The entry through which the session has the host's directory above the path, if it has that.
     pub fn outer(&self) -> Option<&Entry> {
-        let outer = self.plan.entry_for(self.path.parent()?)?;
-        let bind = outer.bind()?;
-        let is_the_hosts = !matches!(bind.role, Role::Home | Role::Layer)
-            && bind.source == outer.at
-            && bind.layer.is_none();
-        is_the_hosts.then_some(outer)
+        let outer = self.remaining.entry_for(self.path.parent()?)?;
+        let is_in_place = |bind: &Bind| bind.source == outer.at && bind.layer.is_none();
+        outer.hosts_own().is_some_and(is_in_place).then_some(outer)
     }
 
     /// Whether the session could write the path without the grant, so that its mount can stay. `replanned` is the
     /// session as it would be planned without the grant.
     pub fn changes_nothing(&self, replanned: &Plan) -> bool {
-        let is_writable = |entry: &Entry| entry.bind().is_some_and(|it| it.access == Access::Write);
         self.outer().is_some_and(is_writable)
             && replanned
                 .entry_for(self.path)
@@ -62,7 +76,7 @@ impl<'a> Revocation<'a> {
             Some(outer) => self.through(outer, first, replanned),
             None => self.as_at_the_start(first),
         };
-        let others: Vec<PathBuf> = granted_paths(&self.plan)
+        let others: Vec<PathBuf> = granted_paths(&self.remaining)
             .filter(|(other, access)| self.is_beneath(other) && *access == Access::Read)
             .map(|(other, _)| other)
             .collect();
@@ -70,8 +84,8 @@ impl<'a> Revocation<'a> {
         let of_others = replanned.view.iter().filter(is_another).map(without_write_access);
         entries.extend(of_others.map(|entry| (entry.at.clone(), entry)));
 
-        // What is masked now stays so.
-        for mask in self.plan.view.iter().filter(|it| self.is_beneath(&it.at) && is_a_mask(it)) {
+        // What is masked now stays so. The new plan may have missed it, since its search has a limit.
+        for mask in &self.masks {
             let nearest = mask.at.ancestors().find_map(|path| entries.get(path));
             let is_there = self.fs_cache.status(&mask.at).is_ok();
             if is_there && nearest.is_some_and(|entry| entry.bind().is_some()) {
@@ -84,18 +98,20 @@ impl<'a> Revocation<'a> {
     /// The path as it looks through the directory around it.
     fn through(&self, outer: &Entry, first: &Plan, replanned: &Plan) -> Entries {
         let private_copy = first.view.iter().find(|it| it.at == self.path && is_a_layer(it));
-        let top = match (private_copy, replanned.entry_for(self.path)) {
-            (Some(copy), _) if self.granted.kind == Kind::File => copy.clone(),
-            (_, Some(mask)) if mask.at == self.path && is_a_mask(mask) => mask.clone(),
-            (None, Some(entry)) if entry.bind().is_some_and(shows_the_host) => {
-                self.read_only(outer).unwrap_or_else(|| self.cover())
-            }
-            _ => self.cover(),
-        };
+        let top =
+            match (private_copy.filter(|_| is_writable(outer)), replanned.entry_for(self.path)) {
+                (Some(copy), _) if self.granted.kind == Kind::File => copy.clone(),
+                (_, Some(entry)) if entry.at == self.path && entry.bind().is_none() => {
+                    as_a_mask(entry).unwrap_or_else(|| self.cover())
+                }
+                (_, Some(entry)) if entry.hosts_own().is_some() && private_copy.is_none() => {
+                    self.read_only(outer).unwrap_or_else(|| self.cover())
+                }
+                _ => self.cover(),
+            };
         let is_shown = top.bind().is_some();
-        let masks = replanned.view.iter().filter(|it| is_shown && self.is_beneath(&it.at));
-        let masks = masks.filter(|it| is_a_mask(it) || is_a_layer(it)).map(without_write_access);
-        masks.chain([top]).map(|entry| (entry.at.clone(), entry)).collect()
+        let beneath = replanned.view.iter().filter(|it| is_shown && self.is_beneath(&it.at));
+        beneath.filter_map(as_a_mask).chain([top]).map(|entry| (entry.at.clone(), entry)).collect()
     }
 
     fn read_only(&self, outer: &Entry) -> Option<Entry> {
@@ -124,20 +140,29 @@ impl<'a> Revocation<'a> {
     }
 
     fn graft(&self, entries: Vec<Entry>) -> Graft {
-        Graft::onto(&self.plan, entries).replacing(self.granted)
+        Graft::onto(&self.remaining, entries).replacing(self.granted)
     }
 }
 
-fn shows_the_host(bind: &Bind) -> bool {
-    !matches!(bind.role, Role::Home | Role::Layer)
+fn is_writable(entry: &Entry) -> bool {
+    entry.bind().is_some_and(|bind| bind.access == Access::Write)
 }
 
 fn is_a_layer(entry: &Entry) -> bool {
     entry.bind().is_some_and(|bind| bind.role == Role::Layer)
 }
 
-fn is_a_mask(entry: &Entry) -> bool {
-    matches!(entry.content, Content::Hidden(_) | Content::Text(_))
+/// A read-only entry that keeps from a session what `entry` keeps from it, if that is anything.
+fn as_a_mask(entry: &Entry) -> Option<Entry> {
+    let content = match &entry.content {
+        Content::Hidden(_) | Content::Text(_) => entry.content.clone(),
+        Content::Scratch => Content::Hidden(Kind::Directory),
+        // These are private copies with stand-ins.
+        Content::Host(bind) if entry.origin == Some(MASKED) => Content::Hidden(bind.kind),
+        Content::Link(_) if entry.origin == Some(MASKED) => Content::Hidden(Kind::File),
+        _ => return None,
+    };
+    Some(Entry { content, ..entry.clone() })
 }
 
 /// What a session could write is hidden, and not just left out, since the host's own files may lie beneath it.

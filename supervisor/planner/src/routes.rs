@@ -48,6 +48,12 @@ pub struct PlannedCredential {
     pub if_missing: Option<Refusal>,
 }
 
+impl PlannedCredential {
+    pub(crate) fn may_have_a_value(&self) -> bool {
+        self.sources.iter().any(|(_, source)| !matches!(source, CredentialSource::Untrusted(_)))
+    }
+}
+
 /// A command that may not be run is a refusal only if it comes to be needed.
 type CheckedCommand = Result<HostCommand, Refusal>;
 

@@ -46,7 +46,9 @@ impl Graft {
                 bind.access == Access::Write || plan.command.directory.starts_with(&entry.at);
             if is_worked_in && entry.origin != Some(REVOKED) {
                 kept.push(entry.clone());
-            } else if bind.role == Role::Granted && !is_the_hosts(outer_of(entry)) {
+            } else if bind.role == Role::Granted
+                && outer_of(entry).and_then(Entry::hosts_own).is_none()
+            {
                 covered.push(entry.clone());
             }
         }
@@ -57,19 +59,15 @@ impl Graft {
 
     /// For a top that is to cover the `earlier` grant of the same path.
     pub fn replacing(self, earlier: &Bind) -> Self {
-        // There the kernel drops a file's mount whenever an editor saves the file by renaming.
-        let is_found_by_its_path = earlier.kind == Kind::File && self.is_in_a_hosts_directory();
-        Self { replaces: (!is_found_by_its_path).then_some(earlier.identity), ..self }
+        // A session cannot move a mount in a directory of the host's, but the kernel drops it when the user
+        // replaces its file, as many editors do.
+        Self { replaces: (!self.is_in_a_hosts_directory()).then_some(earlier.identity), ..self }
     }
 
     /// Whether the top lies in a directory of the user's, in which pinfold makes nothing.
     pub fn is_in_a_hosts_directory(&self) -> bool {
-        is_the_hosts(self.outer.as_ref())
+        self.outer.as_ref().and_then(Entry::hosts_own).is_some()
     }
-}
-
-fn is_the_hosts(outer: Option<&Entry>) -> bool {
-    outer.and_then(Entry::bind).is_some_and(|bind| bind.role != Role::Home)
 }
 
 impl Plan {

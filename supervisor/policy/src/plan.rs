@@ -126,6 +126,11 @@ impl Entry {
     pub fn bind(&self) -> Option<&Bind> {
         if let Content::Host(bind) = &self.content { Some(bind) } else { None }
     }
+
+    /// Its bind, unless that is the private home, in which a session and pinfold may make and move names.
+    pub fn hosts_own(&self) -> Option<&Bind> {
+        self.bind().filter(|bind| bind.role != Role::Home)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -22,7 +22,7 @@ use crate::request::{Machine, Platform, Request};
 use crate::routes::RegistryLogins;
 use crate::settings::Settings;
 use crate::spec::{AgentSpec, NetworkSpec, Preparation, TurnSpec};
-use crate::{ca_bundle, codex_login, java_trust, named_paths, network, routes};
+use crate::{PlannedCredential, ca_bundle, codex_login, java_trust, named_paths, network, routes};
 
 /// What has been decided so far.
 pub(super) struct Planner<'a> {
@@ -277,7 +277,9 @@ impl Planner<'_> {
         let (mut routes, mut hosts) = (Vec::new(), Vec::new());
         for (route, origin) in &written {
             let planned = finder.plan(route, origin)?;
-            if !route.optional || planned.credentials.iter().any(|it| !it.sources.is_empty()) {
+            if !route.optional
+                || planned.credentials.iter().any(PlannedCredential::may_have_a_value)
+            {
                 hosts.push((&route.host, *origin));
                 if let Some(alias) =
                     route.upstream_alias.as_ref().filter(|_| planned.alias.is_some())

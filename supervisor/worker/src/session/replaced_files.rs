@@ -75,5 +75,5 @@ fn granted_files(plan: &Plan) -> impl Iterator<Item = &Bind> {
 }
 
 fn hosts_directory_of<'a>(file: &Path, plan: &'a Plan) -> Option<&'a Bind> {
-    plan.entry_for(file.parent()?)?.bind().filter(|bind| bind.role != Role::Home)
+    plan.entry_for(file.parent()?)?.hosts_own()
 }

@@ -28,9 +28,16 @@ impl Session {
     fn take_back(&self, path: &Path) -> Result<Vec<String>, Refusal> {
         let (id, name, before) = (&self.records.id, self.caller.show(path), self.plan());
         let fs_cache = FsCache::new(&HostFiles);
-        let Some(revocation) = Revocation::of(path, &before, &fs_cache) else {
+        let masked_late = lock(&self.state.masked_late).clone().into_iter();
+        let Some(revocation) = Revocation::of(path, &before, masked_late, &fs_cache) else {
             return Ok(Vec::new());
         };
+        if revocation.is_gone() {
+            Arc::make_mut(&mut lock(&self.plan)).view.retain(|entry| !entry.at.starts_with(path));
+            return Ok(vec![format!(
+                "{name} is gone; if you renamed it, session {id} keeps it under its new name\n  to stop that, revoke the directory around it, or end the session"
+            )]);
+        }
         // If it can no longer be planned, it gets back only what it had at its start.
         let others = granted_paths(&before).filter(|(other, _)| other != path);
         let view = self.plan_again(others, None, &fs_cache).map(|(_, spec)| spec.view);

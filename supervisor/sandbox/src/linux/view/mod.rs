@@ -136,8 +136,8 @@ impl<'a> View<'a> {
         let is_directory = bind.kind == Kind::Directory;
         let point = self.point(at, if is_directory { Shape::Directory } else { Shape::File })?;
         // A later grant may move this mount, which must uncover neither its pins nor the host's own files.
-        let may_be_moved =
-            bind.access == Access::Write || (is_directory && bind.role == Role::Personal);
+        let may_be_moved = bind.access == Access::Write
+            || (is_directory && matches!(bind.role, Role::Personal | Role::Granted));
         let needs_a_floor = may_be_moved
             && !matches!(bind.role, Role::Home | Role::Layer)
             && (!bind.pins.is_empty() || !self.around(at)?.ours);
