@@ -290,3 +290,101 @@ fn what_the_user_saves_during_a_quick_answer_is_not_undone() {
         assert_eq!(user.ok("pinfold undo >/dev/null; ls"), "README\nmine");
     });
 }
+
+/// Has Claude run two commands, while the user runs a script `between` them.
+fn with_the_user_between(user: &User, first: &str, between: &'static str, second: &str) {
+    let call = |command: &str| json!(["Bash", {"command": command}]);
+    let (model, editor) = (Model(json!([call(first), call(second), "done"])), user.clone());
+    let _api = Server::start("127.0.0.1:8788", None, move |request| {
+        if request.text().matches("\"tool_use_id\"").count() == 1 {
+            editor.ok(&format!("pinfold history; {between}; sleep 0.1; pinfold history"));
+        }
+        model.answer(request)
+    });
+    user.ok("pinfold claude -p go --permission-mode bypassPermissions");
+}
+
+#[test]
+fn a_commit_that_the_user_made_between_turns_comes_back_with_its_objects() {
+    world(|world| {
+        let user = with_key(world.user());
+        let commit = "echo mine >mine; git add mine; git commit -qm mine";
+        let wreck = "git reset -q --hard HEAD~; git reflog expire --expire=now --all; git gc -q --prune=now";
+        with_the_user_between(&user, "touch theirs", commit, wreck);
+        user.ok("pinfold undo; git fsck; test ! -e theirs");
+        assert_eq!(user.ok("git log --format=%s; git status --short"), "mine\nfirst");
+    });
+}
+
+#[test]
+fn data_that_the_user_unpacked_between_turns_survives_being_moved_and_undone() {
+    world(|world| {
+        let user = with_key(world.user());
+        user.ok("printf '/data\\n/more\\n' >.gitignore");
+        let unpack = "mkdir data more; for n in $(seq 1100); do echo >data/$n; echo >more/$n; done";
+        let moves = "mv data data.old; mv more/1 taken; mv theirs renamed";
+        with_the_user_between(&user, "echo text >theirs", unpack, moves);
+        assert_has(&user.ok("pinfold undo"), &["taken (it was moved here"]);
+        assert_eq!(user.ok("ls; ls data | wc -l"), "README\ndata\nmore\ntaken\n1100");
+    });
+}
+
+fn prompt(pty: &Pty, text: &str) {
+    pty.send(text);
+    pty.expect(text);
+    pty.send("\r");
+}
+
+#[test]
+fn what_the_user_did_before_a_waiting_agent_was_killed_is_theirs() {
+    world(|world| {
+        let ask = json!(["Bash", {"command": "python3 -c pass"}]);
+        let work = json!(["Bash", {"command": "touch theirs"}]);
+        for (port, last, shown) in [(8001, json!("it is done"), "it is done"), (8002, ask, "ask again")] {
+            let user = with_key(world.user()).with("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{port}"));
+            let _api = Model(json!([work, last])).serve_at(&format!("127.0.0.1:{port}"));
+            let line = "echo $$ >~/client; exec pinfold claude --permission-mode manual --allowedTools 'Bash(touch *)'";
+            let mut pty = Pty::start(&user, line);
+            trust_the_project(&pty);
+            prompt(&pty, "begin");
+            pty.expect(shown);
+            wait_until("it waits", || user.run("pinfold undo -- theirs").code == 0);
+            user.ok("touch mine; kill $(cat ~/client)");
+            pty.status();
+            user.ok("pinfold undo; rm mine");
+        }
+    });
+}
+
+#[test]
+fn an_interrupted_command_ends_with_the_next_prompt_of_a_new_conversation() {
+    world(|world| {
+        let user = with_key(world.user());
+        let work =
+            json!(["Bash", {"command": "touch theirs; python3 -c 'import time; time.sleep(600)'"}]);
+        let (first, second) = (Model(json!([work])), Model(json!(["it is done"])));
+        let saver = user.clone();
+        let _api = Server::start("127.0.0.1:8788", None, move |request| {
+            if !request.text().contains("begin anew") {
+                return first.answer(request);
+            }
+            if request.text().contains("input_schema") {
+                saver.ok("pinfold history; touch mine; pinfold history");
+            }
+            second.answer(request)
+        });
+        let pty = Pty::start(&user, "pinfold claude --permission-mode manual --allowedTools Bash");
+        trust_the_project(&pty);
+        prompt(&pty, "begin");
+        wait_until("the command runs", || user.project.join("theirs").exists());
+        pty.send("\x1b");
+        pty.expect("Interrupted");
+        wait_until("it waits", || user.run("pinfold undo").code == 0);
+        prompt(&pty, "/clear");
+        pty.until("it is clear", |screen| !screen.contains("Interrupted"));
+        prompt(&pty, "begin anew");
+        pty.expect("it is done");
+        wait_until("it waits", || user.run("pinfold undo").code == 0);
+        assert_eq!(user.ok("ls"), "README\nmine");
+    });
+}

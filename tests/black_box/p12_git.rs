@@ -115,3 +115,38 @@ fn what_the_user_has_staged_since_stays_staged() {
         }
     });
 }
+
+#[test]
+fn a_branch_that_the_user_has_switched_to_is_a_conflict() {
+    world(|world| {
+        let user = world.user();
+        user.ok("echo .trees >.git/info/exclude");
+        for (switch, back) in [
+            ("git switch -q fix", "git switch -q main"),
+            ("git worktree add -q .trees/fix fix", "git worktree remove .trees/fix"),
+        ] {
+            run(
+                &user,
+                "git switch -qc fix; git commit -qm theirs --allow-empty; git switch -q main",
+            );
+            user.ok(switch);
+            user.refused("pinfold undo", &["refs/heads/fix"]);
+            user.ok("pinfold undo --skip-conflicts; git fsck; git rev-parse fix");
+            user.ok(&format!("{back}; pinfold undo"));
+            assert_eq!(user.ok("git branch"), "* main");
+        }
+    });
+}
+
+#[test]
+fn references_stay_whole_with_reftable() {
+    world(|world| {
+        let user = world.user();
+        user.ok("rm -rf .git; git init -q -b main --ref-format=reftable; git add .; git commit -qm first");
+        let before = state(&user);
+        run(&user, "GIT_TEST_REFTABLE_AUTOCOMPACTION=0 git branch theirs");
+        user.ok("GIT_TEST_REFTABLE_AUTOCOMPACTION=0 git tag mine; pinfold undo --skip-conflicts");
+        user.ok("git rev-parse mine main; git pack-refs --all; pinfold undo --force");
+        assert_eq!(state(&user), before);
+    });
+}

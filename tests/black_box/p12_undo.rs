@@ -227,3 +227,30 @@ fn a_directory_that_is_moved_back_brings_no_hook_with_it() {
         user.ok("pinfold keep --all; test -x big/hooks/pre-commit");
     });
 }
+
+#[test]
+fn what_a_forced_redo_replaces_comes_back_with_the_next_undo() {
+    world(|world| {
+        let user = world.user();
+        run(&user, "echo theirs >>README; touch new");
+        user.ok("pinfold undo; echo mine | tee new >>README");
+        user.refused("pinfold redo", &["README", "can be taken back"]);
+        for redo in ["pinfold redo --force", "pinfold redo"] {
+            user.ok(redo);
+            assert_eq!(user.ok("cat README new"), "hello\ntheirs");
+            user.ok("pinfold undo");
+            assert_eq!(user.ok("cat README new"), "hello\nmine\nmine");
+        }
+    });
+}
+
+#[test]
+fn an_undo_in_a_copy_at_the_old_path_does_not_change_the_original() {
+    world(|world| {
+        let user = world.user();
+        user.ok("pinfold run --checkpoints --name s -- touch new; cd; mv project backup; cp -a backup project");
+        user.refused("pinfold undo", &["no session has run in this workspace"]);
+        assert_has(&user.run("pinfold undo s --dry-run").err, &["is now ~/backup"]);
+        user.ok("cd ~/backup; test -e new; pinfold undo; test ! -e new -a -e ~/project/new");
+    });
+}

@@ -115,8 +115,10 @@ impl RequestReader {
 
 impl Drop for RequestReader {
     fn drop(&mut self) {
+        let offers_tools = self.results.as_ref().is_some_and(Results::offers_tools);
         let results = self.results.take().map(Results::finish);
-        self.observer.note_request(results.unwrap_or_else(|| self.observer.open_calls()));
+        let results = results.unwrap_or_else(|| self.observer.open_calls());
+        self.observer.note_request(results, offers_tools);
     }
 }
 

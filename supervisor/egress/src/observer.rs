@@ -26,6 +26,8 @@ pub enum Traffic {
     /// The agent has asked its model, and has given it the results of these calls.
     Asked {
         results: Vec<String>,
+        /// Whether it is a turn of a conversation, and no question on the side. It is known only while calls are open.
+        offers_tools: bool,
     },
     /// A tool call has begun to arrive.
     CallBegun,
@@ -118,7 +120,7 @@ impl Observer {
         self.report(Traffic::Called { answer, call });
     }
 
-    pub(crate) fn note_request(&self, results: Vec<String>) {
+    pub(crate) fn note_request(&self, results: Vec<String>, offers_tools: bool) {
         let mut open = lock(&self.open_calls);
         let mut closed = Vec::new();
         for result in results {
@@ -127,7 +129,7 @@ impl Observer {
             closed.extend(open.iter().filter(|it| **it == call).map(|_| result.clone()));
             open.retain(|it| *it != call);
         }
-        self.report(Traffic::Asked { results: closed });
+        self.report(Traffic::Asked { results: closed, offers_tools });
     }
 
     pub(crate) fn report(&self, traffic: Traffic) {
@@ -147,9 +149,9 @@ mod tests {
             let call = ToolCall { id: Some("a".into()), tool: "exec".into(), command: "ls".into() };
             observer.note_call(answer, call);
         }
-        observer.note_request(vec!["a".into()]);
+        observer.note_request(vec!["a".into()], true);
         assert_eq!(observer.open_calls(), ["a"]);
         let last = std::iter::from_fn(|| traffic.try_recv().ok()).last();
-        assert!(matches!(last, Some(Traffic::Asked { results }) if results == ["a", "a"]));
+        assert!(matches!(last, Some(Traffic::Asked { results, .. }) if results == ["a", "a"]));
     }
 }

@@ -16,6 +16,7 @@ pub struct Results {
     format: Format,
     open_ids: Vec<String>,
     unanswered: HashSet<String>,
+    tools: usize,
 }
 
 impl Results {
@@ -33,7 +34,7 @@ impl Results {
             },
         });
         let unanswered = open_ids.iter().cloned().collect();
-        Self { parser, item: Item::default(), format, open_ids, unanswered }
+        Self { parser, item: Item::default(), format, open_ids, unanswered, tools: 0 }
     }
 
     pub fn read(&mut self, bytes: &[u8]) {
@@ -41,6 +42,9 @@ impl Results {
             return;
         }
         self.parser.read(bytes, &mut |path, token| {
+            let own = within(path, ".request").unwrap_or(path);
+            let is_a_tool = matches!(own, ".tools[]" | ".tools[].functionDeclarations[]");
+            self.tools += usize::from(is_a_tool && token == Token::ObjectStart);
             let answered = if self.format == Format::OpenAiResponses {
                 self.item.visit(path, token)
             } else {
@@ -52,6 +56,12 @@ impl Results {
                 self.unanswered.remove(id.to_str().as_ref());
             }
         });
+    }
+
+    /// Whether the request offers the model a choice of tools. A question on the side has one at most. The reading stops
+    /// once every open call has its result, so this is exact only until then.
+    pub fn offers_tools(&self) -> bool {
+        self.tools > 1
     }
 
     /// The open ids that have a result, in the order in which they were given. Two conversations may each have a

@@ -24,6 +24,8 @@ pub(super) enum Role {
     Chosen,
     /// It is the session's, from before the chosen ones.
     Earlier,
+    Undo,
+    Redo,
     Other,
 }
 
@@ -35,6 +37,10 @@ pub(super) struct Course<V> {
     /// What the path held before the first of the chosen changes, and after each.
     versions: Vec<V>,
     earlier: Vec<V>,
+    /// The place among the steps of the first chosen change.
+    pub(super) first_step: usize,
+    /// Whether the latest undo took it all the way back.
+    is_undone: bool,
     /// Whether someone else changed it between two of them.
     pub(super) is_mixed: bool,
     /// The last such version, and the turn that replaced it.
@@ -126,6 +132,8 @@ fn follow<'s, V: Version + 's>(
                     let course = courses.entry(path.clone()).or_insert_with(|| Course {
                         versions: vec![before.clone()],
                         earlier: earlier.remove(path.as_path()).unwrap_or_default(),
+                        first_step: number,
+                        is_undone: false,
                         is_mixed: false,
                         overwritten: None,
                     });
@@ -135,6 +143,18 @@ fn follow<'s, V: Version + 's>(
                         course.overwritten = Some((before.clone(), turn));
                     }
                     course.versions.push(after.clone());
+                }
+                Role::Undo => {
+                    if let Some(course) = courses.get_mut(path) {
+                        course.is_undone = after.is(course.first());
+                    }
+                }
+                // A forced redo has replaced what the user made of the undone file. That is now where an undo leads.
+                Role::Redo => {
+                    let course = courses.get_mut(path).filter(|course| course.is_undone);
+                    if let Some(course) = course.filter(|course| !has(&course.versions, before)) {
+                        course.versions.insert(0, before.clone());
+                    }
                 }
                 Role::Other => {
                     let course = courses.get_mut(path).filter(|_| *author == Author::Pinfold);
@@ -173,6 +193,15 @@ impl<V: Version> Course<V> {
         } else {
             Standing::Conflict
         }
+    }
+}
+
+impl Course<Option<Entry>> {
+    /// The inodes that have left this path, and so may have come to another.
+    pub(super) fn departures(&self) -> impl Iterator<Item = u64> {
+        let inode = |version: &Option<Entry>| Some(version.as_ref()?.stamp.inode());
+        let pairs = self.versions.windows(2);
+        pairs.filter_map(move |pair| inode(&pair[0]).filter(|it| Some(*it) != inode(&pair[1])))
     }
 }
 

@@ -23,7 +23,7 @@ const NOTES: [&str; 15] = [
 ];
 
 /// After a submodule's name, which may have slashes, comes one of these or one of the notes.
-const ENTRIES: [&str; 10] = [
+const ENTRIES: [&str; 11] = [
     "HEAD",
     "config",
     "hooks",
@@ -33,6 +33,7 @@ const ENTRIES: [&str; 10] = [
     "objects",
     "packed-refs",
     "refs",
+    "reftable",
     "worktrees",
 ];
 
@@ -70,6 +71,8 @@ pub(super) fn place_of<'p>(path: &'p Path, repository: &'p Path) -> Option<Place
         ["objects", "pack", name] if name.starts_with("multi-pack-index") => Part::Note,
         ["objects", ..] | ["lfs", "objects", ..] => Part::Object,
         [name] if name.starts_with("sharedindex.") => Part::Object,
+        // Git reads only the tables that this list names, and never changes one.
+        ["reftable", name] if name != "tables.list" => Part::Object,
         ["refs", ..] | ["HEAD"] => Part::Reference,
         ["packed-refs"] => Part::PackedReferences,
         ["index"] => Part::Index,

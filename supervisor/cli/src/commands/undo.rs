@@ -106,8 +106,8 @@ fn carry_out(
         let news = done.notices.into_iter().filter(|notice| !first.notices.contains(notice));
         say_all(&news.collect::<Vec<_>>());
     }
-    let opposite = if verb == "undo" { "redo" } else { "undo" };
-    say(&format!("done; `pinfold {opposite}` takes this back"));
+    let opposite = if verb == "undo" { "`pinfold redo`" } else { "the same undo as before" };
+    say(&format!("done; {opposite} takes this back"));
     Ok(0)
 }
 

@@ -98,6 +98,10 @@ impl PastSession {
         let timeline = Timeline::open(&repository, self.id(), here)
             .map_err(|error| self.unreadable(&error))?;
         let Some(timeline) = timeline else { return Ok(None) };
+        if workspace != self.record.start.workspace.0 && !here.starts_with(&workspace) {
+            let (id, place) = (self.id(), self.caller.show(&workspace));
+            notices.push(format!("the project of session {id} has moved, and is now {place}"));
+        }
         notices.extend(timeline.rolled_back().map(|left| match left {
             [] => "took back an undo that was cut short".into(),
             _ => format!(
@@ -174,19 +178,22 @@ pub(super) async fn of_the_workspace(
         let here = services.caller(&context, &fs_cache)?.directory;
         let store = services.store(Some(&context))?;
         store.recover();
-        let mut records = newest_first(&store);
         // The workspace is not looked for, since a session may have removed the `.git` that marks it.
         let holds_the_caller = |workspace: &PathBuf| here.starts_with(workspace);
         let recorded = |record: &Record| PathBuf::from(&record.start.workspace.0);
         let workspace_of = |record: &Record| {
             let renamed =
                 || Timeline::workspace_of(&record.checkpoints()?, &record.start.id, &here);
-            let is_in_place = recorded(record).exists();
-            Some(recorded(record)).filter(|_| is_in_place).or_else(renamed).filter(holds_the_caller)
+            // Another directory may be at the old path by now, and an undo would not change that one.
+            Some(renamed().unwrap_or_else(|| recorded(record))).filter(holds_the_caller)
         };
-        let nearest = records.iter().filter_map(workspace_of).max();
-        records.retain(|record| nearest.is_some() && workspace_of(record) == nearest);
-        Ok(records)
+        let around: Vec<(PathBuf, Record)> = newest_first(&store)
+            .into_iter()
+            .filter_map(|record| Some((workspace_of(&record)?, record)))
+            .collect();
+        let nearest = around.iter().map(|(workspace, _)| workspace).max().cloned();
+        let of_the_nearest = around.into_iter().filter(|(it, _)| Some(it) == nearest.as_ref());
+        Ok(of_the_nearest.map(|(_, record)| record).collect())
     })
     .await
 }

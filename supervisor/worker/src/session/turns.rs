@@ -26,6 +26,9 @@ use crate::turns::{Closed, Journal, OpenCalls, first_failure};
 /// If the model or the user has had less time than this, a glance at what they may have changed will do.
 const GLANCES_SERVE_FOR: Duration = Duration::from_millis(500);
 
+/// An agent that is behind an open pipe, and still runs this long after its model's last answer, waits for a prompt.
+const EXITS_WITHIN: Duration = Duration::from_secs(5);
+
 /// What the launch hands over.
 pub(crate) struct TurnSource {
     pub(crate) observer: Arc<Observer>,
@@ -62,6 +65,10 @@ pub(super) struct Follower {
     /// Whether no tool can have run since the last checkpoint but the one that is open.
     is_at_its_first_call: bool,
     inputs_at_the_last_request: u64,
+    /// From when it counts as waiting for a prompt, if it can be given one.
+    awaits_a_prompt_from: Option<Instant>,
+    /// Whether its user has typed after a pause, since its conversation last went on.
+    has_been_answered: bool,
     writes_at_the_last_survey: u64,
 }
 
@@ -100,6 +107,8 @@ impl Following {
             glances_since: Instant::now(),
             is_at_its_first_call: false,
             inputs_at_the_last_request: 0,
+            awaits_a_prompt_from: None,
+            has_been_answered: false,
             writes_at_the_last_survey: 0,
         };
         let (stop, stopped) = oneshot::channel();
@@ -167,15 +176,21 @@ impl Follower {
     }
 
     async fn hear(&mut self, traffic: Traffic) {
+        if matches!(traffic, Traffic::Asked { .. } | Traffic::Spoke | Traffic::Ended { .. }) {
+            self.note_whether_it_can_wait();
+        }
         match traffic {
             Traffic::Reached { destination, is_the_models } => {
                 let host = destination.to_string();
                 self.write(move |books, _| books.journal.add_host(&host, is_the_models)).await;
             }
-            Traffic::Asked { results } => {
+            Traffic::Asked { results, offers_tools } => {
                 self.inputs_at_the_last_request = self.session.job.inputs();
                 let was_at_work = self.is_at_work();
-                let closed = self.calls.close(&results);
+                let is_a_prompt = self.has_been_answered && offers_tools && results.is_empty();
+                self.has_been_answered &= !offers_tools && results.is_empty();
+                let closed =
+                    if is_a_prompt { self.calls.abandon() } else { self.calls.close(&results) };
                 if closed != Closed::Nothing {
                     // If it has a result, it was not waiting after all.
                     let is_the_turns = was_at_work || closed == Closed::ACall;
@@ -190,6 +205,7 @@ impl Follower {
             Traffic::MayAct { answer, is_opaque, proceed } => {
                 self.look_unless_fresh().await;
                 self.is_at_its_first_call = !self.has_work();
+                self.has_been_answered = false;
                 self.calls.begin_answer(answer, is_opaque);
                 self.waiting.resume();
                 self.begin_turn().await;
@@ -208,6 +224,16 @@ impl Follower {
         }
     }
 
+    /// By the time that it has exited, it has reset its terminal.
+    fn note_whether_it_can_wait(&mut self) {
+        let (job, now) = (&self.session.job, Instant::now());
+        self.awaits_a_prompt_from = if job.reads_single_keys() {
+            Some(now)
+        } else {
+            job.has_an_open_pipe().then(|| now + EXITS_WITHIN)
+        };
+    }
+
     async fn heed(&mut self, sign: Sign) {
         match sign {
             // It has not run the call, or it would have asked its model again. So it asks for permission.
@@ -222,6 +248,7 @@ impl Follower {
                     lock(&self.session.state.pauses).add(silent_since..survey::now());
                     self.session.survey_now().await;
                 }
+                self.has_been_answered = true;
                 self.look(false).await;
                 if self.calls.has_no_call() {
                     self.begin_turn().await;
@@ -332,11 +359,11 @@ impl Follower {
     /// Takes the last checkpoint, once the guard has taken `held` off the host. Returns what the user is told.
     /// Blocks.
     pub(super) fn conclude(self, has_exited: bool, held: &[HeldChange]) -> Vec<String> {
-        // If it has ended by itself, and with no word from its user, it was never waiting for them.
-        let was_left_alone =
-            has_exited && self.session.job.inputs() == self.inputs_at_the_last_request;
-        let by =
-            self.author(self.is_at_work() || was_left_alone || (has_exited && self.has_work()));
+        // An agent's hooks run after the last answer. But one that was waiting for its user has crashed or been killed.
+        let was_left_alone = self.session.job.inputs() == self.inputs_at_the_last_request
+            && self.awaits_a_prompt_from.is_none_or(|from| Instant::now() < from);
+        let has_finished = has_exited && (was_left_alone || !self.follows_its_model);
+        let by = self.author(self.is_at_work() || has_finished);
         let Books { journal, checkpoints } = &mut *lock(&self.books);
         let notices = checkpoints.take().map(|mut checkpoints| {
             checkpoints.take(&self.session, journal, Depth::Whole, by, held);

@@ -90,6 +90,17 @@ impl OpenCalls {
         closed
     }
 
+    /// For a request that follows its user's input, brings no result, and offers tools. Unless it starts another
+    /// agent, it is a new prompt: the user has interrupted the calls, and then cleared or rewound the conversation.
+    pub(crate) fn abandon(&mut self) -> Closed {
+        let closed = self.close(&[]);
+        if closed == Closed::ACall || self.0.is_empty() {
+            return closed;
+        }
+        self.0.clear();
+        Closed::AnOpaqueAnswer
+    }
+
     fn add(&mut self, answer: u64, until: Until) {
         self.0.push_back(Open { answer, until, since: Instant::now() });
         if self.0.len() > MOST_OPEN_CALLS {
@@ -121,6 +132,15 @@ mod tests {
         assert_eq!(open.close(&["a".into()]), Closed::ACall);
         assert!(open.has_only_one());
         assert_eq!(open.close(&["b".into()]), Closed::ACall);
+        assert!(open.is_empty());
+    }
+
+    #[test]
+    fn a_new_prompt_ends_an_interrupted_command_and_another_agents_start_does_not() {
+        let mut open = after_an_answer(&[(Some("a"), "Bash"), (Some("b"), "Agent")], false);
+        assert_eq!(open.abandon(), Closed::ACall);
+        assert!(open.has_only_one());
+        assert_eq!(open.abandon(), Closed::AnOpaqueAnswer);
         assert!(open.is_empty());
     }
 

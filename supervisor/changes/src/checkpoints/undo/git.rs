@@ -12,7 +12,8 @@ use pinfold_workspace::git::{path_in, pointer_in};
 
 use super::plan::Planner;
 use super::{OnConflict, Spared};
-use crate::checkpoints::course::Standing;
+use crate::Blob;
+use crate::checkpoints::course::{Courses, Standing};
 use crate::checkpoints::git_parts::{Part, Place};
 use crate::checkpoints::listing::{Entry, Item};
 use crate::checkpoints::references::{self, LARGEST_PACKED, PACKED, References, Value};
@@ -103,7 +104,7 @@ impl Planner<'_> {
                 continue;
             };
             let now = references.value(&path, &|path| self.now(path))?;
-            let right = self.right_value(&path, now);
+            let right = self.right_value(&path, now, &references)?;
             if right == references.value(&path, &|path| self.plan.entry_at(self.trees, path))? {
                 continue;
             }
@@ -132,26 +133,66 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn right_value(&mut self, path: &Path, now: Value) -> Value {
+    fn right_value(
+        &mut self,
+        path: &Path,
+        now: Value,
+        references: &References<'_>,
+    ) -> io::Result<Value> {
         let Some(course) = self.choice.courses.references.get(path).filter(|_| self.is_named(path))
         else {
-            return now;
+            return Ok(now);
         };
         let is_a_remotes = path.ancestors().any(|outer| outer.ends_with("refs/remotes"));
+        let then = self.choice.before[course.first_step].tree;
         match course.standing(&now) {
             Standing::Done => {}
             _ if self.is_foreign(path) && now.is_some() => {
                 self.plan.spared.insert(path.into(), Spared::AnotherWorkTrees);
             }
-            Standing::Safe => return course.first().clone(),
+            Standing::Safe if !self.is_checked_out_since(then, path, references)? => {
+                return Ok(course.first().clone());
+            }
             // A later fetch knows better.
             Standing::Conflict if is_a_remotes => {}
-            Standing::Conflict if self.request.on_conflict == OnConflict::Replace => {
-                return course.first().clone();
+            _ if self.request.on_conflict == OnConflict::Replace => {
+                return Ok(course.first().clone());
             }
-            Standing::Conflict => self.note_conflict(path),
+            _ => self.note_conflict(path),
         }
-        now
+        Ok(now)
+    }
+
+    /// Whether a `HEAD` will name the branch at `path` that did not in the checkpoint `then`. The user has switched to
+    /// it, and their files would no longer be those of its commit.
+    fn is_checked_out_since(
+        &self,
+        then: Blob,
+        path: &Path,
+        references: &References<'_>,
+    ) -> io::Result<bool> {
+        let Some(Place { directory, .. }) = self.trees.setting.place_of(path) else {
+            return Ok(false);
+        };
+        let work_trees = directory.join("worktrees");
+        let mut heads = vec![directory.join("HEAD")];
+        if let Some(listing) = self.now(&work_trees)?.and_then(|entry| entry.listing()) {
+            let entries = self.trees.entries(listing)?;
+            heads.extend(entries.iter().map(|entry| work_trees.join(&entry.name.0).join("HEAD")));
+        }
+        let names_it = |value: Value| {
+            let name =
+                value.as_ref().and_then(|it| references::name_in(it.strip_prefix(b"ref: ")?));
+            name.is_some_and(|name| directory.join(name) == path)
+        };
+        for head in heads {
+            if names_it(references.value(&head, &|path| self.plan.entry_at(self.trees, path))?)
+                && !names_it(references.value(&head, &|path| self.trees.entry_at(then, path))?)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn new_file(&self, path: &Path, content: &[u8]) -> io::Result<Entry> {
@@ -168,9 +209,26 @@ impl Planner<'_> {
             .filter(|place| place.part != Part::Note)
             .map(|place| place.repository.into())
             .collect();
-        for Difference { path, before, after } in
-            self.trees.differences(self.choice.start, self.plan.now)?
-        {
+        for tree in self.checkpoints_that_git_returns_to() {
+            self.restore_objects_of(tree, &going_back)?;
+        }
+        Ok(())
+    }
+
+    /// The user may have committed between two turns, so each of git's files can go back to another checkpoint. The
+    /// earliest comes last.
+    fn checkpoints_that_git_returns_to(&self) -> Vec<Blob> {
+        let Courses { files, references } = &self.choice.courses;
+        let is_gits = |path: &Path| self.part_of(path).is_some_and(|part| part != Part::Note);
+        let files = files.iter().filter(|(path, course)| course.first().is_some() && is_gits(path));
+        let mut steps: BTreeSet<usize> = files.map(|(_, course)| course.first_step).collect();
+        steps.extend(references.values().filter(|it| it.first().is_some()).map(|it| it.first_step));
+        let trees = steps.into_iter().rev().map(|step| self.choice.before[step].tree);
+        trees.filter(|tree| *tree != self.choice.start).chain([self.choice.start]).collect()
+    }
+
+    fn restore_objects_of(&mut self, tree: Blob, going_back: &BTreeSet<PathBuf>) -> io::Result<()> {
+        for Difference { path, before, after } in self.trees.differences(tree, self.plan.now)? {
             let place =
                 self.trees.setting.place_of(&path).filter(|place| place.part == Part::Object);
             let Some(Place { repository, .. }) =

@@ -18,7 +18,7 @@ use sha2::{Digest, Sha256};
 use self::plan::Plan;
 use super::course::{Courses, Role, StepChanges};
 use super::git_parts::Part;
-use super::log::Author;
+use super::log::{Author, Step};
 use super::look::{Manner, Occasion};
 use super::report::{Detail, Report};
 use super::timeline::Timeline;
@@ -103,9 +103,7 @@ impl Spared {
         match self {
             Self::ChangedSince => "it has been changed since",
             Self::NotCovered => "no checkpoint covers it",
-            Self::MovedFromUncovered => {
-                "it is older than the session, and came from where no checkpoint covers"
-            }
+            Self::MovedFromUncovered => "it was moved here from where no checkpoint covers",
             Self::AnotherWorkTrees => "another work tree uses it",
         }
     }
@@ -114,6 +112,8 @@ impl Spared {
 /// The changes that are to be taken back.
 struct Choice {
     courses: Courses,
+    /// The checkpoint before each of the steps that the courses count.
+    before: Vec<Step>,
     /// The checkpoint before the first of them, and whether the guard had accepted all of it.
     start: Blob,
     is_start_accepted: bool,
@@ -197,6 +197,7 @@ impl Timeline {
                 .ok_or(UndoError::NothingToRedo)?;
             return Ok(Choice {
                 courses: Courses::of(&changes[undo - 1..undo], |_, _| Role::Chosen),
+                before: steps[undo - 1..undo].into(),
                 start: steps[undo - 1].tree,
                 is_start_accepted: steps[undo].follows_accepted,
                 by: Author::Redo,
@@ -210,10 +211,12 @@ impl Timeline {
             author.turn() >= Some(from)
                 || (request.includes_the_users && author == Author::User && users.contains(&step))
         };
-        let role = |author: Author, step| match author.turn() {
+        let role = |author: Author, step| match author {
             _ if is_chosen(author, step) => Role::Chosen,
-            Some(_) => Role::Earlier,
-            None => Role::Other,
+            Author::Turn(_) | Author::Both(_) => Role::Earlier,
+            Author::Undo { .. } => Role::Undo,
+            Author::Redo => Role::Redo,
+            Author::User | Author::Pinfold => Role::Other,
         };
         let has_chosen =
             |step: &usize| changes[*step].files.iter().any(|(_, by)| is_chosen(*by, *step));
@@ -221,6 +224,7 @@ impl Timeline {
         let last_turn = changes.iter().filter_map(turn_of).max().unwrap_or(from);
         Ok(Choice {
             courses: Courses::of(changes, role),
+            before: steps.clone(),
             start: first.map_or_else(|| self.last_tree(), |first| Ok(steps[first].tree))?,
             is_start_accepted: false,
             by: Author::Undo { turns: (from, last_turn), is_whole: request.paths.is_empty() },

@@ -9,9 +9,11 @@ use super::{Choice, OnConflict, Request, Spared};
 use crate::checkpoints::course::{Course, Standing};
 use crate::checkpoints::git_parts::Part;
 use crate::checkpoints::listing::{Coverage, Entry, Item, Reason};
+use crate::checkpoints::log::Author;
 use crate::checkpoints::references::{References, Value};
 use crate::checkpoints::trees::{Difference, Trees, Wanted, are_same};
 use crate::ignored::Ignored;
+use crate::node::{TICK, Time, nanoseconds};
 use crate::{Blob, FileId};
 
 pub(super) struct Plan {
@@ -144,7 +146,8 @@ impl Planner<'_> {
                 && self.is_named(path)
                 && self.now(path)?.is_none()
                 && self.now(from)?.as_ref().is_some_and(is_it)
-                && self.is_older_than_the_session(from)
+                // A directory that has only been given the same inode is younger.
+                && born_at(from).is_some_and(|born| born <= lost.stamp.changed_at())
             {
                 self.plan.moves.insert(path.clone(), from.clone());
                 self.plan.wanted.insert(path.clone(), Some(lost.clone()));
@@ -160,7 +163,8 @@ impl Planner<'_> {
             .values()
             .filter_map(|it| it.first().as_ref())
             .filter(|it| it.left_out().is_none());
-        let covered_inodes: HashSet<u64> = covered.map(|entry| entry.stamp.inode()).collect();
+        let mut covered_inodes: HashSet<u64> = covered.map(|entry| entry.stamp.inode()).collect();
+        covered_inodes.extend(courses.values().flat_map(Course::departures));
         for (path, course) in courses {
             let is_moved =
                 self.plan.moves.iter().any(|(to, from)| path == to || path.starts_with(from));
@@ -204,7 +208,7 @@ impl Planner<'_> {
             now.as_ref().is_some_and(|it| !covered_inodes.contains(&it.stamp.inode()));
         if is_a_file
             && has_another_origin
-            && self.is_older_than_the_session(path)
+            && self.is_older_than_its_change(path, course, standing)
             && !has_other_names(path)
         {
             self.spare(path, Spared::MovedFromUncovered);
@@ -237,10 +241,18 @@ impl Planner<'_> {
     }
 
     /// A file that is moved keeps its time of birth. Where that is not recorded, every file counts as new.
-    fn is_older_than_the_session(&self, path: &Path) -> bool {
-        let born = FileId::at(path).and_then(|id| id.born);
-        let tick = crate::node::nanoseconds(crate::node::TICK);
-        born.is_some_and(|born| born < self.trees.setting.began - tick)
+    fn is_older_than_its_change(
+        &self,
+        path: &Path,
+        course: &Course<Option<Entry>>,
+        standing: Standing,
+    ) -> bool {
+        // The user may have made it while the session waited for them.
+        let is_as_it_came = standing == Standing::Safe && course.first().is_none();
+        let earlier = self.choice.before[..=course.first_step].iter();
+        let waited = earlier.rev().find(|step| is_as_it_came && step.by == Author::User);
+        let limit = waited.map_or(self.trees.setting.began, |step| step.time);
+        born_at(path).is_some_and(|born| born < limit - nanoseconds(TICK))
     }
 
     fn is_ignored(&mut self, path: &Path) -> io::Result<bool> {
@@ -255,6 +267,10 @@ impl Planner<'_> {
         Ok(!has_only_tracked_files
             && self.ignored.around(path, false).is_some_and(|top| top != path))
     }
+}
+
+fn born_at(path: &Path) -> Option<Time> {
+    FileId::at(path)?.born
 }
 
 fn has_other_names(path: &Path) -> bool {
