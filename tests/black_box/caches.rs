@@ -48,6 +48,44 @@ fn npm_uv_and_cargo_install_with_no_network() {
 }
 
 #[test]
+fn npm_resolves_a_package_again_in_any_later_session() {
+    world(|world| {
+        let user = user_with_managers(world);
+        let _server = registry(world, &user, 8443);
+        add_npm_package(&user, HOST);
+        put(&user, ".npmrc", &npmrc(&user, &format!("//{HOST}/:_authToken=§")));
+        user.ok("mkdir -p ~/.npm/_cacache/content-v2");
+        let install =
+            "rm -rf node_modules package-lock.json; npm install --prefer-offline @ours/answer 2>&1";
+        for options in [CACHES, CACHES, "", CACHES] {
+            let printed = user.works(&format!("{options} --allow-host {HOST}"), install);
+            assert_lacks(&printed, &["corrupted"]);
+        }
+    });
+}
+
+#[test]
+fn no_cache_is_shown_that_may_have_recorded_a_secret_url() {
+    world(|world| {
+        let user = world.user();
+        user.write("../.cache/yarn/metadata", SECRET);
+        let look = |url: &str| {
+            user.write("../.npmrc", format!("registry={url}"));
+            user.inside(CACHES, "cat ~/.cache/yarn/metadata")
+        };
+        assert_eq!(look("https://npm.example.com/").out, SECRET);
+        for url in [
+            "https://me:word@npm.example.com/",
+            "https://npm.example.com/Zx81kQ7pLm3Vb92TcWd5Hs0a/",
+        ] {
+            let done = look(url);
+            assert_eq!(done.out, "", "{url}");
+            assert_has(&done.err, &["without your caches", "~/.npmrc"]);
+        }
+    });
+}
+
+#[test]
 fn what_a_session_writes_there_ends_with_it() {
     world(|world| {
         let user = world.user();

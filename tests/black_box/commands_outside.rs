@@ -218,6 +218,7 @@ fn a_helper_never_falls_back_on_its_default_account() {
         let user = world.user().with_claude();
         user.write("../bin/aws", "#!/bin/sh\ncat ${AWS_CONFIG_FILE:-~/default} | tee ~/used");
         user.write("../key.sh", "~/bin/aws secretsmanager get-secret-value");
+        user.write("../outer.sh", ". $HOME/key.sh");
         user.write("../plain.sh", "tee ~/used <~/default");
         user.ok("chmod +x ~/bin/aws; cp /bin/cat ~/bin/compiled; mkdir ~/work
                  echo default >~/default; echo work | tee account >~/work/account");
@@ -228,6 +229,7 @@ fn a_helper_never_falls_back_on_its_default_account() {
         for (helper, name) in [
             ("~/bin/aws", "AWS_CONFIG_FILE"),
             ("sh ~/key.sh", "AWS_CONFIG_FILE"),
+            ("sh ~/outer.sh", "AWS_CONFIG_FILE"),
             ("cat ${KEY_FILE:-~/default} | tee ~/used", "KEY_FILE"),
             ("~/bin/compiled ~/work/account | tee ~/used", "KUBECONFIG"),
         ] {
@@ -250,7 +252,8 @@ fn a_helper_never_falls_back_on_its_default_account() {
         user.ok(
             "AWS_CONFIG_FILE=~/work/account pinfold run --detach --profile claude -- sleep 600",
         );
-        user.refused("pinfold allow --write ~/work", &["~/work/account"]);
+        user.refused("pinfold allow --always --write ~/work", &["~/work/account"]);
+        assert_eq!(user.json("pinfold allow --list"), json!([]));
     });
 }
 
@@ -283,5 +286,40 @@ fn no_other_source_takes_the_place_of_a_file_that_the_session_could_change() {
             user.ok("OTHER=theirs pinfold run --profile own -- true");
             user.ok("pinfold run --profile own --write ~/keys -- true");
         }
+    });
+}
+
+#[test]
+fn a_helper_gets_the_variables_of_the_users_settings_and_never_a_projects() {
+    world(|world| {
+        let user = world.user().with_claude();
+        let helper = "echo $AWS_PROFILE $TEAM | tee ~/used";
+        let settings = json!({"apiKeyHelper": helper, "env": {"AWS_PROFILE": "work"}});
+        user.write("../.claude/settings.json", settings.to_string());
+        let start = "pinfold run --profile claude -- true";
+        assert_eq!(user.ok(&format!("AWS_PROFILE=shell {start}; cat ~/used")), "work");
+
+        let project = |env| user.write(".claude/settings.json", json!({"env": env}).to_string());
+        project(json!({"AWS_PROFILE": "other"}));
+        user.refused(start, &["AWS_PROFILE", ".claude/settings.json"]);
+        project(json!({"AWS_PROFILE": "work", "TEAM": "red", "UNRELATED": "1"}));
+        user.refused(start, &["TEAM", "export it"]);
+        assert_eq!(user.ok(&format!("TEAM=red {start}; cat ~/used")), "work red");
+    });
+}
+
+#[test]
+fn a_session_in_the_repository_of_its_settings_gets_neither_their_key_nor_another_gateway() {
+    world(|world| {
+        let user = with_key(world.user());
+        let api = turns(&[]);
+        let settings = |env| user.write("settings.json", json!({"env": env}).to_string());
+        user.ok("mkdir -p ~/.claude; ln -s ~/project/settings.json ~/.claude");
+        settings(json!({"ANTHROPIC_API_KEY": "made-up", "ANTHROPIC_BASE_URL": Model::URL}));
+        user.refused("pinfold claude -p go", &["could read ANTHROPIC_API_KEY", "export it"]);
+        settings(json!({"ANTHROPIC_BASE_URL": Model::URL}));
+        user.refused("env -u ANTHROPIC_BASE_URL pinfold claude -p go", &["ANTHROPIC_BASE_URL"]);
+        assert!(api.requests().is_empty());
+        assert_eq!(user.ok("pinfold claude -p go"), "all done");
     });
 }

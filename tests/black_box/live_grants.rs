@@ -302,3 +302,36 @@ fn a_directory_that_is_granted_for_reading_has_its_secrets_masked() {
         assert_has(&user.run("mkdir tools; pinfold allow tools").err, &["taken for a host"]);
     });
 }
+
+#[test]
+fn a_secret_that_the_user_adds_to_a_grant_for_reading_is_masked() {
+    world(|world| {
+        let user = world.user();
+        user.ok("mkdir -p ~/first/web ~/later");
+        idle(&user, "--read ~/first");
+        user.ok(
+            "pinfold allow --read ~/later; echo TOKEN=$SECRET | tee ~/first/web/.env >~/later/.env",
+        );
+        let seen = || can(&user, "cat ~/first/web/.env ~/later/.env");
+        wait_until("both are masked", || !seen().contains(SECRET));
+        assert_has(&seen(), &["TOKEN=pinfold-stand-in"]);
+        user.ok("pinfold allow --read ~/later/.env");
+        assert_has(&seen(), &[SECRET]);
+    });
+}
+
+#[test]
+fn a_granted_directory_that_is_made_anew_is_followed_or_told_of() {
+    world(|world| {
+        let user = world.user();
+        user.ok("mkdir ~/dist ~/out; echo old >~/dist/a");
+        idle(&user, "--read ~/dist --write ~/out");
+        for (replace, text) in [("rm -r ~/dist", "second"), ("mv ~/dist ~/old", "third")] {
+            user.ok(&format!("{replace}; mkdir ~/new; echo {text} >~/new/a; echo TOKEN=$SECRET >~/new/.env; mv ~/new ~/dist"));
+            wait_until("it has the new one", || within(&user, "cat ~/dist/a").out == text);
+            assert_lacks(&can(&user, "cat ~/dist/.env"), &[SECRET]);
+        }
+        let told = user.run("mv ~/out ~/backup; mkdir ~/out; pinfold held; pinfold stop s").err;
+        assert_has(&told, &["has the old directory", "pinfold allow --write ~/out"]);
+    });
+}

@@ -346,3 +346,40 @@ fn the_page_works_in_chromium() {
 fn the_page_loses_no_work_in_chromium() {
     world(|world| use_the_page(&world.user(), "saving"));
 }
+
+#[test]
+fn a_file_that_was_removed_comes_back_as_it_was_and_its_draft_outlasts_a_restart() {
+    world(|world| {
+        let user = world.user();
+        let page = Page::serve_bytes(&user, "\u{feff}# old\r\n".as_bytes());
+        user.ok("chmod 644 mine.yaml");
+        page.json("GET /file", "");
+        user.ok("rm mine.yaml");
+        page.json(&page.save_line(), "# new\n");
+        assert_eq!(user.read("mine.yaml"), "\u{feff}# new\r\n");
+        assert_eq!(user.ok("stat -c %a mine.yaml; rm mine.yaml"), "644");
+
+        page.json(KEEP_DRAFT, "# unsaved");
+        drop(page);
+        let page = Page::serve_existing(&user);
+        assert_eq!(page.json("GET /documents", "")["drafts"]["file"]["text"], "# unsaved");
+    });
+}
+
+#[test]
+fn a_save_gives_nobody_the_access_that_the_directory_gives_new_files() {
+    world(|world| {
+        let user = world.user();
+        let page = Page::serve(&user);
+        // This is the kernel's form of `user::rw-, user:0:rw-, group::r--, mask::rw-, other::---`.
+        let list = "0200000001000600ffffffff020006000000000004000400ffffffff10000600ffffffff20000000ffffffff";
+        user.ok(&format!(
+            "python3 -c \"import os; os.setxattr('.', 'system.posix_acl_default', bytes.fromhex('{list}'))\"; touch new"
+        ));
+        page.json(&page.save_line(), "# saved");
+        let attributes =
+            |name| user.ok(&format!("python3 -c \"import os; print(os.listxattr('{name}'))\""));
+        assert_has(&attributes("new"), &["posix_acl_access"]);
+        assert_lacks(&attributes("mine.yaml"), &["posix_acl_access"]);
+    });
+}

@@ -340,8 +340,11 @@ fn what_the_user_did_before_a_waiting_agent_was_killed_is_theirs() {
     world(|world| {
         let ask = json!(["Bash", {"command": "python3 -c pass"}]);
         let work = json!(["Bash", {"command": "touch theirs"}]);
-        for (port, last, shown) in [(8001, json!("it is done"), "it is done"), (8002, ask, "ask again")] {
-            let user = with_key(world.user()).with("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{port}"));
+        for (port, last, shown) in
+            [(8001, json!("it is done"), "it is done"), (8002, ask, "ask again")]
+        {
+            let user = with_key(world.user())
+                .with("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{port}"));
             let _api = Model(json!([work, last])).serve_at(&format!("127.0.0.1:{port}"));
             let line = "echo $$ >~/client; exec pinfold claude --permission-mode manual --allowedTools 'Bash(touch *)'";
             let mut pty = Pty::start(&user, line);

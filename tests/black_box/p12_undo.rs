@@ -254,3 +254,32 @@ fn an_undo_in_a_copy_at_the_old_path_does_not_change_the_original() {
         user.ok("cd ~/backup; test -e new; pinfold undo; test ! -e new -a -e ~/project/new");
     });
 }
+
+#[test]
+fn a_directory_that_was_granted_later_and_then_renamed_is_undone() {
+    world(|world| {
+        let user = world.user();
+        user.ok("mkdir ~/out; echo mine >~/out/report");
+        let session = user.pause("--checkpoints", "true", "echo theirs >~/out/report");
+        user.ok("pinfold allow --write ~/out; mv ~/out ~/backup");
+        assert_eq!(user.resume(session), 0);
+        assert_eq!(
+            user.ok("cat ~/backup/report; pinfold undo >/dev/null; cat ~/backup/report"),
+            "theirs\nmine"
+        );
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_users_edits_during_a_command_are_still_theirs_after_a_rename() {
+    world(|world| {
+        let _daemon = world.daemon();
+        let user = world.user();
+        let session = user.pause("--checkpoints", "touch theirs", "true");
+        user.ok("pinfold held; echo mine >>README");
+        assert_eq!(user.resume(session), 0);
+        let left = user.ok("mv ~/project ~/renamed; cd ~/renamed; pinfold undo >/dev/null; test ! -e theirs; cat README");
+        assert_eq!(left, "hello\nmine");
+    });
+}

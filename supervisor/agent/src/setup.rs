@@ -16,6 +16,8 @@ use crate::{Editor, ServerKey};
 pub trait Setup {
     /// A variable that its settings give the agent. These win over its environment, even if they are empty.
     fn variable(&self, name: &str) -> Option<&str>;
+    /// All of those. The agent would give them to a credential helper too.
+    fn variables(&self) -> Variables;
     /// Passes the harmless variables that the profile's rules keep out, and tells of its other ones.
     fn adjust_variables(&self, view: &View<'_>, variables: &mut Variables);
     /// Refuses a provider or an identity that the user chose, and that a session with these `variables`

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use pinfold_agent::{Invocation, Project};
-use pinfold_policy::View;
+use pinfold_policy::{Refusal, Variables, View, printable};
 
 use crate::provider::Source;
 use crate::settings::{LOCAL_SETTINGS, SHARED_SETTINGS, Settings};
@@ -15,6 +15,18 @@ pub(crate) const MANAGED: &str = match cfg!(target_os = "macos") {
     true => "/Library/Application Support/ClaudeCode/managed-settings.json",
     false => "/etc/claude-code/managed-settings.json",
 };
+
+const BASE_URL: &str = "ANTHROPIC_BASE_URL";
+
+/// With these, a key helper that asks a cloud or a vault chooses its account.
+const ACCOUNT_VARIABLES: [&str; 6] = [
+    "AWS_PROFILE",
+    "AWS_CONFIG_FILE",
+    "CLOUDSDK_ACTIVE_CONFIG_NAME",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+    "OP_ACCOUNT",
+    "VAULT_ADDR",
+];
 
 pub(crate) struct AllSettings {
     users_file: PathBuf,
@@ -62,6 +74,11 @@ impl AllSettings {
         self.strongest_first().find_map(|settings| settings.variable(name))
     }
 
+    pub(crate) fn variables(&self) -> Variables {
+        let names = self.strongest_first().flat_map(Settings::variable_names);
+        names.filter_map(|name| Some((name.into(), self.variable(name)?.into()))).collect()
+    }
+
     /// The shell command that prints the user's key. Never a project's.
     pub(crate) fn key_helper(&self) -> Option<&str> {
         self.strongest_first().find_map(Settings::key_helper).filter(|line| !line.is_empty())
@@ -84,6 +101,73 @@ impl AllSettings {
             .is_none_or(|list| list.split(',').any(|it| it.trim() == source))
     }
 
+    /// The worker takes nothing from the user's file if the session can write it. That must not show the session
+    /// a key, or send the project elsewhere than to the user's gateway.
+    pub(crate) fn check_the_users_file(
+        &self,
+        view: &View<'_>,
+        brokered: &[&str],
+    ) -> Result<(), Refusal> {
+        if !self.user.is_suspect {
+            return Ok(());
+        }
+        let file = view.caller.show(&view.fs_cache.locate(&self.users_file));
+        if let Some(name) = self.user.key_among(brokered) {
+            return Err(Refusal::new(
+                format!("the session could read {name} in {file}, which it can also write"),
+                "take the key out of that file, and export it in your shell",
+            ));
+        }
+        if self.reads("user") && self.differs_from_what_is_used(&self.user, BASE_URL, view) {
+            return Err(Refusal::new(
+                format!("will not take {BASE_URL} from {file}: the session could change it"),
+                format!("check that the URL there is your gateway's, and export it as {BASE_URL}"),
+            ));
+        }
+        Ok(())
+    }
+
+    /// Outside, a key helper gets a project's variables too. Without one of these it would use another account.
+    pub(crate) fn check_accounts_in(
+        &self,
+        project: &ProjectSettings,
+        view: &View<'_>,
+    ) -> Result<(), Refusal> {
+        let Some(helper) = self.key_helper() else { return Ok(()) };
+        for (file, settings) in self.files_read_in(project) {
+            let is_for_the_helper = |name: &&str| {
+                ACCOUNT_VARIABLES.contains(name)
+                    || helper.replace("${", "$").contains(&format!("${name}"))
+            };
+            let mut names = settings.variable_names().filter(is_for_the_helper);
+            if let Some(name) = names.find(|it| self.differs_from_what_is_used(settings, it, view))
+            {
+                let (name, file) = (printable(name), view.caller.show(file));
+                return Err(Refusal::new(
+                    format!(
+                        "your apiKeyHelper would run without {name} from {file}, since a project could choose it"
+                    ),
+                    "if that value is yours, export it in your shell too; if not, remove it from the file",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the `untrusted` settings give the variable a value, and the worker goes by another.
+    fn differs_from_what_is_used(&self, untrusted: &Settings, name: &str, view: &View<'_>) -> bool {
+        let used = self.variable(name).or_else(|| view.caller.variable(name)?.to_str());
+        untrusted.written(name).is_some_and(|value| !value.trim().is_empty() && Some(value) != used)
+    }
+
+    fn files_read_in<'p>(
+        &self,
+        project: &'p ProjectSettings,
+    ) -> impl Iterator<Item = &'p (PathBuf, Settings)> {
+        let source = |file: &Path| if file.ends_with(LOCAL_SETTINGS) { "local" } else { "project" };
+        project.0.iter().filter(move |(file, _)| self.reads(source(file)))
+    }
+
     /// The worker never takes a login from a project. Claude's requests then fail, or go by another of the user's logins.
     pub(crate) fn tell_of_logins_in(
         &self,
@@ -91,10 +175,8 @@ impl AllSettings {
         view: &View<'_>,
         brokered: &[&str],
     ) {
-        for (file, settings) in &project.0 {
-            if self.reads(if file.ends_with(LOCAL_SETTINGS) { "local" } else { "project" })
-                && let Some(name) = settings.login(brokered)
-            {
+        for (file, settings) in self.files_read_in(project) {
+            if let Some(name) = settings.login(brokered) {
                 let file = view.caller.show(file);
                 view.tell_once(format!(
                     "{name} in {file} is not brokered, since a project could choose it, so Claude may fail or use another login\n  if it is yours, move it to your environment, or to a file in ~/.claude that you name with --settings"

@@ -46,7 +46,7 @@ pub(crate) struct Settings {
     pub(crate) all: Object,
     pub(crate) is_broken: bool,
     /// Whether a session could have written the file, as in a repository of dotfiles.
-    is_suspect: bool,
+    pub(crate) is_suspect: bool,
 }
 
 impl Settings {
@@ -69,6 +69,16 @@ impl Settings {
         self.believed(self.all.get("env")?.get(name)?)
     }
 
+    pub(crate) fn variable_names(&self) -> impl Iterator<Item = &str> {
+        let variables = self.all.get("env").and_then(Value::as_object);
+        variables.into_iter().flat_map(|variables| variables.keys().map(String::as_str))
+    }
+
+    /// A variable's value, whoever may have written it.
+    pub(crate) fn written(&self, name: &str) -> Option<&str> {
+        self.all.get("env")?.get(name)?.as_str()
+    }
+
     /// An empty one counts too, and turns off that of weaker settings.
     pub(crate) fn key_helper(&self) -> Option<&str> {
         self.believed(self.all.get(KEY_HELPER)?)
@@ -86,11 +96,16 @@ impl Settings {
 
     /// Whether the worker takes a secret from these, in one of the `handled` variables.
     pub(crate) fn has_a_brokered_key(&self, handled: &[&str]) -> bool {
+        !self.is_suspect && self.key_among(handled).is_some()
+    }
+
+    /// The first of the variables `names` to which these settings give a secret.
+    pub(crate) fn key_among<'a>(&self, names: &[&'a str]) -> Option<&'a str> {
         let is_a_key = |name: &&str| {
-            let value = self.variable(name).unwrap_or_default();
+            let value = self.written(name).unwrap_or_default().trim();
             !value.is_empty() && !value.starts_with('/') && may_be_secret(name, value)
         };
-        handled.iter().any(is_a_key)
+        names.iter().copied().find(is_a_key)
     }
 
     pub(crate) fn has_permission_mode(&self) -> bool {
@@ -132,7 +147,7 @@ impl Settings {
             left.push("your settings.json, which is not valid JSON".into());
         } else if self.is_suspect && changed.is_some() {
             left.push(
-                "the login and proxy in your settings.json, since this session can write that file; export them in your shell"
+                "the helper, gateway and proxy in your settings.json, since this session can write that file; export what you need in your shell"
                     .into(),
             );
         }

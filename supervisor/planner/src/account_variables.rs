@@ -66,31 +66,44 @@ const GENERAL_PROGRAMS: [&str; 12] =
 /// A longer file counts as a compiled program.
 const LONGEST_SCRIPT: u64 = 64 << 10;
 
-/// Those of `variables` that the command with these `words` may choose its account by. `files` are the paths that its
-/// words may name.
+/// A helper's scripts are followed no further than this many.
+const MOST_SCRIPTS: usize = 16;
+
+/// Those of `variables` that the command with these `words` may choose its account by. `paths_in` gives the paths
+/// that a shell might take a text to name.
 pub(crate) fn among(
     variables: &Variables,
     words: &[OsString],
-    files: &[PathBuf],
+    paths_in: &dyn Fn(&str) -> Vec<PathBuf>,
     view: &View<'_>,
 ) -> Vec<OsString> {
-    let mut text = words.join(OsStr::new(" ")).to_string_lossy().into_owned();
+    let mut texts = vec![words.join(OsStr::new(" ")).to_string_lossy().into_owned()];
     let mut runs_an_unknown_program = false;
-    let mut found_names = BTreeSet::new();
-    for file in files {
-        let Ok(found) = view.fs_cache.resolve(file) else { continue };
-        // Of the programs with one name, only the first on PATH runs.
-        let is_shadowed = found.status.is_executable() && !found_names.insert(file.file_name());
-        if is_shadowed || is_a_known_program(file) || view.is_system(&found.real) {
-            continue;
-        }
-        let start = view.fs_cache.read_start(&found.real, LONGEST_SCRIPT + 1).unwrap_or_default();
-        match str::from_utf8(&start) {
-            Ok(script) if script.len() as u64 <= LONGEST_SCRIPT => text.extend([" ", script]),
-            _ => runs_an_unknown_program |= found.status.is_executable(),
+    let mut programs = BTreeSet::new();
+    for number in 0..MOST_SCRIPTS {
+        let Some(text) = texts.get(number) else { break };
+        for file in paths_in(text) {
+            let Ok(found) = view.fs_cache.resolve(&file) else { continue };
+            let is_a_program = found.status.is_executable();
+            // Of the programs with one name, only the first on PATH runs.
+            let is_shadowed =
+                is_a_program && !programs.insert(file.file_name().map(OsString::from));
+            if is_shadowed || is_a_known_program(&file) || view.is_system(&found.real) {
+                continue;
+            }
+            let start =
+                view.fs_cache.read_start(&found.real, LONGEST_SCRIPT + 1).unwrap_or_default();
+            match String::from_utf8(start) {
+                Ok(script) if script.len() as u64 <= LONGEST_SCRIPT => {
+                    texts.extend(Some(script).filter(|it| !texts.contains(it)));
+                }
+                // In a script, the word may as well be in a comment.
+                _ => runs_an_unknown_program |= is_a_program && number == 0,
+            }
         }
     }
 
+    let text = texts.join(" ");
     let mut mentioned: BTreeSet<&str> =
         text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').collect();
     for tool in &TOOLS {

@@ -39,20 +39,22 @@ impl HostCommand {
         Self::unchecked(words, view.caller, repo_state).checked_in(view)
     }
 
-    /// For a command that the user or a profile has chosen to print a credential.
+    /// For a command that the user or a profile has chosen to print a credential. It also gets the variables
+    /// `of_the_agent`, as it would from the agent's settings outside.
     pub(crate) fn helper(
         words: Vec<OsString>,
+        of_the_agent: Variables,
         view: &View<'_>,
         repo_state: &RepoState,
     ) -> Result<Self, Refusal> {
         let mut command = Self::unchecked(words, view.caller, repo_state);
+        command.variables.extend(of_the_agent);
         // What a session wrote must not decide this, so the files are those that the command finds once it is checked.
         let checked = command.checked_in(view)?;
         let search = checked.search_path();
-        let named = checked.words.iter().flat_map(|word| checked.paths_in(word, &search, &[]));
-        let files: Vec<PathBuf> = named.collect();
+        let paths_in = |text: &str| checked.paths_in(text.as_ref(), &search, &[]);
         command.account_variables =
-            account_variables::among(&command.variables, &command.words, &files, view);
+            account_variables::among(&command.variables, &command.words, &paths_in, view);
         command.checked_in(view)
     }
 

@@ -270,21 +270,19 @@ impl Sources<'_, '_> {
     }
 
     fn command(&self, words: Vec<OsString>) -> CheckedCommand {
-        HostCommand::new(words, self.view, self.repo_state).map(|it| self.with_the_proxy(it))
-    }
-
-    pub(crate) fn helper(&self, words: Vec<OsString>) -> CheckedCommand {
-        HostCommand::helper(words, self.view, self.repo_state).map(|it| self.with_the_proxy(it))
-    }
-
-    /// A company's proxy may be named only in the agent's settings.
-    fn with_the_proxy(&self, mut command: HostCommand) -> HostCommand {
+        let mut command = HostCommand::new(words, self.view, self.repo_state)?;
+        // A company's proxy may be named only in the agent's settings.
         let set =
             |name: &'static str| Some((name.into(), self.settings.setup?.variable(name)?.into()));
         command
             .variables
             .extend(network::VARIABLES.into_iter().chain(ca_bundle::VARIABLES).filter_map(set));
-        command
+        Ok(command)
+    }
+
+    pub(crate) fn helper(&self, words: Vec<OsString>) -> CheckedCommand {
+        let of_the_agent = self.settings.setup.map(|setup| setup.variables()).unwrap_or_default();
+        HostCommand::helper(words, of_the_agent, self.view, self.repo_state)
     }
 }
 

@@ -22,6 +22,8 @@ pub(crate) struct Found {
     pub(crate) cargo_indexes: BTreeMap<String, Url>,
     pub(crate) cargo_tokens: BTreeMap<String, CargoToken>,
     pub(crate) uv_indexes: BTreeMap<String, Url>,
+    /// The settings that have a secret in a registry's URL, which their tool may record in its cache.
+    pub(crate) with_a_secret_url: Option<String>,
     /// The `prefix` in npm's settings.
     pub(crate) npm_prefix: Option<PathBuf>,
 }

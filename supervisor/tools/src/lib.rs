@@ -56,6 +56,14 @@ pub fn carry(
     installs::redirect(&mut context, &tools);
     logins::complete(&mut context, &tools);
     context.add_authorities_of_originals();
-    let Found { registries, logins, authorities, .. } = context.found;
+    let Found { registries, logins, authorities, with_a_secret_url, .. } = context.found;
+    if let Some(named_in) = with_a_secret_url
+        && view.leave_out_caches()
+    {
+        view.add_notice(format!(
+            "the session goes without your caches: a registry's URL in {named_in} has a secret, which they may have recorded\n  \
+             move it to the tool's setting for logins, and clean its cache"
+        ));
+    }
     Carried { registries, logins, authorities }
 }

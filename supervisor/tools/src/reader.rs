@@ -135,6 +135,13 @@ impl<'r, 'a, 'v> Reader<'r, 'a, 'v> {
         if clean.contains(WITHHELD) {
             self.leave_out(name);
         }
+        let whole = self.expand(value, true);
+        // The tools that know `.netrc` take a login out of a URL before they record it.
+        let records_a_login =
+            self.tool.netrc != Some(true) && values::urls(&whole).into_iter().any(has_login);
+        if !self.is_shown && (clean.contains(WITHHELD) || records_a_login) {
+            self.context.found.with_a_secret_url.get_or_insert_with(|| self.named_in.clone());
+        }
         for url in values::urls(&clean).into_iter().filter(|url| *url != WITHHELD) {
             let registries = &mut self.context.found.registries;
             let rule = values::rule_for(url);
@@ -142,7 +149,6 @@ impl<'r, 'a, 'v> Reader<'r, 'a, 'v> {
                 registries.push(Registry { rule, named_in: self.named_in.clone() });
             }
         }
-        let whole = self.expand(value, true);
         for text in values::urls(&whole) {
             let url = values::web_url(text);
             let credential = url.as_ref().and_then(Credential::in_url);

@@ -41,7 +41,8 @@ impl Timeline {
                     author
                 }
                 (Some(author), _) if author != by => {
-                    except.insert((&difference.path).into(), author);
+                    let name = self.log.setting.lasting_name(&difference.path);
+                    except.insert(OsText(name.into()), author);
                     author
                 }
                 _ => by,

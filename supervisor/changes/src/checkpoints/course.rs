@@ -86,7 +86,10 @@ impl StepChanges {
             Some(blob) => serde_json::from_slice(&trees.store.read(blob)?)?,
             None => HashMap::new(),
         };
-        let named = |path: &Path| except.get(path.as_os_str()).copied();
+        let locate =
+            |(name, author): (OsText, _)| (trees.setting.path_named(name.0.as_ref()), author);
+        let except: HashMap<PathBuf, Author> = except.into_iter().map(locate).collect();
+        let named = |path: &Path| except.get(path).copied();
         let files = trees.differences(before, step.tree)?;
         let moved =
             references.differences(&files, &|path| trees.entry_at(before, path), &|path| {

@@ -37,7 +37,7 @@ pub(super) struct Step {
     pub(super) time: Time,
     pub(super) tree: Blob,
     pub(super) by: Author,
-    /// The paths that someone else changed, each with its author. It is JSON in the store.
+    /// The paths that someone else changed, each by its lasting name and with its author. It is JSON in the store.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) except: Option<Blob>,
     /// How many bytes it added to the store.

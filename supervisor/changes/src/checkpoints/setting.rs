@@ -104,6 +104,20 @@ impl Setting {
         )
     }
 
+    /// A name for `path` that still holds after its top has been renamed.
+    pub(super) fn lasting_name(&self, path: &Path) -> PathBuf {
+        self.way_to(path).map_or_else(|| path.into(), PathBuf::from_iter)
+    }
+
+    /// Where the path with that name is now.
+    pub(super) fn path_named(&self, lasting_name: &Path) -> PathBuf {
+        let mut names = lasting_name.iter();
+        match names.next().and_then(|top| self.top_named(top)) {
+            Some(top) => top.iter().chain(names).collect(),
+            None => lasting_name.into(),
+        }
+    }
+
     /// What the walk of one top must pass over.
     pub(super) fn exceptions(&self) -> impl Iterator<Item = &Path> {
         self.tops().map(|(_, top)| top).chain(self.sealed.iter().map(|path| Path::new(&path.0)))

@@ -73,6 +73,10 @@ impl pinfold_agent::Setup for SessionSetup {
         self.users.settings.variable(name)
     }
 
+    fn variables(&self) -> Variables {
+        self.users.settings.variables()
+    }
+
     fn adjust_variables(&self, view: &View<'_>, chosen: &mut Variables) {
         variables::adjust(view, chosen);
     }
@@ -89,9 +93,11 @@ impl pinfold_agent::Setup for SessionSetup {
         sources.extend(self.users.settings.sources(view, &project));
         provider::check_variables(view.caller, &sources, variables)?;
         self.users.settings.flag.check(view, brokered)?;
+        self.users.settings.check_the_users_file(view, brokered)?;
         // A tier reads none of the project's settings.
         if self.wanted.tools.is_none() {
             self.users.settings.tell_of_logins_in(&project, view, brokered);
+            self.users.settings.check_accounts_in(&project, view)?;
         }
         let is_set = |name| match self.variable(name) {
             Some(value) => !value.is_empty(),

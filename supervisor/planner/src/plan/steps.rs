@@ -235,11 +235,14 @@ impl Planner<'_> {
         command: &mut [OsString],
     ) {
         let repo_state = &self.context.repo_state;
+        let of_the_agent = agent.setup.variables();
         let servers = Servers {
             project: project(self.context),
             arguments: command.get_mut(1..).filter(|_| agent.command.is_some()).unwrap_or_default(),
             variables: &self.variables,
-            may_run: &|view, words| HostCommand::helper(words.into(), view, repo_state).is_ok(),
+            may_run: &|view, words| {
+                HostCommand::helper(words.into(), of_the_agent.clone(), view, repo_state).is_ok()
+            },
         };
         agent.keys = agent.setup.bind_server_keys(&mut self.view, servers);
     }

@@ -51,4 +51,11 @@ impl View<'_> {
         }
         Ok(())
     }
+
+    /// Takes back what [`Self::add_caches`] has added. Returns whether that was anything.
+    pub fn leave_out_caches(&mut self) -> bool {
+        let before = self.rules.len();
+        self.rules.retain(|_, (_, entry)| !entry.bind().is_some_and(Bind::is_a_cache));
+        self.rules.len() < before
+    }
 }

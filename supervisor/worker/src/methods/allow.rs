@@ -15,7 +15,7 @@ use crate::blocking::blocking;
 use crate::call_error::CallError;
 use crate::grant::{LastingGrants, Subject};
 use crate::services::Services;
-use crate::session::Session;
+use crate::session::{NotGranted, Session};
 use crate::worker::Worker;
 
 pub(super) async fn allow(worker: &Arc<Worker>, mut request: Allow) -> Result<Allowed, CallError> {
@@ -37,7 +37,7 @@ pub(super) async fn allow(worker: &Arc<Worker>, mut request: Allow) -> Result<Al
         return Err(nobody_to_grant_to(&subject, first.is_some()).into());
     }
 
-    let (workspace, mut notices) = remember(worker, context, first, &subject, extent).await?;
+    let mut notices = Vec::new();
     let mut granted = Vec::new();
     for session in sessions {
         match session.allow(&subject, spelling.as_deref()).await {
@@ -45,11 +45,15 @@ pub(super) async fn allow(worker: &Arc<Worker>, mut request: Allow) -> Result<Al
                 notices.extend(more);
                 granted.push(session);
             }
-            // It has been kept for the later ones all the same.
-            Err(refusal) if extent != Extent::Session => notices.push(refusal.to_string()),
-            Err(refusal) => return Err(refusal.into()),
+            Err(NotGranted::OnlyAtTheStart(refusal)) if extent != Extent::Session => {
+                notices.push(refusal.to_string());
+            }
+            // Saved, it would stop the later sessions from starting.
+            Err(why) => return Err(Refusal::from(why).into()),
         }
     }
+    let (workspace, more) = remember(worker, context, first, &subject, extent).await?;
+    notices.extend(more);
     notices.dedup();
     let rule = subject.name().0.to_string_lossy().into();
     Ok(Allowed { rule, sessions: ids(&granted), workspace, notices })

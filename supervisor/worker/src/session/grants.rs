@@ -12,6 +12,26 @@ use super::Session;
 use crate::blocking::blocking;
 use crate::grant::{LastingGrants, Subject};
 
+/// Why a running session was not given something.
+pub(crate) enum NotGranted {
+    /// A session that started with it could have it.
+    OnlyAtTheStart(Refusal),
+    Refused(Refusal),
+}
+
+impl From<Refusal> for NotGranted {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl From<NotGranted> for Refusal {
+    fn from(why: NotGranted) -> Self {
+        let (NotGranted::OnlyAtTheStart(refusal) | NotGranted::Refused(refusal)) = why;
+        refusal
+    }
+}
+
 impl Session {
     /// `spelling` is the way by which a path was named, and its links lead there in the session too. Returns
     /// what the user is told.
@@ -19,7 +39,7 @@ impl Session {
         self: &Arc<Self>,
         subject: &Subject,
         spelling: Option<&Path>,
-    ) -> Result<Vec<String>, Refusal> {
+    ) -> Result<Vec<String>, NotGranted> {
         match subject {
             Subject::Path(real, access) => {
                 self.add_path(spelling.unwrap_or(real), real, *access).await
@@ -30,10 +50,8 @@ impl Session {
                 self.egress.allow(rule.clone()).await.map_err(|error| {
                     let cause =
                         format!("session {} cannot be given {rule}: {error}", self.records.id);
-                    Refusal::new(
-                        cause,
-                        "stop the server that has that port in the session, and try again",
-                    )
+                    let fix = "stop the server that has that port in the session, and try again";
+                    NotGranted::OnlyAtTheStart(Refusal::new(cause, fix))
                 })?;
                 Ok(notices)
             }

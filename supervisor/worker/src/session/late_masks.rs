@@ -10,11 +10,12 @@ use std::path::{Path, PathBuf};
 
 use pinfold_changes::FileId;
 use pinfold_changes::guard::Author;
+use pinfold_planner::granted_paths;
 use pinfold_policy::os_text::OsText;
-use pinfold_policy::{Access, Content, Entry, Plan, Role};
+use pinfold_policy::{Access, Content, Entry, FsCache, Plan, Role};
 use pinfold_sys::lock;
 use pinfold_workspace::secret_files::{self, Format};
-use pinfold_workspace::{GitMasks, Survey};
+use pinfold_workspace::{GitMasks, HostFiles, Survey};
 
 use super::Session;
 
@@ -89,6 +90,17 @@ impl LateMasks {
                 Author::Session => {}
             }
         }
+        for (path, format) in in_grants_for_reading(&plan) {
+            if self.files.contains_key(&path) || !is_plain(&path, &plan) {
+                continue;
+            }
+            if self.taken < MOST_FILES {
+                self.taken += 1;
+                self.files.insert(path, Late { format, version: None, covered: None });
+            } else {
+                unmasked.push(path);
+            }
+        }
         if !taken.is_empty() {
             session.keep_out_of_git(GitMasks::of_files(taken, &session.workspace, &plan), &plan);
         }
@@ -145,6 +157,17 @@ impl LateMasks {
     pub(super) fn directories(&self) -> impl Iterator<Item = PathBuf> {
         self.files.keys().filter_map(|path| path.parent().map(Path::to_owned))
     }
+}
+
+/// The files of secrets there. The session cannot have written them.
+fn in_grants_for_reading(plan: &Plan) -> Vec<(PathBuf, Format)> {
+    let fs_cache = FsCache::new(&HostFiles);
+    let is_read_only = |path: &Path| {
+        plan.entry_for(path).and_then(Entry::hosts_own).is_some_and(|it| it.access == Access::Read)
+    };
+    let tops = granted_paths(plan).filter(|_| plan.reduced.is_none());
+    tops.flat_map(|(top, _)| secret_files::search_read_grant(&top, &fs_cache, &is_read_only).0)
+        .collect()
 }
 
 /// Whether the session sees the host's file at `path` as it sees any other.

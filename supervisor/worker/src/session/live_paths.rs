@@ -21,7 +21,7 @@ use pinfold_sys::lock;
 use pinfold_workspace::HostFiles;
 use pinfold_workspace::secret_files::MASKED;
 
-use super::{Session, hard_links};
+use super::{NotGranted, Session, hard_links};
 use crate::blocking::blocking;
 use crate::diagnostics::OrLog;
 use crate::grant::Subject;
@@ -52,7 +52,7 @@ impl Session {
         spelling: &Path,
         real: &Path,
         access: Access,
-    ) -> Result<Vec<String>, Refusal> {
+    ) -> Result<Vec<String>, NotGranted> {
         let _one_at_a_time = self.state.changing_paths.lock().await;
         let (session, path) = (self.clone(), real.to_owned());
         if blocking(move || session.has_access(&path, access)).await {
@@ -72,7 +72,7 @@ impl Session {
             for link in grafts {
                 session.mount(link).or_log("make a link to a granted path");
             }
-            Ok::<_, Refusal>(())
+            Ok::<_, NotGranted>(())
         })
         .await?;
         // The new masks are watched from then on.
@@ -99,14 +99,19 @@ impl Session {
     }
 
     /// Mounts what is now at the path of a granted file. The caller holds `changing_paths`. Blocks.
-    pub(super) fn grant_again(&self, real: &Path, access: Access) -> Result<(), Refusal> {
+    pub(super) fn grant_again(&self, real: &Path, access: Access) -> Result<(), NotGranted> {
         let Prepared { grafts, .. } = self.prepare(real, real, access)?;
         let mounted = grafts.iter().try_for_each(|graft| self.mount(graft));
         mounted.map_err(|error| self.needs_a_restart(real, access, &error.to_string()))
     }
 
     /// Blocks.
-    fn prepare(&self, spelling: &Path, real: &Path, access: Access) -> Result<Prepared, Refusal> {
+    fn prepare(
+        &self,
+        spelling: &Path,
+        real: &Path,
+        access: Access,
+    ) -> Result<Prepared, NotGranted> {
         let fs_cache = FsCache::new(&HostFiles);
         let restart = |why: &str| self.needs_a_restart(real, access, why);
         let plan = self.plan();
@@ -246,16 +251,16 @@ impl Session {
         Ok(())
     }
 
-    fn needs_a_restart(&self, path: &Path, access: Access, why: &str) -> Refusal {
+    fn needs_a_restart(&self, path: &Path, access: Access, why: &str) -> NotGranted {
         let name = self.caller.show(path);
         let option = if access == Access::Write { "--write" } else { "--read" };
-        Refusal::new(
+        NotGranted::OnlyAtTheStart(Refusal::new(
             format!(
                 "session {} cannot be given {name} while it runs: {}",
                 self.records.id,
                 pinfold_policy::printable(why)
             ),
             format!("start it again with {option} {name}"),
-        )
+        ))
     }
 }

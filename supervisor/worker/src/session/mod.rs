@@ -53,6 +53,7 @@ use pinfold_workspace::{GitMasks, IndexWatch};
 pub(crate) use self::checkpoints::FirstCheckpoint;
 pub(crate) use self::ending::PendingPrompts;
 pub(crate) use self::exec::explain_exec_failure;
+pub(crate) use self::grants::NotGranted;
 pub(crate) use self::hard_links::separate as separate_hard_links;
 pub(crate) use self::hosts::RefusedHosts;
 pub(crate) use self::kept_outside::KeptOutside;

@@ -1,10 +1,12 @@
 //! A file that is granted by name is a mount of that very file. When its owner saves it by renaming, as many
 //! editors do, the session would go on reading and writing the old one. So the new one is granted in its place.
+//! The same goes for a directory that a build removes and makes again.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use pinfold_policy::{Access, Bind, FsCache, Identity, Kind, Plan, REVOKED, Role};
+use pinfold_planner::granted_paths;
+use pinfold_policy::{Access, Bind, FsCache, Identity, Kind, Plan, REVOKED, Refusal, Role};
 use pinfold_workspace::HostFiles;
 
 use super::Session;
@@ -36,30 +38,35 @@ impl ReplacedFiles {
 
     fn check_one(&mut self, session: &Session, bind: &Bind) -> Option<String> {
         let path = &bind.source;
+        let name = session.caller.show(path);
         let earlier = self.0.remove(path);
         let (finding, fix) = match FsCache::new(&HostFiles).status(path) {
             Ok(now) if now.identity == bind.identity => return None,
             Ok(now) if earlier == Some(Finding::Refused(now.identity)) => (earlier?, None),
             Ok(now) => {
-                let refusal = session.grant_again(path, bind.access).err()?;
-                (Finding::Refused(now.identity), Some(refusal.fix))
+                // It needs a checkpoint first, which cannot be taken from here.
+                let fix = if (bind.kind, bind.access) == (Kind::Directory, Access::Write) {
+                    format!("to give it the new one: pinfold allow --write {name}")
+                } else {
+                    Refusal::from(session.grant_again(path, bind.access).err()?).fix
+                };
+                (Finding::Refused(now.identity), Some(fix))
             }
             // It is gone for the session too.
             Err(_) if hosts_directory_of(path, &session.plan()).is_some() => return None,
             Err(_) if earlier.is_none() => (Finding::JustGone, None),
             Err(_) => {
                 let is_news = earlier != Some(Finding::Gone);
-                (Finding::Gone, is_news.then(|| "put a file at that path again".into()))
+                (Finding::Gone, is_news.then(|| "put it back at that path".into()))
             }
         };
         self.0.insert(path.clone(), finding);
-        let loss =
-            if bind.access == Access::Write { ", and what it writes there is lost" } else { "" };
-        let name = session.caller.show(path);
-        Some(format!(
-            "{name} was replaced or removed; the session has the old file{loss}\n  {}",
-            fix?
-        ))
+        let what = match (bind.kind, bind.access) {
+            (Kind::File, Access::Write) => "file, and what it writes there is lost",
+            (Kind::File, Access::Read) => "file",
+            _ => "directory",
+        };
+        Some(format!("{name} was replaced or removed; the session has the old {what}\n  {}", fix?))
     }
 }
 
@@ -68,8 +75,16 @@ impl ReplacedFiles {
 fn granted_files(plan: &Plan) -> impl Iterator<Item = &Bind> {
     let entries =
         plan.view.iter().filter(|it| plan.reduced.is_none() && it.origin != Some(REVOKED));
-    entries.filter_map(|entry| {
-        let bind = entry.bind().filter(|it| it.role == Role::Granted && it.kind == Kind::File)?;
+    let named: Vec<PathBuf> = granted_paths(plan).map(|(path, _)| path).collect();
+    entries.filter_map(move |entry| {
+        // A project that is renamed takes the directories above it along.
+        let is_followed = |bind: &&Bind| match bind.kind {
+            Kind::Directory => {
+                named.contains(&entry.at) && !plan.command.directory.starts_with(&entry.at)
+            }
+            kind => kind == Kind::File,
+        };
+        let bind = entry.bind().filter(|it| it.role == Role::Granted).filter(is_followed)?;
         hosts_directory_of(&entry.at, plan).is_none_or(|it| it.access < bind.access).then_some(bind)
     })
 }

@@ -16,6 +16,7 @@ use pinfold_policy::{Entry, FsCache, Kind, Origin, Refusal, View};
 
 use self::format::LOCAL_SETTINGS;
 pub use self::format::{Format, LARGEST_MASKED, Originals, Unmasked};
+pub use self::read_grants::search as search_read_grant;
 use crate::autorun::{Layer, LayerKind};
 use crate::git::index;
 use crate::git::masks::git_directory_of;

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
-use pinfold_policy::{Kind, View};
+use pinfold_policy::{FsCache, Kind, View};
 
 use super::{Format, LARGEST_MASKED, MASKED, MOST_MASKS, needs_a_mask};
 use crate::is_package_directory;
@@ -13,7 +13,8 @@ const MOST_NAMES: usize = 100_000;
 
 pub(super) fn mask(view: &mut View<'_>) {
     for top in view.directories_granted_for_reading() {
-        let (found, is_whole) = search(&top, view);
+        let (found, is_whole) =
+            search(&top, view.fs_cache, &|it| !view.is_writable(it) && view.shows(it));
         let name = view.caller.show(&top);
         for (path, format) in found {
             let text = pinfold_sys::read_real(&path, LARGEST_MASKED).ok();
@@ -36,16 +37,21 @@ pub(super) fn mask(view: &mut View<'_>) {
     }
 }
 
-/// Looks at the shallowest first. Also returns whether it has looked at all of them.
-fn search(top: &Path, view: &View<'_>) -> (Vec<(PathBuf, Format)>, bool) {
+/// The files of secrets under `top`, in the directories that are `to_be_searched`. It looks at the shallowest first,
+/// and also returns whether it has looked at all of them.
+pub fn search(
+    top: &Path,
+    fs_cache: &FsCache<'_>,
+    to_be_searched: &dyn Fn(&Path) -> bool,
+) -> (Vec<(PathBuf, Format)>, bool) {
     let mut found = Vec::new();
     let mut pending = VecDeque::from([top.to_owned()]);
     let mut names = 0;
     while let Some(directory) = pending.pop_front() {
-        if view.is_writable(&directory) || !view.shows(&directory) {
+        if !to_be_searched(&directory) {
             continue;
         }
-        for (name, kind) in view.fs_cache.list(&directory).iter() {
+        for (name, kind) in fs_cache.list(&directory).iter() {
             names += 1;
             if names > MOST_NAMES || found.len() == MOST_MASKS {
                 return (found, false);

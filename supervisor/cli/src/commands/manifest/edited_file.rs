@@ -5,7 +5,7 @@ use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use pinfold_manifest::{LARGEST, Problems, decode, digest};
 use pinfold_policy::{Refusal, printable};
@@ -26,13 +26,16 @@ pub(super) struct EditedFile {
     pub(super) real: PathBuf,
     /// Two tabs that save at once must not both find the file unchanged.
     saving: Mutex<()>,
+    /// The last version that existed. If the file is removed and saved again, it gets that one's mode and encoding.
+    last_seen: Mutex<Snapshot>,
 }
 
 /// The file as it is at one moment.
+#[derive(Clone, Default)]
 pub(super) struct Snapshot {
     bytes: Vec<u8>,
     /// `None` if the file has been removed.
-    opened: Option<(File, Metadata)>,
+    opened: Option<(Arc<File>, Metadata)>,
 }
 
 pub(super) enum Saved {
@@ -75,12 +78,19 @@ impl Snapshot {
 }
 
 impl EditedFile {
-    pub(super) fn open(path: &Path) -> Result<Self, Refusal> {
+    /// The file may be missing only if `has_a_draft` says so of its real path.
+    pub(super) fn open(path: &Path, has_a_draft: impl Fn(&Path) -> bool) -> Result<Self, Refusal> {
         let unreadable = |error| super::file::unreadable(path, &error);
+        let given = std::path::absolute(path).map_err(unreadable)?;
+        let where_it_was = || Some(given.parent()?.canonicalize().ok()?.join(given.file_name()?));
+        let real = given
+            .canonicalize()
+            .or_else(|error| where_it_was().filter(|it| has_a_draft(it)).ok_or(error));
         let file = Self {
-            given: std::path::absolute(path).map_err(unreadable)?,
-            real: path.canonicalize().map_err(unreadable)?,
+            real: real.map_err(unreadable)?,
+            given,
             saving: Mutex::default(),
+            last_seen: Mutex::default(),
         };
         file.read()?.text(&file.name())?;
         Ok(file)
@@ -94,17 +104,18 @@ impl EditedFile {
         if self.given.canonicalize().is_ok_and(|now| now != self.real) {
             return Err(Refusal::new(
                 format!("{} now leads to another file than when pinfold started", self.name()),
-                "check where its link leads, then start `pinfold manifest serve` again",
+                "copy or download your text, check where the link leads, and start `pinfold manifest serve` again",
             ));
         }
         let snapshot = pinfold_sys::open_real_file(&self.real).and_then(|file| {
             let metadata = file.metadata()?;
-            Ok(Snapshot { bytes: read_from(&file)?, opened: Some((file, metadata)) })
+            let snapshot =
+                Snapshot { bytes: read_from(&file)?, opened: Some((file.into(), metadata)) };
+            lock(&self.last_seen).clone_from(&snapshot);
+            Ok(snapshot)
         });
         match snapshot {
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                Ok(Snapshot { bytes: Vec::new(), opened: None })
-            }
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Snapshot::default()),
             other => other.map_err(|error| super::file::unreadable(&self.given, &error)),
         }
     }
@@ -122,7 +133,8 @@ impl EditedFile {
         if old.version() != base {
             return Ok(Saved::Conflict);
         }
-        let bytes = old.encode_alike(text);
+        let pattern = lock(&self.last_seen).clone();
+        let bytes = pattern.encode_alike(text);
         if bytes.len() > LARGEST {
             let cause = format!("cannot save {}: it would be larger than 1 MiB", self.name());
             return Err(Refusal::new(cause, "shorten it"));
@@ -136,7 +148,7 @@ impl EditedFile {
                 .map_err(|errno| failed(errno.into()))?;
         }
         let mut replacement = Replacement::create(&directory).map_err(failed)?;
-        replacement.fill(&bytes, &old).map_err(failed)?;
+        replacement.fill(&bytes, &pattern).map_err(failed)?;
         // Writing may have taken a while, so the file is compared again just before it is replaced.
         if self.read()?.version() != base {
             return Ok(Saved::Conflict);
@@ -196,6 +208,8 @@ impl Drop for Replacement<'_> {
 
 /// On Linux these hold the access control list. Those that only root may set are left out.
 fn copy_attributes(from: &File, to: &File) {
+    // A new file inherits its directory's default list, which the old one need not have. Most have none to remove.
+    let _ = rustix::fs::fremovexattr(to, "system.posix_acl_access");
     let mut names = vec![0u8; LARGEST_ATTRIBUTE];
     let mut value = vec![0u8; LARGEST_ATTRIBUTE];
     let listed = rustix::fs::flistxattr(from, &mut names[..]).unwrap_or(0);

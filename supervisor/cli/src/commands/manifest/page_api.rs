@@ -66,7 +66,12 @@ pub(super) fn public_documents() -> Value {
 
 impl Documents {
     pub(super) fn open(file: Option<&Path>) -> Result<Self, Refusal> {
-        Ok(Self { file: file.map(EditedFile::open).transpose()?, drafts: Drafts::locate() })
+        let drafts = Drafts::locate();
+        let has_a_draft = |real: &Path| {
+            let id = real.as_os_str().as_bytes();
+            drafts.as_ref().is_ok_and(|drafts| matches!(drafts.read(id), Ok(Some(_))))
+        };
+        Ok(Self { file: file.map(|path| EditedFile::open(path, has_a_draft)).transpose()?, drafts })
     }
 
     /// The examples, the file as it is now, and every draft of them.

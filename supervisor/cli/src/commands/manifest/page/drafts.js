@@ -13,6 +13,8 @@ import { recall, remember } from "./storage.js";
 const MOST_SENT_ON_CLOSING = 60_000;
 /** How long to wait before a draft that was not kept is sent again, in milliseconds. */
 const RETRY = 3000;
+/** A server that is suspended never answers, and the user must hear that their draft is not kept. */
+const PATIENCE = 5000;
 const TAB = crypto.randomUUID();
 
 /** Whether this tab has the key, without which the server keeps no drafts. */
@@ -46,7 +48,8 @@ function sendDraft(manifest, isClosing = false) {
     discard: String(!isEdited(manifest)),
   });
   const keepalive = isClosing && body.size < MOST_SENT_ON_CLOSING;
-  return ask(`/draft?${query}`, { method: "POST", headers: KEY, body, keepalive });
+  const signal = isClosing ? null : AbortSignal.timeout(PATIENCE);
+  return ask(`/draft?${query}`, { method: "POST", headers: KEY, body, keepalive, signal });
 }
 
 /**
@@ -104,6 +107,11 @@ export function recoverUnsent(manifest, draft) {
   }
   // A draft that the file has caught up with, as when a download was saved over it, is discarded.
   if (unsent || (draft && !isEdited(manifest))) changed(manifest);
+}
+
+/** Another tab may have discarded or replaced this tab's drafts while it was in the background. */
+export function keepAgain() {
+  for (const manifest of [...manifests.values()].filter(isEdited)) changed(manifest);
 }
 
 /** The manifests whose edits the server does not have. */

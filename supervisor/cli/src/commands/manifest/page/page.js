@@ -3,7 +3,7 @@
 
 import { chooser, edited, offer, open } from "./chooser.js";
 import { lost, offerTrialCalls } from "./compiler.js";
-import { sendOnClosing, wouldClosingLoseEdits } from "./drafts.js";
+import { keepAgain, sendOnClosing, wouldClosingLoseEdits } from "./drafts.js";
 import * as editor from "./editor.js";
 import { find } from "./elements.js";
 import { current, isEdited } from "./manifests.js";
@@ -51,6 +51,7 @@ find("keep-mine", HTMLButtonElement).addEventListener("click", keepMine);
 find("take-theirs", HTMLButtonElement).addEventListener("click", takeTheirs);
 find("how", HTMLButtonElement).addEventListener("click", () => find("run", HTMLElement).focus());
 addEventListener("focus", lookAtFile);
+addEventListener("focus", keepAgain);
 addEventListener("pagehide", sendOnClosing);
 addEventListener("beforeunload", (event) => {
   if (wouldClosingLoseEdits()) event.preventDefault();
