@@ -202,6 +202,8 @@ fn a_full_disk_refuses_new_sessions_and_lets_running_ones_finish() {
         ));
         user.works("", "seq 50000");
         let session = user.pause("--name caught", "", "seq 100000 >&2; exit 3");
+        // If the guard's first check met a full disk, it would give up its reserve, and there would be room again.
+        user.ok("pinfold held");
         user.run("cat /dev/zero >~/.local/state/filler");
         user.refused("pinfold run -- echo ran", &["No space left"]);
         assert_eq!(user.resume(session), 3);

@@ -277,6 +277,25 @@ async function twoTabsDoNotOverwriteEachOther() {
   await draftIsKept("left");
 }
 
+async function aTabNoticesThatAnotherHasReplacedItsDraft() {
+  const first = await browser.newTab(false);
+  await visit("left");
+  await edit("other");
+  browser.returnTo(first);
+  await read("dispatchEvent(new Event('focus'))");
+  await shows("#conflict", "Another tab has a different draft");
+  await activate("#keep-mine");
+  await draftIsKept("left");
+}
+
+async function aSuspendedServerIsNoticed() {
+  server?.kill("SIGSTOP");
+  await paste("#text", named("waiting"));
+  await shows("#kept", "not being kept");
+  server?.kill("SIGCONT");
+  await draftIsKept("waiting");
+}
+
 async function aDraftNeedsNoFile() {
   await serve("--port", "8789");
   await browser.newTab();
@@ -367,6 +386,8 @@ async function saving() {
   await aDraftOutlastsItsTabAndItsServer();
   await aChangeOnDiskIsTheUsersChoice();
   await twoTabsDoNotOverwriteEachOther();
+  await aTabNoticesThatAnotherHasReplacedItsDraft();
+  await aSuspendedServerIsNoticed();
   await aDraftNeedsNoFile();
   assert.deepEqual(
     browser.errors.filter((it) => !it.startsWith("Failed to load resource")),
