@@ -303,3 +303,22 @@ fn a_key_for_a_cipher_keeps_its_length_and_encoding() {
         assert_eq!(user.read(".env"), format!("{real}PORT=1\n"));
     });
 }
+
+#[test]
+fn a_forced_keep_spares_the_secrets_that_the_user_has_added_since() {
+    world(|world| {
+        let user = world.user();
+        user.ok(&format!("{DOTENV} >.env; printf 'A=1\\nB=2\\n' >>.env"));
+        user.works(
+            "",
+            "sed 's/3000/4000/; s/PAY_KEY=.*/PAY_KEY=test/' .env >/tmp/new; cat /tmp/new >.env",
+        );
+        user.ok("sed -i s/3000/5000/ .env; echo NEW_KEY=$SECRET-new >>.env");
+        user.refused("pinfold keep .env", &["replace secrets", "what you have changed since"]);
+        user.ok("pinfold keep --force .env");
+        assert_has(
+            &user.read(".env"),
+            &["PORT=4000", "PAY_KEY=test", &format!("NEW_KEY={SECRET}-new")],
+        );
+    });
+}

@@ -209,3 +209,55 @@ fn a_few_trees_that_name_a_billion_paths_are_refused() {
         );
     });
 }
+
+#[test]
+fn a_branch_that_the_owner_is_rebasing_stays_where_it_is() {
+    world(|world| {
+        let user = world.user();
+        user.ok("git switch -qc feature; git commit -qm mine --allow-empty");
+        user.works("--review --name r", WORK);
+        user.ok("! git rebase -q --exec false main; pinfold apply r; git rebase --continue");
+        assert_eq!(subjects(&user, "feature"), "mine first");
+        assert_eq!(subjects(&user, "pinfold/r/feature"), "theirs mine first");
+    });
+}
+
+#[test]
+fn a_branch_has_the_changes_that_the_owner_has_tried_out() {
+    world(|world| {
+        let user = world.user();
+        user.ok("touch old; git add old; git commit -qm second");
+        user.works("--review --name r", "echo theirs >README; mkdir new; echo a >new/a; rm old");
+        user.ok("pinfold diff r | git apply; pinfold apply r --branch agent");
+        assert_eq!(user.ok("git diff --name-status main agent"), "M\tREADME\nA\tnew/a\nD\told");
+    });
+}
+
+#[test]
+fn a_later_reviews_held_change_does_not_erase_an_earlier_one() {
+    world(|world| {
+        let user = world.user();
+        user.ok("echo '{\"mcpServers\": {}}' >.mcp.json; git add .; git commit -qm second");
+        for name in ["one", "two"] {
+            let add = format!(
+                "echo '{{\"mcpServers\": {{\"{name}\": {{\"command\": \"id\"}}}}}}' >.mcp.json"
+            );
+            user.works(&format!("--review --name {name}"), &add);
+            user.ok(&format!("pinfold apply {name}"));
+        }
+        user.ok("pinfold keep .mcp.json");
+        assert_has(&user.read(".mcp.json"), &["one", "two"]);
+    });
+}
+
+#[test]
+fn what_is_written_where_the_owner_has_removed_a_large_directory_arrives() {
+    world(|world| {
+        let user = world.user();
+        user.ok("echo out/ >.gitignore; mkdir out; (cd out; seq 1100 | xargs touch)");
+        user.works("--review --name r", "touch a");
+        user.ok("rm -r out");
+        user.works("--name r", "echo result >out/report");
+        assert_eq!(user.ok("pinfold apply r >/dev/null; cat a out/*"), "result");
+    });
+}

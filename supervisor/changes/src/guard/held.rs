@@ -83,8 +83,9 @@ impl HeldChange {
 pub enum KeepError {
     /// The user has since changed the same lines or settings of these files. Nothing was kept.
     Conflicts(Vec<PathBuf>),
-    /// They would drop or replace secrets in these files. Nothing was kept.
-    SpoilsSecrets(Vec<PathBuf>),
+    /// They would drop or replace secrets in these files, and conflict with the user's edits in the second ones.
+    /// Nothing was kept.
+    SpoilsSecrets(Vec<PathBuf>, Vec<PathBuf>),
     /// A running session has changed one of them since it was shown. Nothing was kept.
     Outdated,
     Failed(io::Error),
@@ -165,9 +166,6 @@ impl HeldChanges {
         }
         let spoiling = chosen.iter().filter(|held| held.spoils_secrets && !overwrite);
         let spoiled: Vec<PathBuf> = spoiling.map(|held| held.path.clone()).collect();
-        if !spoiled.is_empty() {
-            return Err(KeepError::SpoilsSecrets(spoiled));
-        }
         let mut kept = numbers.clone();
         let mut changes: BTreeMap<&Path, Change> = BTreeMap::new();
         let mut conflicts = Vec::new();
@@ -186,6 +184,10 @@ impl HeldChanges {
         }
         let changes: Vec<Change> =
             changes.into_values().filter(|it| it.before != it.after).collect();
+        // One option overrides both refusals, so the user must hear of both.
+        if !spoiled.is_empty() {
+            return Err(KeepError::SpoilsSecrets(spoiled, conflicts));
+        }
         if !conflicts.is_empty() {
             return Err(KeepError::Conflicts(conflicts));
         }
@@ -217,7 +219,13 @@ impl HeldChanges {
         let versions = [held.before.as_ref(), host.as_ref(), held.after.as_ref()];
         let merged =
             state.merge(held.format, versions, OnConflict::Fail)?.filter(|_| !is_unchecked);
-        let after = merged.or_else(|| overwrite.then(|| held.after.clone()));
+        let mut after = merged;
+        // The user's file may be the only copy of a secret that they have added since.
+        if after.is_none() && overwrite && held.spoils_secrets && !is_unchecked {
+            let versions = [held.before.as_ref(), held.after.as_ref(), host.as_ref()];
+            after = state.merge(held.format, versions, OnConflict::KeepOurs)?;
+        }
+        let after = after.or_else(|| overwrite.then(|| held.after.clone()));
         let is_git_config = held.format == Format::GitConfig;
         Ok(after
             .map(|after| Change { is_git_config, ..Change::new(held.path.clone(), host, after) }))

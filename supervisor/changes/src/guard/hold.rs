@@ -185,12 +185,14 @@ fn group_of(path: &Path, routes: &PathMap<Route>) -> PathBuf {
 }
 
 impl Record {
-    /// Returns the change's number. A session's new change replaces a session's older one. A change that
-    /// may be the user's is never replaced.
+    /// Returns the change's number. A session's new change replaces its own older one. One that may be the
+    /// user's is never replaced, and neither is one that they were told is waiting: the new one may not be built on it.
     pub(super) fn add_held(&mut self, mut held: Held) -> u64 {
         held.number = self.next_number();
         self.held.retain(|older| {
-            let is_replaced = older.author == Author::Session && held.author == Author::Session;
+            let is_replaced = older.author == Author::Session
+                && held.author == Author::Session
+                && older.stage != Stage::Told;
             older.path != held.path || !(is_replaced || older.after == held.after)
         });
         self.held.push(held);

@@ -69,19 +69,23 @@ impl Review {
         let mut left_out = differences.checkouts.iter().filter(|number| **number != 0).count();
         let is_a_file =
             |node: &Option<Node>| node.as_ref().is_some_and(|node| !node.is_directory());
-        for it in
-            differences.files.iter().filter(|it| is_a_file(&it.before) || is_a_file(&it.after))
-        {
-            let within = self.name(&it.path);
-            let is_ignored = it.ignored.is_some()
-                || ignored_inside.around(&private.join(within), false).is_some();
+        let mut is_left_out = |path: &Path, is_ignored_outside: bool| {
+            let within = self.name(path);
+            let is_ignored =
+                is_ignored_outside || ignored_inside.around(&private.join(within), false).is_some();
             let is_nested =
-                self.checkouts[1..].iter().any(|checkout| it.path.starts_with(&checkout.top))
+                self.checkouts[1..].iter().any(|checkout| path.starts_with(&checkout.top))
                     || within
                         .ancestors()
                         .skip(1)
                         .any(|top| top != "" && private.join(top).join(".git").exists());
-            if self.is_gits(&it.path) || is_nested || (is_ignored && !tracked.contains(within)) {
+            self.is_gits(path) || is_nested || (is_ignored && !tracked.contains(within))
+        };
+        for it in
+            differences.files.iter().filter(|it| is_a_file(&it.before) || is_a_file(&it.after))
+        {
+            let within = self.name(&it.path);
+            if is_left_out(&it.path, it.ignored.is_some()) {
                 left_out += 1;
             } else if !is_as_committed(&committed, &it.path, it.after.as_ref(), &it.source)? {
                 uncommitted.insert(
@@ -90,9 +94,14 @@ impl Review {
                 );
             }
         }
-        // A file may have been committed, and then put back as it was.
+        // A file may have been committed, and then put back as it was. Or the user may have tried its change out.
+        let mut ignored_outside = Ignored::new(self.workspace());
+        let tried = differences.on_the_host_too.iter().filter(|path| {
+            path.starts_with(self.workspace())
+                && !is_left_out(path, ignored_outside.around(path, false).is_some())
+        });
         let changed: HashSet<&PathBuf> = differences.files.iter().map(|it| &it.path).collect();
-        for path in committed.keys().filter(|path| !changed.contains(path)) {
+        for path in committed.keys().filter(|path| !changed.contains(path)).chain(tried) {
             let Some(source) = self.copy_of(path) else { continue };
             let is_in_an_overlay =
                 self.overlays.iter().any(|overlay| path.starts_with(&overlay.path));

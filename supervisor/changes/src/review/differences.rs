@@ -91,6 +91,8 @@ pub(super) fn look(path: &Path) -> io::Result<Option<(Node, Stat)>> {
 pub(super) struct Differences {
     /// A directory comes before what it holds.
     pub(super) files: Vec<Difference>,
+    /// The paths that the session has changed, and that the host has in just the same way.
+    pub(super) on_the_host_too: Vec<PathBuf>,
     /// The numbers of the checkouts whose references or index may have changed.
     pub(super) checkouts: BTreeSet<usize>,
 }
@@ -145,7 +147,12 @@ impl Review {
                     }
                     None => {
                         let original = originals.get(within.as_os_str());
-                        differences.files.extend(compare(path, source, original, is_half_applied)?);
+                        match compare(path, source, original, is_half_applied)? {
+                            Some(it) if it.before == it.after => {
+                                differences.on_the_host_too.push(it.path)
+                            }
+                            difference => differences.files.extend(difference),
+                        }
                     }
                 }
             }
@@ -197,7 +204,7 @@ impl Review {
     }
 }
 
-/// `None` if the session has not changed the path, or the host has the same already.
+/// `None` if the session has not changed the path.
 fn compare(
     path: PathBuf,
     source: PathBuf,
@@ -221,7 +228,7 @@ fn compare(
         && (difference.before.is_none()
             || (difference.was_directory() && difference.is_directory()));
     difference.conflicts = !(is_as_it_was || are_directories || is_half_done);
-    Ok(Some(difference).filter(|it| it.before != it.after))
+    Ok(Some(difference))
 }
 
 fn directories_above<'d>(differences: impl Iterator<Item = &'d Difference>) -> HashSet<PathBuf> {

@@ -192,11 +192,13 @@ impl Review {
             let around =
                 view.iter().rfind(|entry| point.starts_with(&entry.at)).and_then(Entry::bind);
             if around.is_some_and(|bind| bind.access == Access::Write) {
-                view.extend(overlay::entry(
-                    &point,
-                    &self.lower_of(number),
-                    &self.overlay_directory(number),
-                ));
+                let mut lower = self.lower_of(number);
+                // The user has removed it. With no mount, what the session writes there would be passed over.
+                if !lower.is_dir() {
+                    lower = self.overlay_directory(number).join("empty");
+                    std::fs::create_dir_all(&lower)?;
+                }
+                view.extend(overlay::entry(&point, &lower, &self.overlay_directory(number)));
                 view.sort_by(|one, other| one.at.cmp(&other.at));
             }
         }

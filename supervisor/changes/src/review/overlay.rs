@@ -199,7 +199,12 @@ impl Review {
             });
             host = first;
         }
-        for (within, after) in wanted_in(&upper, host)? {
+        let wanted = wanted_in(&upper, host)?;
+        // The user may have removed the whole directory since.
+        if wanted.values().any(Option::is_some) && Found::at(host)?.is_none() {
+            differences.push(Difference::new(point.into(), upper.clone(), None, Node::at(&upper)?));
+        }
+        for (within, after) in wanted {
             let origin = host.join(&within);
             let before = Node::at(&origin)?;
             if before != after {

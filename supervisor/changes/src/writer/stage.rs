@@ -32,11 +32,11 @@ impl Writer<'_> {
             return Err(WriteError::Conflicts(conflicts));
         }
 
-        let replaces = |step: &&Step| step.change.has_old_file() && step.change.has_new_file();
-        let replaced =
-            if self.is_durable { journal.steps.iter().filter(replaces).count() } else { 0 };
+        // A new file too may soon be the only copy, since its source goes once it is in place.
+        let is_flushed = |step: &&Step| self.is_durable && step.change.has_new_file();
+        let flushed = journal.steps.iter().filter(is_flushed).count();
         for step in &journal.steps {
-            let flushes = (1..=MOST_SINGLE_FLUSHES).contains(&replaced) && replaces(&step);
+            let flushes = flushed <= MOST_SINGLE_FLUSHES && is_flushed(&step);
             match self.prepare(step, flushes) {
                 Err(error) if is_absent(&error) && Found::at(split(&step.draft)?.0)?.is_none() => {
                     return Err(WriteError::Conflicts(vec![step.change.path.clone()]));
@@ -45,7 +45,7 @@ impl Writer<'_> {
             }
         }
         if let Some(step) =
-            journal.steps.iter().find(replaces).filter(|_| replaced > MOST_SINGLE_FLUSHES)
+            journal.steps.iter().find(is_flushed).filter(|_| flushed > MOST_SINGLE_FLUSHES)
         {
             flush_file_system(split(&step.draft)?.0)?;
         }

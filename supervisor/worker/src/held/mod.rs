@@ -50,13 +50,20 @@ impl Wording<'_> {
                 ),
                 "`pinfold held --diff` shows the held change, to make by hand; `pinfold keep --force PATH` replaces your version",
             ),
-            KeepError::SpoilsSecrets(paths) => Refusal::new(
-                format!(
+            KeepError::SpoilsSecrets(paths, conflicts) => {
+                let mut cause = format!(
                     "nothing was kept: that would drop or replace secrets which the session could not see{}",
                     self.list(&paths)
-                ),
-                "`pinfold held --diff` shows the held change, to make by hand; `pinfold keep --force PATH` replaces your version",
-            ),
+                );
+                if !conflicts.is_empty() {
+                    cause += &format!(
+                        "\n  it would also replace what you have changed since in{}",
+                        self.list(&conflicts)
+                    );
+                }
+                let fix = "`pinfold held --diff` shows the held change, to make by hand; `pinfold keep --force PATH` replaces your version";
+                Refusal::new(cause, fix)
+            }
             KeepError::Outdated => Refusal::new(
                 "nothing was kept: a running session has changed it since it was shown",
                 "read it again with `pinfold held --diff`",

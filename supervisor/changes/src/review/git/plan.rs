@@ -8,7 +8,7 @@ use pinfold_policy::Caller;
 use pinfold_policy::os_text::OsText;
 
 use super::Checkout;
-use super::references::{BRANCHES, Head, Name, References, Update, short};
+use super::references::{BRANCHES, Head, Name, References, Update, being_rebased, short};
 use crate::Git;
 use crate::git::IndexChanges;
 use crate::git::{Mirror, Runner};
@@ -49,6 +49,7 @@ pub(in crate::review) struct GitPlan {
     pub(super) session_objects: PathBuf,
     pub(super) base: References,
     pub(super) users: References,
+    being_rebased: BTreeSet<Name>,
     pub(in crate::review) scratch: tempfile::TempDir,
 }
 
@@ -102,6 +103,7 @@ impl Review {
             session_objects: mirror.objects(),
             base,
             users,
+            being_rebased: being_rebased(&checkout.git.common),
             scratch,
             checkout,
         };
@@ -175,8 +177,11 @@ impl GitPlan {
         Ok(if follows { HeadOutcome::Follows } else { HeadOutcome::Stays })
     }
 
-    /// Whether a work tree outside the review has the branch checked out.
+    /// Whether a work tree outside the review has the branch checked out, or the user is rebasing it.
     fn is_in_use_elsewhere(&self, branch: &Name, review: &Review) -> bool {
+        if self.being_rebased.contains(branch) {
+            return true;
+        }
         self.users.head.branch.as_ref() != Some(branch)
             && self
                 .users

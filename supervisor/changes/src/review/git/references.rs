@@ -1,14 +1,15 @@
 //! A repository's references at one moment, and what becomes of each that a session has changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use pinfold_policy::os_text::OsText;
 
 use crate::git::{Runner, text_of};
 
 const STASH: &str = "refs/stash";
+const LONGEST_NAME: u64 = 4096;
 pub(super) const BRANCHES: &[u8] = b"refs/heads/";
 
 /// A reference's whole name, such as `refs/heads/main`.
@@ -116,6 +117,17 @@ impl References {
             .find(|it| self.has_room_for(it) || self.ids.get(it).is_some_and(|own| own == id))
             .unwrap_or_default()
     }
+}
+
+/// The branches that are being rebased in any work tree of the repository whose git directory is `common`. Git
+/// detaches `HEAD` meanwhile, and cannot finish if the branch has moved.
+pub(super) fn being_rebased(common: &Path) -> BTreeSet<Name> {
+    let linked = common.join("worktrees").read_dir().into_iter().flatten().flatten();
+    let directories = linked.map(|entry| entry.path()).chain([common.into()]);
+    let files = directories
+        .flat_map(|git| ["rebase-merge", "rebase-apply"].map(|it| git.join(it).join("head-name")));
+    let names = files.filter_map(|file| pinfold_sys::read_real(&file, LONGEST_NAME).ok());
+    names.map(|name| name.trim_ascii_end().into()).collect()
 }
 
 /// As git shows a name: `main` for `refs/heads/main`.
