@@ -302,7 +302,7 @@ fn a_helper_gets_the_variables_of_the_users_settings_and_never_a_projects() {
         let project = |env| user.write(".claude/settings.json", json!({"env": env}).to_string());
         project(json!({"AWS_PROFILE": "other"}));
         user.refused(start, &["AWS_PROFILE", ".claude/settings.json"]);
-        project(json!({"AWS_PROFILE": "work", "TEAM": "red", "UNRELATED": "1"}));
+        project(json!({"AWS_PROFILE": "work", "TEAM": "red", "KUBECONFIG": "other"}));
         user.refused(start, &["TEAM", "export it"]);
         assert_eq!(user.ok(&format!("TEAM=red {start}; cat ~/used")), "work red");
     });

@@ -245,6 +245,18 @@ fn what_a_forced_redo_replaces_comes_back_with_the_next_undo() {
 }
 
 #[test]
+fn an_uncovered_file_that_was_moved_twice_is_not_deleted() {
+    world(|world| {
+        let user = world.user();
+        user.ok("echo /data >.gitignore; mkdir data; (cd data; seq 1100 | xargs touch); echo mine >data/a; sleep 0.1");
+        let session = user.pause("--checkpoints", "mv data/a first", "mv first second");
+        user.ok("pinfold history");
+        assert_eq!(user.resume(session), 0);
+        assert_eq!(user.ok("pinfold undo >/dev/null; cat second"), "mine");
+    });
+}
+
+#[test]
 fn an_undo_in_a_copy_at_the_old_path_does_not_change_the_original() {
     world(|world| {
         let user = world.user();

@@ -222,6 +222,25 @@ fn a_file_that_was_masked_late_can_be_granted_and_stays_masked_otherwise() {
 }
 
 #[test]
+#[ignore = "needs root"]
+fn a_new_secret_in_the_place_of_a_revoked_one_is_masked() {
+    world(|world| {
+        let _daemon = world.daemon();
+        let user = world.user();
+        user.ok("mkdir web; echo TOKEN=$SECRET >web/.env");
+        idle(&user, "");
+        user.ok("pinfold allow --read web/.env");
+        can(&user, "chmod 0 web");
+        revoke(&user, "web/.env");
+        assert_has(&can(&user, "chmod 755 web; cat web/.env"), &["stand-in"]);
+        user.ok(
+            "pinfold allow --read web/.env; rm web/.env; pinfold revoke web/.env; echo TOKEN=$SECRET-2 >web/.env",
+        );
+        wait_until("it is masked", || can(&user, "cat web/.env").contains("stand-in"));
+    });
+}
+
+#[test]
 fn a_saved_grant_is_taken_from_the_projects_other_work_trees() {
     world(|world| {
         let user = world.user();

@@ -30,6 +30,14 @@ pub trait Setup {
         variables: &Variables,
     ) -> Result<(), Refusal>;
 
+    /// The variables that a project's settings would give its key helper outside, and for which the worker has another
+    /// value or none. Each comes with the name of its file.
+    fn variables_of_the_project(
+        &self,
+        view: &View<'_>,
+        project: Project<'_>,
+    ) -> Vec<(String, String)>;
+
     /// A key that the agent has stored, and that it would use if this variable were unset.
     fn stored_key(&self, variable: &str) -> Option<&str>;
     /// The command from which it would get the credential that this variable holds.

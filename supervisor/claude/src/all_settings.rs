@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use pinfold_agent::{Invocation, Project};
-use pinfold_policy::{Refusal, Variables, View, printable};
+use pinfold_policy::{Refusal, Variables, View};
 
 use crate::provider::Source;
 use crate::settings::{LOCAL_SETTINGS, SHARED_SETTINGS, Settings};
@@ -17,16 +17,6 @@ pub(crate) const MANAGED: &str = match cfg!(target_os = "macos") {
 };
 
 const BASE_URL: &str = "ANTHROPIC_BASE_URL";
-
-/// With these, a key helper that asks a cloud or a vault chooses its account.
-const ACCOUNT_VARIABLES: [&str; 6] = [
-    "AWS_PROFILE",
-    "AWS_CONFIG_FILE",
-    "CLOUDSDK_ACTIVE_CONFIG_NAME",
-    "GOOGLE_APPLICATION_CREDENTIALS",
-    "OP_ACCOUNT",
-    "VAULT_ADDR",
-];
 
 pub(crate) struct AllSettings {
     users_file: PathBuf,
@@ -127,31 +117,20 @@ impl AllSettings {
         Ok(())
     }
 
-    /// Outside, a key helper gets a project's variables too. Without one of these it would use another account.
-    pub(crate) fn check_accounts_in(
+    /// Each with the name of its file.
+    pub(crate) fn unused_variables_in(
         &self,
         project: &ProjectSettings,
         view: &View<'_>,
-    ) -> Result<(), Refusal> {
-        let Some(helper) = self.key_helper() else { return Ok(()) };
+    ) -> Vec<(String, String)> {
+        let mut unused = Vec::new();
         for (file, settings) in self.files_read_in(project) {
-            let is_for_the_helper = |name: &&str| {
-                ACCOUNT_VARIABLES.contains(name)
-                    || helper.replace("${", "$").contains(&format!("${name}"))
-            };
-            let mut names = settings.variable_names().filter(is_for_the_helper);
-            if let Some(name) = names.find(|it| self.differs_from_what_is_used(settings, it, view))
-            {
-                let (name, file) = (printable(name), view.caller.show(file));
-                return Err(Refusal::new(
-                    format!(
-                        "your apiKeyHelper would run without {name} from {file}, since a project could choose it"
-                    ),
-                    "if that value is yours, export it in your shell too; if not, remove it from the file",
-                ));
-            }
+            let names = settings
+                .variable_names()
+                .filter(|it| self.differs_from_what_is_used(settings, it, view));
+            unused.extend(names.map(|name| (name.into(), view.caller.show(file))));
         }
-        Ok(())
+        unused
     }
 
     /// Whether the `untrusted` settings give the variable a value, and the worker goes by another.

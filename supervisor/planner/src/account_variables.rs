@@ -20,6 +20,7 @@ const TOOLS: [Tool; 10] = [
         names: &["aws", "boto3"],
         variables: &[
             "AWS_CONFIG_FILE",
+            "AWS_PROFILE",
             "AWS_SHARED_CREDENTIALS_FILE",
             "AWS_WEB_IDENTITY_TOKEN_FILE",
         ],
@@ -27,6 +28,7 @@ const TOOLS: [Tool; 10] = [
     Tool {
         names: &["gcloud", "google"],
         variables: &[
+            "CLOUDSDK_ACTIVE_CONFIG_NAME",
             "CLOUDSDK_CONFIG",
             "CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE",
             "GOOGLE_APPLICATION_CREDENTIALS",
@@ -37,11 +39,14 @@ const TOOLS: [Tool; 10] = [
         variables: &["AZURE_CONFIG_DIR", "AZURE_FEDERATED_TOKEN_FILE"],
     },
     Tool { names: &["gh"], variables: &["GH_CONFIG_DIR", "XDG_CONFIG_HOME"] },
-    Tool { names: &["op"], variables: &["OP_CONFIG_DIR", "XDG_CONFIG_HOME"] },
+    Tool { names: &["op"], variables: &["OP_ACCOUNT", "OP_CONFIG_DIR", "XDG_CONFIG_HOME"] },
     Tool { names: &["bw"], variables: &["BITWARDENCLI_APPDATA_DIR", "XDG_CONFIG_HOME"] },
     Tool { names: &["pass", "gopass", "gpg"], variables: &["PASSWORD_STORE_DIR", "GNUPGHOME"] },
     Tool { names: &["sops"], variables: &["SOPS_AGE_KEY_FILE", "GNUPGHOME"] },
-    Tool { names: &["vault"], variables: &["VAULT_CONFIG_PATH", "VAULT_CLIENT_CERT"] },
+    Tool {
+        names: &["vault"],
+        variables: &["VAULT_ADDR", "VAULT_CONFIG_PATH", "VAULT_CLIENT_CERT"],
+    },
     Tool { names: &["kubectl", "kubernetes"], variables: &["KUBECONFIG"] },
 ];
 
@@ -70,10 +75,11 @@ const LONGEST_SCRIPT: u64 = 64 << 10;
 const MOST_SCRIPTS: usize = 16;
 
 /// Those of `variables` that the command with these `words` may choose its account by. `paths_in` gives the paths
-/// that a shell might take a text to name.
+/// that a shell might take a text to name, with the directories to `search` on its PATH.
 pub(crate) fn among(
     variables: &Variables,
     words: &[OsString],
+    search: &[PathBuf],
     paths_in: &dyn Fn(&str) -> Vec<PathBuf>,
     view: &View<'_>,
 ) -> Vec<OsString> {
@@ -86,9 +92,16 @@ pub(crate) fn among(
             let Ok(found) = view.fs_cache.resolve(&file) else { continue };
             let is_a_program = found.status.is_executable();
             // Of the programs with one name, only the first on PATH runs.
-            let is_shadowed =
-                is_a_program && !programs.insert(file.file_name().map(OsString::from));
-            if is_shadowed || is_a_known_program(&file) || view.is_system(&found.real) {
+            let is_looked_up =
+                file.parent().is_some_and(|it| search.iter().any(|known| known == it));
+            let is_shadowed = is_a_program
+                && is_looked_up
+                && !programs.insert(file.file_name().map(OsString::from));
+            if is_shadowed
+                || is_a_known_program(&file)
+                || view.is_system(&found.real)
+                || view.is_tainted(&found)
+            {
                 continue;
             }
             let start =

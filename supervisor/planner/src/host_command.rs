@@ -6,7 +6,8 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use pinfold_policy::{Access, Caller, Entry, FsCache, Kind, Refusal, Variables, View};
+use pinfold_agent::KeyHelper;
+use pinfold_policy::{Access, Caller, Entry, FsCache, Kind, Refusal, Variables, View, printable};
 use pinfold_records::RepoState;
 
 use crate::account_variables;
@@ -54,7 +55,7 @@ impl HostCommand {
         let search = checked.search_path();
         let paths_in = |text: &str| checked.paths_in(text.as_ref(), &search, &[]);
         command.account_variables =
-            account_variables::among(&command.variables, &command.words, &paths_in, view);
+            account_variables::among(&command.variables, &command.words, &search, &paths_in, view);
         command.checked_in(view)
     }
 
@@ -155,6 +156,32 @@ impl HostCommand {
             roots.iter().filter(|root| text.contains(&format!("{}/", root.display())));
         named.chain(written_out.cloned()).collect()
     }
+}
+
+/// The worker never gives a helper a project's variables, which are `missed`, each with the name of its file. Without
+/// one that it reads, the helper would use another account than it does outside.
+pub(crate) fn refuse_if_it_needs_one(
+    helper: KeyHelper,
+    missed: &[(String, String)],
+    view: &View<'_>,
+    repo_state: &RepoState,
+) -> Result<(), Refusal> {
+    if missed.is_empty() {
+        return Ok(());
+    }
+    let names = missed.iter().map(|(name, _)| (name.into(), OsString::new()));
+    let names = names.filter(|(name, _): &(OsString, _)| name != "PATH").collect();
+    let needed = HostCommand::helper(helper.command, names, view, repo_state)?.account_variables;
+    let Some((name, file)) = missed.iter().find(|(name, _)| needed.contains(&name.into())) else {
+        return Ok(());
+    };
+    let (helper, name) = (helper.name, printable(name));
+    Err(Refusal::new(
+        format!(
+            "your {helper} would run without {name} from {file}, since a project could choose it"
+        ),
+        "if that value is yours, export it in your shell, and leave it out of your own settings; if not, remove it from that file",
+    ))
 }
 
 pub(crate) fn could_be_changed(path: &Path, caller: &Caller) -> Refusal {

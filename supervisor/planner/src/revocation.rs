@@ -5,12 +5,13 @@
 //! what the other grants show. Any other file comes back only if the session had that very file at its start.
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::{Access, Bind, Content, Entry, FsCache, Graft, Kind, Plan, REVOKED, Role};
 use pinfold_workspace::secret_files::MASKED;
 
-use crate::live_grant::{granted_paths, without_replaced_grants};
+use crate::live_grant::{granted_paths, is_replaced, without_replaced_grants};
 
 pub struct Revocation<'a> {
     path: &'a Path,
@@ -46,7 +47,9 @@ impl<'a> Revocation<'a> {
 
     /// Whether the user has removed or renamed it in a directory that the session has. No mount is at the path then.
     pub fn is_gone(&self) -> bool {
-        self.outer().is_some() && self.fs_cache.status(self.path).is_err()
+        let is_absent =
+            self.fs_cache.status(self.path).is_err_and(|it| it.kind() == ErrorKind::NotFound);
+        is_absent && self.outer().is_some_and(|outer| !is_replaced(outer, self.fs_cache))
     }
 
     /// Makes the path look empty.
@@ -98,17 +101,17 @@ impl<'a> Revocation<'a> {
     /// The path as it looks through the directory around it.
     fn through(&self, outer: &Entry, first: &Plan, replanned: &Plan) -> Entries {
         let private_copy = first.view.iter().find(|it| it.at == self.path && is_a_layer(it));
-        let top =
-            match (private_copy.filter(|_| is_writable(outer)), replanned.entry_for(self.path)) {
-                (Some(copy), _) if self.granted.kind == Kind::File => copy.clone(),
-                (_, Some(entry)) if entry.at == self.path && entry.bind().is_none() => {
-                    as_a_mask(entry).unwrap_or_else(|| self.cover())
-                }
-                (_, Some(entry)) if entry.hosts_own().is_some() && private_copy.is_none() => {
-                    self.read_only(outer).unwrap_or_else(|| self.cover())
-                }
-                _ => self.cover(),
-            };
+        let top = match (private_copy, replanned.entry_for(self.path)) {
+            (Some(copy), _) if self.granted.kind == Kind::File && is_writable(outer) => {
+                Some(copy.clone())
+            }
+            (_, Some(entry)) if entry.at == self.path && entry.bind().is_none() => as_a_mask(entry),
+            (None, Some(entry)) if entry.hosts_own().is_some() && !is_a_layer(entry) => {
+                self.read_only(outer)
+            }
+            _ => None,
+        };
+        let top = top.unwrap_or_else(|| self.cover());
         let is_shown = top.bind().is_some();
         let beneath = replanned.view.iter().filter(|it| is_shown && self.is_beneath(&it.at));
         beneath.filter_map(as_a_mask).chain([top]).map(|entry| (entry.at.clone(), entry)).collect()

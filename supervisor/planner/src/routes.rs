@@ -228,9 +228,16 @@ impl Sources<'_, '_> {
                 }
                 Err(refusal) => Some(CredentialSource::Untrusted(refusal)),
             },
-            Source::Command(words) => Some(CredentialSource::Command(
-                self.helper(words.iter().map(OsString::from).collect()),
-            )),
+            Source::Command(words) => {
+                let words = words.iter().map(OsString::from).collect();
+                let command = HostCommand::helper(
+                    words,
+                    self.proxy_of_the_agent(),
+                    self.view,
+                    self.repo_state,
+                );
+                Some(CredentialSource::Command(command))
+            }
             Source::Login => self.login.clone().map(|login| self.renewable(login)),
         }
     }
@@ -271,15 +278,18 @@ impl Sources<'_, '_> {
 
     fn command(&self, words: Vec<OsString>) -> CheckedCommand {
         let mut command = HostCommand::new(words, self.view, self.repo_state)?;
-        // A company's proxy may be named only in the agent's settings.
-        let set =
-            |name: &'static str| Some((name.into(), self.settings.setup?.variable(name)?.into()));
-        command
-            .variables
-            .extend(network::VARIABLES.into_iter().chain(ca_bundle::VARIABLES).filter_map(set));
+        command.variables.extend(self.proxy_of_the_agent());
         Ok(command)
     }
 
+    /// A company's proxy may be named only in the agent's settings.
+    fn proxy_of_the_agent(&self) -> Variables {
+        let set =
+            |name: &'static str| Some((name.into(), self.settings.setup?.variable(name)?.into()));
+        network::VARIABLES.into_iter().chain(ca_bundle::VARIABLES).filter_map(set).collect()
+    }
+
+    /// For a helper that the agent itself would run outside.
     pub(crate) fn helper(&self, words: Vec<OsString>) -> CheckedCommand {
         let of_the_agent = self.settings.setup.map(|setup| setup.variables()).unwrap_or_default();
         HostCommand::helper(words, of_the_agent, self.view, self.repo_state)

@@ -97,7 +97,6 @@ impl pinfold_agent::Setup for SessionSetup {
         // A tier reads none of the project's settings.
         if self.wanted.tools.is_none() {
             self.users.settings.tell_of_logins_in(&project, view, brokered);
-            self.users.settings.check_accounts_in(&project, view)?;
         }
         let is_set = |name| match self.variable(name) {
             Some(value) => !value.is_empty(),
@@ -107,6 +106,17 @@ impl pinfold_agent::Setup for SessionSetup {
             return Ok(());
         }
         provider::check_active_profile(view, variables)
+    }
+
+    fn variables_of_the_project(
+        &self,
+        view: &View<'_>,
+        project: Project<'_>,
+    ) -> Vec<(String, String)> {
+        if self.wanted.tools.is_some() {
+            return Vec::new();
+        }
+        self.users.settings.unused_variables_in(&ProjectSettings::read(view, project), view)
     }
 
     fn stored_key(&self, variable: &str) -> Option<&str> {

@@ -15,7 +15,7 @@ use pinfold_tools::Carried;
 use pinfold_workspace::Furnished;
 
 use crate::context::RequestContext;
-use crate::host_command::HostCommand;
+use crate::host_command::{HostCommand, refuse_if_it_needs_one};
 use crate::lasting::Lasting;
 use crate::manifest::ActiveManifest;
 use crate::request::{Machine, Platform, Request};
@@ -186,7 +186,13 @@ impl Planner<'_> {
         if self.request.is_running {
             return Ok(());
         }
-        agent.setup.check_provider(&self.view, project(self.context), &brokered, &self.variables)
+        let project = project(self.context);
+        agent.setup.check_provider(&self.view, project, &brokered, &self.variables)?;
+        let Some(helper) = brokered.iter().find_map(|name| agent.setup.key_helper(name)) else {
+            return Ok(());
+        };
+        let missed = agent.setup.variables_of_the_project(&self.view, project);
+        refuse_if_it_needs_one(helper, &missed, &self.view, &self.context.repo_state)
     }
 
     /// If the agent is the command, gives it its arguments, and finds its plugins.

@@ -61,8 +61,8 @@ pub(super) async fn conclude(
     let check = move || {
         let about_refusals = ended.tell_findings(&index_watch, access_log);
         let report = ended.end_guard();
-        let has_exited = cause.is_none() && exited.is_some();
-        let about_changes = follower.map(|follower| follower.conclude(has_exited, &report.held));
+        let exited = exited.filter(|_| cause.is_none());
+        let about_changes = follower.map(|follower| follower.conclude(exited, &report.held));
         let differences = [signing.notices(&ended), ended.about_what_is_left()].concat();
         (about_refusals, report, about_changes.unwrap_or_default(), differences)
     };

@@ -2,7 +2,7 @@
 //!
 //! Such a mask is read-only, since the session has no copy of the file to work on.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
@@ -12,7 +12,7 @@ use pinfold_changes::FileId;
 use pinfold_changes::guard::Author;
 use pinfold_planner::granted_paths;
 use pinfold_policy::os_text::OsText;
-use pinfold_policy::{Access, Content, Entry, FsCache, Plan, Role};
+use pinfold_policy::{Access, Content, Entry, FsCache, Kind, Plan, Role};
 use pinfold_sys::lock;
 use pinfold_workspace::secret_files::{self, Format};
 use pinfold_workspace::{GitMasks, HostFiles, Survey};
@@ -33,6 +33,8 @@ pub(super) struct LateMasks {
     files: HashMap<PathBuf, Late>,
     /// How many files it has ever taken on.
     taken: usize,
+    /// Those in grants for reading count apart, so that another session cannot use up the workspace's share.
+    taken_in_grants: usize,
     updates: usize,
 }
 
@@ -48,7 +50,14 @@ impl LateMasks {
     pub(super) fn new(session: &Session) -> Self {
         let parents = session.secret_files.iter().filter_map(|file| file.path.parent());
         let in_place = parents.filter_map(|path| Some((path.into(), FileId::at(path)?))).collect();
-        Self { in_place, moved: Vec::new(), files: HashMap::new(), taken: 0, updates: 0 }
+        Self {
+            in_place,
+            moved: Vec::new(),
+            files: HashMap::new(),
+            taken: 0,
+            taken_in_grants: 0,
+            updates: 0,
+        }
     }
 
     /// Whether a masked file's directory has left its place since this was last asked.
@@ -72,7 +81,8 @@ impl LateMasks {
             let Some(path) = name.canonicalize().ok().filter(is_in_sight) else { continue };
             let inside = session.path_inside(&path);
             let is_known = self.files.contains_key(&path)
-                || session.secret_files.iter().any(|it| it.path == inside);
+                || (plan.reduced.is_some()
+                    && session.secret_files.iter().any(|it| it.path == inside));
             if is_known || !is_plain(&inside, &plan) || !secret_files::needs_a_mask(&path, format) {
                 continue;
             }
@@ -90,12 +100,9 @@ impl LateMasks {
                 Author::Session => {}
             }
         }
-        for (path, format) in in_grants_for_reading(&plan) {
-            if self.files.contains_key(&path) || !is_plain(&path, &plan) {
-                continue;
-            }
-            if self.taken < MOST_FILES {
-                self.taken += 1;
+        for (path, format) in self.new_in_grants_for_reading(&plan) {
+            if self.taken_in_grants < MOST_FILES {
+                self.taken_in_grants += 1;
                 self.files.insert(path, Late { format, version: None, covered: None });
             } else {
                 unmasked.push(path);
@@ -105,6 +112,19 @@ impl LateMasks {
             session.keep_out_of_git(GitMasks::of_files(taken, &session.workspace, &plan), &plan);
         }
         unmasked
+    }
+
+    /// The session cannot have written these.
+    fn new_in_grants_for_reading(&self, plan: &Plan) -> BTreeMap<PathBuf, Format> {
+        let fs_cache = FsCache::new(&HostFiles);
+        let is_unmasked = |path: &Path| {
+            let bind = plan.entry_for(path).and_then(Entry::hosts_own);
+            bind.is_some_and(|it| it.access == Access::Read && it.kind == Kind::Directory)
+                && !self.files.contains_key(path)
+        };
+        let tops = granted_paths(plan).filter(|_| plan.reduced.is_none());
+        tops.flat_map(|(top, _)| secret_files::search_read_grant(&top, &fs_cache, &is_unmasked).0)
+            .collect()
     }
 
     fn author_of(&self, session: &Session, path: &Path, workspace: &Path) -> Author {
@@ -157,17 +177,6 @@ impl LateMasks {
     pub(super) fn directories(&self) -> impl Iterator<Item = PathBuf> {
         self.files.keys().filter_map(|path| path.parent().map(Path::to_owned))
     }
-}
-
-/// The files of secrets there. The session cannot have written them.
-fn in_grants_for_reading(plan: &Plan) -> Vec<(PathBuf, Format)> {
-    let fs_cache = FsCache::new(&HostFiles);
-    let is_read_only = |path: &Path| {
-        plan.entry_for(path).and_then(Entry::hosts_own).is_some_and(|it| it.access == Access::Read)
-    };
-    let tops = granted_paths(plan).filter(|_| plan.reduced.is_none());
-    tops.flat_map(|(top, _)| secret_files::search_read_grant(&top, &fs_cache, &is_read_only).0)
-        .collect()
 }
 
 /// Whether the session sees the host's file at `path` as it sees any other.

@@ -24,7 +24,7 @@ mod live_paths;
 mod monitor;
 mod notices;
 mod pauses;
-mod replaced_files;
+mod replaced_grants;
 mod resources;
 mod review;
 mod revoked_paths;

@@ -18,7 +18,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use super::Session;
-use super::replaced_files::ReplacedFiles;
+use super::replaced_grants::ReplacedGrants;
 use super::tree_watch::TreeWatch;
 use crate::blocking::blocking;
 use crate::held;
@@ -69,7 +69,7 @@ struct Check {
     /// When the latest rounds held something.
     holds: Vec<Instant>,
     tree: TreeWatch,
-    replaced: ReplacedFiles,
+    replaced: ReplacedGrants,
     /// The files of secrets whose masks have dropped since the last check.
     unmasked: Vec<PathBuf>,
     /// How many changes had been counted when the last check began.
@@ -111,7 +111,7 @@ impl Monitor {
             notices: Vec::new(),
             holds: Vec::new(),
             tree: TreeWatch::new(&session),
-            replaced: ReplacedFiles::default(),
+            replaced: ReplacedGrants::default(),
             unmasked: Vec::new(),
             changes_seen: 0,
         };
@@ -196,7 +196,7 @@ impl Check {
         }
         directories.extend(self.tree.masks.directories());
         self.replaced.check(&session).into_iter().for_each(|notice| self.tell(notice));
-        directories.extend(ReplacedFiles::directories(&session.plan()));
+        directories.extend(ReplacedGrants::directories(&session.plan()));
         let mut places = Places::default();
         let mut is_unfinished = false;
         let has_worked = check.as_ref().is_ok_and(|check| check.report.faults.is_empty());

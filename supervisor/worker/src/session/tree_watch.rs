@@ -73,12 +73,17 @@ impl TreeWatch {
 
     fn look(&mut self, session: &Session, notices: &mut Vec<Notice>) -> io::Result<()> {
         let began = Instant::now();
+        let survey = self.find_secrets(session, notices);
+        self.due = began + BETWEEN_LOOKS.max(began.elapsed() * PAUSE_FOR_EACH_SECOND);
+        notices.extend(hard_links::separate_while_running(session, &survey?)?);
+        Ok(())
+    }
+
+    fn find_secrets(&mut self, session: &Session, notices: &mut Vec<Notice>) -> io::Result<Survey> {
         let began_at = survey::now();
         let mut scope = Arc::unwrap_or_clone(session.guard.scope());
         scope.relocate(&|path| session.path_on_the_host(path));
-        let survey = Survey::take(&scope.extent(), scope.listed());
-        self.due = began + BETWEEN_LOOKS.max(began.elapsed() * PAUSE_FOR_EACH_SECOND);
-        let survey = survey?;
+        let survey = Survey::take(&scope.extent(), scope.listed())?;
         let plan = session.plan();
         let fix = if plan.reduced.is_some() && plan.seatbelt.is_none() {
             "a reduced session masks nothing, so keep your own secrets elsewhere"
@@ -93,7 +98,6 @@ impl TreeWatch {
             notices.push((path, notice));
         }
         lock(&session.state.pauses).forget_before(began_at);
-        notices.extend(hard_links::separate_while_running(session, &survey)?);
-        Ok(())
+        Ok(survey)
     }
 }

@@ -26,9 +26,6 @@ use crate::turns::{Closed, Journal, OpenCalls, first_failure};
 /// If the model or the user has had less time than this, a glance at what they may have changed will do.
 const GLANCES_SERVE_FOR: Duration = Duration::from_millis(500);
 
-/// An agent that is behind an open pipe, and still runs this long after its model's last answer, waits for a prompt.
-const EXITS_WITHIN: Duration = Duration::from_secs(5);
-
 /// What the launch hands over.
 pub(crate) struct TurnSource {
     pub(crate) observer: Arc<Observer>,
@@ -65,8 +62,8 @@ pub(super) struct Follower {
     /// Whether no tool can have run since the last checkpoint but the one that is open.
     is_at_its_first_call: bool,
     inputs_at_the_last_request: u64,
-    /// From when it counts as waiting for a prompt, if it can be given one.
-    awaits_a_prompt_from: Option<Instant>,
+    /// Whether it read single keys when it last spoke with its model. By its exit it has reset its terminal.
+    is_interactive: bool,
     /// Whether its user has typed after a pause, since its conversation last went on.
     has_been_answered: bool,
     writes_at_the_last_survey: u64,
@@ -107,7 +104,7 @@ impl Following {
             glances_since: Instant::now(),
             is_at_its_first_call: false,
             inputs_at_the_last_request: 0,
-            awaits_a_prompt_from: None,
+            is_interactive: false,
             has_been_answered: false,
             writes_at_the_last_survey: 0,
         };
@@ -177,7 +174,7 @@ impl Follower {
 
     async fn hear(&mut self, traffic: Traffic) {
         if matches!(traffic, Traffic::Asked { .. } | Traffic::Spoke | Traffic::Ended { .. }) {
-            self.note_whether_it_can_wait();
+            self.is_interactive = self.session.job.reads_single_keys();
         }
         match traffic {
             Traffic::Reached { destination, is_the_models } => {
@@ -188,7 +185,8 @@ impl Follower {
                 self.inputs_at_the_last_request = self.session.job.inputs();
                 let was_at_work = self.is_at_work();
                 let is_a_prompt = self.has_been_answered && offers_tools && results.is_empty();
-                self.has_been_answered &= !offers_tools && results.is_empty();
+                let is_on_the_side = !offers_tools && results.is_empty();
+                self.has_been_answered &= is_on_the_side;
                 let closed =
                     if is_a_prompt { self.calls.abandon() } else { self.calls.close(&results) };
                 if closed != Closed::Nothing {
@@ -222,16 +220,6 @@ impl Follower {
             Traffic::Spoke if !self.has_work() => self.look_unless_fresh().await,
             Traffic::Spoke => {}
         }
-    }
-
-    /// By the time that it has exited, it has reset its terminal.
-    fn note_whether_it_can_wait(&mut self) {
-        let (job, now) = (&self.session.job, Instant::now());
-        self.awaits_a_prompt_from = if job.reads_single_keys() {
-            Some(now)
-        } else {
-            job.has_an_open_pipe().then(|| now + EXITS_WITHIN)
-        };
     }
 
     async fn heed(&mut self, sign: Sign) {
@@ -356,13 +344,15 @@ impl Follower {
         blocking(move || work(&mut lock(&books), &session)).await;
     }
 
-    /// Takes the last checkpoint, once the guard has taken `held` off the host. Returns what the user is told.
-    /// Blocks.
-    pub(super) fn conclude(self, has_exited: bool, held: &[HeldChange]) -> Vec<String> {
-        // An agent's hooks run after the last answer. But one that was waiting for its user has crashed or been killed.
-        let was_left_alone = self.session.job.inputs() == self.inputs_at_the_last_request
-            && self.awaits_a_prompt_from.is_none_or(|from| Instant::now() < from);
-        let has_finished = has_exited && (was_left_alone || !self.follows_its_model);
+    /// Takes the last checkpoint, once the guard has taken `held` off the host. `exited` is its status, unless
+    /// pinfold has ended it. Returns what the user is told. Blocks.
+    pub(super) fn conclude(self, exited: Option<u8>, held: &[HeldChange]) -> Vec<String> {
+        // An agent's hooks run after the last answer. But one that could be given a further prompt, and that ends
+        // with no word from its user, has crashed or been killed while it waited. An open pipe may also just be idle.
+        let job = &self.session.job;
+        let was_waiting = self.is_interactive || (job.has_an_open_pipe() && exited != Some(0));
+        let was_left_alone = job.inputs() == self.inputs_at_the_last_request && !was_waiting;
+        let has_finished = exited.is_some() && (was_left_alone || !self.follows_its_model);
         let by = self.author(self.is_at_work() || has_finished);
         let Books { journal, checkpoints } = &mut *lock(&self.books);
         let notices = checkpoints.take().map(|mut checkpoints| {

@@ -10,7 +10,11 @@ use pinfold_model::ToolCall;
 const LONGEST_CALL: Duration = Duration::from_secs(2 * 60 * 60);
 
 #[derive(Default)]
-pub(crate) struct OpenCalls(VecDeque<Open>);
+pub(crate) struct OpenCalls {
+    open: VecDeque<Open>,
+    /// The ids of the calls that were last taken for interrupted.
+    abandoned: Vec<String>,
+}
 
 struct Open {
     answer: u64,
@@ -34,23 +38,24 @@ enum Until {
 pub(crate) enum Closed {
     Nothing,
     /// The agent may have finished with it long ago.
-    AnOpaqueAnswer,
+    AnOldOne,
     /// The agent has just finished with it.
     ACall,
 }
 
 impl OpenCalls {
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.open.is_empty()
     }
 
     /// Whether one call is open, and nothing else.
     pub(crate) fn has_only_one(&self) -> bool {
-        self.0.len() == 1 && matches!(self.0[0].until, Until::ItsResult(_) | Until::TheNextRequest)
+        self.open.len() == 1
+            && matches!(self.open[0].until, Until::ItsResult(_) | Until::TheNextRequest)
     }
 
     pub(crate) fn has_no_call(&self) -> bool {
-        self.0.iter().all(|open| open.until == Until::TheNextPrompt)
+        self.open.iter().all(|open| open.until == Until::TheNextPrompt)
     }
 
     pub(crate) fn begin_answer(&mut self, answer: u64, is_opaque: bool) {
@@ -63,25 +68,26 @@ impl OpenCalls {
     }
 
     pub(crate) fn end_answer(&mut self, answer: u64, is_broken: bool) {
-        self.0.retain(|open| open.answer != answer || open.until != Until::TheAnswerEnds);
-        for open in self.0.iter_mut().filter(|open| is_broken && open.answer == answer) {
+        self.open.retain(|open| open.answer != answer || open.until != Until::TheAnswerEnds);
+        for open in self.open.iter_mut().filter(|open| is_broken && open.answer == answer) {
             open.until = Until::TheNextRequest;
         }
     }
 
     /// `results` are the ids of the calls whose results the request brings.
     pub(crate) fn close(&mut self, results: &[String]) -> Closed {
-        let mut closed = Closed::Nothing;
+        let has_run_after_all = self.abandoned.iter().any(|id| results.contains(id));
+        let mut closed = if has_run_after_all { Closed::ACall } else { Closed::Nothing };
         // Some gateways number the calls of each conversation alike, so one result ends only one call.
         let mut unused = results.to_vec();
         let mut take =
             |id: &String| unused.iter().position(|it| it == id).map(|at| unused.swap_remove(at));
-        self.0.retain(|open| {
+        self.open.retain(|open| {
             let ends = match &open.until {
                 Until::ItsResult(id) if take(id).is_some() => Closed::ACall,
                 Until::TheNextRequest => Closed::ACall,
-                Until::TheNextPrompt => Closed::AnOpaqueAnswer,
-                _ if open.since.elapsed() > LONGEST_CALL => Closed::AnOpaqueAnswer,
+                Until::TheNextPrompt => Closed::AnOldOne,
+                _ if open.since.elapsed() > LONGEST_CALL => Closed::AnOldOne,
                 _ => Closed::Nothing,
             };
             closed = closed.max(ends);
@@ -94,17 +100,19 @@ impl OpenCalls {
     /// agent, it is a new prompt: the user has interrupted the calls, and then cleared or rewound the conversation.
     pub(crate) fn abandon(&mut self) -> Closed {
         let closed = self.close(&[]);
-        if closed == Closed::ACall || self.0.is_empty() {
+        if closed == Closed::ACall || self.open.is_empty() {
             return closed;
         }
-        self.0.clear();
-        Closed::AnOpaqueAnswer
+        let id_of =
+            |open: Open| if let Until::ItsResult(id) = open.until { Some(id) } else { None };
+        self.abandoned = self.open.drain(..).filter_map(id_of).collect();
+        Closed::AnOldOne
     }
 
     fn add(&mut self, answer: u64, until: Until) {
-        self.0.push_back(Open { answer, until, since: Instant::now() });
-        if self.0.len() > MOST_OPEN_CALLS {
-            self.0.pop_front();
+        self.open.push_back(Open { answer, until, since: Instant::now() });
+        if self.open.len() > MOST_OPEN_CALLS {
+            self.open.pop_front();
         }
     }
 }
@@ -140,8 +148,10 @@ mod tests {
         let mut open = after_an_answer(&[(Some("a"), "Bash"), (Some("b"), "Agent")], false);
         assert_eq!(open.abandon(), Closed::ACall);
         assert!(open.has_only_one());
-        assert_eq!(open.abandon(), Closed::AnOpaqueAnswer);
+        assert_eq!(open.abandon(), Closed::AnOldOne);
         assert!(open.is_empty());
+        assert_eq!(open.close(&["b".into()]), Closed::Nothing);
+        assert_eq!(open.close(&["a".into()]), Closed::ACall);
     }
 
     #[test]
@@ -169,6 +179,6 @@ mod tests {
         let mut open = OpenCalls::default();
         open.begin_answer(1, true);
         open.end_answer(1, false);
-        assert_eq!(open.close(&[]), Closed::AnOpaqueAnswer);
+        assert_eq!(open.close(&[]), Closed::AnOldOne);
     }
 }

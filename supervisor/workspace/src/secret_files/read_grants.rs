@@ -37,7 +37,7 @@ pub(super) fn mask(view: &mut View<'_>) {
     }
 }
 
-/// The files of secrets under `top`, in the directories that are `to_be_searched`. It looks at the shallowest first,
+/// The files of secrets under `top`, among the paths that are `to_be_searched`. It looks at the shallowest first,
 /// and also returns whether it has looked at all of them.
 pub fn search(
     top: &Path,
@@ -66,7 +66,10 @@ pub fn search(
                 Kind::File => Format::of_path(&path).map(|format| (path, format)),
                 _ => None,
             };
-            found.extend(candidate.filter(|(path, format)| needs_a_mask(path, *format)));
+            found.extend(
+                candidate
+                    .filter(|(path, format)| to_be_searched(path) && needs_a_mask(path, *format)),
+            );
         }
     }
     (found, true)

@@ -39,6 +39,14 @@ pub(super) struct Planner<'a> {
     pub(super) scratch: &'a Path,
 }
 
+/// The inodes that may have been moved from a path that a checkpoint has.
+struct Origins {
+    /// What the paths held before the chosen changes.
+    covered: HashSet<u64>,
+    /// What those changes have taken from a path, whoever put it there.
+    departed: HashSet<u64>,
+}
+
 impl Plan {
     pub(super) fn make(
         trees: &Trees<'_>,
@@ -163,13 +171,15 @@ impl Planner<'_> {
             .values()
             .filter_map(|it| it.first().as_ref())
             .filter(|it| it.left_out().is_none());
-        let mut covered_inodes: HashSet<u64> = covered.map(|entry| entry.stamp.inode()).collect();
-        covered_inodes.extend(courses.values().flat_map(Course::departures));
+        let origins = Origins {
+            covered: covered.map(|entry| entry.stamp.inode()).collect(),
+            departed: courses.values().flat_map(Course::departures).collect(),
+        };
         for (path, course) in courses {
             let is_moved =
                 self.plan.moves.iter().any(|(to, from)| path == to || path.starts_with(from));
             if self.is_named(path) && !is_moved {
-                self.return_file(path, course, &covered_inodes)?;
+                self.return_file(path, course, &origins)?;
             }
         }
         Ok(())
@@ -179,7 +189,7 @@ impl Planner<'_> {
         &mut self,
         path: &Path,
         course: &Course<Option<Entry>>,
-        covered_inodes: &HashSet<u64>,
+        origins: &Origins,
     ) -> io::Result<()> {
         let now = self.now(path)?;
         let target = course.first();
@@ -203,12 +213,8 @@ impl Planner<'_> {
             self.spare(path, Spared::NotCovered);
             return Ok(());
         }
-        let is_a_file = now.as_ref().is_some_and(|it| it.item.content().is_some());
-        let has_another_origin =
-            now.as_ref().is_some_and(|it| !covered_inodes.contains(&it.stamp.inode()));
-        if is_a_file
-            && has_another_origin
-            && self.is_older_than_its_change(path, course, standing)
+        let file = now.as_ref().filter(|it| it.item.content().is_some());
+        if file.is_some_and(|it| self.has_come_from_uncovered(path, it, course, origins))
             && !has_other_names(path)
         {
             self.spare(path, Spared::MovedFromUncovered);
@@ -241,18 +247,24 @@ impl Planner<'_> {
     }
 
     /// A file that is moved keeps its time of birth. Where that is not recorded, every file counts as new.
-    fn is_older_than_its_change(
+    fn has_come_from_uncovered(
         &self,
         path: &Path,
+        file: &Entry,
         course: &Course<Option<Entry>>,
-        standing: Standing,
+        origins: &Origins,
     ) -> bool {
-        // The user may have made it while the session waited for them.
-        let is_as_it_came = standing == Standing::Safe && course.first().is_none();
-        let earlier = self.choice.before[..=course.first_step].iter();
-        let waited = earlier.rev().find(|step| is_as_it_came && step.by == Author::User);
-        let limit = waited.map_or(self.trees.setting.began, |step| step.time);
-        born_at(path).is_some_and(|born| born < limit - nanoseconds(TICK))
+        let inode = file.stamp.inode();
+        let Some(born) = born_at(path).filter(|_| !origins.covered.contains(&inode)) else {
+            return false;
+        };
+        // The user may also have made it while the session waited for them.
+        let has_just_arrived = course.first().is_none()
+            && course.standing(&Some(file.clone())) == Standing::Safe
+            && !origins.departed.contains(&inode);
+        let mut earlier = self.choice.before[..=course.first_step].iter();
+        let waited = earlier.rfind(|step| has_just_arrived && step.by == Author::User);
+        born < waited.map_or(self.trees.setting.began, |step| step.time) - nanoseconds(TICK)
     }
 
     fn is_ignored(&mut self, path: &Path) -> io::Result<bool> {

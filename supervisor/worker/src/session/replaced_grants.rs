@@ -13,7 +13,7 @@ use super::Session;
 
 /// What was found at each path that could not be granted again, so that it is tried and told of once.
 #[derive(Default)]
-pub(super) struct ReplacedFiles(BTreeMap<PathBuf, Finding>);
+pub(super) struct ReplacedGrants(BTreeMap<PathBuf, Finding>);
 
 #[derive(PartialEq)]
 enum Finding {
@@ -23,17 +23,17 @@ enum Finding {
     Refused(Identity),
 }
 
-impl ReplacedFiles {
+impl ReplacedGrants {
     /// The host's directories in which a change calls for a check.
     pub(super) fn directories(plan: &Plan) -> impl Iterator<Item = PathBuf> {
-        granted_files(plan).filter_map(|bind| Some(bind.source.parent()?.into()))
+        followed_grants(plan).filter_map(|bind| Some(bind.source.parent()?.into()))
     }
 
     /// Returns what the user is told. Blocks.
     pub(super) fn check(&mut self, session: &Session) -> Vec<String> {
         let Ok(_one_at_a_time) = session.state.changing_paths.try_lock() else { return Vec::new() };
         let plan = session.plan();
-        granted_files(&plan).filter_map(|bind| self.check_one(session, bind)).collect()
+        followed_grants(&plan).filter_map(|bind| self.check_one(session, bind)).collect()
     }
 
     fn check_one(&mut self, session: &Session, bind: &Bind) -> Option<String> {
@@ -72,7 +72,7 @@ impl ReplacedFiles {
 
 /// In a directory of the host's, the kernel drops the mount of a file that is replaced. The session then has the new
 /// file as it has that directory, so a file there counts only if its grant gave more.
-fn granted_files(plan: &Plan) -> impl Iterator<Item = &Bind> {
+fn followed_grants(plan: &Plan) -> impl Iterator<Item = &Bind> {
     let entries =
         plan.view.iter().filter(|it| plan.reduced.is_none() && it.origin != Some(REVOKED));
     let named: Vec<PathBuf> = granted_paths(plan).map(|(path, _)| path).collect();
