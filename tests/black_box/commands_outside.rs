@@ -222,6 +222,7 @@ fn a_helper_never_falls_back_on_its_default_account() {
         user.write("../plain.sh", "tee ~/used <~/default");
         user.ok("chmod +x ~/bin/aws; cp /bin/cat ~/bin/compiled; mkdir ~/work
                  echo default >~/default; echo work | tee account >~/work/account");
+        world.administer("echo '~/bin/aws' >/opt/company-key; chmod 755 /opt/company-key");
         let start = |helper: &str, variable: &str| {
             user.write("../.claude/settings.json", json!({"apiKeyHelper": helper}).to_string());
             format!("{variable} pinfold run --profile claude -- true")
@@ -230,6 +231,7 @@ fn a_helper_never_falls_back_on_its_default_account() {
             ("~/bin/aws", "AWS_CONFIG_FILE"),
             ("sh ~/key.sh", "AWS_CONFIG_FILE"),
             ("sh ~/outer.sh", "AWS_CONFIG_FILE"),
+            ("/opt/company-key", "AWS_CONFIG_FILE"),
             ("cat ${KEY_FILE:-~/default} | tee ~/used", "KEY_FILE"),
             ("~/bin/compiled ~/work/account | tee ~/used", "KUBECONFIG"),
         ] {

@@ -205,3 +205,23 @@ fn nothing_crosses_if_a_profile_hides_the_directory() {
         assert_eq!(user.ok("pinfold claude -p --continue more"), "two");
     });
 }
+
+#[test]
+fn turns_that_only_a_session_has_go_out_once_the_user_names_their_conversation() {
+    world(|world| {
+        let (user, _api) = (with_key(world.user()), counting());
+        let id = begin(&user, "pinfold claude", "go");
+        let outside = format!("{}/{id}.jsonl", directory(&user));
+        user.ok(&format!(
+            "cp {outside} ~/earlier; pinfold claude -p --continue more; cp ~/earlier {outside}
+             rm ~/.local/state/pinfold/repositories/*/conversations.v1.json"
+        ));
+        let inode = || {
+            user.ok(&format!("stat -c %i ~/.local/state/pinfold/repositories/*/home/.claude/projects/*/{id}.jsonl"))
+        };
+        let before = inode();
+        assert_eq!(user.ok("pinfold claude -p --continue more"), "three");
+        assert_eq!(user.ok("claude -p --continue more"), "four");
+        assert_eq!(inode(), before, "a session that was adding to it would have lost lines");
+    });
+}

@@ -150,3 +150,17 @@ fn references_stay_whole_with_reftable() {
         assert_eq!(state(&user), before);
     });
 }
+
+#[test]
+fn a_branch_that_the_session_left_and_merged_into_goes_back() {
+    world(|world| {
+        let user = world.user();
+        let before = state(&user);
+        let first = "git switch -qc fix; echo theirs >README; git commit -qam theirs";
+        let session = user.pause("--checkpoints", first, "git switch -q main; git merge -q fix");
+        user.ok("pinfold history");
+        assert_eq!(user.resume(session), 0);
+        user.ok("pinfold undo");
+        assert_eq!(state(&user), before);
+    });
+}

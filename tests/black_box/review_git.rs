@@ -245,6 +245,8 @@ fn a_later_reviews_held_change_does_not_erase_an_earlier_one() {
             user.works(&format!("--review --name {name}"), &add);
             user.ok(&format!("pinfold apply {name}"));
         }
+        user.ok("pinfold keep --all");
+        assert_lacks(&user.read(".mcp.json"), &["one"]);
         user.ok("pinfold keep .mcp.json");
         assert_has(&user.read(".mcp.json"), &["one", "two"]);
     });
@@ -259,5 +261,21 @@ fn what_is_written_where_the_owner_has_removed_a_large_directory_arrives() {
         user.ok("rm -r out");
         user.works("--name r", "echo result >out/report");
         assert_eq!(user.ok("pinfold apply r >/dev/null; cat a out/*"), "result");
+    });
+}
+
+#[test]
+fn a_rebase_that_the_session_has_finished_is_applied() {
+    world(|world| {
+        let user = world.user();
+        user.ok("git switch -qc feature; echo mine >README; git commit -qam mine; git switch -q main
+                 echo other >README; git commit -qam other; git switch -q feature; ! git rebase -q main");
+        user.works(
+            "--review --name r",
+            "echo both >README; git add README; GIT_EDITOR=true git rebase --continue",
+        );
+        user.ok("pinfold apply r");
+        assert_eq!(user.ok("git status --short --branch; cat README"), "## feature\nboth");
+        assert_eq!(subjects(&user, "feature"), "mine other first");
     });
 }

@@ -90,6 +90,9 @@ pub(crate) fn among(
         let Some(text) = texts.get(number) else { break };
         for file in paths_in(text) {
             let Ok(found) = view.fs_cache.resolve(&file) else { continue };
+            // A company's own helper is often installed in one of these.
+            let is_the_distributions = view.is_system(&found.real)
+                && !["/usr/local", "/opt"].iter().any(|place| found.real.starts_with(place));
             let is_a_program = found.status.is_executable();
             // Of the programs with one name, only the first on PATH runs.
             let is_looked_up =
@@ -99,7 +102,7 @@ pub(crate) fn among(
                 && !programs.insert(file.file_name().map(OsString::from));
             if is_shadowed
                 || is_a_known_program(&file)
-                || view.is_system(&found.real)
+                || is_the_distributions
                 || view.is_tainted(&found)
             {
                 continue;

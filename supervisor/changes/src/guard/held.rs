@@ -151,7 +151,7 @@ impl HeldChanges {
     /// Makes the changes on the host, all or none. Each is merged with what the user has done to the file
     /// since. With `overwrite`, the held version replaces a file where the two conflict.
     ///
-    /// Of several changes to one file, an older one stays held if it conflicts with a newer. Returns the
+    /// Of several changes to one file, an older one stays held if it is a session's or conflicts. Returns the
     /// numbers of those that were kept.
     pub fn keep(
         &mut self,
@@ -170,7 +170,11 @@ impl HeldChanges {
         let mut changes: BTreeMap<&Path, Change> = BTreeMap::new();
         let mut conflicts = Vec::new();
         for held in &chosen {
-            if let Some(change) = changes.get_mut(held.path.as_path()) {
+            let has_newer = changes.contains_key(held.path.as_path());
+            // A session's newer change may be another attempt at the same thing, or may have taken this one back.
+            if has_newer && held.author == Author::Session {
+                kept.remove(&held.number);
+            } else if let Some(change) = changes.get_mut(held.path.as_path()) {
                 let versions = [&held.before, &change.after, &held.after].map(Option::as_ref);
                 match self.state.merge(held.format, versions, OnConflict::Fail)? {
                     Some(merged) => change.after = merged,

@@ -118,9 +118,12 @@ impl<'a> OwnCopy<'a> {
         Ok(())
     }
 
+    /// Many copies are made before the first is installed, so a program may also have opened it since.
     fn is_unchanged(&self, path: &Path) -> bool {
         let state = |it: &Metadata| (it.ino(), it.size(), it.mode(), it.mtime(), it.mtime_nsec());
         path.symlink_metadata().is_ok_and(|now| state(&now) == state(&self.original))
+            && !pinfold_sys::open_real_file(path)
+                .is_ok_and(|file| pinfold_sys::is_open_for_writing(&file))
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use pinfold_audit::sha256;
 use pinfold_policy::os_text::OsText;
@@ -150,12 +151,20 @@ impl Crossing {
     fn copy_in(&self, place: &str, name: &str) -> io::Result<()> {
         Ledger::update(&self.state, |ledger| {
             let path = Path::new(place).join(name);
+            // The user has named it, so what only the session's copy has now goes out.
+            let key = format!("{place}/{name}");
+            ledger.conversations.entry(key.clone()).or_default();
             if_there(self.carry_out_one(&path, ledger))?;
             let theirs = read_limited(File::open(self.outside.join(&path))?, LARGEST)?;
             let inside = self.create_inside(place)?;
             let earlier = if_there(inside.read(name.as_ref(), LARGEST))?.unwrap_or_default();
+            let is_complete = lacking_in(&earlier, &theirs).is_empty();
+            // Another session may be adding to it, so it is only made the newest.
+            if is_complete && earlier.ends_with(b"\n") {
+                return inside.open_file(name.as_ref())?.set_modified(SystemTime::now());
+            }
             // Claude goes on from the last line, and only the file outside has both sides' in their order.
-            let content = if lacking_in(&earlier, &theirs).is_empty() {
+            let content = if is_complete {
                 whole_lines(&earlier).collect::<Vec<_>>().concat()
             } else {
                 [whole_lines(&theirs).collect::<Vec<_>>().concat(), lacking_in(&theirs, &earlier)]
@@ -164,7 +173,7 @@ impl Crossing {
             // This also makes it the newest.
             inside.replace(name.as_ref(), &content, 0o600)?;
             let carried = Carried::up_to(content.len() as u64, &content);
-            ledger.conversations.insert(format!("{place}/{name}"), carried);
+            ledger.conversations.insert(key, carried);
             Ok(())
         })
     }

@@ -186,7 +186,10 @@ impl Planner<'_> {
             name.is_some_and(|name| directory.join(name) == path)
         };
         for head in heads {
-            if names_it(references.value(&head, &|path| self.plan.entry_at(self.trees, path))?)
+            // The turns themselves may have left the branch, and the undo returns to it.
+            let course = self.choice.courses.references.get(&head);
+            if !course.is_some_and(|course| names_it(course.first().clone()))
+                && names_it(references.value(&head, &|path| self.plan.entry_at(self.trees, path))?)
                 && !names_it(references.value(&head, &|path| self.trees.entry_at(then, path))?)
             {
                 return Ok(true);

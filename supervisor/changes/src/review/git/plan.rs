@@ -89,6 +89,9 @@ impl Review {
         );
         let is_known =
             |id: &String| base.stashes.iter().chain(&users.stashes).any(|(known, _)| known == id);
+        // A rebase that has stood still since the review began is one that the session may have finished.
+        let left_to_the_session = (users.head == base.head).then_some(&*checkout.git.own);
+        let being_rebased = being_rebased(&checkout.git.common, left_to_the_session);
         let mut plan = GitPlan {
             number,
             updates: Vec::new(),
@@ -103,7 +106,7 @@ impl Review {
             session_objects: mirror.objects(),
             base,
             users,
-            being_rebased: being_rebased(&checkout.git.common),
+            being_rebased,
             scratch,
             checkout,
         };

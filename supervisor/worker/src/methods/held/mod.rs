@@ -89,7 +89,7 @@ pub(super) async fn keep(
         if !older.is_empty() {
             let list = open.wording().list(&older);
             open.notices.push(format!(
-                "older changes to these files conflict with the newer, and are still held{list}"
+                "older changes to these files were not kept with the newer, and are still held{list}"
             ));
         }
         let moved = open.keep_left(moving, !chosen.is_empty())?;
