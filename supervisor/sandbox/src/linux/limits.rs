@@ -30,6 +30,8 @@ const INIT_TIMEOUT: (Duration, Duration) = (Duration::from_secs(25), Duration::f
 #[derive(Debug)]
 pub struct Limiter {
     cgroup: PathBuf,
+    /// With a limit on memory: the cgroup above the one that we were given, and its count of kills at the start.
+    outer_kills: Option<(PathBuf, u64)>,
 }
 
 impl Limiter {
@@ -42,7 +44,9 @@ impl Limiter {
         let tree =
             cgroup::delegated().map_or_else(|| scope(session, pid), Ok).during(Step::Limits)?;
         let made = cgroup::child(&tree, &format!("{PREFIX}{session}")).during(Step::Limits)?;
-        let limiter = Self { cgroup: made };
+        let outer = tree.parent().filter(|_| limits.memory.is_some());
+        let outer_kills = outer.map(|outer| (outer.into(), kills_in(outer)));
+        let limiter = Self { cgroup: made, outer_kills };
         let entered = cgroup::write(&limiter.cgroup, "cgroup.procs", pid);
         let imposed = entered.and_then(|()| cgroup::enable_controllers(&tree));
         // A cgroup cannot be removed with the init in it.
@@ -85,13 +89,29 @@ impl Limiter {
             (Limit::Pids, "pids.events", "max "),
             (Limit::Cpus, "cpu.stat", "nr_throttled "),
         ];
-        let has_counted = |file: &str, key: &str| {
-            let text = fs::read_to_string(self.cgroup.join(file)).unwrap_or_default();
-            text.lines().filter_map(|line| line.strip_prefix(key)).any(|count| count != "0")
-        };
-        let reached = counters.into_iter().filter(|(_, file, key)| has_counted(file, key));
-        reached.map(|(limit, ..)| limit).collect()
+        let is_reached =
+            |(limit, file, key): &(Limit, &str, &str)| match count(&self.cgroup.join(file), key) {
+                Some(count) => count > 0,
+                None => matches!(limit, Limit::Memory) && self.has_outer_kill(),
+            };
+        counters.into_iter().filter(is_reached).map(|(limit, ..)| limit).collect()
     }
+
+    /// Out of memory, the kernel may kill the init too. Systemd then removes the empty scope with its counters, and
+    /// only the cgroup above it still shows the kill.
+    fn has_outer_kill(&self) -> bool {
+        self.outer_kills.as_ref().is_some_and(|(outer, before)| kills_in(outer) > *before)
+    }
+}
+
+/// These include the kills in the cgroups below it.
+fn kills_in(cgroup: &Path) -> u64 {
+    count(&cgroup.join("memory.events"), "oom_kill ").unwrap_or(0)
+}
+
+/// `None` if the file has no line that starts with `key`, or is gone.
+fn count(file: &Path, key: &str) -> Option<u64> {
+    fs::read_to_string(file).ok()?.lines().find_map(|line| line.strip_prefix(key)?.parse().ok())
 }
 
 impl Drop for Limiter {
@@ -152,4 +172,31 @@ fn scope(session: &str, pid: u32) -> io::Result<PathBuf> {
         }
     }
     Err(io::Error::other(format!("systemd did not start {unit}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kill_is_known_after_systemd_has_removed_the_scope() {
+        let slice = tempfile::tempdir().unwrap();
+        let set = |kills: u64| {
+            fs::write(slice.path().join("memory.events"), format!("oom 9\noom_kill {kills}\n"))
+                .unwrap()
+        };
+        let limiter = Limiter {
+            cgroup: slice.path().join("scope/session"),
+            outer_kills: Some((slice.path().into(), 3)),
+        };
+        set(3);
+        assert!(limiter.reached().is_empty());
+        set(4);
+        assert!(matches!(limiter.reached()[..], [Limit::Memory]));
+
+        // While its own counters are there, a neighbour's kill does not count.
+        fs::create_dir_all(&limiter.cgroup).unwrap();
+        fs::write(limiter.cgroup.join("memory.events"), "oom 0\n").unwrap();
+        assert!(limiter.reached().is_empty());
+    }
 }
