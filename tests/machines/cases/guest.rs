@@ -38,6 +38,18 @@ fn limits_hold(user: &User, place: &str) {
     });
 }
 
+/// The worker is stopped meanwhile, so that systemd removes the scope before the worker can read its counters.
+fn the_limit_is_named_if_the_init_is_killed(user: &User) {
+    let fill = "until [ -e go ]; do sleep 0.1; done; exec head -c 100M /dev/zero >/tmp/full";
+    let id = user.detach("--name filled --memory 32M", fill);
+    let worker = user.ok("pgrep --oldest -u $UID -xf '[^ ]*pinfold worker'");
+    user.ok(&format!("kill -STOP {worker}; touch go"));
+    let scope = format!("find /sys/fs/cgroup -name pinfold-{id}.scope 2>/dev/null || true");
+    wait_until("the scope is gone", || administer(&scope).is_empty());
+    assert_eq!(user.run(&format!("kill -CONT {worker}; rm go; pinfold wait filled")).code, 137);
+    assert_eq!(user.json("pinfold inspect filled")["limits_reached"], json!(["memory"]));
+}
+
 /// Limited sessions, all at once: a third exit, a third are stopped, and a third lose their clients.
 fn many_leave_no_cgroup_behind(user: &User) {
     let each = scaled(2, 20);
@@ -65,6 +77,7 @@ fn many_leave_no_cgroup_behind(user: &User) {
 fn limits_hold_through_the_users_own_systemd() {
     install();
     limits_hold(&User::of_machine("alice"), "user@1000.service");
+    the_limit_is_named_if_the_init_is_killed(&User::of_machine("alice"));
     limits_hold(&User::of_machine("root"), "system.slice");
 }
 
