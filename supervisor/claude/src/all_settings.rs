@@ -117,7 +117,7 @@ impl AllSettings {
         Ok(())
     }
 
-    /// Each with the name of its file.
+    /// The variables to which the project's settings give another value than the worker uses, each with the name of its file.
     pub(crate) fn unused_variables_in(
         &self,
         project: &ProjectSettings,

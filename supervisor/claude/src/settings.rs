@@ -86,12 +86,9 @@ impl Settings {
 
     /// The name of a setting that chooses a login: the key helper, or one of the `brokered` variables.
     pub(crate) fn login<'a>(&self, brokered: &[&'a str]) -> Option<&'a str> {
-        let is_set = |value: Option<&Value>| {
-            value.and_then(Value::as_str).is_some_and(|text| !text.trim().is_empty())
-        };
-        let variable = |name: &str| self.all.get("env")?.get(name);
-        let helper = is_set(self.all.get(KEY_HELPER)).then_some(KEY_HELPER);
-        brokered.iter().copied().find(|name| is_set(variable(name))).or(helper)
+        let is_set = |text: Option<&str>| text.is_some_and(|text| !text.trim().is_empty());
+        let helper = is_set(self.all.get(KEY_HELPER).and_then(Value::as_str)).then_some(KEY_HELPER);
+        brokered.iter().copied().find(|name| is_set(self.written(name))).or(helper)
     }
 
     /// Whether the worker takes a secret from these, in one of the `handled` variables.

@@ -160,7 +160,7 @@ impl HostCommand {
 
 /// The worker never gives a helper a project's variables, which are `missed`, each with the name of its file. Without
 /// one that it reads, the helper would use another account than it does outside.
-pub(crate) fn refuse_if_it_needs_one(
+pub(crate) fn refuse_if_helper_misses_its_account(
     helper: KeyHelper,
     missed: &[(String, String)],
     view: &View<'_>,

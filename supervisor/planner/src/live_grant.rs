@@ -107,11 +107,14 @@ pub fn is_replaced(entry: &Entry, fs_cache: &FsCache<'_>) -> bool {
 pub(crate) fn without_replaced_grants(plan: &Plan, top: &Path, fs_cache: &FsCache<'_>) -> Plan {
     let mut plan = plan.clone();
     plan.view.retain(|entry| {
-        let is_writable = entry.bind().is_some_and(|bind| bind.access == Access::Write);
         let is_beneath = entry.at.starts_with(top) && entry.at != top;
-        !(is_beneath && is_writable && is_replaced(entry, fs_cache))
+        !(is_beneath && is_writable(entry) && is_replaced(entry, fs_cache))
     });
     plan
+}
+
+pub(crate) fn is_writable(entry: &Entry) -> bool {
+    entry.bind().is_some_and(|bind| bind.access == Access::Write)
 }
 
 /// The paths that a person has granted to the session with this plan.

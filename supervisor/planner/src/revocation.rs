@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use pinfold_policy::{Access, Bind, Content, Entry, FsCache, Graft, Kind, Plan, REVOKED, Role};
 use pinfold_workspace::secret_files::MASKED;
 
-use crate::live_grant::{granted_paths, is_replaced, without_replaced_grants};
+use crate::live_grant::{granted_paths, is_replaced, is_writable, without_replaced_grants};
 
 pub struct Revocation<'a> {
     path: &'a Path,
@@ -61,7 +61,7 @@ impl<'a> Revocation<'a> {
     pub fn outer(&self) -> Option<&Entry> {
         let outer = self.remaining.entry_for(self.path.parent()?)?;
         let is_in_place = |bind: &Bind| bind.source == outer.at && bind.layer.is_none();
-        outer.hosts_own().is_some_and(is_in_place).then_some(outer)
+        outer.bind_unless_home().is_some_and(is_in_place).then_some(outer)
     }
 
     /// Whether the session could write the path without the grant, so that its mount can stay. `replanned` is the
@@ -106,7 +106,7 @@ impl<'a> Revocation<'a> {
                 Some(copy.clone())
             }
             (_, Some(entry)) if entry.at == self.path && entry.bind().is_none() => as_a_mask(entry),
-            (None, Some(entry)) if entry.hosts_own().is_some() && !is_a_layer(entry) => {
+            (None, Some(entry)) if entry.bind_unless_home().is_some() && !is_a_layer(entry) => {
                 self.read_only(outer)
             }
             _ => None,
@@ -145,10 +145,6 @@ impl<'a> Revocation<'a> {
     fn graft(&self, entries: Vec<Entry>) -> Graft {
         Graft::onto(&self.remaining, entries).replacing(self.granted)
     }
-}
-
-fn is_writable(entry: &Entry) -> bool {
-    entry.bind().is_some_and(|bind| bind.access == Access::Write)
 }
 
 fn is_a_layer(entry: &Entry) -> bool {

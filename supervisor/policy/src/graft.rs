@@ -47,7 +47,7 @@ impl Graft {
             if is_worked_in && entry.origin != Some(REVOKED) {
                 kept.push(entry.clone());
             } else if bind.role == Role::Granted
-                && outer_of(entry).and_then(Entry::hosts_own).is_none()
+                && outer_of(entry).and_then(Entry::bind_unless_home).is_none()
             {
                 covered.push(entry.clone());
             }
@@ -66,7 +66,7 @@ impl Graft {
 
     /// Whether the top lies in a directory of the user's, in which pinfold makes nothing.
     pub fn is_in_a_hosts_directory(&self) -> bool {
-        self.outer.as_ref().and_then(Entry::hosts_own).is_some()
+        self.outer.as_ref().and_then(Entry::bind_unless_home).is_some()
     }
 }
 

@@ -128,7 +128,7 @@ impl Entry {
     }
 
     /// Its bind, unless that is the private home, in which a session and pinfold may make and move names.
-    pub fn hosts_own(&self) -> Option<&Bind> {
+    pub fn bind_unless_home(&self) -> Option<&Bind> {
         self.bind().filter(|bind| bind.role != Role::Home)
     }
 }

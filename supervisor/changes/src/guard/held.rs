@@ -221,9 +221,8 @@ impl HeldChanges {
             !state.run.sessions.is_empty() && state.run.guarded.nearest(&held.path).is_some();
         let is_unchecked = is_guarded_now && host != file_of(state.record.files.get(&held.path));
         let versions = [held.before.as_ref(), host.as_ref(), held.after.as_ref()];
-        let merged =
+        let mut after =
             state.merge(held.format, versions, OnConflict::Fail)?.filter(|_| !is_unchecked);
-        let mut after = merged;
         // The user's file may be the only copy of a secret that they have added since.
         if after.is_none() && overwrite && held.spoils_secrets && !is_unchecked {
             let versions = [held.before.as_ref(), held.after.as_ref(), host.as_ref()];

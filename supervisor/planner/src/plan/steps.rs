@@ -15,7 +15,7 @@ use pinfold_tools::Carried;
 use pinfold_workspace::Furnished;
 
 use crate::context::RequestContext;
-use crate::host_command::{HostCommand, refuse_if_it_needs_one};
+use crate::host_command::{HostCommand, refuse_if_helper_misses_its_account};
 use crate::lasting::Lasting;
 use crate::manifest::ActiveManifest;
 use crate::request::{Machine, Platform, Request};
@@ -192,7 +192,7 @@ impl Planner<'_> {
             return Ok(());
         };
         let missed = agent.setup.variables_of_the_project(&self.view, project);
-        refuse_if_it_needs_one(helper, &missed, &self.view, &self.context.repo_state)
+        refuse_if_helper_misses_its_account(helper, &missed, &self.view, &self.context.repo_state)
     }
 
     /// If the agent is the command, gives it its arguments, and finds its plugins.

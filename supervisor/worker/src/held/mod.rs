@@ -23,6 +23,9 @@ pub(crate) struct Wording<'a> {
     pub(crate) workspace: &'a Path,
 }
 
+/// What the user can do about a change that `keep` has refused.
+const BY_HAND_OR_BY_FORCE: &str = "`pinfold held --diff` shows the held change, to make by hand; `pinfold keep --force PATH` replaces your version";
+
 impl Wording<'_> {
     pub(crate) fn show(&self, path: &Path) -> String {
         self.caller.show(path.strip_prefix(self.workspace).unwrap_or(path))
@@ -48,7 +51,7 @@ impl Wording<'_> {
                     "nothing was kept: you have changed the same lines since{}",
                     self.list(&paths)
                 ),
-                "`pinfold held --diff` shows the held change, to make by hand; `pinfold keep --force PATH` replaces your version",
+                BY_HAND_OR_BY_FORCE,
             ),
             KeepError::SpoilsSecrets(paths, conflicts) => {
                 let mut cause = format!(
@@ -61,8 +64,7 @@ impl Wording<'_> {
                         self.list(&conflicts)
                     );
                 }
-                let fix = "`pinfold held --diff` shows the held change, to make by hand; `pinfold keep --force PATH` replaces your version";
-                Refusal::new(cause, fix)
+                Refusal::new(cause, BY_HAND_OR_BY_FORCE)
             }
             KeepError::Outdated => Refusal::new(
                 "nothing was kept: a running session has changed it since it was shown",

@@ -118,7 +118,7 @@ impl LateMasks {
     fn new_in_grants_for_reading(&self, plan: &Plan) -> BTreeMap<PathBuf, Format> {
         let fs_cache = FsCache::new(&HostFiles);
         let is_unmasked = |path: &Path| {
-            let bind = plan.entry_for(path).and_then(Entry::hosts_own);
+            let bind = plan.entry_for(path).and_then(Entry::bind_unless_home);
             bind.is_some_and(|it| it.access == Access::Read && it.kind == Kind::Directory)
                 && !self.files.contains_key(path)
         };

@@ -90,5 +90,5 @@ fn followed_grants(plan: &Plan) -> impl Iterator<Item = &Bind> {
 }
 
 fn hosts_directory_of<'a>(file: &Path, plan: &'a Plan) -> Option<&'a Bind> {
-    plan.entry_for(file.parent()?)?.hosts_own()
+    plan.entry_for(file.parent()?)?.bind_unless_home()
 }

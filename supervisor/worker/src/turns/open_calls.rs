@@ -38,7 +38,7 @@ enum Until {
 pub(crate) enum Closed {
     Nothing,
     /// The agent may have finished with it long ago.
-    AnOldOne,
+    AStaleEntry,
     /// The agent has just finished with it.
     ACall,
 }
@@ -86,8 +86,8 @@ impl OpenCalls {
             let ends = match &open.until {
                 Until::ItsResult(id) if take(id).is_some() => Closed::ACall,
                 Until::TheNextRequest => Closed::ACall,
-                Until::TheNextPrompt => Closed::AnOldOne,
-                _ if open.since.elapsed() > LONGEST_CALL => Closed::AnOldOne,
+                Until::TheNextPrompt => Closed::AStaleEntry,
+                _ if open.since.elapsed() > LONGEST_CALL => Closed::AStaleEntry,
                 _ => Closed::Nothing,
             };
             closed = closed.max(ends);
@@ -106,7 +106,7 @@ impl OpenCalls {
         let id_of =
             |open: Open| if let Until::ItsResult(id) = open.until { Some(id) } else { None };
         self.abandoned = self.open.drain(..).filter_map(id_of).collect();
-        Closed::AnOldOne
+        Closed::AStaleEntry
     }
 
     fn add(&mut self, answer: u64, until: Until) {
@@ -148,7 +148,7 @@ mod tests {
         let mut open = after_an_answer(&[(Some("a"), "Bash"), (Some("b"), "Agent")], false);
         assert_eq!(open.abandon(), Closed::ACall);
         assert!(open.has_only_one());
-        assert_eq!(open.abandon(), Closed::AnOldOne);
+        assert_eq!(open.abandon(), Closed::AStaleEntry);
         assert!(open.is_empty());
         assert_eq!(open.close(&["b".into()]), Closed::Nothing);
         assert_eq!(open.close(&["a".into()]), Closed::ACall);
@@ -179,6 +179,6 @@ mod tests {
         let mut open = OpenCalls::default();
         open.begin_answer(1, true);
         open.end_answer(1, false);
-        assert_eq!(open.close(&[]), Closed::AnOldOne);
+        assert_eq!(open.close(&[]), Closed::AStaleEntry);
     }
 }
