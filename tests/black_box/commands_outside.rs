@@ -166,7 +166,7 @@ fn a_session_counts_with_all_that_it_was_ever_granted_and_in_any_worker() {
         user.ok("ulimit -t 1000; pinfold run --detach --name s -- sleep 600");
         // This client is less limited, so it starts a second worker.
         user.ok(later);
-        assert_eq!(user.ok("pgrep -c -u $(id -u) -x pinfold-launch"), "2");
+        assert_eq!(user.count_workers(), 2);
         user.ok("pinfold allow --session s --write ~/keys; pinfold revoke ~/keys");
         user.refused(later, &["could change", "keys/print.sh"]);
         user.ok(&format!("pinfold stop s; {later}"));

@@ -42,7 +42,7 @@ fn a_killed_workers_sessions_are_lost_and_what_was_acknowledged_is_not() {
         let mut waiter = user.start(&format!("touch waiting; exec pinfold wait {id} 2>said"));
         user.wait_for("waiting");
         user.ok(&format!("pinfold send {id} acknowledged; pinfold allow example.com"));
-        user.ok("kill -9 $(ps -o ppid= -C pinfold-launch)");
+        user.ok(&format!("kill -9 {}", user.worker()));
         assert_eq!(waiter.wait().unwrap().code(), Some(125));
         assert_has(&user.read("said"), &["lost"]);
         wait_until("its processes are gone", || user.run("pgrep -f ^doomed").code == 1);

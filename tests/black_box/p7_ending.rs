@@ -26,7 +26,7 @@ fn nothing_outlives_the_command() {
 fn nothing_outlives_the_client_the_worker_or_the_launcher() {
     world(|world| {
         let user = world.user();
-        let launcher = "$(pgrep -x pinfold-launch)";
+        let launcher = &format!("$({LAUNCHERS})");
         for victim in ["$CLIENT", &format!("$(ps -o ppid= -p {launcher})"), launcher] {
             let mut session = user.pause("", STRAGGLERS, "");
             assert!(stragglers(&user));

@@ -41,7 +41,7 @@ fn each_session_has_its_callers_limits_in_either_order() {
                 user.ok(&format!("{limit}; {SHOW}"))
             );
             user.ok(&format!("pinfold send {first} --close; pinfold wait {first}"));
-            wait_until("one worker is left", || user.ok("pgrep -cx pinfold-launch") == "1");
+            wait_until("one worker is left", || user.count_workers() == 1);
             user.kill_workers();
         }
         user.ok("pinfold audit verify");
@@ -61,7 +61,7 @@ fn shells_that_are_limited_in_different_ways_may_race() {
                 }
             }
         });
-        wait_until("one worker is left", || user.ok("pgrep -cx pinfold-launch") == "1");
+        wait_until("one worker is left", || user.count_workers() == 1);
     });
 }
 

@@ -3,8 +3,6 @@
 use pinfold_tests::*;
 use serde_json::{Value, json};
 
-const COUNT: &str = "pgrep -cx pinfold-launch";
-
 /// Sends the bytes of a Python expression, and returns each answer.
 fn exchange(user: &User, socket: &str, bytes: &str) -> Vec<Value> {
     user.write(
@@ -73,7 +71,7 @@ fn clients_that_race_get_one_worker() {
             user.ok("for n in $(seq 12); do pinfold run -- echo ran & done | uniq -c | xargs"),
             "12 ran"
         );
-        assert_eq!(user.ok(COUNT), "1");
+        assert_eq!(user.count_workers(), 1);
     });
 }
 
@@ -161,7 +159,7 @@ fn sessions_outlive_the_daemon_and_the_next_one_finds_their_worker() {
         daemon.0.kill().and_then(|()| daemon.0.wait()).unwrap();
         let _daemon = world.daemon();
         user.works("", "true");
-        assert_eq!(user.ok(COUNT), "1");
+        assert_eq!(user.count_workers(), 1);
         assert_eq!(user.resume(session), 3);
     });
 }

@@ -20,6 +20,10 @@ pub use user::{GUARD_LOOKS, User};
 /// A Python program that floods what its argument names.
 pub const FLOOD: &str = include_str!("flood.py");
 
+/// A command that prints the process id of each of this user's launchers, and so one line for each worker.
+/// A launcher's child has the same name until it first runs, so only a worker's children count.
+pub const LAUNCHERS: &str = "pgrep -x pinfold-launch -P $(pgrep -d, -u $UID -x pinfold)";
+
 #[track_caller]
 pub fn assert_has(text: &str, parts: &[&str]) {
     for part in parts {

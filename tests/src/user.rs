@@ -8,6 +8,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use crate::LAUNCHERS;
 use crate::test_host::PATH;
 use crate::{Done, SECRET, assert_has, script, wait_until};
 
@@ -172,6 +173,11 @@ impl User {
         let probe = "pinfold run --allow-reduced --name abi -- true; pinfold inspect abi";
         let abi = self.json(probe)["enforced"]["landlock_abi"].as_u64().unwrap_or(0);
         assert!(abi >= least, "this test needs Landlock ABI {least}, not {abi}: use tests/run");
+    }
+
+    #[track_caller]
+    pub fn count_workers(&self) -> usize {
+        self.run(LAUNCHERS).out.lines().count()
     }
 
     /// The process id of this user's oldest worker.
