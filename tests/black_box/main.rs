@@ -42,6 +42,7 @@ mod masks_and_git;
 mod mcp;
 mod mcp_servers;
 mod mock_registry;
+mod network_failures;
 mod network_use;
 mod p10_policy;
 mod p11_interleaving;

@@ -104,6 +104,36 @@ fn each_of_npms_forms_of_login_is_read() {
 }
 
 #[test]
+fn a_variable_wins_over_a_file_as_it_does_outside() {
+    world(|world| {
+        let (user, _server) = with_npm_token(world);
+        let url = |password: &str| format!("https://me:{password}@{HOST}/npm/simple");
+        let yarnrc = format!("npmRegistryServer: https://{HOST}/npm\nnpmAuthToken: stale");
+        for (file, stale, variable, value) in [
+            (
+                ".npmrc",
+                npmrc(&user, &format!("//{HOST}/npm/:_authToken=stale")),
+                format!("npm_config_//{HOST}/npm/:_authToken"),
+                SECRET.into(),
+            ),
+            (
+                ".config/pip/pip.conf",
+                format!("[global]\nindex-url = {}", url("stale")),
+                "PIP_INDEX_URL".into(),
+                url(SECRET),
+            ),
+            (".yarnrc.yml", yarnrc, "YARN_NPM_AUTH_TOKEN".into(), SECRET.into()),
+        ] {
+            put(&user, ".npmrc", &npmrc(&user, ""));
+            put(&user, file, &stale);
+            assert_eq!(status(&user, ALLOW), "401", "{file}");
+            assert_eq!(status(&user.with(&variable, value), ALLOW), "200", "{file}");
+            user.ok(&format!("rm ~/{file}"));
+        }
+    });
+}
+
+#[test]
 fn a_login_allows_nothing_and_follows_a_later_grant() {
     world(|world| {
         let (user, server) = with_npm_token(world);

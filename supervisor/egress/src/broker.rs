@@ -12,7 +12,7 @@ use crate::denial::Denial;
 use crate::downloads::Downloads;
 use crate::exchange::Exchange;
 use crate::forwarder::{Forwarder, Target};
-use crate::http::{self, Body, Response, Stream};
+use crate::http::{self, Body, EndOfInput, Response, Stream};
 use crate::keys::Claim;
 use crate::limits::STEP_TIMEOUT;
 use crate::route::{Route, Upstream};
@@ -39,7 +39,8 @@ pub(crate) async fn serve(
 }
 
 async fn serve_requests(route: Arc<Route>, forwarder: Arc<Forwarder>, client: impl Stream) {
-    http::serve(client, move |request| {
+    let end_of_input = if route.tls { EndOfInput::HangsUp } else { EndOfInput::MayBeAHalfClose };
+    http::serve(client, end_of_input, move |request| {
         let route = route.clone();
         let forwarder = forwarder.clone();
         async move { forward(&route, &forwarder, request).await }

@@ -5,7 +5,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use pinfold_policy::network::{Destination, Host, HostRule, Mode};
+use hyper::StatusCode;
+use pinfold_policy::network::{Destination, Host, HostRule, Mode, Network};
 use pinfold_sys::lock;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
@@ -20,6 +21,12 @@ use crate::tunnel::{TLS_REFUSAL, Tunnel};
 
 /// These are listened on for every name, so that a refusal there can be explained and reported.
 pub const USUAL_PORTS: [u16; 3] = [22, 80, 443];
+
+/// A fatal alert: internal error.
+const TLS_FAILURE: [u8; 7] = [0x15, 3, 3, 0, 2, 2, 80];
+
+/// When the network is down every host fails alike, and a few of them show the cause.
+const MOST_UNREACHED: usize = 4;
 
 const BACKLOG: u32 = 1024;
 
@@ -45,7 +52,7 @@ pub(crate) fn serve_literal(
 pub(crate) async fn address_of(session: &Arc<SessionNetwork>, host: Host) -> Ipv4Addr {
     let mut captured = session.captured.lock().await;
     let known = captured.remove(&host);
-    if known.is_none() && lock(&session.network).mode != Mode::Public {
+    if known.is_none() && is_refused(&lock(&session.network), &host) {
         lock(&session.refusals).looked_up(&host);
     }
     let mut name = known.unwrap_or_else(|| captured.allocate(host));
@@ -53,6 +60,14 @@ pub(crate) async fn address_of(session: &Arc<SessionNetwork>, host: Host) -> Ipv
     let address = name.address;
     captured.push(name);
     address
+}
+
+fn is_refused(network: &Network, host: &Host) -> bool {
+    match network.mode {
+        Mode::Off => true,
+        Mode::Allowlist => network.ports(host).is_empty(),
+        Mode::Public => false,
+    }
 }
 
 /// Adds a rule, and listens wherever it needs that.
@@ -113,22 +128,37 @@ fn serve(
     session.accept(listener, move |session, client, slot| {
         let destination = destination.clone();
         async move {
-            match Tunnel::open(&session, destination, Purpose::Captured, &slot).await {
-                Ok(tunnel) => tunnel.carry(session, client, Vec::new(), slot).await,
-                Err(denial) => refuse(client, &denial).await,
+            match Tunnel::open(&session, destination.clone(), Purpose::Captured, &slot).await {
+                Ok(tunnel) => {
+                    lock(&session.unreached).remove(&destination);
+                    tunnel.carry(session, client, Vec::new(), slot).await
+                }
+                Err(denial) => refuse(&session, client, destination, denial).await,
             }
         }
     })
 }
 
 /// Gives the reason in the client's own protocol, if that has a place for one.
-async fn refuse(mut client: TcpStream, denial: &Denial) -> io::Result<()> {
+async fn refuse(
+    session: &SessionNetwork,
+    mut client: TcpStream,
+    destination: Destination,
+    denial: Denial,
+) -> io::Result<()> {
     let mut first = Vec::with_capacity(4096);
     // A client that says nothing in time is closed with no reason.
     let _ = tokio::time::timeout(REFUSAL_TIMEOUT, client.read_buf(&mut first)).await;
     let text = &denial.text;
     let reply = match first.as_slice() {
-        [0x16, ..] => TLS_REFUSAL.into(),
+        [0x16, ..] if denial.status == StatusCode::FORBIDDEN => TLS_REFUSAL.into(),
+        [0x16, ..] => {
+            let mut unreached = lock(&session.unreached);
+            if unreached.len() < MOST_UNREACHED {
+                unreached.insert(destination, text.clone());
+            }
+            TLS_FAILURE.into()
+        }
         [b'S', b'S', b'H', b'-', ..] => ssh_disconnect(text),
         request if request.windows(6).any(|part| part == b" HTTP/") => {
             let status = denial.status;

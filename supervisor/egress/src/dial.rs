@@ -7,7 +7,6 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use hyper::header::HeaderValue;
-use hyper_util::client::proxy::matcher::Intercept;
 use pinfold_policy::network::{Destination, Host, Permit};
 use pinfold_sys::lock;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -16,7 +15,7 @@ use tokio::task::JoinSet;
 
 use crate::denial::Denial;
 use crate::limits::{BlockingPool, STEP_TIMEOUT};
-use crate::proxies::Proxies;
+use crate::proxies::{Proxies, Proxy};
 use crate::refusals::Refusals;
 
 /// How long one address has to itself before the next is tried too, as in RFC 8305.
@@ -26,6 +25,10 @@ const HEAD_START: Duration = Duration::from_millis(250);
 const REMEMBER_FOR: Duration = Duration::from_secs(2);
 const MOST_REMEMBERED: usize = 256;
 
+/// Behind a proxy, the resolver may never answer for a name of the internet. It has this long, once for each name.
+const FOR_A_NAME_BEHIND_A_PROXY: Duration = Duration::from_secs(2);
+const SKIP_A_SILENT_NAME_FOR: Duration = Duration::from_secs(300);
+
 const PROBE_AFTER: Duration = Duration::from_secs(60);
 
 const LARGEST_PROXY_ANSWER: usize = 16 << 10;
@@ -34,6 +37,8 @@ pub(crate) struct Dialer {
     proxies: Proxies,
     threads: BlockingPool,
     resolved: Mutex<HashMap<Host, (Instant, Vec<IpAddr>)>>,
+    /// When the resolver last left each of these names unanswered.
+    silent: Mutex<HashMap<Host, Instant>>,
 }
 
 /// What a connection is for. A proxy takes plain HTTP as requests, and often refuses to tunnel it.
@@ -52,8 +57,13 @@ pub(crate) struct Dialed {
 }
 
 impl Dialer {
-    pub(crate) fn new(proxies: Proxies, threads: BlockingPool) -> Self {
-        Self { proxies, threads, resolved: Mutex::default() }
+    pub(crate) fn new(proxies: Proxies) -> Self {
+        Self {
+            proxies,
+            threads: BlockingPool::new(),
+            resolved: Mutex::default(),
+            silent: Mutex::default(),
+        }
     }
 
     /// With no `permit`, the destination is the caller's own choice, and may be anywhere.
@@ -70,42 +80,63 @@ impl Dialer {
         // A proxy's refusal of a plain request looks like any answer, so only a route gets the fallback for one.
         let proxy = self.proxies.for_destination(destination, is_plain);
         let proxy = proxy.filter(|proxy| !(proxy.is_a_fallback && is_plain && permit.is_some()));
-        // Behind a proxy, the names of the internet often do not resolve at all.
-        let found = match self.resolve(&destination.host).await {
-            Err(_)
-                if proxy.is_some()
-                    && (!is_internal(&destination.host)
-                        || permit.is_none_or(Permit::may_be_private)) =>
-            {
-                Vec::new()
-            }
-            found => found.map_err(failed)?,
-        };
-        let (admitted, too_near): (Vec<IpAddr>, Vec<IpAddr>) =
-            found.into_iter().partition(|&address| permit.is_none_or(|p| p.admits(address)));
-        // A proxy would choose among the addresses itself.
-        if let Some(&address) = too_near.first().filter(|_| admitted.is_empty() || proxy.is_some())
-        {
+        let too_near = |address: IpAddr| {
             let rule = lock(refusals).too_near(destination, address);
-            return Err(Denial::forbidden(format!(
+            Denial::forbidden(format!(
                 "{destination} is at {address}, which is not a public address. To allow it, the user \
                  can run this in another terminal: pinfold allow {rule}"
-            )));
-        }
-        // Proxies commonly refuse such ports, and ssh or a database's client goes round them.
-        let may_go_direct =
-            purpose == Purpose::Captured && destination.port != 443 && !admitted.is_empty();
+            ))
+        };
+        let is_admitted = |address: &IpAddr| permit.is_none_or(|permit| permit.admits(*address));
+        let mut proxys_failure = None;
         if let Some(proxy) = proxy {
-            let would_go_direct = proxy.is_a_fallback && permit.is_some() && !admitted.is_empty();
-            match self.through(&proxy.intercept, destination, purpose).await {
-                Err(_) if may_go_direct || would_go_direct => {}
+            if let Some(permit) = permit {
+                let found = self.resolve_behind_a_proxy(&destination.host, permit).await;
+                // The proxy would choose among the addresses itself.
+                if let Some(&near) = found.map_err(failed)?.iter().find(|it| !is_admitted(it)) {
+                    return Err(too_near(near));
+                }
+            }
+            // Outside, these clients would not have asked the proxy.
+            let may_go_direct =
+                purpose == Purpose::Captured || (proxy.is_a_fallback && permit.is_some());
+            match self.through(&proxy, destination, purpose).await {
+                Err(error) if may_go_direct => proxys_failure = Some(error),
                 dialed => return dialed.map_err(failed),
             }
         }
-        Ok(Dialed {
-            stream: connect(admitted, destination.port).await.map_err(failed)?,
-            proxy: None,
-        })
+        let failed = |error: io::Error| match &proxys_failure {
+            Some(first) => failed(io::Error::other(format!("{first}, and without it: {error}"))),
+            None => failed(error),
+        };
+        let found = self.resolve(&destination.host).await.map_err(failed)?;
+        let (admitted, near): (Vec<IpAddr>, Vec<IpAddr>) = found.into_iter().partition(is_admitted);
+        if let Some(&address) = near.first().filter(|_| admitted.is_empty()) {
+            return Err(too_near(address));
+        }
+        let stream = connect(admitted, destination.port).await.map_err(failed)?;
+        Ok(Dialed { stream, proxy: None })
+    }
+
+    /// The names of the internet often do not resolve there at all, so they may have no address.
+    async fn resolve_behind_a_proxy(
+        &self,
+        host: &Host,
+        permit: &Permit,
+    ) -> io::Result<Vec<IpAddr>> {
+        if is_internal(host) && !permit.may_be_private() {
+            return self.resolve(host).await;
+        }
+        if lock(&self.silent).get(host).is_some_and(|when| when.elapsed() < SKIP_A_SILENT_NAME_FOR)
+        {
+            return Ok(Vec::new());
+        }
+        let Ok(found) = tokio::time::timeout(FOR_A_NAME_BEHIND_A_PROXY, self.resolve(host)).await
+        else {
+            remember(&self.silent, host, Instant::now());
+            return Ok(Vec::new());
+        };
+        Ok(found.unwrap_or_default())
     }
 
     async fn resolve(&self, host: &Host) -> io::Result<Vec<IpAddr>> {
@@ -122,36 +153,29 @@ impl Dialer {
         let name = host.to_string();
         let found = self.threads.run(move || (name, 0).to_socket_addrs()).await?;
         let found: Vec<IpAddr> = found.map(|address| address.ip()).collect();
-        let mut resolved = lock(&self.resolved);
-        if resolved.len() >= MOST_REMEMBERED {
-            resolved.clear();
-        }
-        resolved.insert(host.clone(), (Instant::now(), found.clone()));
+        remember(&self.resolved, host, (Instant::now(), found.clone()));
         Ok(found)
     }
 
     async fn through(
         &self,
-        proxy: &Intercept,
+        proxy: &Proxy,
         destination: &Destination,
         purpose: Purpose,
     ) -> io::Result<Dialed> {
-        let url = proxy.uri();
-        let host =
-            url.host().filter(|_| url.scheme_str() == Some("http")).and_then(|h| h.parse().ok());
-        let host = host.ok_or_else(|| io::Error::other("pinfold can use only an http:// proxy"))?;
-        let reached =
-            async { connect(self.resolve(&host).await?, url.port_u16().unwrap_or(80)).await };
+        let url = proxy.url.as_ref().map_err(|why| io::Error::other(*why))?;
+        let Destination { host, port } = &url.address;
+        let reached = async { connect(self.resolve(host).await?, *port).await };
         let mut stream = reached
             .await
             .map_err(|error| io::Error::other(format!("the proxy {host}: {error}")))?;
         if purpose == Purpose::PlainHttp {
-            return Ok(Dialed { stream, proxy: Some(proxy.basic_auth().cloned()) });
+            return Ok(Dialed { stream, proxy: Some(url.login.clone()) });
         }
 
         let mut request =
             format!("CONNECT {destination} HTTP/1.1\r\nHost: {destination}\r\n").into_bytes();
-        if let Some(login) = proxy.basic_auth() {
+        if let Some(login) = &url.login {
             request.extend([b"Proxy-Authorization: ", login.as_bytes(), b"\r\n"].concat());
         }
         stream.write_all(&[&request[..], b"\r\n"].concat()).await?;
@@ -168,6 +192,14 @@ impl Dialer {
             }
         }
     }
+}
+
+fn remember<T>(known: &Mutex<HashMap<Host, T>>, host: &Host, value: T) {
+    let mut known = lock(known);
+    if known.len() >= MOST_REMEMBERED {
+        known.clear();
+    }
+    known.insert(host.clone(), value);
 }
 
 /// Whether it is a name that a proxy could only find on its own network.

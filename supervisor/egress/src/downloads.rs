@@ -5,6 +5,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::header::{self, HeaderValue};
 use hyper::{Method, Request};
+use percent_encoding::percent_decode_str;
 use pinfold_policy::registries::{Login, RegistryKind, STAND_IN};
 
 use crate::denial::Denial;
@@ -78,7 +79,7 @@ impl Downloads {
 
     /// The login with the longest prefix of `path`, or for a package's file, with the nearest.
     fn login_for(&self, path: &str) -> Option<&Login> {
-        if may_traverse(path) || path.contains(';') {
+        if path.contains(';') {
             return None;
         }
         // Of several that are as good, `max_by_key` gives the last, and the first that was found should win.
@@ -89,7 +90,7 @@ impl Downloads {
         };
         within.max_by_key(|login| login.prefix.len()).or_else(|| {
             let others = logins().filter(|login| login.kind != RegistryKind::Gems);
-            others.filter(|_| is_a_package(path)).max_by_key(shared)
+            others.filter(|_| is_a_package(path) && !may_traverse(path)).max_by_key(shared)
         })
     }
 }
@@ -110,13 +111,21 @@ pub(crate) fn may_traverse(path: &str) -> bool {
 
 fn covers(login: &Login, path: &str) -> bool {
     if login.kind != RegistryKind::Gems {
-        return path.strip_prefix(&login.prefix).is_some_and(|rest| rest.starts_with('/'));
+        return is_under(&login.prefix, path);
     }
     // Bundler keeps a URL in capitals, so its case is lost. `info/refs` is git's.
     let path = path.to_ascii_lowercase();
     let is_info = path.rsplit('/').nth(1) == Some("info") && !path.ends_with("/refs");
-    path.strip_prefix(&login.prefix).is_some_and(|rest| rest.starts_with('/'))
-        && (is_info || ends_with_any(&path, &OF_GEMS))
+    is_under(&login.prefix, &path) && (is_info || ends_with_any(&path, &OF_GEMS))
+}
+
+/// The prefix is the user's own, and may have escapes, as GitLab's `group%2Fproject` does. Clients respell those.
+fn is_under(prefix: &str, path: &str) -> bool {
+    let mut parts = path.splitn(prefix.split('/').count() + 1, '/');
+    let is_next = |own: &str| {
+        parts.next().is_some_and(|part| percent_decode_str(part).eq(percent_decode_str(own)))
+    };
+    prefix.split('/').all(is_next) && parts.next().is_some_and(|rest| !may_traverse(rest))
 }
 
 fn is_a_package(path: &str) -> bool {
@@ -127,8 +136,7 @@ fn is_a_package(path: &str) -> bool {
 fn is_download<Body>(login: &Login, request: &Request<Body>) -> bool {
     let path = request.uri().path();
     let has_override = request.uri().query().is_some_and(|query| query.contains("_method"));
-    if has_override || request.headers().contains_key(header::UPGRADE) || lists_logins(login, path)
-    {
+    if has_override || request.headers().contains_key(header::UPGRADE) || lists_logins(path) {
         return false;
     }
     match *request.method() {
@@ -138,13 +146,18 @@ fn is_download<Body>(login: &Login, request: &Request<Body>) -> bool {
     }
 }
 
-/// At these paths, well-known servers answer with the account's tokens.
-fn lists_logins(login: &Login, path: &str) -> bool {
-    let is_artifactory = login.kind == RegistryKind::Npm && path.contains("/api/npm/");
-    let mut last = path.trim_end_matches('/').rsplit('/');
+/// At these paths, well-known servers answer with the account's tokens, whichever tool's login asks.
+fn lists_logins(path: &str) -> bool {
+    // A server may ignore case, escapes and doubled slashes.
+    let parts = path.split('/').filter(|part| !part.is_empty());
+    let parts: Vec<String> =
+        parts.map(|part| percent_decode_str(part).decode_utf8_lossy().to_lowercase()).collect();
+    let path = format!("/{}/", parts.join("/"));
+    let asks_for_a_scope = parts.iter().nth_back(1).is_some_and(|part| part == "auth");
     path.contains("/-/npm/v1/tokens")
         || path.contains("/api/security/")
-        || (is_artifactory && (path.ends_with("/api/npm/auth") || last.nth(1) == Some("auth")))
+        || path.ends_with("/api/npm/auth/")
+        || (path.contains("/api/npm/") && asks_for_a_scope)
 }
 
 /// Whether a header holds a stand-in, or what a tool makes of a variable that is not set.
@@ -183,6 +196,7 @@ mod tests {
             login("/api/npm/a", RegistryKind::Npm, "npm"),
             login("/api/npm/a/inner", RegistryKind::Npm, "inner"),
             login("/python/b", RegistryKind::Files, "pip"),
+            login("/projects/group%2fname", RegistryKind::Files, "gitlab"),
             login("", RegistryKind::Gems, "gems"),
         ];
         let (method, path) = line.split_once(' ').unwrap();
@@ -202,6 +216,9 @@ mod tests {
             ("POST /api/npm/a/-/npm/v1/security/advisories/bulk", "npm"),
             ("GET /python/0123/pypi/name-1.0.tar.gz", "pip"),
             ("GET /Team/info/rake", "gems"),
+            ("GET /projects/group%2Fname/simple/", "gitlab"),
+            ("GET /projects/group%2Fname/..%2Fother/simple/", ""),
+            ("GET /projects/group/name/simple/", ""),
             ("PUT /api/npm/a/name", ""),
             ("DELETE /api/npm/a/name/-/name-1.0.0.tgz", ""),
             ("TRACE /api/npm/a/name", ""),
@@ -210,6 +227,10 @@ mod tests {
             ("GET /api/npm/a/name?_method=DELETE", ""),
             ("GET /api/npm/a/-/npm/v1/tokens", ""),
             ("GET /api/npm/a/auth/scope", ""),
+            ("GET /api/npm/a/%61uth//scope", ""),
+            ("GET /api/npm/a/auth/@scope%2fname", ""),
+            ("GET /api/npm/a/-/NPM/v1/%74okens", ""),
+            ("GET /python/b/api/npm/a/auth/name.tgz", ""),
             ("GET /api/npm/ab/name", ""),
             ("GET /api/npm/a/../../user", ""),
             ("GET /api/npm/a/@a%2f..%2f..%2fuser", ""),

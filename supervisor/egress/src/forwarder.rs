@@ -5,7 +5,7 @@ use std::sync::Arc;
 use http_body_util::BodyExt;
 use hyper::client::conn::http1::SendRequest;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
-use hyper::{Request, StatusCode};
+use hyper::{Method, Request, StatusCode};
 use hyper_util::rt::TokioIo;
 use pinfold_policy::network::{Destination, Permit};
 use tokio::sync::Mutex;
@@ -95,6 +95,9 @@ impl Forwarder {
                 open.proxy.as_ref().map_or(path.into(), |_| format!("http://{authority}{path}"));
             *request.uri_mut() = uri.parse().map_err(Denial::malformed)?;
             if let Some(Some(login)) = &open.proxy {
+                if request.method() == Method::TRACE {
+                    return Err(Denial::forbidden("TRACE would send the proxy's login back"));
+                }
                 request.headers_mut().insert(header::PROXY_AUTHORIZATION, login.clone());
             }
             // If the connection has closed, sending fails and gives the request back.
@@ -103,6 +106,9 @@ impl Forwarder {
                 Ok(response) => {
                     if let Some(tracked) = &open.tracked {
                         tracked.on_reply()?;
+                    }
+                    if let Some(Some(_)) = open.proxy {
+                        withhold_proxys_error_page(&response)?;
                     }
                     *kept = Some(open);
                     break response;
@@ -173,6 +179,17 @@ impl Forwarder {
         self.session.spawn(async move { (connection.with_upgrades().await, held) });
         Ok(Open { target: target.clone(), sender, proxy, tracked })
     }
+}
+
+/// A proxy's own page may quote the request, as Squid's do, and the request has the proxy's login.
+fn withhold_proxys_error_page<B>(response: &hyper::Response<B>) -> Result<(), Denial> {
+    let status = response.status();
+    if status == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
+        return Err(Denial::unreachable("the user's proxy rejected the login in its URL"));
+    }
+    let Some(cause) = response.headers().get("x-squid-error") else { return Ok(()) };
+    let text = format!("pinfold: the user's proxy answered {}", cause.as_bytes().escape_ascii());
+    Err(Denial { status, text })
 }
 
 /// Removes what concerns one connection only. Returns whether a WebSocket is asked for: no other

@@ -150,7 +150,10 @@ async fn check_proxy(input: &[u8]) {
     let forwarder = Forwarder::new(offline_session(), Slot::new(slot, 0));
     let (mut client, server) = tokio::io::duplex(usize::MAX);
     client.write_all(input).await.and(client.shutdown().await).expect("room for the request");
-    http::serve(server, move |request| proxy::handle(forwarder.clone(), request)).await;
+    http::serve(server, http::EndOfInput::MayBeAHalfClose, move |request| {
+        proxy::handle(forwarder.clone(), request)
+    })
+    .await;
     let mut answers = Vec::new();
     client.read_to_end(&mut answers).await.expect("the answers");
     for line in String::from_utf8_lossy(&answers).lines() {

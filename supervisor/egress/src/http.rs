@@ -29,9 +29,19 @@ pub(crate) fn whole(bytes: impl Into<Bytes>) -> Body {
 pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Stream for T {}
 
+/// What it means if a client ends its input while its request is open.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum EndOfInput {
+    /// A plain client, such as `nc`, may close its half and then read the answer.
+    MayBeAHalfClose,
+    /// A TLS client has gone, and so its request is given up.
+    HangsUp,
+}
+
 /// Answers each request on `client` with `handle`.
 pub(crate) async fn serve<Handled: Future<Output = Result<Response, Denial>> + Send + 'static>(
     client: impl Stream,
+    end_of_input: EndOfInput,
     handle: impl Fn(Request<Body>) -> Handled + Send,
 ) {
     let service = service_fn(move |request: Request<Incoming>| {
@@ -40,7 +50,8 @@ pub(crate) async fn serve<Handled: Future<Output = Result<Response, Denial>> + S
     });
     let mut server = hyper::server::conn::http1::Builder::new();
     server.timer(TokioTimer::new()).header_read_timeout(STEP_TIMEOUT).max_header_size(LARGEST_HEAD);
-    server.preserve_header_case(true).auto_date_header(false).half_close(true);
+    server.preserve_header_case(true).auto_date_header(false);
+    server.half_close(end_of_input == EndOfInput::MayBeAHalfClose);
     // A client that hangs up or sends nonsense loses only its own connection.
     let _ = server.serve_connection(TokioIo::new(client), service).with_upgrades().await;
 }

@@ -157,6 +157,11 @@ impl Egress {
         self.0.handshakes.failures()
     }
 
+    /// Why allowed hosts could not be reached, where the client could not be told.
+    pub fn untold_failures(&self) -> Vec<String> {
+        lock(&self.0.unreached).values().cloned().collect()
+    }
+
     pub fn close(&self) {
         self.0.close();
     }

@@ -19,7 +19,9 @@ use crate::tunnel::Tunnel;
 pub(crate) fn serve(session: &Arc<SessionNetwork>, listener: TcpListener) {
     session.accept(listener, |session, client, slot| {
         let forwarder = Forwarder::new(session, slot);
-        http::serve(client, move |request| handle(forwarder.clone(), request))
+        http::serve(client, http::EndOfInput::MayBeAHalfClose, move |request| {
+            handle(forwarder.clone(), request)
+        })
     });
 }
 

@@ -1,5 +1,6 @@
 //! What one session's connections share: its rules, its limits, and the decision on each.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -31,6 +32,8 @@ pub(crate) struct SessionNetwork {
     pub(crate) network: Mutex<Network>,
     pub(crate) refusals: Mutex<Refusals>,
     pub(crate) handshakes: Handshakes,
+    /// The allowed hosts that a captured TLS client could not reach, each with the reason, which TLS has no place for.
+    pub(crate) unreached: Mutex<BTreeMap<Destination, String>>,
     pub(crate) captured: tokio::sync::Mutex<CapturedNames>,
     dialer: Dialer,
     pub(crate) tls: Tls,
@@ -46,7 +49,7 @@ pub(crate) struct SessionNetwork {
     pub(crate) revoked: Mutex<Vec<HostRule>>,
     pub(crate) amendments: Semaphore,
     connections: Arc<Semaphore>,
-    /// These resolve names, and make sockets in the session's network.
+    /// These make sockets in the session's network.
     pub(crate) threads: BlockingPool,
     /// Credentials have threads of their own, so that a slow renewal holds up no other host.
     pub(crate) secret_threads: BlockingPool,
@@ -74,13 +77,13 @@ impl Slot {
 
 impl SessionNetwork {
     pub(crate) fn new(settings: Settings, inside: SocketMaker, witness: Witness) -> Self {
-        let threads = BlockingPool::new();
         Self {
             network: Mutex::new(settings.network),
             refusals: Mutex::new(Refusals::new(witness)),
             handshakes: Handshakes::default(),
+            unreached: Mutex::default(),
             captured: tokio::sync::Mutex::default(),
-            dialer: Dialer::new(settings.proxies, threads.clone()),
+            dialer: Dialer::new(settings.proxies),
             tls: Tls::new(settings.trusted),
             inside,
             login: settings.login.map(|login| format!("Basic {}", BASE64_STANDARD.encode(login))),
@@ -92,7 +95,7 @@ impl SessionNetwork {
             revoked: Mutex::default(),
             amendments: Semaphore::new(MOST_AMENDMENTS),
             connections: Arc::new(Semaphore::new(MOST_CONNECTIONS)),
-            threads,
+            threads: BlockingPool::new(),
             secret_threads: BlockingPool::new(),
             closed: watch::Sender::new(false),
         }

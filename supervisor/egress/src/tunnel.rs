@@ -179,7 +179,7 @@ async fn serve_web(
     permit: Permit,
 ) -> io::Result<()> {
     let allowed = Arc::new(plain(destination, permit));
-    http::serve(client, move |request| {
+    http::serve(client, http::EndOfInput::MayBeAHalfClose, move |request| {
         let forwarder = forwarder.clone();
         let allowed = allowed.clone();
         async move {

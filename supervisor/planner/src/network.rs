@@ -82,21 +82,6 @@ pub(crate) fn publications(
     options.publish.iter().map(check).collect()
 }
 
-/// The proxies that the caller's variables name.
-pub(crate) fn proxies(settings: &Settings<'_>) -> Vec<HostRule> {
-    let named = VARIABLES[..3]
-        .iter()
-        .filter_map(|name| settings.get(&name.to_lowercase()).or_else(|| settings.get(name)));
-    let rule = |address: String| {
-        let whole = if address.contains("://") { address } else { format!("http://{address}") };
-        let url = url::Url::parse(&whole).ok()?;
-        let destination =
-            Destination::parse(url.host_str()?, url.port_or_known_default().unwrap_or(80)).ok()?;
-        Some(rule_for_only(&destination))
-    };
-    named.filter_map(rule).collect()
-}
-
 /// A rule with no port would stand for both of the usual ones.
 pub(crate) fn rule_for_only(destination: &Destination) -> HostRule {
     destination.to_string().parse().unwrap_or_else(|_| HostRule::from(destination))

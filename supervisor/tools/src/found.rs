@@ -24,6 +24,8 @@ pub(crate) struct Found {
     pub(crate) uv_indexes: BTreeMap<String, Url>,
     /// The settings that have a secret in a registry's URL, which their tool may record in its cache.
     pub(crate) with_a_secret_url: Option<String>,
+    /// The `npmRegistryServer` in Yarn's settings.
+    pub(crate) yarn_registry: Option<String>,
     /// The `prefix` in npm's settings.
     pub(crate) npm_prefix: Option<PathBuf>,
 }

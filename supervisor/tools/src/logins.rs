@@ -29,6 +29,10 @@ pub(crate) fn complete(context: &mut Context<'_, '_>, tools: &BTreeMap<&str, Too
     if context.session.is_online && with_cargo.any(|tool| tool.logins != Some(false)) {
         add_cargo_tokens(context);
     }
+    // Of two logins for one registry the broker takes the first, and every tool prefers a variable to a file.
+    let mut logins = std::mem::take(&mut context.found.logins);
+    logins.sort_by_key(|login| context.callers_variable(&login.named_in).is_none());
+    context.found.logins = logins;
 }
 
 /// A login travels in the clear only where a file of the user's own names its registry with `http://`.

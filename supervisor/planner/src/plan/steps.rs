@@ -341,6 +341,7 @@ impl Planner<'_> {
         }
         let registry_logins = RegistryLogins { logins, authorities: further.into_bytes().into() };
         let proxies = network::point_at_the_worker(view, &settings, variables);
+        let proxy_rules = proxies.addresses().iter().map(network::rule_for_only).collect();
         let network = NetworkSpec {
             rules,
             routes,
@@ -351,7 +352,7 @@ impl Planner<'_> {
             registries,
             registry_logins,
         };
-        Ok((network, network::proxies(&settings)))
+        Ok((network, proxy_rules))
     }
 
     pub(super) fn show_agent(&mut self, planned: PlannedAgent<'_>) -> AgentSpec {

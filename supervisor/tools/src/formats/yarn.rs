@@ -15,6 +15,9 @@ const IDENTITY: &str = "npmAuthIdent";
 pub(super) fn clean(reader: &mut Reader<'_, '_, '_>, mut settings: Node) -> Node {
     reader.kind = RegistryKind::Npm;
     let usual = settings.text(SERVER).map(String::from);
+    if reader.may_choose_a_host() {
+        reader.context.found.yarn_registry = usual.as_ref().map(|it| reader.expand(it, false));
+    }
     // The nearest login comes first, as Yarn would choose it.
     for (_, scope) in settings.get_mut("npmScopes").map(Node::entries_mut).unwrap_or_default() {
         let server = scope.text(SERVER).map(String::from).or(usual.clone());
@@ -69,7 +72,8 @@ fn add_login(
 /// Returns the stand-in for `YARN_NPM_AUTH_TOKEN` or `YARN_NPM_AUTH_IDENT`.
 pub(crate) fn login_in_variable(reader: &mut Reader<'_, '_, '_>, name: &str) -> Option<String> {
     let key = if name.ends_with("_TOKEN") { TOKEN } else { IDENTITY };
-    let server = reader.context.callers_variable("YARN_NPM_REGISTRY_SERVER")?.to_owned();
+    let named = reader.context.callers_variable("YARN_NPM_REGISTRY_SERVER");
+    let server = named.or(reader.context.found.yarn_registry.as_deref())?.to_owned();
     let value = reader.context.callers_variable(name)?.to_owned();
     add_login(reader, &server, key, &value)
 }

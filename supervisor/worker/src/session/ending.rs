@@ -113,7 +113,7 @@ pub(super) async fn conclude(
 }
 
 impl Session {
-    /// Tells of git's index, of clients that could not use a route, and of what `--learn` has found.
+    /// Tells of git's index, of clients that could not reach an allowed host, and of what `--learn` has found.
     /// Returns the notice of refused hosts. Blocks.
     fn tell_findings(
         &self,
@@ -126,6 +126,9 @@ impl Session {
         }
         for (host, failure) in self.egress.failed_handshakes() {
             self.job.tell(notices::failed_handshake(&host, failure));
+        }
+        for failure in self.egress.untold_failures() {
+            self.job.tell(failure.trim_start_matches("pinfold: ").to_owned());
         }
         let Some(access_log) = access_log else { return self.about_refusals() };
         // This names the refused hosts too.
