@@ -86,6 +86,26 @@ fn they_survive_a_rename_and_earlier_ones_come_out() {
 }
 
 #[test]
+fn one_that_goes_on_through_a_rename_stays_whole() {
+    world(|world| {
+        let user = with_key(world.user());
+        let wait = "touch ~/flags/waiting; until [ -e ~/flags/go ]; do sleep 0.05; done";
+        let api = crate::p12_agents::turns(&[wait]);
+        user.ok("mkdir ~/flags");
+        let first = format!("claude -p hello --session-id {STRANGERS} --allowedTools Bash");
+        let mut claude = user.start(&format!("pinfold --write ~/flags {first} >/dev/null 2>&1"));
+        user.wait_for("../flags/waiting");
+        let is_out = format!("grep -qs flags/go {}/*.jsonl", directory(&user));
+        wait_until("its start is on record", || user.run(&is_out).code == 0);
+        user.ok("mv ~/project ~/renamed; mkdir ~/project; cd ~/renamed; pinfold claude -p other; touch ~/flags/go");
+        assert!(claude.wait().unwrap().success());
+        user.ok(&format!("cd ~/renamed; pinfold claude -p --resume {STRANGERS} more"));
+        let asked = api.requests().into_iter().rfind(|it| it.path.starts_with("/v1/messages"));
+        assert_has(&asked.unwrap().text(), &["hello", "\"all done", "\"more"]);
+    });
+}
+
+#[test]
 fn a_session_can_only_add_words_to_its_own() {
     world(|world| {
         let (user, _api) = (with_key(world.user()), counting());

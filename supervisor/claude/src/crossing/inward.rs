@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use pinfold_audit::sha256;
-use pinfold_policy::os_text::OsText;
 use pinfold_sys::{Directory, read_limited};
 
 use super::ledger::{Carried, Ledger};
@@ -47,44 +46,6 @@ impl Wanted {
 }
 
 impl Crossing {
-    /// Claude files conversations by their directory's path, so they must follow when that changes.
-    /// Returns the directories in which the project's sessions have started.
-    pub(super) fn follow_a_rename(&self) -> io::Result<Vec<PathBuf>> {
-        Ledger::update(&self.state, |ledger| {
-            let now = OsText::from(&self.main_checkout);
-            if let Some(earlier) = ledger.project.clone().filter(|earlier| *earlier != now) {
-                for place in ledger.places.clone() {
-                    let Ok(rest) = Path::new(&place.0).strip_prefix(&earlier.0) else { continue };
-                    let moved: PathBuf = self.main_checkout.iter().chain(rest).collect();
-                    self.rename_inside(Path::new(&place.0), &moved, ledger)?;
-                    ledger.places.remove(&place);
-                    ledger.places.insert((&moved).into());
-                }
-                // The user's own memory has stayed under the old name, and was not removed.
-                ledger.memory.clear();
-            }
-            ledger.places.extend([now.clone(), (&self.start).into()]);
-            ledger.project = Some(now);
-            Ok(ledger.places.iter().map(|place| PathBuf::from(&place.0)).collect())
-        })
-    }
-
-    fn rename_inside(&self, from: &Path, to: &Path, ledger: &mut Ledger) -> io::Result<()> {
-        let Some(projects) = self.open_inside("")? else { return Ok(()) };
-        let [from, to] = [from, to].map(directory_name);
-        if projects.stat(from.as_ref())?.is_none() || projects.stat(to.as_ref())?.is_some() {
-            return Ok(());
-        }
-        // Those that the user has removed outside must not come back under the new name.
-        for (key, carried) in ledger.conversations.clone() {
-            let name = key.strip_prefix(&format!("{from}/"));
-            if let Some(name) = name.filter(|_| !self.outside.join(&key).exists()) {
-                ledger.conversations.insert(format!("{to}/{name}"), carried);
-            }
-        }
-        projects.rename(from.as_ref(), &projects, to.as_ref())
-    }
-
     /// Claude gives `app/api` and `app-api` one directory. Its conversations say where each was held.
     pub(super) fn other_project_of_the_same_name(&self) -> Option<String> {
         let other_than = |place: &PathBuf| {

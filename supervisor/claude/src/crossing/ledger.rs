@@ -23,6 +23,9 @@ pub(super) struct Ledger {
     pub(super) project: Option<OsText>,
     /// The directories in which its sessions have started.
     pub(super) places: BTreeSet<OsText>,
+    /// Each name under `projects` that one of those had before a rename, and the name that it has now.
+    #[serde(default)]
+    pub(super) former_names: BTreeMap<String, String>,
     /// By their paths under `projects`. Only these files outside are added to.
     pub(super) conversations: BTreeMap<String, Carried>,
     /// The hash of each file of the user's memory, as it last came in.

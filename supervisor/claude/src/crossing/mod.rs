@@ -8,6 +8,7 @@ mod inward;
 mod ledger;
 mod lines;
 mod outward;
+mod renames;
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
@@ -54,11 +55,12 @@ impl Conversations for Crossing {
         let known = self.follow_a_rename()?;
         let places = [&self.start].into_iter().chain(&known).map(|place| directory_name(place));
         self.places.get_or_init(|| places.collect());
-        // A fault in one must not keep the other out.
+        // A fault in one must not keep the others out.
+        let gathered = self.gather_later_lines();
         let memory = self.bring_in_memory();
         let notice =
             self.wanted.as_ref().map(|wanted| self.bring_in_conversation(wanted)).transpose()?;
-        memory.map(|()| notice.flatten())
+        gathered.and(memory).map(|()| notice.flatten())
     }
 
     fn carry_out(&self) -> io::Result<bool> {
