@@ -247,6 +247,7 @@ fn a_later_reviews_held_change_does_not_erase_an_earlier_one() {
         }
         user.ok("pinfold keep --all");
         assert_lacks(&user.read(".mcp.json"), &["one"]);
+        assert_lacks(&user.works("", "cat .mcp.json"), &["one"]);
         user.ok("pinfold keep .mcp.json");
         assert_has(&user.read(".mcp.json"), &["one", "two"]);
     });
@@ -277,5 +278,24 @@ fn a_rebase_that_the_session_has_finished_is_applied() {
         user.ok("pinfold apply r");
         assert_eq!(user.ok("git status --short --branch; cat README"), "## feature\nboth");
         assert_eq!(subjects(&user, "feature"), "mine other first");
+    });
+}
+
+#[test]
+fn the_users_rebase_stays_if_the_session_has_given_it_up() {
+    world(|world| {
+        let user = world.user();
+        user.ok("git switch -qc feature; touch a; git add a; git commit -qm early
+                 echo mine >README; git commit -qam mine; git switch -q main
+                 echo other >README; git commit -qam other; git switch -q feature; ! git rebase -q main");
+        let so_far = user.ok("git rev-parse HEAD");
+        user.works(
+            "--review --name r",
+            "git rebase --abort; git commit -q --allow-empty -m theirs",
+        );
+        assert_has(&user.ok("pinfold apply r 2>&1"), &["pinfold/r/feature"]);
+        assert_eq!(user.ok("git rev-parse HEAD"), so_far);
+        user.ok("echo both >README; git add README; GIT_EDITOR=true git rebase --continue");
+        assert_eq!(subjects(&user, "feature"), "mine early other first");
     });
 }

@@ -151,8 +151,8 @@ impl HeldChanges {
     /// Makes the changes on the host, all or none. Each is merged with what the user has done to the file
     /// since. With `overwrite`, the held version replaces a file where the two conflict.
     ///
-    /// Of several changes to one file, an older one stays held if it is a session's or conflicts. Returns the
-    /// numbers of those that were kept.
+    /// Of several changes to one file, an older one stays held if either is a session's or the two conflict.
+    /// Returns the numbers of those that were kept.
     pub fn keep(
         &mut self,
         numbers: &HashSet<u64>,
@@ -169,10 +169,12 @@ impl HeldChanges {
         let mut kept = numbers.clone();
         let mut changes: BTreeMap<&Path, Change> = BTreeMap::new();
         let mut conflicts = Vec::new();
+        let mut newest_authors = BTreeMap::new();
         for held in &chosen {
             let has_newer = changes.contains_key(held.path.as_path());
+            let newest_author = *newest_authors.entry(&held.path).or_insert(held.author);
             // A session's newer change may be another attempt at the same thing, or may have taken this one back.
-            if has_newer && held.author == Author::Session {
+            if has_newer && [held.author, newest_author].contains(&Author::Session) {
                 kept.remove(&held.number);
             } else if let Some(change) = changes.get_mut(held.path.as_path()) {
                 let versions = [&held.before, &change.after, &held.after].map(Option::as_ref);
@@ -204,6 +206,14 @@ impl HeldChanges {
                 Some(Some(blob)) => self.state.record.tips.note_users_content(blob),
                 Some(None) => {}
                 None => self.remove_emptied_group(&change.path, &chosen),
+            }
+        }
+        // Sessions would otherwise see an older change merged into the one that was kept.
+        let mut kept_paths = HashSet::new();
+        for held in self.state.record.held.iter_mut().rev() {
+            held.is_superseded |= kept_paths.contains(&held.path);
+            if kept.contains(&held.number) {
+                kept_paths.insert(held.path.clone());
             }
         }
         self.drop(&kept)?;

@@ -113,7 +113,7 @@ pub(super) struct Held {
     pub(super) author: Author,
     pub(super) time: Time,
     pub(super) stage: Stage,
-    /// Whether a session has since changed its own copy of the file to something else.
+    /// Whether a session has since changed its own copy of the file to something else, or a newer change was kept.
     #[serde(default)]
     pub(super) is_superseded: bool,
     /// Whether a person has been shown an earlier version of it, and not this one.

@@ -89,8 +89,14 @@ impl Review {
         );
         let is_known =
             |id: &String| base.stashes.iter().chain(&users.stashes).any(|(known, _)| known == id);
-        // A rebase that has stood still since the review began is one that the session may have finished.
-        let left_to_the_session = (users.head == base.head).then_some(&*checkout.git.own);
+        // The session may have finished a rebase that has stood still since the review began. If it has given the
+        // rebase up, the commits that the user has made so far are on no branch.
+        let has_gone_on = match base.head.id.as_ref().zip(theirs.head.id.as_ref()) {
+            Some((from, to)) => from == to || is_ancestor(&session, from, to)?,
+            None => false,
+        };
+        let left_to_the_session =
+            (users.head == base.head && has_gone_on).then_some(&*checkout.git.own);
         let being_rebased = being_rebased(&checkout.git.common, left_to_the_session);
         let mut plan = GitPlan {
             number,
@@ -142,6 +148,10 @@ impl Review {
         )?;
         Ok(mirror)
     }
+}
+
+fn is_ancestor(git: &Runner, older: &str, newer: &str) -> io::Result<bool> {
+    Ok(git.ask(&["merge-base", "--is-ancestor", older, newer])?.is_some())
 }
 
 /// What becomes of one reference that the session has changed.
@@ -228,7 +238,7 @@ impl GitPlan {
     }
 
     fn is_ancestor(&self, older: &str, newer: &str) -> io::Result<bool> {
-        Ok(self.session.ask(&["merge-base", "--is-ancestor", older, newer])?.is_some())
+        is_ancestor(&self.session, older, newer)
     }
 
     /// With `keeps_head`, the session's own branch is left to the caller.
