@@ -7,6 +7,8 @@ use std::process::Child;
 use pinfold_tests::*;
 use serde_json::json;
 
+use crate::p2_hard_links::SET_A_DEFAULT_LIST;
+
 const MINE: &str = "world_id: mine
 capabilities: [{ trust: Trusted, actions: [Read, Web] }]
 base_actions:
@@ -43,7 +45,7 @@ impl Page {
 
     fn serve_existing(user: &User) -> Self {
         user.write("link", "");
-        let server = user.start("exec pinfold manifest serve mine.yaml >link");
+        let server = user.start("exec pinfold manifest serve --port 8787 mine.yaml >link");
         wait_until("it prints its link", || user.read("link").ends_with('\n'));
         Self { server, link: user.read("link").trim().into() }
     }
@@ -228,7 +230,7 @@ fn the_server_bounds_requests_and_keeps_the_file_to_its_link() {
             assert_lacks(&documents(wrong), &["mine"]);
         }
 
-        user.refused("pinfold manifest serve", &["127.0.0.1:8787", "--port"]);
+        user.refused("pinfold manifest serve --port 8787", &["127.0.0.1:8787", "--port"]);
         user.refused("pinfold manifest serve --port 0 missing.yaml", &["missing.yaml"]);
     });
 }
@@ -371,11 +373,7 @@ fn a_save_gives_nobody_the_access_that_the_directory_gives_new_files() {
     world(|world| {
         let user = world.user();
         let page = Page::serve(&user);
-        // This is the kernel's form of `user::rw-, user:0:rw-, group::r--, mask::rw-, other::---`.
-        let list = "0200000001000600ffffffff020006000000000004000400ffffffff10000600ffffffff20000000ffffffff";
-        user.ok(&format!(
-            "python3 -c \"import os; os.setxattr('.', 'system.posix_acl_default', bytes.fromhex('{list}'))\"; touch new"
-        ));
+        user.ok(&format!("{SET_A_DEFAULT_LIST}; touch new"));
         page.json(&page.save_line(), "# saved");
         let attributes =
             |name| user.ok(&format!("python3 -c \"import os; print(os.listxattr('{name}'))\""));

@@ -4,6 +4,10 @@ use pinfold_tests::*;
 
 use crate::hook_managers::user_with_the_tools;
 
+/// It gives the current directory the default list `user::rw-, user:0:rw-, group::r--, mask::rw-, other::---`.
+pub const SET_A_DEFAULT_LIST: &str = r#"python3 -c "import os; os.setxattr('.', 'system.posix_acl_default',
+    bytes.fromhex('0200000001000600ffffffff020006000000000004000400ffffffff10000600ffffffff20000000ffffffff'))""#;
+
 /// `write` must not show at `elsewhere` if a session does it. The control: after `link`, it shows if the
 /// user does.
 #[track_caller]
@@ -99,6 +103,37 @@ fn a_file_that_cannot_be_copied_is_read_only_and_its_writer_loses_nothing() {
         assert_eq!(user.ok("cat log ~/log"), "mine\nmine");
         user.works("", "echo session >>log");
         assert_eq!(user.read("../log"), "mine\n");
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_user_loses_nothing_that_they_write_to_another_users_file() {
+    world(|world| {
+        let user = world.user();
+        let project = user.project.display();
+        world.administer(&format!("cd {project}; install -m 666 /dev/null log; ln log ../log"));
+        let script = User::line("", "! echo session >>log");
+        user.ok(&format!("exec 7>log; ({script}) 7>&-; echo mine >&7"));
+        assert_eq!(user.ok("cat log ~/log"), "mine\nmine");
+        user.ok(&format!("exec 7<log; {} 7<&-", User::line("", "echo session >>log")));
+        assert_eq!(user.ok("cat log ~/log"), "mine\nsession\nmine");
+    });
+}
+
+#[test]
+fn a_copy_does_not_gain_its_directorys_access_list() {
+    world(|world| {
+        let user = world.user();
+        user.ok("ln README ~/outside");
+        user.ok(&format!("{SET_A_DEFAULT_LIST}; touch new"));
+        user.works("", "true");
+        let attributes = "import os; print(os.listxattr('new'), os.listxattr('README'))";
+        user.ok("! test README -ef ~/outside");
+        assert_eq!(
+            user.ok(&format!("python3 -c \"{attributes}\"")),
+            "['system.posix_acl_access'] []"
+        );
     });
 }
 

@@ -1,9 +1,9 @@
 //! Safe wrappers of the system calls that no crate wraps for us. The only crate with `unsafe`.
 
 mod account;
+mod attributes;
 mod directory;
 mod job;
-mod lease;
 pub mod limits;
 #[cfg(target_os = "linux")]
 pub mod linux;
@@ -21,11 +21,12 @@ mod pty;
 mod rate_limit;
 mod session_mark;
 mod waiting;
+mod writers;
 
 pub use account::{groups_of, is_in_group, own_groups};
+pub use attributes::copy_attributes;
 pub use directory::{Directory, open_real, open_real_file, read_limited, read_real};
 pub use job::Job;
-pub use lease::is_open_for_writing;
 #[cfg(target_os = "linux")]
 pub use linux::directory_events::DirectoryEvents;
 pub use lock::lock;
@@ -39,3 +40,4 @@ pub use pty::open_pty;
 pub use rate_limit::RateLimiter;
 pub use session_mark::is_in_a_session;
 pub use waiting::{wait_until, write_all};
+pub use writers::Writers;

@@ -136,3 +136,9 @@ pub fn inherit(number: RawFd) -> io::Result<OwnedFd> {
     rustix::io::fcntl_setfd(&descriptor, rustix::io::FdFlags::CLOEXEC)?;
     Ok(descriptor)
 }
+
+/// The path of this program. After an upgrade the new one is there, and Linux marks the old one's path as deleted.
+pub fn own_program() -> io::Result<std::path::PathBuf> {
+    let path = std::env::current_exe()?;
+    Ok(path.to_str().and_then(|it| it.strip_suffix(" (deleted)")).map_or(path.clone(), Into::into))
+}

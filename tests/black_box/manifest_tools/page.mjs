@@ -6,6 +6,7 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import * as fs from "node:fs";
+import { createServer } from "node:http";
 import { resolve } from "node:path";
 
 import * as browser from "./browser.mjs";
@@ -308,6 +309,33 @@ async function aDraftNeedsNoFile() {
   await visit("fileless");
 }
 
+async function whoeverTakesThePortGetsNeitherTheKeyNorTheText() {
+  await serve("mine.yaml");
+  const first = link.port;
+  await serve("mine.yaml");
+  assert.notEqual(link.port, first);
+  await browser.newTab();
+  await browser.send("Page.navigate", { url: link.href });
+  await shows("#command", "mine.yaml");
+  await stopServer();
+
+  let heard = "";
+  const other = createServer((request, response) => {
+    heard += `${request.method} ${request.url} ${request.rawHeaders}\n`;
+    response.end("{}");
+  });
+  await once(other.listen(Number(link.port), "127.0.0.1"), "listening");
+  await paste("#text", named("private"));
+  await shows("#kept", "not being kept");
+  await shows("#stale", "another program is listening");
+  await activate("#save");
+  await read(`dispatchEvent(new Event("focus")), dispatchEvent(new Event("pagehide"))`);
+  await shows("main", "was not saved");
+  other.close().closeAllConnections();
+  assert.match(heard, /^(GET \/proof\?.*\n)+$/);
+  assert.ok(!heard.includes(link.hash.slice(1)));
+}
+
 async function hostileTextStaysText() {
   const hostile = "<img src=x onerror=window.hacked=1><script>window.hacked=1</script>";
   await paste("#text", MANIFEST.replace(/typed|fetch/g, `"${hostile}"`));
@@ -389,6 +417,7 @@ async function saving() {
   await aTabNoticesThatAnotherHasReplacedItsDraft();
   await aSuspendedServerIsNoticed();
   await aDraftNeedsNoFile();
+  await whoeverTakesThePortGetsNeitherTheKeyNorTheText();
   assert.deepEqual(
     browser.errors.filter((it) => !it.startsWith("Failed to load resource")),
     [],

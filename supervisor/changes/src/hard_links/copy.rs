@@ -7,16 +7,13 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use pinfold_sys::Directory;
+use pinfold_sys::{Directory, Writers, copy_attributes};
 use pinfold_workspace::survey::{DRAFT, Linked};
-use rustix::fs::{Access, AtFlags, XattrFlags};
+use rustix::fs::{Access, AtFlags};
 use rustix::io::Errno;
 
 use crate::Blob;
 use crate::node::{is_absent, split};
-
-/// The kernel allows no more for a file's attribute, or for the list of their names.
-const LARGEST_ATTRIBUTE: usize = 64 << 10;
 
 /// Its drafts are removed when it is dropped. Once it is installed, those are the names of the shared file.
 pub(super) struct OwnCopy<'a> {
@@ -28,7 +25,7 @@ pub(super) struct OwnCopy<'a> {
 
 impl<'a> OwnCopy<'a> {
     /// `None` if the file needs none after all.
-    pub(super) fn make(names: &'a [&'a Linked]) -> io::Result<Option<Self>> {
+    pub(super) fn make(names: &'a [&'a Linked], writers: &Writers) -> io::Result<Option<Self>> {
         let (parent, name) = split(&names[0].path)?;
         let found = Directory::open(parent).map(|it| (it.open_file(name), it));
         let (file, directory) = match found {
@@ -50,7 +47,7 @@ impl<'a> OwnCopy<'a> {
             return Ok(None);
         }
         // That program's later writes would all go to the other names.
-        if pinfold_sys::is_open_for_writing(&file) {
+        if writers.has_one(&file) {
             return Err(io::Error::other("a program has it open for writing"));
         }
 
@@ -92,12 +89,12 @@ impl<'a> OwnCopy<'a> {
         self.original.size()
     }
 
-    pub(super) fn install(&self) -> io::Result<()> {
+    pub(super) fn install(&self, writers: &Writers) -> io::Result<()> {
         for (linked, draft) in self.names.iter().zip(&self.drafts) {
             let (parent, name) = split(&linked.path)?;
             let directory = Directory::open(parent)?;
             match directory.exchange(draft, &directory, name) {
-                Ok(()) if self.is_unchanged(&parent.join(draft)) => {}
+                Ok(()) if self.is_unchanged(&parent.join(draft), writers) => {}
                 Ok(()) => {
                     directory.exchange(draft, &directory, name)?;
                     return Err(io::Error::other("it changed while it was being copied"));
@@ -108,7 +105,7 @@ impl<'a> OwnCopy<'a> {
                     if matches!(
                         Errno::from_io_error(&error),
                         Some(Errno::INVAL | Errno::NOTSUP)
-                    ) && self.is_unchanged(&linked.path) =>
+                    ) && self.is_unchanged(&linked.path, writers) =>
                 {
                     rustix::fs::renameat(&directory, draft, &directory, name)?;
                 }
@@ -119,11 +116,10 @@ impl<'a> OwnCopy<'a> {
     }
 
     /// Many copies are made before the first is installed, so a program may also have opened it since.
-    fn is_unchanged(&self, path: &Path) -> bool {
+    fn is_unchanged(&self, path: &Path, writers: &Writers) -> bool {
         let state = |it: &Metadata| (it.ino(), it.size(), it.mode(), it.mtime(), it.mtime_nsec());
         path.symlink_metadata().is_ok_and(|now| state(&now) == state(&self.original))
-            && !pinfold_sys::open_real_file(path)
-                .is_ok_and(|file| pinfold_sys::is_open_for_writing(&file))
+            && !pinfold_sys::open_real_file(path).is_ok_and(|file| writers.has_one(&file))
     }
 }
 
@@ -170,19 +166,4 @@ fn directory_of(name: &Linked) -> io::Result<Directory> {
 fn draft_name() -> OsString {
     static DRAFTS: AtomicU64 = AtomicU64::new(0);
     format!("{DRAFT}{}-{}", std::process::id(), DRAFTS.fetch_add(1, Ordering::Relaxed)).into()
-}
-
-/// Access control lists are among these. One that this user may not set is left out, as with `cp -a`.
-fn copy_attributes(from: &File, to: &File) {
-    if rustix::fs::flistxattr(from, &mut [0_u8; 0][..]).unwrap_or(0) == 0 {
-        return;
-    }
-    let mut names = vec![0_u8; LARGEST_ATTRIBUTE];
-    let mut value = vec![0_u8; LARGEST_ATTRIBUTE];
-    let length = rustix::fs::flistxattr(from, &mut names[..]).unwrap_or(0);
-    for name in names[..length].split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
-        let _ = rustix::fs::fgetxattr(from, name, &mut value[..]).and_then(|length| {
-            rustix::fs::fsetxattr(to, name, &value[..length], XattrFlags::empty())
-        });
-    }
 }

@@ -26,8 +26,8 @@ pub(crate) enum ManifestAction {
     Serve {
         /// The manifest to edit. The page's Save button writes to this file
         file: Option<PathBuf>,
-        /// 0 takes any free port
-        #[arg(long, value_name = "N", default_value_t = 8787)]
-        port: u16,
+        /// Listen on this port, and not on a free one that is chosen at random
+        #[arg(long, value_name = "N")]
+        port: Option<u16>,
     },
 }

@@ -9,6 +9,7 @@ pub mod inotify;
 mod loopback;
 mod mount;
 mod notify;
+pub(crate) mod open_files;
 pub(crate) mod stopped;
 mod user_namespace;
 

@@ -5,6 +5,7 @@ mod children;
 pub(crate) mod directory_events;
 mod fork;
 mod launchd;
+pub(crate) mod open_files;
 pub mod seatbelt;
 pub(crate) mod stopped;
 

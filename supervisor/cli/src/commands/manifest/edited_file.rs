@@ -10,14 +10,12 @@ use std::sync::{Arc, Mutex};
 use pinfold_manifest::{LARGEST, Problems, decode, digest};
 use pinfold_policy::{Refusal, printable};
 use pinfold_sys::{Directory, lock};
-use rustix::fs::{Access, AtFlags, Mode, OFlags, XattrFlags};
+use rustix::fs::{Access, AtFlags, Mode, OFlags};
 
 use super::file::read_from;
 
 /// The version of a file that does not exist.
 const MISSING: &str = "missing";
-/// Linux's limit on an extended attribute's value, and on the list of their names.
-const LARGEST_ATTRIBUTE: usize = 64 << 10;
 
 pub(super) struct EditedFile {
     /// As the user named it, made absolute. It may be a link.
@@ -186,7 +184,7 @@ impl<'a> Replacement<'a> {
                     },
                 )?;
             }
-            copy_attributes(file, &self.file);
+            pinfold_sys::copy_attributes(file, &self.file);
             self.file.set_permissions(metadata.permissions())?;
         }
         self.file.sync_all()
@@ -203,19 +201,5 @@ impl<'a> Replacement<'a> {
 impl Drop for Replacement<'_> {
     fn drop(&mut self) {
         let _ = rustix::fs::unlinkat(self.directory, &self.name, AtFlags::empty());
-    }
-}
-
-/// On Linux these hold the access control list. Those that only root may set are left out.
-fn copy_attributes(from: &File, to: &File) {
-    // A new file inherits its directory's default list, which the old one need not have. Most have none to remove.
-    let _ = rustix::fs::fremovexattr(to, "system.posix_acl_access");
-    let mut names = vec![0u8; LARGEST_ATTRIBUTE];
-    let mut value = vec![0u8; LARGEST_ATTRIBUTE];
-    let listed = rustix::fs::flistxattr(from, &mut names[..]).unwrap_or(0);
-    for name in names[..listed].split(|byte| *byte == 0).filter(|name| !name.is_empty()) {
-        if let Ok(length) = rustix::fs::fgetxattr(from, name, &mut value[..]) {
-            let _ = rustix::fs::fsetxattr(to, name, &value[..length], XattrFlags::empty());
-        }
     }
 }

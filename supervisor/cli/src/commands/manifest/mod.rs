@@ -16,6 +16,6 @@ pub(super) fn run(action: ManifestAction) -> Result<(), Refusal> {
     match action {
         ManifestAction::Check { files, output } => check::run(&files, &output),
         ManifestAction::Preview { file, output } => preview::run(&file, &output),
-        ManifestAction::Serve { file, port } => serve::run(file, port),
+        ManifestAction::Serve { file, port } => serve::run(file, port.unwrap_or(serve::ANY_PORT)),
     }
 }

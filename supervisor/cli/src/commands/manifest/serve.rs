@@ -15,7 +15,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use pinfold_manifest::LARGEST;
+use pinfold_manifest::{LARGEST, digest};
 use pinfold_policy::Refusal;
 use subtle::ConstantTimeEq;
 use tokio::net::{TcpListener, TcpStream};
@@ -24,6 +24,10 @@ use tokio::task::spawn_blocking;
 
 use super::page_api::{self, Documents};
 use crate::output::{json, print};
+
+/// A browser takes a port for a site. Whoever held a known port earlier could have left a service worker there, which
+/// would read the key.
+pub(super) const ANY_PORT: u16 = 0;
 
 /// With [`LARGEST`], this bounds the server's memory. A browser opens six.
 const MOST_CONNECTIONS: usize = 32;
@@ -83,7 +87,7 @@ pub(super) fn run(file: Option<PathBuf>, port: u16) -> Result<(), Refusal> {
     runtime.map_err(|error| failed(&error))?.block_on(async {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(|error| {
             let cause = format!("cannot listen on 127.0.0.1:{port}: {error}");
-            Refusal::new(cause, "choose another with --port N, or any free one with --port 0")
+            Refusal::new(cause, "choose another, or leave --port out")
         })?;
         let port = listener.local_addr().map_err(|error| failed(&error))?.port();
         print(format!("http://127.0.0.1:{port}/#{key}"))?;
@@ -130,6 +134,10 @@ impl Site {
         let has_key = given.is_some_and(|it| it.ct_eq(self.key.as_bytes()).into());
         let documents = self.documents.clone();
         let answer = match (head.method, head.uri.path()) {
+            // The page sends neither the key nor any text to a server that cannot show that it knows the key.
+            (Method::GET, "/proof") => {
+                return plain(StatusCode::OK, &digest(format!("{query} {}", self.key).as_bytes()));
+            }
             (Method::GET, "/documents") if has_key => spawn_blocking(move || documents.list()),
             (Method::GET, "/documents") => spawn_blocking(page_api::public_documents),
             (_, "/file" | "/save" | "/draft") if !has_key => {

@@ -2,7 +2,7 @@
 // Has the server keep each edit, so that none is lost with the tab.
 
 import { isEdited, manifests, shownVersion } from "./manifests.js";
-import { KEY, MOST_SENT, ask } from "./server.js";
+import { MOST_SENT, ask, askAtOnce } from "./server.js";
 import { showState } from "./status.js";
 import { recall, remember } from "./storage.js";
 
@@ -47,9 +47,9 @@ function sendDraft(manifest, isClosing = false) {
     sequence: String(++draftsSent),
     discard: String(!isEdited(manifest)),
   });
-  const keepalive = isClosing && body.size < MOST_SENT_ON_CLOSING;
-  const signal = isClosing ? null : AbortSignal.timeout(PATIENCE);
-  return ask(`/draft?${query}`, { method: "POST", headers: KEY, body, keepalive, signal });
+  const address = `/draft?${query}`;
+  if (!isClosing) return ask(address, { method: "POST", body, signal: AbortSignal.timeout(PATIENCE) });
+  return askAtOnce(address, { method: "POST", body, keepalive: body.size < MOST_SENT_ON_CLOSING });
 }
 
 /**

@@ -8,7 +8,7 @@ import * as editor from "./editor.js";
 import { find } from "./elements.js";
 import { current, isEdited } from "./manifests.js";
 import { download, keepMine, lookAtFile, save, takeTheirs } from "./saving.js";
-import { KEY, ask } from "./server.js";
+import { askForDocuments } from "./server.js";
 import { recall, remember } from "./storage.js";
 
 const themer = find("theme", HTMLButtonElement);
@@ -68,4 +68,4 @@ addEventListener("hashchange", () => location.reload());
 
 useTheme();
 offerTrialCalls();
-ask("/documents", { headers: KEY }).then(offer, lost);
+askForDocuments().then(offer, lost);

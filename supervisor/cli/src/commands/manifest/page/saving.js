@@ -6,7 +6,7 @@ import { changed } from "./drafts.js";
 import * as editor from "./editor.js";
 import { make } from "./elements.js";
 import { current, downloadName, isEdited, manifests, normal, revision } from "./manifests.js";
-import { KEY, MOST_SENT, ask } from "./server.js";
+import { MOST_SENT, ask } from "./server.js";
 import { notify, showState } from "./status.js";
 
 /** @typedef {import("./manifests.js").DiskFile} DiskFile */
@@ -43,7 +43,7 @@ export async function lookAtFile() {
   if (!manifest || isSaving) return;
   const savesBefore = saves;
   // The next edit or save reports a server that has gone.
-  const file = await ask("/file", { headers: KEY }).catch(() => null);
+  const file = await ask("/file").catch(() => null);
   if (file && savesBefore === saves) seeFile(manifest, file);
 }
 
@@ -57,7 +57,7 @@ export async function save(base = current?.base) {
   isSaving = true;
   saves++;
   const address = `/save?${new URLSearchParams({ base: base ?? "" })}`;
-  const answer = await ask(address, { method: "POST", headers: KEY, body }).catch((error) => ({
+  const answer = await ask(address, { method: "POST", body }).catch((error) => ({
     refusal: `${file.name} was not saved: ${error.message}.`,
   }));
   isSaving = false;
