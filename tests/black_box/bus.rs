@@ -245,6 +245,51 @@ assert owner() == first
     });
 }
 
+/// It takes the place of a user's worker, and answers `ListGrants` with NULs in its strings.
+const FALSE_WORKER: &str = r#"
+import json, os, socket, sys
+s = socket.socket(socket.AF_UNIX); s.bind(sys.argv[1]); s.listen(); open("listening", "w")
+client = socket.socket(fileno=socket.recv_fds(s.accept()[0], 1, 1)[1][0])
+hello = json.loads(client.recv(65536).split(b"\0")[0])["parameters"]
+grant = {"id": "a", "kind": "b\0", "extent": "session", "session": "c\0"}
+for reply in {**hello, "version": "", "pid": 0}, {"grants": [grant]}:
+    client.sendall(json.dumps({"parameters": reply}).encode() + b"\0")
+"#;
+
+#[test]
+#[ignore = "needs root"]
+fn a_reply_that_the_bus_would_not_carry_does_not_end_the_service() {
+    world(|world| {
+        let (_bus, _daemon, user, root) =
+            (world.system_bus(), world.daemon(), world.user(), world.root());
+        root.write("worker.py", FALSE_WORKER);
+        let mut worker =
+            root.start(&format!("python3 worker.py /run/pinfold/workers/{}", user.uid));
+        root.wait_for("listening");
+        await_name(&user);
+        let listed = python(&user, "print(call('ListGrants', 's', ''))");
+        assert_eq!(listed, r"([('a', 'b\x1a', 'session', 'c\x1a')],)");
+        assert!(worker.wait().unwrap().success());
+    });
+}
+
+#[test]
+fn the_session_bus_does_not_keep_an_old_worker_after_an_upgrade() {
+    world(|world| {
+        let user = on_session_bus(world.user());
+        user.ok("mkdir ~/bin; cp /opt/pinfold/pinfold ~/bin");
+        let mut service = user.start("exec ~/bin/pinfold bus");
+        await_name(&user);
+        let id = python(&user, "print(create('cat')[0])");
+        let old = user.worker();
+        user.ok("cp ~/bin/pinfold ~/bin/new; mv ~/bin/new ~/bin/pinfold");
+        user.ok(&format!("pinfold stop {id}"));
+        wait_until("the old worker exits", || user.run(&format!("pgrep -P {old}")).code == 1);
+        assert_eq!(python(&user, "print(call('Wait', 'sd', create('exit 3')[0], -1.0)[1])"), "3");
+        service.kill().and_then(|()| service.wait()).unwrap();
+    });
+}
+
 #[test]
 fn a_session_bus_is_served_without_the_daemon() {
     world(|world| {

@@ -52,7 +52,11 @@ fn root_may_list_and_stop_and_no_more() {
             root.refused(&format!("pinfold {}", command.replace("ID", &id)), &["root may only"]);
         }
         root.refused("pinfold stop same", &["several users"]);
+        other.detach("--name build", "cat");
+        root.ok("pinfold run --name build -- true; pinfold stop build");
+        assert_eq!(other.state("build"), "stopped 143");
         other.ok("kill -STOP $(pgrep -u $UID -x pinfold)");
+        root.refused("pinfold stop unknown", &["cannot tell", &format!("user {}", other.uid)]);
         root.ok(&format!("pinfold stop {id}"));
         assert_eq!(one.state(&id), "stopped 143");
         assert_eq!(one.events(&id)[1]["by"], 0);
@@ -70,5 +74,27 @@ import socket
 s = socket.socket(socket.AF_UNIX); s.connect("/tmp/open"); s.send(b"{\"method\":\"org.varlink.service.GetInfo\"}\0"); print(s.recv(99))'"#;
         assert_has(&user.ok(ask), &["parameters"]);
         assert_lacks(&world.user().run(ask).out, &["parameters"]);
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_uid_that_is_only_lent_to_a_user_gets_no_worker_and_no_audit_log() {
+    world(|world| {
+        let _daemon = world.daemon();
+        world.administer("echo user1000:200000:10 >/etc/subuid");
+        let with_an_account = world.user_with_uid(200_001).uid;
+        let ask = r#"
+import os, socket, sys
+os.setuid(int(sys.argv[1]))
+for name, request in ("control", b'{"method":"org.varlink.service.GetInfo"}\0'), ("audit", b'{"read":0}\n'):
+    s = socket.socket(socket.AF_UNIX); s.connect("/run/pinfold/" + name)
+    try: s.send(request); print(len(s.recv(1)), end="")
+    except OSError: print(0, end="")"#;
+        let root = world.root();
+        root.write("ask.py", ask);
+        for (uid, answers) in [(200_009, "00"), (200_010, "11"), (with_an_account, "11")] {
+            assert_eq!(root.ok(&format!("python3 ask.py {uid}")), answers, "{uid}");
+        }
     });
 }

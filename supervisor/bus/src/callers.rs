@@ -27,9 +27,21 @@ const MOST_AT_ONCE: usize = 64;
 /// Between a worker's end and watching the next.
 const PAUSE: Duration = Duration::from_millis(200);
 
+/// What all of one user's clients may have of the bridge.
+#[derive(Clone)]
+struct Share {
+    places: Arc<Semaphore>,
+    long_reply: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Default for Share {
+    fn default() -> Self {
+        Self { places: Arc::new(Semaphore::new(MOST_AT_ONCE)), long_reply: Arc::default() }
+    }
+}
+
 struct Client {
     caller: Caller,
-    share: Arc<Semaphore>,
     /// Whether it hears signals. Dropping this tells all that works for the client that it has gone.
     listens: watch::Sender<bool>,
 }
@@ -37,7 +49,7 @@ struct Client {
 pub(crate) struct Callers {
     pub(crate) connector: Connector,
     clients: Mutex<HashMap<OwnedUniqueName, Client>>,
-    shares: Mutex<HashMap<u32, Arc<Semaphore>>>,
+    shares: Mutex<HashMap<u32, Share>>,
 }
 
 /// One call's turn.
@@ -64,15 +76,9 @@ impl Callers {
             header.sender().ok_or(zbus::Error::MissingField)?.to_owned().into();
         if !lock(&self.clients).contains_key(&name) {
             let caller = self.identify(bus, &name).await?;
-            let share = lock(&self.shares)
-                .entry(caller.uid)
-                .or_insert_with(|| Arc::new(Semaphore::new(MOST_AT_ONCE)))
-                .clone();
-            lock(&self.clients).entry(name.clone()).or_insert(Client {
-                caller,
-                share,
-                listens: watch::Sender::new(false),
-            });
+            lock(&self.clients)
+                .entry(name.clone())
+                .or_insert(Client { caller, listens: watch::Sender::new(false) });
             // Had it gone meanwhile, nothing would ever say so again.
             if !DBusProxy::new(bus)
                 .await?
@@ -85,7 +91,7 @@ impl Callers {
         }
         let clients = lock(&self.clients);
         let client = clients.get(&name).ok_or(Failure::Unanswered)?;
-        let place = client.share.clone().try_acquire_owned();
+        let place = self.share_of(client.caller.uid).places.try_acquire_owned();
         let place = place.map_err(|_| {
             Error::Busy(format!("you have {MOST_AT_ONCE} calls and subscriptions in hand"))
         })?;
@@ -97,6 +103,10 @@ impl Callers {
             listens: client.listens.subscribe(),
             place,
         })
+    }
+
+    fn share_of(&self, uid: u32) -> Share {
+        lock(&self.shares).entry(uid).or_default().clone()
     }
 
     async fn identify(&self, bus: &Connection, name: &OwnedUniqueName) -> Result<Caller, Error> {
@@ -114,15 +124,17 @@ impl Callers {
         let groups = credentials.unix_group_ids().map(|groups| groups.to_vec()).unwrap_or_default();
         let account = tokio::task::spawn_blocking(move || User::from_uid(uid.into())).await;
         let gid = account.ok().and_then(Result::ok).flatten().map(|user| user.gid.as_raw());
-        Ok(Caller { uid, gid: gid.or(groups.first().copied()).unwrap_or(uid), groups })
+        let gid = gid.or(groups.first().copied()).unwrap_or(uid);
+        Ok(Caller { uid, gid, groups, long_reply: self.share_of(uid).long_reply })
     }
 
     /// Forgets each client that leaves. On a session bus, it also sends every event to everyone.
     pub(crate) async fn follow(self: &Arc<Self>, bus: &Connection) -> zbus::Result<()> {
         let mut changes = DBusProxy::new(bus).await?.receive_name_owner_changed().await?;
         if matches!(self.connector, Connector::Own { .. }) {
-            let own =
-                Caller { uid: geteuid().as_raw(), gid: getegid().as_raw(), groups: Vec::new() };
+            let uid = geteuid().as_raw();
+            let long_reply = self.share_of(uid).long_reply;
+            let own = Caller { uid, gid: getegid().as_raw(), groups: Vec::new(), long_reply };
             tokio::spawn(self.clone().relay(
                 own,
                 None,

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
 use std::time::Duration;
 
 use pinfold_policy::Refusal;
@@ -9,10 +10,14 @@ use pinfold_protocol::{Context, Failure, Method, varlink};
 use pinfold_sys::{Pollable, passing};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Interest};
 use tokio::net::UnixStream;
+use tokio::sync::Mutex;
 
 /// A worker is its user's to tamper with. A true one sends no more than a conversation's backlog,
 /// escaped twice.
 const LONGEST_REPLY: u64 = 64 << 20;
+
+/// Of one user's replies that are longer than this, one is read at a time.
+const LONGEST_SHORT_REPLY: u64 = 1 << 20;
 
 /// A worker that runs greets at once. A caller on the bus usually gives up after 25 seconds.
 const LONGEST_GREETING: Duration = Duration::from_secs(10);
@@ -26,6 +31,8 @@ pub(crate) struct Caller {
     pub(crate) uid: u32,
     pub(crate) gid: u32,
     pub(crate) groups: Vec<u32>,
+    /// Whoever reads a long reply of this user's holds it.
+    pub(crate) long_reply: Arc<Mutex<()>>,
 }
 
 pub(crate) enum Connector {
@@ -38,7 +45,10 @@ pub(crate) enum Connector {
 }
 
 /// A call that awaits its replies.
-pub(crate) struct Replies(BufReader<UnixStream>);
+pub(crate) struct Replies {
+    worker: BufReader<UnixStream>,
+    long_reply: Arc<Mutex<()>>,
+}
 
 impl Connector {
     pub(crate) fn through_daemon(channel: OwnedFd) -> io::Result<Self> {
@@ -72,10 +82,11 @@ impl Connector {
             varlink::call(&pinfold_protocol::Hello { protocol: pinfold_protocol::PROTOCOL });
         // With no greeting, the call was never read, as when the worker was retiring.
         for _ in 0..3 {
-            let mut replies = Replies(BufReader::new(self.open(caller).await?));
+            let worker = BufReader::new(self.open(caller).await?);
+            let mut replies = Replies { worker, long_reply: caller.long_reply.clone() };
             let greeted = async {
                 // If the worker has hung up, no greeting comes.
-                let _ = replies.0.write_all(&[&hello[..], &call].concat()).await;
+                let _ = replies.worker.write_all(&[&hello[..], &call].concat()).await;
                 replies.next::<pinfold_protocol::Hello>().await.is_ok()
             };
             let is_greeted = tokio::time::timeout(LONGEST_GREETING, greeted).await;
@@ -113,7 +124,11 @@ impl Replies {
     pub(crate) async fn next<M: Method>(&mut self) -> Result<(M::Reply, bool), Failure> {
         let mut message = Vec::new();
         // A failed read leaves the message unfinished, which counts as no answer.
-        let _ = (&mut self.0).take(LONGEST_REPLY).read_until(0, &mut message).await;
+        let _ = (&mut self.worker).take(LONGEST_SHORT_REPLY).read_until(0, &mut message).await;
+        if message.last().is_some_and(|&last| last != 0) {
+            let _only_one = self.long_reply.lock().await;
+            let _ = (&mut self.worker).take(LONGEST_REPLY).read_until(0, &mut message).await;
+        }
         varlink::read_reply(&message)
             .ok_or(Failure::Unanswered)?
             .map(|reply| (reply.parameters, reply.continues))

@@ -127,7 +127,12 @@ pub(crate) type GrantRow = (String, String, String, String);
 
 pub(crate) fn grants(grants: Vec<Granted>) -> Vec<GrantRow> {
     let row = |it: Granted| {
-        (name(it.id.0.display()), it.kind, word(it.extent), it.session.unwrap_or_default())
+        (
+            name(it.id.0.display()),
+            name(it.kind),
+            word(it.extent),
+            name(it.session.unwrap_or_default()),
+        )
     };
     grants.into_iter().take(LONGEST_LIST).map(row).collect()
 }
@@ -143,7 +148,14 @@ pub(crate) fn turns(turns: Vec<Turn>) -> (Vec<TurnRow>, u64) {
     let count = turns.len();
     let names = |texts: Vec<String>| texts.into_iter().take(LONGEST_LIST).map(name).collect();
     let row = |it: Turn| {
-        (it.id, it.time, names(it.commands), changes(it.files, it.git), names(it.hosts), it.undone)
+        (
+            it.id,
+            name(it.time),
+            names(it.commands),
+            changes(it.files, it.git),
+            names(it.hosts),
+            it.undone,
+        )
     };
     let mut room = 4 * LONGEST_TEXT;
     let fits = |row: &TurnRow| {
@@ -161,7 +173,8 @@ pub(crate) type UndoneRow = (Vec<PathRow>, Vec<PathRow>, Vec<String>);
 
 pub(crate) fn undone(Undone { files, git, conflicts, spared, notices, .. }: Undone) -> UndoneRow {
     let conflicts = conflicts.into_iter().map(|path| (name(path.0.display()), "conflict".into()));
-    let left = conflicts.chain(spared.into_iter().map(|it| (name(it.id.0.display()), it.reason)));
+    let left =
+        conflicts.chain(spared.into_iter().map(|it| (name(it.id.0.display()), name(it.reason))));
     (
         changes(files, git),
         left.take(LONGEST_LIST).collect(),
@@ -187,8 +200,8 @@ pub(crate) fn held(changes: Vec<Held>) -> Vec<HeldRow> {
         (
             name(held.id.0.display()),
             name(held.group.0.display()),
-            held.status,
-            held.by,
+            name(held.status),
+            name(held.by),
             held.in_effect,
             patch,
         )

@@ -183,7 +183,7 @@ fn start(socket: &Path, uid: u32) -> io::Result<UnixStream> {
     fs::set_permissions(socket, fs::Permissions::from_mode(0o600))?;
     worker_limits::write(socket)?;
     let stream = reach(socket, uid)?;
-    let mut worker = Command::new(std::env::current_exe()?);
+    let mut worker = Command::new(pinfold_sys::process::own_program()?);
     worker.arg("worker").env_clear().current_dir("/");
     worker.stdin(OwnedFd::from(listener)).stdout(Stdio::null()).stderr(Stdio::null());
     pinfold_sys::process::detach(&mut worker)?;

@@ -17,6 +17,19 @@ pub(crate) fn admit(uid: u32, gid: u32, groups: &[u32]) -> Option<Ceiling> {
     Ceiling::parse(read().ok()?, &account, &is_in).ok().filter(Ceiling::may_use_the_daemon)
 }
 
+/// Whether `uid` has no account, and is one of those that `/etc/subuid` lends to a user for their containers.
+/// Every limit here is for one uid, and a user has thousands of those.
+pub(crate) fn is_subordinate(uid: u32) -> bool {
+    let has_it = |line: &str| {
+        let mut numbers = line.split(':').skip(1).map(|number| number.trim().parse::<u32>().ok());
+        Some(uid.checked_sub(numbers.next()??)? < numbers.next()??)
+    };
+    let ranges = fs::read("/etc/subuid").unwrap_or_default();
+    // A directory's accounts may lie in such a range. The look-up may be slow, so it comes last.
+    String::from_utf8_lossy(&ranges).lines().any(|line| has_it(line) == Some(true))
+        && matches!(nix::unistd::User::from_uid(uid.into()), Ok(None))
+}
+
 /// This finds the files that `Ceiling::read` finds. That needs `HostFiles`, whose crate would bring
 /// parsers that root has no use for.
 fn read() -> io::Result<Vec<(String, Vec<u8>)>> {

@@ -9,6 +9,8 @@ use std::time::Duration;
 
 use pinfold_sys::{RateLimiter, peer};
 
+use crate::admission::is_subordinate;
+
 /// A user has one worker, and it has one connection. The rest are for old ones and for readers.
 const MOST_CONNECTIONS: usize = 8;
 
@@ -33,6 +35,9 @@ impl Audit {
 
     pub(crate) fn admit(&mut self, worker: UnixStream) -> io::Result<()> {
         let uid = peer::ids(&worker)?.0;
+        if is_subordinate(uid) {
+            return Ok(());
+        }
         self.connections.retain(|_, counted| Arc::strong_count(counted) > 1);
         let counted = self.connections.entry(uid).or_default().clone();
         if Arc::strong_count(&counted) > MOST_CONNECTIONS + 1 {

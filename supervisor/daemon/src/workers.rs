@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use pinfold_sys::{RateLimiter, lock, passing};
 
+use crate::admission::is_subordinate;
 use crate::{log, platform};
 
 /// A user gets 5,000 connections or 50 new workers a second, and as many again in a burst. Past that,
@@ -94,6 +95,10 @@ impl Workers {
 
     /// Stays until the worker has ended, if that is our child.
     fn start(&self, uid: u32, command: Command) {
+        if is_subordinate(uid) {
+            lock(&self.starting).remove(&uid);
+            return;
+        }
         let started = match self.are_units {
             #[cfg(target_os = "linux")]
             true => platform::start_unit(uid).map(|()| None),

@@ -143,10 +143,20 @@ impl Jobs {
             niceness: limits::own_niceness(),
             ..request
         })?;
-        let report = if waits {
-            self.status(Status { job_id: running.id, cursor: None, wait_seconds })?
-        } else {
-            Report::started(running.id, running.conversation)
+        let started = Report::started(running.id.clone(), running.conversation);
+        let status =
+            waits.then(|| self.status(Status { job_id: running.id, cursor: None, wait_seconds }));
+        let report = match status {
+            None => started,
+            Some(Ok(report)) => report,
+            // The job runs. Without its id, the client could not stop it, and might start it again.
+            Some(Err(failure)) => {
+                let notice = format!(
+                    "the job has started, but its status is unknown: {}",
+                    failure.into_refusal()
+                );
+                Report { notices: vec![notice], ..started }
+            }
         };
         Ok(Report { notices: [running.notices, report.notices].concat(), ..report })
     }

@@ -64,11 +64,9 @@ pub(crate) fn keep_first_on_path(
     *path = [directory.as_os_str(), path].join(OsStr::new(":"));
 }
 
-/// Pinfold's own program, for what it does inside a session. After an upgrade, the new one is at the old one's path.
+/// Pinfold's own program, for what it does inside a session.
 pub(crate) fn own_program(fs_cache: &FsCache<'_>) -> Result<Resolved, Refusal> {
-    let own = std::env::current_exe().and_then(|path| {
-        fs_cache.resolve(Path::new(path.to_string_lossy().trim_end_matches(" (deleted)")))
-    });
+    let own = pinfold_sys::process::own_program().and_then(|path| fs_cache.resolve(&path));
     own.map_err(|error| {
         Refusal::new(format!("cannot find pinfold's own program: {error}"), "install it again")
     })

@@ -1,13 +1,43 @@
-//! Noticing that a new worker has taken this one's socket.
+//! Noticing that a new worker has taken this one's socket, or that an upgrade has replaced its program.
 //!
 //! A client replaces a worker whose limits are tighter than its own. The old worker keeps its sessions,
 //! which the new one reaches through the state directory, and exits as soon as it has nothing to do.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::activity::Activity;
+use crate::blocking::blocking;
 use crate::diagnostics::OrLog;
+
+/// A watcher, such as the bus's service, never lets a worker go idle. So the worker must look for an upgrade.
+const LOOK_FOR_AN_UPGRADE_EVERY: Duration = Duration::from_secs(5);
+
+/// The file that this process runs.
+#[derive(Clone)]
+pub(crate) struct OwnProgram {
+    path: PathBuf,
+    /// No other file gets this number while the program runs.
+    inode: u64,
+}
+
+impl OwnProgram {
+    pub(crate) fn find() -> Option<Self> {
+        let path = std::env::current_exe().ok()?;
+        Some(Self { inode: path.metadata().ok()?.ino(), path })
+    }
+
+    pub(crate) async fn until_upgraded(&self) {
+        loop {
+            tokio::time::sleep(LOOK_FOR_AN_UPGRADE_EVERY).await;
+            let Self { path, inode } = self.clone();
+            if blocking(move || path.metadata().is_ok_and(|found| found.ino() != inode)).await {
+                return;
+            }
+        }
+    }
+}
 
 /// The socket of a worker that a client started.
 pub(crate) struct ReplaceableSocket {

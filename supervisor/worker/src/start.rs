@@ -14,7 +14,7 @@ use pinfold_sandbox::Launcher;
 use tokio::sync::{broadcast, mpsc};
 
 use crate::diagnostics::{self, Fault};
-use crate::replacement::ReplaceableSocket;
+use crate::replacement::{OwnProgram, ReplaceableSocket};
 use crate::services::Services;
 use crate::worker::Worker;
 use crate::{inherited_limits, serve, shutdown};
@@ -89,6 +89,7 @@ pub fn run(start: Start) -> io::Result<()> {
         reservations: Default::default(),
         shutdown: Default::default(),
         replaceable,
+        program: OwnProgram::find(),
         other_users,
     });
     // One thread relays. With two, waking each other cost more than the second one gave.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::registry::Registry;
-use crate::replacement::ReplaceableSocket;
+use crate::replacement::{OwnProgram, ReplaceableSocket};
 use crate::reservations::Reservations;
 use crate::services::Services;
 use crate::shutdown::Shutdown;
@@ -16,16 +16,26 @@ pub(crate) struct Worker {
     pub(crate) shutdown: Shutdown,
     /// `None` if the socket is the daemon's or a service manager's.
     pub(crate) replaceable: Option<ReplaceableSocket>,
+    pub(crate) program: Option<OwnProgram>,
     /// For root's worker under the daemon, the directory in which the other users' workers listen.
     pub(crate) other_users: Option<PathBuf>,
 }
 
 impl Worker {
-    /// Returns once a new worker has taken this one's socket.
+    /// Returns once a new worker has taken this one's socket, or would run a new program.
     pub(crate) async fn until_replaced(&self) {
-        match &self.replaceable {
-            Some(socket) => socket.until_replaced(&self.services.activity).await,
-            None => std::future::pending().await,
+        let taken = async {
+            self.replaceable.as_ref()?.until_replaced(&self.services.activity).await;
+            Some(())
+        };
+        let upgraded = async {
+            self.program.as_ref()?.until_upgraded().await;
+            Some(())
+        };
+        tokio::select! {
+            Some(()) = taken => {}
+            Some(()) = upgraded => {}
+            else => std::future::pending().await,
         }
     }
 

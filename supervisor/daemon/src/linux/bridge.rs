@@ -20,7 +20,9 @@ const BUS: &str = "/run/dbus/system_bus_socket";
 
 /// A bridge that ends sooner than this is not given its name, most likely for want of a bus policy.
 const SHORT_LIVED: Duration = Duration::from_secs(5);
-const MOST_TRIES: u32 = 5;
+
+/// After this many short lives in a row, the pause has grown to 100 seconds, and stays there.
+const MOST_QUICK_TRIES: u32 = 5;
 
 /// The bus's socket, if there is one.
 pub(crate) fn find_bus() -> Option<PathBuf> {
@@ -31,17 +33,19 @@ pub(crate) fn find_bus() -> Option<PathBuf> {
     path.map(PathBuf::from).filter(|path| path.exists())
 }
 
-pub(crate) fn keep_running(program: &Path, bus: &Path, workers: &Arc<Workers>) {
-    let mut failures = 0;
-    while failures < MOST_TRIES {
+pub(crate) fn keep_running(program: &Path, bus: &Path, workers: &Arc<Workers>) -> ! {
+    let mut failures: u32 = 0;
+    loop {
         let began = Instant::now();
         run(program, bus, workers).unwrap_or_else(log);
-        failures = if began.elapsed() < SHORT_LIVED { failures + 1 } else { 0 };
-        std::thread::sleep(Duration::from_millis(100) * 4_u32.pow(failures));
+        failures = if began.elapsed() < SHORT_LIVED { failures.saturating_add(1) } else { 0 };
+        if failures == MOST_QUICK_TRIES {
+            log(
+                "the D-Bus service does not start\n  check that io.pinfold.Supervisor1.conf is installed",
+            );
+        }
+        std::thread::sleep(Duration::from_millis(100) * 4_u32.pow(failures.min(MOST_QUICK_TRIES)));
     }
-    log(
-        "there will be no D-Bus service\n  check that io.pinfold.Supervisor1.conf is installed, and restart pinfoldd",
-    );
 }
 
 fn run(program: &Path, bus: &Path, workers: &Arc<Workers>) -> io::Result<()> {

@@ -64,7 +64,7 @@ pub(super) async fn watch(
             Err(RecvError::Lagged(missed)) => Happened { event: None, missed },
             Err(RecvError::Closed) if session.is_none() => {
                 let cause =
-                    "a new worker has replaced the one that was watched, and has the new sessions";
+                    "a new worker replaces the one that was watched, and has the new sessions";
                 return Err(Refusal::new(cause, "start watching again").into());
             }
             Err(RecvError::Closed) => return Ok(Happened::default()),

@@ -90,10 +90,17 @@ pub(super) async fn terminate(
     let worker = connection.worker.clone();
     let found = match lookup::find(&worker, request.context.clone(), &request.session).await {
         Err(CallError::Failure(unknown @ Failure::NoSuchSession(_))) => {
-            return Ok(other_users::terminate(&worker, request).await.unwrap_or(Err(unknown))?);
+            return Ok(other_users::terminate(&worker, &request).await.unwrap_or(Err(unknown))?);
         }
         found => found?,
     };
+    // A name of root's that has ended must not hide another user's running session.
+    if !matches!(found, lookup::Found::Running(_))
+        && SessionId::parse(&request.session).is_none()
+        && let Some(stopped) = other_users::terminate(&worker, &request).await
+    {
+        return Ok(stopped?);
+    }
     if let lookup::Found::Running(session) = &found {
         session.records.queue(AuditEvent::Stop { by: connection.caller });
         session.job.end(Cause::Request, request.grace_seconds.map_or(GRACE, |span| span.0));

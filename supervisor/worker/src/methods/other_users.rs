@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use pinfold_policy::{Refusal, printable};
 use pinfold_protocol::{Failure, Found, ListSessions, Listed, Method, Session, Terminate, varlink};
+use pinfold_records::SessionId;
 use pinfold_sys::passing;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
@@ -50,8 +51,11 @@ pub(super) async fn list(worker: &Worker) -> Listed {
 
 /// What root is told of a session that is not its own. `own` says that root has none by that name.
 pub(super) async fn explain(worker: &Worker, wanted: &str, own: Refusal) -> Refusal {
-    let sessions = list(worker).await.sessions;
+    let Listed { sessions, notices, .. } = list(worker).await;
     let Some(Session { id, uid, .. }) = sessions.iter().find(|it| is_called(it, wanted)) else {
+        if let Some(silence) = notices.first() {
+            return cannot_tell(wanted, silence);
+        }
         let cause = format!(
             "root has no session `{:.80}`, and no other user is running one",
             printable(wanted)
@@ -71,6 +75,16 @@ pub(super) async fn explain(worker: &Worker, wanted: &str, own: Refusal) -> Refu
     )
 }
 
+fn cannot_tell(wanted: &str, silence: &str) -> Refusal {
+    Refusal::new(
+        format!(
+            "cannot tell whether another user is running `{:.80}`: {silence}",
+            printable(wanted)
+        ),
+        "try again, or kill that worker, which ends all of its sessions",
+    )
+}
+
 fn is_called(session: &Session, wanted: &str) -> bool {
     session.name.as_deref() == Some(wanted)
         || (!wanted.is_empty() && session.id.starts_with(wanted))
@@ -79,13 +93,16 @@ fn is_called(session: &Session, wanted: &str) -> bool {
 /// `None` if no other user has such a session.
 pub(super) async fn terminate(
     worker: &Worker,
-    request: Terminate,
+    request: &Terminate,
 ) -> Option<Result<Found, Failure>> {
     let (wanted, grace_seconds) = (request.session.as_str(), request.grace_seconds);
-    let mut sessions = list(worker).await.sessions;
+    let Listed { mut sessions, notices, .. } = list(worker).await;
     // One user must not shield another's session by claiming its id, so all that do are stopped.
-    let is_exact = sessions.iter().any(|session| session.id == wanted);
+    let is_exact = SessionId::parse(wanted).is_some() && sessions.iter().any(|it| it.id == wanted);
     sessions.retain(|it| if is_exact { it.id == wanted } else { is_called(it, wanted) });
+    if sessions.is_empty() {
+        return notices.first().map(|silence| Err(cannot_tell(wanted, silence).into()));
+    }
     if sessions.len() > 1 && !is_exact {
         return Some(Err(Refusal::new(
             "several users have a session by that name",
