@@ -5,17 +5,12 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use crate::activity::Activity;
-use crate::blocking::blocking;
 use crate::diagnostics::OrLog;
 
-/// A watcher, such as the bus's service, never lets a worker go idle. So the worker must look for an upgrade.
-const LOOK_FOR_AN_UPGRADE_EVERY: Duration = Duration::from_secs(5);
-
-/// The file that this process runs.
-#[derive(Clone)]
+/// The file that this process runs. A watcher, such as the bus's service, never lets a worker go idle, and would
+/// otherwise keep an old program running.
 pub(crate) struct OwnProgram {
     path: PathBuf,
     /// No other file gets this number while the program runs.
@@ -28,14 +23,8 @@ impl OwnProgram {
         Some(Self { inode: path.metadata().ok()?.ino(), path })
     }
 
-    pub(crate) async fn until_upgraded(&self) {
-        loop {
-            tokio::time::sleep(LOOK_FOR_AN_UPGRADE_EVERY).await;
-            let Self { path, inode } = self.clone();
-            if blocking(move || path.metadata().is_ok_and(|found| found.ino() != inode)).await {
-                return;
-            }
-        }
+    pub(crate) fn is_upgraded(&self) -> bool {
+        self.path.metadata().is_ok_and(|found| found.ino() != self.inode)
     }
 }
 
@@ -51,14 +40,8 @@ impl ReplaceableSocket {
         Some(Self { path: path.into(), inode: path.symlink_metadata().ok()?.ino() })
     }
 
-    fn is_in_place(&self) -> bool {
+    pub(crate) fn is_in_place(&self) -> bool {
         self.path.symlink_metadata().is_ok_and(|found| found.ino() == self.inode)
-    }
-
-    /// The client that replaces a worker connects to it once, so there is no need to poll.
-    pub(crate) async fn until_replaced(&self, activity: &Activity) {
-        let mut changes = activity.changes();
-        while changes.changed().await.is_ok() && self.is_in_place() {}
     }
 
     /// Removes the socket, so that the next client starts a new worker.

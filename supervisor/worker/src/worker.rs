@@ -22,21 +22,15 @@ pub(crate) struct Worker {
 }
 
 impl Worker {
-    /// Returns once a new worker has taken this one's socket, or would run a new program.
+    /// Returns once a new worker has taken this one's socket, or would run a new program. It looks whenever a client
+    /// comes or goes, as the one that replaces a worker does once, so there is no need to poll.
     pub(crate) async fn until_replaced(&self) {
-        let taken = async {
-            self.replaceable.as_ref()?.until_replaced(&self.services.activity).await;
-            Some(())
+        let is_current = || {
+            self.replaceable.as_ref().is_none_or(ReplaceableSocket::is_in_place)
+                && !self.program.as_ref().is_some_and(OwnProgram::is_upgraded)
         };
-        let upgraded = async {
-            self.program.as_ref()?.until_upgraded().await;
-            Some(())
-        };
-        tokio::select! {
-            Some(()) = taken => {}
-            Some(()) = upgraded => {}
-            else => std::future::pending().await,
-        }
+        let mut changes = self.services.activity.changes();
+        while changes.changed().await.is_ok() && is_current() {}
     }
 
     /// Has the next client start a new worker, if clients start them.
