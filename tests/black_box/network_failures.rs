@@ -88,6 +88,7 @@ fn a_proxy_cannot_be_made_to_repeat_its_login() {
         let login = BASE64_STANDARD.encode(format!(r"CORP\me:{SECRET}"));
         for (port, answer, method, said) in [
             (3128, "200 OK", "TRACE", "TRACE would"),
+            (3131, "200 OK", "trace", "TRACE would"),
             (3129, "503 No\r\nX-Squid-Error: ERR_DNS_FAIL 0", "GET", "ERR_DNS_FAIL"),
             (3130, "407 No", "GET", "rejected the login"),
         ] {
@@ -142,11 +143,38 @@ fn behind_a_proxy_a_silent_resolver_is_asked_only_once_for_a_name() {
         resolver.set_nonblocking(true).unwrap();
         echoing_proxy(3128, "200 OK");
         let user = world.user().with("http_proxy", format!("{NEAR}:3128"));
-        let ask = "for n in 1 2 3 4; do curl -sf http://web.example.com; done";
+        let ask = "for n in 1 2 3; do curl -sf http://web.example.com & done; wait
+            curl -sf http://web.example.com";
         assert_eq!(user.works(ALLOW, ask).matches("GET http://web.example.com").count(), 4);
         // Each look-up has a socket of its own.
         let senders = std::iter::from_fn(|| Some(resolver.recv_from(&mut [0; 512]).ok()?.1));
         assert_eq!(senders.collect::<std::collections::BTreeSet<_>>().len(), 1);
+    });
+}
+
+#[test]
+fn behind_a_proxy_a_slow_answer_still_keeps_a_wildcard_from_the_intranet() {
+    world(|world| {
+        let resolver = UdpSocket::bind("127.0.0.1:53").unwrap();
+        std::thread::spawn(move || {
+            let mut packet = [0; 512];
+            while let Ok((length, client)) = resolver.recv_from(&mut packet) {
+                let mut answer = packet[..length].to_vec();
+                (answer[2], answer[3]) = (0x81, 0x80);
+                // A question for an IPv4 address ends with type 1 and class 1. It gets 10.0.0.7, late.
+                if answer.ends_with(&[0, 1, 0, 1]) {
+                    answer[7] = 1;
+                    answer.extend([0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 0, 0, 4, 10, 0, 0, 7]);
+                    std::thread::sleep(Duration::from_millis(2200));
+                }
+                resolver.send_to(&answer, client).unwrap();
+            }
+        });
+        echoing_proxy(3128, "200 OK");
+        let user = world.user().with("http_proxy", format!("{NEAR}:3128"));
+        let ask = "curl -s http://web.example.com";
+        assert_has(&user.works("--allow-host '*.example.com'", ask), &["not a public address"]);
+        assert_has(&user.works(ALLOW, ask), &["GET http://web.example.com"]);
     });
 }
 

@@ -130,6 +130,12 @@ fn a_variable_wins_over_a_file_as_it_does_outside() {
             assert_eq!(status(&user.with(&variable, value), ALLOW), "200", "{file}");
             user.ok(&format!("rm ~/{file}"));
         }
+        let server = format!("https://{HOST}/npm");
+        let nearer = format!(
+            "npmRegistryServer: {server}\nnpmRegistries:\n  '{server}':\n    npmAuthToken: §"
+        );
+        put(&user, ".yarnrc.yml", &nearer);
+        assert_eq!(status(&user.with("YARN_NPM_AUTH_TOKEN", "other"), ALLOW), "200");
     });
 }
 

@@ -289,6 +289,9 @@ fn the_users_rebase_stays_if_the_session_has_given_it_up() {
                  echo mine >README; git commit -qam mine; git switch -q main
                  echo other >README; git commit -qam other; git switch -q feature; ! git rebase -q main");
         let so_far = user.ok("git rev-parse HEAD");
+        user.works("--review --name away", "git rebase --abort; git switch -qc other");
+        user.ok("pinfold apply away");
+        assert_eq!(user.ok("git rev-parse HEAD"), so_far);
         user.works(
             "--review --name r",
             "git rebase --abort; git commit -q --allow-empty -m theirs",

@@ -6,8 +6,13 @@ use std::fs::{self, DirBuilder};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, Once};
+use std::time::Duration;
 
 use pinfold_policy::{Account, Ceiling, LARGEST_DOCUMENT, POLICY};
+use pinfold_sys::RateLimiter;
+
+const FOR_A_LOOK_UP: Duration = Duration::from_millis(20);
 
 /// Returns `None` if the policy is broken, or does not let this user use the daemon.
 pub(crate) fn admit(uid: u32, gid: u32, groups: &[u32]) -> Option<Ceiling> {
@@ -20,14 +25,30 @@ pub(crate) fn admit(uid: u32, gid: u32, groups: &[u32]) -> Option<Ceiling> {
 /// Whether `uid` has no account, and is one of those that `/etc/subuid` lends to a user for their containers.
 /// Every limit here is for one uid, and a user has thousands of those.
 pub(crate) fn is_subordinate(uid: u32) -> bool {
-    let has_it = |line: &str| {
+    static LOOK_UPS: LazyLock<RateLimiter> =
+        LazyLock::new(|| RateLimiter::new(Duration::from_secs(1)));
+    static LOGGED: Once = Once::new();
+
+    let start_of_its_range = |line: &str| {
         let mut numbers = line.split(':').skip(1).map(|number| number.trim().parse::<u32>().ok());
-        Some(uid.checked_sub(numbers.next()??)? < numbers.next()??)
+        let (start, count) = (numbers.next()??, numbers.next()??);
+        (uid.checked_sub(start)? < count).then_some(start)
     };
     let ranges = fs::read("/etc/subuid").unwrap_or_default();
-    // A directory's accounts may lie in such a range. The look-up may be slow, so it comes last.
-    String::from_utf8_lossy(&ranges).lines().any(|line| has_it(line) == Some(true))
-        && matches!(nix::unistd::User::from_uid(uid.into()), Ok(None))
+    let Some(start) = String::from_utf8_lossy(&ranges).lines().find_map(start_of_its_range) else {
+        return false;
+    };
+    // A directory's accounts may lie in such a range. A look-up there may be slow, so each range has a share of them.
+    let has_an_account = LOOK_UPS.admits(start, FOR_A_LOOK_UP)
+        && !matches!(nix::unistd::User::from_uid(uid.into()), Ok(None));
+    if !has_an_account {
+        LOGGED.call_once(|| {
+            crate::log(format_args!(
+                "uid {uid} is refused, like any in /etc/subuid that has no account\n  give it an account if it is a user's"
+            ))
+        });
+    }
+    !has_an_account
 }
 
 /// This finds the files that `Ceiling::read` finds. That needs `HostFiles`, whose crate would bring

@@ -152,8 +152,7 @@ fn check_listed(
 ) -> Result<(), Denial> {
     let method = request.method();
     let path = request.uri().path();
-    // TRACE would send the real credential back.
-    if route.lists(path) && ![Method::TRACE, Method::CONNECT].contains(method) {
+    if route.lists(path) && !http::is_trace(request) && method != Method::CONNECT {
         return Ok(());
     }
     let host = &route.destination.host;

@@ -1,10 +1,9 @@
 //! Connecting outwards: resolve once, check the address, and dial that very address.
 
-use std::collections::HashMap;
 use std::io;
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hyper::header::HeaderValue;
 use pinfold_policy::network::{Destination, Host, Permit};
@@ -14,20 +13,13 @@ use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 
 use crate::denial::Denial;
-use crate::limits::{BlockingPool, STEP_TIMEOUT};
+use crate::limits::STEP_TIMEOUT;
+use crate::lookups::{Lookups, SILENCE};
 use crate::proxies::{Proxies, Proxy};
 use crate::refusals::Refusals;
 
 /// How long one address has to itself before the next is tried too, as in RFC 8305.
 const HEAD_START: Duration = Duration::from_millis(250);
-
-/// This is long enough for a burst of connections, and short enough to follow a change of network.
-const REMEMBER_FOR: Duration = Duration::from_secs(2);
-const MOST_REMEMBERED: usize = 256;
-
-/// Behind a proxy, the resolver may never answer for a name of the internet. It has this long, once for each name.
-const FOR_A_NAME_BEHIND_A_PROXY: Duration = Duration::from_secs(2);
-const SKIP_A_SILENT_NAME_FOR: Duration = Duration::from_secs(300);
 
 const PROBE_AFTER: Duration = Duration::from_secs(60);
 
@@ -35,10 +27,9 @@ const LARGEST_PROXY_ANSWER: usize = 16 << 10;
 
 pub(crate) struct Dialer {
     proxies: Proxies,
-    threads: BlockingPool,
-    resolved: Mutex<HashMap<Host, (Instant, Vec<IpAddr>)>>,
-    /// When the resolver last left each of these names unanswered.
-    silent: Mutex<HashMap<Host, Instant>>,
+    lookups: Lookups,
+    /// These have threads of their own, so that a proxy is not kept waiting by the names that it alone can resolve.
+    lookups_of_proxies: Lookups,
 }
 
 /// What a connection is for. A proxy takes plain HTTP as requests, and often refuses to tunnel it.
@@ -58,12 +49,7 @@ pub(crate) struct Dialed {
 
 impl Dialer {
     pub(crate) fn new(proxies: Proxies) -> Self {
-        Self {
-            proxies,
-            threads: BlockingPool::new(),
-            resolved: Mutex::default(),
-            silent: Mutex::default(),
-        }
+        Self { proxies, lookups: Lookups::new(), lookups_of_proxies: Lookups::new() }
     }
 
     /// With no `permit`, the destination is the caller's own choice, and may be anywhere.
@@ -109,7 +95,7 @@ impl Dialer {
             Some(first) => failed(io::Error::other(format!("{first}, and without it: {error}"))),
             None => failed(error),
         };
-        let found = self.resolve(&destination.host).await.map_err(failed)?;
+        let found = self.lookups.resolve(&destination.host).await.map_err(failed)?;
         let (admitted, near): (Vec<IpAddr>, Vec<IpAddr>) = found.into_iter().partition(is_admitted);
         if let Some(&address) = near.first().filter(|_| admitted.is_empty()) {
             return Err(too_near(address));
@@ -124,37 +110,14 @@ impl Dialer {
         host: &Host,
         permit: &Permit,
     ) -> io::Result<Vec<IpAddr>> {
-        if is_internal(host) && !permit.may_be_private() {
-            return self.resolve(host).await;
+        if permit.may_be_private() {
+            return Ok(self.lookups.resolve_if_known(host, SILENCE).await);
         }
-        if lock(&self.silent).get(host).is_some_and(|when| when.elapsed() < SKIP_A_SILENT_NAME_FOR)
-        {
-            return Ok(Vec::new());
+        // Only the answer keeps this rule from the intranet, so it is awaited however slow it is.
+        if is_internal(host) {
+            return self.lookups.resolve(host).await;
         }
-        let Ok(found) = tokio::time::timeout(FOR_A_NAME_BEHIND_A_PROXY, self.resolve(host)).await
-        else {
-            remember(&self.silent, host, Instant::now());
-            return Ok(Vec::new());
-        };
-        Ok(found.unwrap_or_default())
-    }
-
-    async fn resolve(&self, host: &Host) -> io::Result<Vec<IpAddr>> {
-        let literal = host.addresses();
-        if !literal.is_empty() {
-            return Ok(literal);
-        }
-        if let Some((when, found)) = lock(&self.resolved).get(host)
-            && when.elapsed() < REMEMBER_FOR
-        {
-            return Ok(found.clone());
-        }
-        // The system's resolver knows of VPNs, `/etc/hosts` and changes of network.
-        let name = host.to_string();
-        let found = self.threads.run(move || (name, 0).to_socket_addrs()).await?;
-        let found: Vec<IpAddr> = found.map(|address| address.ip()).collect();
-        remember(&self.resolved, host, (Instant::now(), found.clone()));
-        Ok(found)
+        Ok(self.lookups.resolve_if_known(host, Duration::MAX).await)
     }
 
     async fn through(
@@ -165,7 +128,7 @@ impl Dialer {
     ) -> io::Result<Dialed> {
         let url = proxy.url.as_ref().map_err(|why| io::Error::other(*why))?;
         let Destination { host, port } = &url.address;
-        let reached = async { connect(self.resolve(host).await?, *port).await };
+        let reached = async { connect(self.lookups_of_proxies.resolve(host).await?, *port).await };
         let mut stream = reached
             .await
             .map_err(|error| io::Error::other(format!("the proxy {host}: {error}")))?;
@@ -192,14 +155,6 @@ impl Dialer {
             }
         }
     }
-}
-
-fn remember<T>(known: &Mutex<HashMap<Host, T>>, host: &Host, value: T) {
-    let mut known = lock(known);
-    if known.len() >= MOST_REMEMBERED {
-        known.clear();
-    }
-    known.insert(host.clone(), value);
 }
 
 /// Whether it is a name that a proxy could only find on its own network.

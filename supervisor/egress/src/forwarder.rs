@@ -5,14 +5,14 @@ use std::sync::Arc;
 use http_body_util::BodyExt;
 use hyper::client::conn::http1::SendRequest;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
-use hyper::{Method, Request, StatusCode};
+use hyper::{Request, StatusCode};
 use hyper_util::rt::TokioIo;
 use pinfold_policy::network::{Destination, Permit};
 use tokio::sync::Mutex;
 
 use crate::denial::Denial;
 use crate::dial::{Dialed, Purpose};
-use crate::http::{Body, Response, Stream};
+use crate::http::{Body, Response, Stream, is_trace};
 use crate::quarantine::TrackedConnection;
 use crate::session_network::{SessionNetwork, Slot};
 
@@ -95,7 +95,7 @@ impl Forwarder {
                 open.proxy.as_ref().map_or(path.into(), |_| format!("http://{authority}{path}"));
             *request.uri_mut() = uri.parse().map_err(Denial::malformed)?;
             if let Some(Some(login)) = &open.proxy {
-                if request.method() == Method::TRACE {
+                if is_trace(&request) {
                     return Err(Denial::forbidden("TRACE would send the proxy's login back"));
                 }
                 request.headers_mut().insert(header::PROXY_AUTHORIZATION, login.clone());

@@ -70,6 +70,11 @@ impl From<Denial> for Response {
     }
 }
 
+/// A server answers such a request with its headers, and so with any credential in them. Some ignore a method's case.
+pub(crate) fn is_trace<B>(request: &Request<B>) -> bool {
+    request.method().as_str().eq_ignore_ascii_case("TRACE")
+}
+
 pub(crate) fn path_of(request: &Request<Body>) -> String {
     request.uri().path_and_query().map_or("/", |path| path.as_str()).into()
 }

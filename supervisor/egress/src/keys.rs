@@ -42,8 +42,7 @@ impl Claim {
         keys: &[BoundKey],
         request: &mut Request<B>,
     ) -> Result<Option<Self>, Denial> {
-        // TRACE would send the real credential back.
-        if [Method::TRACE, Method::CONNECT].contains(request.method()) {
+        if crate::http::is_trace(request) || request.method() == Method::CONNECT {
             return Ok(None);
         }
         let mut claim: Option<Self> = None;

@@ -22,6 +22,7 @@ mod http2;
 mod interceptor;
 mod keys;
 mod limits;
+mod lookups;
 mod observer;
 mod proxies;
 mod proxy;

@@ -29,9 +29,12 @@ pub(crate) fn complete(context: &mut Context<'_, '_>, tools: &BTreeMap<&str, Too
     if context.session.is_online && with_cargo.any(|tool| tool.logins != Some(false)) {
         add_cargo_tokens(context);
     }
-    // Of two logins for one registry the broker takes the first, and every tool prefers a variable to a file.
     let mut logins = std::mem::take(&mut context.found.logins);
-    logins.sort_by_key(|login| context.callers_variable(&login.named_in).is_none());
+    // Of two logins for one registry the broker takes the first, and a tool prefers a variable to a file.
+    // Yarn's variables replace only the login at the top of its file, which has been left out.
+    let overrides =
+        |name: &str| context.callers_variable(name).is_some() && !name.starts_with("YARN_");
+    logins.sort_by_key(|login| !overrides(&login.named_in));
     context.found.logins = logins;
 }
 

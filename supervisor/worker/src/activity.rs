@@ -20,6 +20,12 @@ impl Activity {
         self.0.subscribe()
     }
 
+    /// Returns once there is no activity but that which `part` counts too.
+    pub(crate) async fn none_but(&self, part: &Self) {
+        // We hold the sender, so this cannot fail.
+        let _ = self.0.subscribe().wait_for(|count| *count <= *part.0.borrow()).await;
+    }
+
     /// Returns once there has been no activity for this long.
     pub(crate) async fn none_for(&self, idle: Duration) {
         let mut count = self.0.subscribe();

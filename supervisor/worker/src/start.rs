@@ -89,6 +89,7 @@ pub fn run(start: Start) -> io::Result<()> {
         reservations: Default::default(),
         shutdown: Default::default(),
         replaceable,
+        watchers: Default::default(),
         program: OwnProgram::find(),
         other_users,
     });

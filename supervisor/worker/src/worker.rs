@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::activity::Activity;
 use crate::registry::Registry;
 use crate::replacement::{OwnProgram, ReplaceableSocket};
 use crate::reservations::Reservations;
@@ -16,6 +17,8 @@ pub(crate) struct Worker {
     pub(crate) shutdown: Shutdown,
     /// `None` if the socket is the daemon's or a service manager's.
     pub(crate) replaceable: Option<ReplaceableSocket>,
+    /// Counts the clients that watch all events. Each is also one of the services' activities.
+    pub(crate) watchers: Activity,
     pub(crate) program: Option<OwnProgram>,
     /// For root's worker under the daemon, the directory in which the other users' workers listen.
     pub(crate) other_users: Option<PathBuf>,
@@ -30,7 +33,7 @@ impl Worker {
                 && !self.program.as_ref().is_some_and(OwnProgram::is_upgraded)
         };
         let mut changes = self.services.activity.changes();
-        while changes.changed().await.is_ok() && is_current() {}
+        while is_current() && changes.changed().await.is_ok() {}
     }
 
     /// Has the next client start a new worker, if clients start them.

@@ -29,6 +29,10 @@ impl Crossing {
             }
             ledger.places.extend([now.clone(), (&self.start).into()]);
             ledger.project = Some(now);
+            // A name may be in use again, as by a work tree.
+            for place in &ledger.places {
+                ledger.former_names.remove(&directory_name(place.0.as_ref()));
+            }
             Ok(ledger.places.iter().map(|place| PathBuf::from(&place.0)).collect())
         })
     }
@@ -39,7 +43,6 @@ impl Crossing {
         if from == to {
             return Ok(());
         }
-        ledger.former_names.remove(&to);
         for present in ledger.former_names.values_mut().filter(|present| **present == from) {
             present.clone_from(&to);
         }

@@ -27,6 +27,11 @@ pub(super) fn clean(reader: &mut Reader<'_, '_, '_>, mut settings: Node) -> Node
     for (server, registry) in registries.unwrap_or_default() {
         broker(reader, Some(server), registry);
     }
+    for (key, variable) in [(TOKEN, "YARN_NPM_AUTH_TOKEN"), (IDENTITY, "YARN_NPM_AUTH_IDENT")] {
+        if reader.context.callers_variable(variable).is_some_and(|value| !value.is_empty()) {
+            settings.remove(key);
+        }
+    }
     broker(reader, usual.as_deref(), &mut settings);
     settings.cleaned(reader)
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use pinfold_audit::Event;
 use pinfold_policy::Refusal;
@@ -39,9 +38,10 @@ pub(super) async fn watch(
     let concerns = |event: &Event| {
         session.as_ref().is_none_or(|s| is(event, "session", s.records.id.as_str()))
     };
+    let _watching = session.is_none().then(|| worker.watchers.begin());
     let mut obsolete = std::pin::pin!(async {
         worker.until_replaced().await;
-        worker.shutdown.sessions.none_for(Duration::ZERO).await;
+        worker.services.activity.none_but(&worker.watchers).await;
     });
     loop {
         let ended = async {
@@ -63,8 +63,7 @@ pub(super) async fn watch(
             Ok(event) => Happened { event: Some(Arc::unwrap_or_clone(event)), missed: 0 },
             Err(RecvError::Lagged(missed)) => Happened { event: None, missed },
             Err(RecvError::Closed) if session.is_none() => {
-                let cause =
-                    "a new worker replaces the one that was watched, and has the new sessions";
+                let cause = "the worker that was watched is being replaced, and new sessions go to the next";
                 return Err(Refusal::new(cause, "start watching again").into());
             }
             Err(RecvError::Closed) => return Ok(Happened::default()),

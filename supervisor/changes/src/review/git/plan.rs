@@ -8,7 +8,9 @@ use pinfold_policy::Caller;
 use pinfold_policy::os_text::OsText;
 
 use super::Checkout;
-use super::references::{BRANCHES, Head, Name, References, Update, being_rebased, short};
+use super::references::{
+    BRANCHES, Head, Name, References, Update, being_rebased, rebased_in, short,
+};
 use crate::Git;
 use crate::git::IndexChanges;
 use crate::git::{Mirror, Runner};
@@ -89,15 +91,20 @@ impl Review {
         );
         let is_known =
             |id: &String| base.stashes.iter().chain(&users.stashes).any(|(known, _)| known == id);
+        let mut being_rebased = being_rebased(&checkout.git.common);
         // The session may have finished a rebase that has stood still since the review began. If it has given the
-        // rebase up, the commits that the user has made so far are on no branch.
-        let has_gone_on = match base.head.id.as_ref().zip(theirs.head.id.as_ref()) {
-            Some((from, to)) => from == to || is_ancestor(&session, from, to)?,
-            None => false,
-        };
-        let left_to_the_session =
-            (users.head == base.head && has_gone_on).then_some(&*checkout.git.own);
-        let being_rebased = being_rebased(&checkout.git.common, left_to_the_session);
+        // rebase up, the commits that the user has made so far are on no branch, and their `HEAD` must stay.
+        let mut has_given_up_a_rebase = false;
+        if let Some(branch) = rebased_in(&checkout.git.own).filter(|_| users.head == base.head) {
+            let tips = [theirs.head.id.as_ref(), theirs.ids.get(&branch)];
+            has_given_up_a_rebase = true;
+            for (so_far, tip) in tips.into_iter().filter_map(|tip| base.head.id.as_ref().zip(tip)) {
+                has_given_up_a_rebase &= !is_ancestor(&session, so_far, tip)?;
+            }
+            if !has_given_up_a_rebase {
+                being_rebased.remove(&branch);
+            }
+        }
         let mut plan = GitPlan {
             number,
             updates: Vec::new(),
@@ -116,7 +123,8 @@ impl Review {
             scratch,
             checkout,
         };
-        plan.head_outcome = plan.outcome_for_head(&theirs, keeps_head, self)?;
+        plan.head_outcome =
+            plan.outcome_for_head(&theirs, keeps_head || has_given_up_a_rebase, self)?;
         plan.plan_references(&theirs, label, keeps_head, self)?;
         let staged_in =
             |mirror: &Mirror| pinfold_workspace::git::staged(&mirror.own().join("index"));

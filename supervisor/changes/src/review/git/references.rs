@@ -120,18 +120,18 @@ impl References {
 }
 
 /// The branches that are being rebased in any work tree of the repository whose git directory is `common`. Git
-/// detaches `HEAD` meanwhile, and cannot finish if the branch has moved. The work tree whose git directory is `except`
-/// does not count.
-pub(super) fn being_rebased(common: &Path, except: Option<&Path>) -> BTreeSet<Name> {
+/// detaches `HEAD` meanwhile, and cannot finish if the branch has moved.
+pub(super) fn being_rebased(common: &Path) -> BTreeSet<Name> {
     let linked = common.join("worktrees").read_dir().into_iter().flatten().flatten();
-    let directories = linked
-        .map(|entry| entry.path())
-        .chain([common.into()])
-        .filter(|git| Some(&**git) != except);
-    let files = directories
-        .flat_map(|git| ["rebase-merge", "rebase-apply"].map(|it| git.join(it).join("head-name")));
-    let names = files.filter_map(|file| pinfold_sys::read_real(&file, LONGEST_NAME).ok());
-    names.map(|name| name.trim_ascii_end().into()).collect()
+    let directories = linked.map(|entry| entry.path()).chain([common.into()]);
+    directories.filter_map(|git| rebased_in(&git)).collect()
+}
+
+/// The branch that is being rebased in the work tree whose own git directory is `git`.
+pub(super) fn rebased_in(git: &Path) -> Option<Name> {
+    let files = ["rebase-merge", "rebase-apply"].map(|it| git.join(it).join("head-name"));
+    let name = files.iter().find_map(|file| pinfold_sys::read_real(file, LONGEST_NAME).ok())?;
+    Some(name.trim_ascii_end().into())
 }
 
 /// As git shows a name: `main` for `refs/heads/main`.
