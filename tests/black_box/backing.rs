@@ -155,3 +155,49 @@ fn a_profile_names_one_and_the_policy_can_require_it() {
         user.refused("pinfold run --profile ~/p.toml -- echo ran", &["m.yaml:2", "base_actions"]);
     });
 }
+
+#[test]
+fn a_session_that_is_tainted_already_taints_what_it_resumes() {
+    world(|world| {
+        let (user, _hosts) = (governed(world, WEB), hosts(world));
+        let _api = Model(json!(["one", "two", "three"])).serve();
+        user.ok(&format!("pinfold {OPTIONS} claude -p go"));
+        let tainted_first = "curl -sf a.example.com >/dev/null; claude -p go --continue </dev/null";
+        assert_eq!(user.works(&format!("--profile claude {OPTIONS}"), tainted_first), "two");
+        user.ok(&format!("pinfold {OPTIONS} --name job claude -p go --continue"));
+        let manifest = &user.json("pinfold inspect job")["manifest"];
+        assert_eq!(manifest["tainted_by"], "a resumed conversation");
+    });
+}
+
+#[test]
+fn a_search_does_not_read_a_denied_root_that_came_after_the_launch() {
+    world(|world| {
+        let rules = "[{ path: ., access: ReadWrite }, { path: private, access: Deny }]";
+        let user = governed(world, &format!("roots: {{ rules: {rules} }}"));
+        let search = json!(["Grep", {"pattern": "hel+o", "output_mode": "content"}]);
+        let make = json!(["Bash", {"command": "mkdir private; cp README private/a"}]);
+        let api = Model(json!([search, make, search, "done"])).serve();
+        user.ok("pinfold --manifest ~/m.yaml claude -p go");
+        let results = Model::tool_results(&api);
+        assert_has(&results[0], &["README"]);
+        assert_has(&results[2], &["root_denied"]);
+
+        user.ok("pinfold --manifest ~/m.yaml claude -p go");
+        let hidden = Model::tool_results(&api).pop().unwrap();
+        assert_has(&hidden, &["README"]);
+        assert_lacks(&hidden, &["private/a"]);
+    });
+}
+
+#[test]
+fn the_user_is_told_that_a_manifest_judges_no_other_agents_calls() {
+    world(|world| {
+        let user = governed(world, "");
+        let told = |profile: &str| {
+            user.inside(&format!("--profile {profile} --manifest ~/m.yaml"), "true").err
+        };
+        assert_lacks(&told("claude"), &["does not judge"]);
+        assert_has(&told("codex"), &["does not judge the tool calls of codex"]);
+    });
+}

@@ -108,6 +108,24 @@ fn what_is_never_granted_is_not_shown_unasked_or_under_another_home() {
 }
 
 #[test]
+fn exec_is_judged_by_what_the_session_has_now() {
+    world(|world| {
+        let user = world.user();
+        user.ok("mkdir ~/lib");
+        let id = user.detach("--allow-host example.net --read ~/lib", "cat");
+        let exec = format!("pinfold exec {id} -- echo ran");
+        ceiling(world, "hosts = ['*.example.com']\nnever = ['~/lib']");
+        for grant in ["example.net", "~/lib"] {
+            user.refused(&exec, &[FILE]);
+            user.ok(&format!("pinfold revoke {grant}"));
+        }
+        user.ok(&format!("pinfold publish 8080; {exec}"));
+        ceiling(world, "publish = false");
+        user.refused(&exec, &[FILE]);
+    });
+}
+
+#[test]
 fn allow_publish_and_exec_are_bound_by_the_policy_as_it_is_now() {
     world(|world| {
         let user = world.user();

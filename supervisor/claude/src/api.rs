@@ -5,9 +5,6 @@ use std::collections::BTreeMap;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Deserializer, Value};
 
-use crate::stream::Lines;
-
-pub(crate) const MESSAGES: &str = "/v1/messages";
 pub(crate) const SETTINGS: &str = "/api/claude_code/settings";
 
 /// An organisation's server-managed settings take the place of the files, hook and all, unless they
@@ -59,40 +56,6 @@ fn members(json: &[u8]) -> Option<BTreeMap<String, &[u8]>> {
         members.insert(key, next::<IgnoredAny>(&mut rest, b":")?.1);
     }
     Some(members)
-}
-
-/// Counts the tokens of one streamed response: all but those that were read from the cache.
-#[derive(Default)]
-pub(crate) struct Tokens {
-    lines: Lines,
-    /// Each report has the totals so far.
-    totals: [u64; 3],
-}
-
-impl Tokens {
-    /// Returns how many more there are now.
-    pub(crate) fn read(&mut self, bytes: &[u8]) -> u64 {
-        let mut more: u64 = 0;
-        for (_, line) in self
-            .lines
-            .read(bytes)
-            .iter()
-            .filter(|(_, line)| memchr::memmem::find(line, b"\"usage\"").is_some())
-        {
-            let event: Value = serde_json::from_slice(line.strip_prefix(b"data:").unwrap_or(line))
-                .unwrap_or_default();
-            let usage = event.get("usage").unwrap_or(&event["message"]["usage"]);
-            for (total, name) in self.totals.iter_mut().zip([
-                "input_tokens",
-                "cache_creation_input_tokens",
-                "output_tokens",
-            ]) {
-                let now = usage[name].as_u64().unwrap_or(0).max(*total);
-                more = more.saturating_add(now - std::mem::replace(total, now));
-            }
-        }
-        more
-    }
 }
 
 #[cfg(test)]

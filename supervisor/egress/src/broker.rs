@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use hyper::header::{HeaderName, HeaderValue};
 use hyper::{Method, Request, StatusCode};
+use pinfold_model::Format;
 use pinfold_sys::lock;
 
 use crate::credential::Secret;
@@ -85,7 +86,8 @@ pub(crate) async fn forward(
     // The other requests are for settings and telemetry, and come at any time.
     if route.is_model
         && request.method() == Method::POST
-        && !request.uri().path().starts_with("/api/")
+        && (!request.uri().path().starts_with("/api/")
+            || Format::of(request.uri().path()).is_some())
         && let Some(quarantine) = &session.quarantine
     {
         quarantine.seal();

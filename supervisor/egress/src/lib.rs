@@ -43,6 +43,7 @@ use std::io;
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use pinfold_policy::Origin;
 use pinfold_policy::network::{Host, HostRule, Mode};
@@ -139,7 +140,12 @@ impl Egress {
 
     /// Relays connections on the host's `listeners` to the same port in the session.
     pub fn publish(&self, listeners: Vec<TcpListener>) -> io::Result<()> {
+        self.0.has_published.fetch_or(!listeners.is_empty(), Relaxed);
         listeners.into_iter().try_for_each(|listener| publish::serve(&self.0, listener))
+    }
+
+    pub fn has_published(&self) -> bool {
+        self.0.has_published.load(Relaxed)
     }
 
     /// What was refused, and has not been allowed since.

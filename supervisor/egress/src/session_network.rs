@@ -1,6 +1,7 @@
 //! What one session's connections share: its rules, its limits, and the decision on each.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -47,6 +48,7 @@ pub(crate) struct SessionNetwork {
     waiting: mpsc::UnboundedSender<WaitingConnection>,
     /// The rules that have been taken back. Their listeners stay.
     pub(crate) revoked: Mutex<Vec<HostRule>>,
+    pub(crate) has_published: AtomicBool,
     pub(crate) amendments: Semaphore,
     connections: Arc<Semaphore>,
     /// These make sockets in the session's network.
@@ -93,6 +95,7 @@ impl SessionNetwork {
             routes: settings.routes.into_iter().map(Arc::new).collect(),
             waiting: settings.waiting,
             revoked: Mutex::default(),
+            has_published: AtomicBool::new(false),
             amendments: Semaphore::new(MOST_AMENDMENTS),
             connections: Arc::new(Semaphore::new(MOST_CONNECTIONS)),
             threads: BlockingPool::new(),

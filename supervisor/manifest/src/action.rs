@@ -43,6 +43,11 @@ impl Action {
         matches!(self.kind, ActionType::Command | ActionType::Pty)
     }
 
+    pub(crate) fn connects(&self) -> bool {
+        self.kind == ActionType::Web
+            || matches!(self.effect, SideEffect::Network | SideEffect::External)
+    }
+
     pub(crate) fn answers_to(&self, name: &str) -> bool {
         self.name == name || self.base.as_deref() == Some(name)
     }

@@ -34,6 +34,8 @@ pub struct Situation<'a> {
     /// Follows links as the session would. It is given absolute paths without `..`, which need
     /// not exist. It should stop at `/proc`, whose links mean something else inside.
     pub resolve: &'a dyn Fn(&Path) -> PathBuf,
+    /// Whether the session finds something at a Deny root. No mount hides one that was made after the launch.
+    pub is_exposed: &'a dyn Fn(&Path) -> bool,
 }
 
 /// What a session has spent of its budget.

@@ -33,6 +33,9 @@ pub struct Decision {
     pub arguments: Arguments,
     /// Whether performing the call taints the session. Never, if it is denied or absent.
     pub taints: bool,
+    /// Whether any action that the call counts as uses the network.
+    #[serde(skip)]
+    pub connects: bool,
     #[serde(skip)]
     pub(crate) cost: Usage,
 }
@@ -78,6 +81,7 @@ impl World {
             side_effect: action.map(|action| action.effect),
             arguments: call.arguments,
             taints: taints && ruled.verdict <= Verdict::Ask,
+            connects: actions().any(Action::connects),
             cost: costs.fold(Usage::default(), |all, one| Usage {
                 commands: all.commands.max(one.commands),
                 network_calls: all.network_calls.max(one.network_calls),

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::World;
 use crate::action::Action;
-use crate::enums::{ActionType, SideEffect, Taint, Verdict};
+use crate::enums::{SideEffect, Taint, Verdict};
 use crate::rules::Moment;
 use crate::schema::Roots;
 
@@ -33,14 +33,10 @@ impl World {
         let live = self.live();
         let changes =
             |it: &&Action| it.writes() || it.runs_commands() || it.effect == SideEffect::Process;
-        let connects = |it: &&Action| {
-            it.kind == ActionType::Web
-                || matches!(it.effect, SideEffect::Network | SideEffect::External)
-        };
         let budget = self.manifest.budget;
         KernelRules {
             read_only_workspace: !live.iter().any(changes),
-            egress_closed: !live.iter().any(connects),
+            egress_closed: !live.iter().any(|it| it.connects()),
             roots: self.manifest.roots.clone(),
             command_timeout: budget.command_timeout_ms.map(Duration::from_millis),
             max_tokens: budget.max_tokens_per_session,

@@ -35,6 +35,7 @@
 //!     unattended: false,
 //!     approved: false,
 //!     resolve: &Path::to_path_buf,
+//!     is_exposed: &|_| false,
 //! };
 //! let decision = world.decide(&call, &situation);
 //! assert_eq!(decision.verdict, Verdict::Allow);

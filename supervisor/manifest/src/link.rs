@@ -11,6 +11,9 @@ use crate::problem::{Findings, quote};
 use crate::schema::{BaseAction, Manifest, Name, Scoped, Shape};
 use crate::tools::{self, ANY_MCP, MAPPED, Tool};
 
+/// The arguments in which Write, Edit and NotebookEdit take what they write.
+const NEW_TEXT: [&str; 3] = ["content", "new_string", "new_source"];
+
 /// Preview weighs every action against every tool. Scoped forms count those they inherit.
 const MOST_TOOLS: usize = 1024;
 /// Each action with a wildcard can apply to each tool that is named.
@@ -195,6 +198,8 @@ impl Linker<'_> {
                 self.found.add(line, message, fix);
             }
         }
+        // A limit on what one tool writes must not let another write anything.
+        let of_new_text = || narrowed().filter(|it| NEW_TEXT.contains(&tools::argument_name(it)));
         let fits = |tool: &Tool| {
             // A scope that does not list what a tool acts on has not opened that to the model.
             let unlisted = |it: &&str| {
@@ -202,6 +207,7 @@ impl Linker<'_> {
             };
             shape.required.iter().all(|argument| tool.takes(argument))
                 && (narrowed().next().is_none() || narrowed().any(|it| tool.takes(it)))
+                && (of_new_text().next().is_none() || of_new_text().any(|it| tool.takes(it)))
                 && !(shape.is_scope() && tool.always.iter().any(unlisted))
         };
         all.iter().filter(|name| tools::mapped(name).is_none_or(fits)).cloned().collect()

@@ -29,6 +29,7 @@ fn anywhere() -> Situation<'static> {
         usage: Usage::default(),
         unattended: false,
         approved: false,
+        is_exposed: &|_| false,
         resolve: &Path::to_path_buf,
     }
 }

@@ -104,7 +104,7 @@ pub(crate) struct Standing<'a> {
 
 impl Roots {
     /// A search also reads all below `path`, so it asks and taints as the roots there do. A Deny
-    /// root below does not stop it: a mount hides that one.
+    /// root below does not stop it, if a mount hides that one.
     pub(crate) fn at(&self, path: &Path, searches: bool, situation: &Situation) -> Standing<'_> {
         let places: Vec<_> = self.rules.iter().map(|it| (place(&it.path, situation), it)).collect();
         let above = places.iter().filter(|(place, _)| path.starts_with(place));
@@ -114,6 +114,8 @@ impl Roots {
         if root.map_or(self.default, |root| root.access) < Access::Ask {
             root = below.clone().map(|it| it.1).find(|it| it.access == Access::Ask).or(root);
         }
+        let mut denied = below.clone().filter(|(_, it)| it.access == Access::Deny);
+        root = denied.find(|(place, _)| (situation.is_exposed)(place)).map(|it| it.1).or(root);
         Standing {
             access: root.map_or(self.default, |root| root.access),
             root,

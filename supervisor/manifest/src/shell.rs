@@ -30,6 +30,10 @@ struct Splitter {
     expands: bool,
     /// Whether the command has had the word that names its program.
     named: bool,
+    /// For each open bracket, whether it is a substitution in a command that is named already.
+    brackets: Vec<bool>,
+    /// Whether this is the text of a quoted here-document, which the shell does not expand.
+    is_in_a_document: bool,
 }
 
 /// Words after which the next one is still the program's name.
@@ -42,6 +46,7 @@ pub(crate) fn split(line: &str) -> Script {
     let mut splitter = Splitter::default();
     let mut rest = line.chars();
     let mut quote = None;
+    let mut end_of_document = None;
     while let Some(character) = rest.next() {
         match (quote, character) {
             (Some(open), _) if character == open => quote = None,
@@ -61,11 +66,12 @@ pub(crate) fn split(line: &str) -> Script {
             (None, '\'' | '"') => quote = Some(character),
             (None, ' ' | '\t') => splitter.end_word(),
             (None, ';' | '&' | '|' | '\n') => splitter.end_command(),
-            (None, '(' | ')') => {
-                splitter.script.intricate = true;
-                splitter.end_command();
-            }
+            (None, '(') => splitter.open_bracket(),
+            (None, ')') => splitter.close_bracket(),
             (None, '<' | '>') => {
+                if character == '<' && end_of_document.is_none() {
+                    end_of_document = rest.as_str().strip_prefix('<').and_then(quoted_delimiter);
+                }
                 let harmless = harmless_target(rest.as_str()).filter(|_| character == '>');
                 splitter.script.intricate |= harmless.is_none();
                 if matches!(&*splitter.word, "1" | "2") {
@@ -82,10 +88,24 @@ pub(crate) fn split(line: &str) -> Script {
                 splitter.word.push(character);
             }
         }
+        if character == '\n' {
+            let next_line = rest.as_str().lines().next().map(str::trim);
+            end_of_document = end_of_document.filter(|end| next_line != Some(end));
+            splitter.is_in_a_document = end_of_document.is_some();
+        }
     }
     splitter.script.intricate |= quote.is_some();
     splitter.end_command();
     splitter.script
+}
+
+/// The `EOF` of `<<'EOF'`, given what follows the `<<`.
+fn quoted_delimiter(text: &str) -> Option<&str> {
+    let quoted = text.strip_prefix('-').unwrap_or(text).trim_start_matches(' ');
+    let word = quoted.strip_prefix(['\'', '"'])?;
+    let (word, rest) = word.split_at(word.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')?);
+    let after = rest.strip_prefix(&quoted[..1])?;
+    after.starts_with([' ', '\n']).then_some(word)
 }
 
 /// What follows `2>&1`, `>/dev/null` and the like, which change no file.
@@ -96,6 +116,23 @@ fn harmless_target(text: &str) -> Option<&str> {
 }
 
 impl Splitter {
+    fn open_bracket(&mut self) {
+        self.script.intricate = true;
+        self.brackets.push(self.named && self.word.ends_with('$'));
+        self.end_command();
+    }
+
+    /// What follows a substitution is more of its command's arguments.
+    fn close_bracket(&mut self) {
+        self.script.intricate = true;
+        // A pattern of `case` ends with a bracket too, and a command follows that.
+        if self.command.starts_with("case ") {
+            self.brackets.clear();
+        }
+        self.end_command();
+        self.named = self.brackets.pop().unwrap_or(false);
+    }
+
     fn end_word(&mut self) {
         let word = std::mem::take(&mut self.word);
         let expands = std::mem::take(&mut self.expands);
@@ -106,7 +143,8 @@ impl Splitter {
         let assigns = word.split_once('=').is_some_and(|(name, _)| is_variable(name));
         if !self.named && !assigns && !LEAD_INS.contains(&word.as_str()) {
             self.named = true;
-            self.script.computed |= expands && word != "[" && word != "[[";
+            self.script.computed |=
+                expands && !self.is_in_a_document && word != "[" && word != "[[";
         }
         // Or the program `"ls /../x"` would pass for `ls` with an argument.
         self.command.push_str(&word.replace(' ', "\t"));

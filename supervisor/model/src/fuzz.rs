@@ -58,6 +58,9 @@ fn bedrock_frame(event: &[u8]) -> Vec<u8> {
 
 fn check(input: &[u8]) {
     let pieces = pieces(input);
+    let mut tokens = crate::Tokens::default();
+    let counted: u64 = pieces.iter().map(|piece| tokens.read(piece)).sum();
+    assert_eq!(counted, crate::Tokens::default().read(input));
     for format in FORMATS {
         assert_eq!(answer(format, &pieces), answer(format, &[input]));
         assert_eq!(results(format, &pieces), results(format, &[input]));

@@ -16,9 +16,11 @@ mod json;
 mod progress;
 mod results;
 mod text;
+mod tokens;
 mod tools;
 
 pub use answer::Answer;
 pub use format::Format;
 pub use progress::{Stage, ToolCall};
 pub use results::Results;
+pub use tokens::Tokens;

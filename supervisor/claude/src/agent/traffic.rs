@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use pinfold_egress::{Hooks, Interceptor};
 use pinfold_manifest::{Mcp, World};
+use pinfold_model::{Format, Tokens};
 
 use crate::api;
 
@@ -32,14 +33,15 @@ impl Interceptor for Traffic {
         if path == api::SETTINGS {
             hooks.response = Some(Box::new(api::merging_with_files));
         }
-        if path == api::MESSAGES && matches!(self.world.surface().mcp, Mcp::Some(_)) {
+        let asks_the_model = Format::of(path) == Some(Format::Anthropic);
+        if asks_the_model && matches!(self.world.surface().mcp, Mcp::Some(_)) {
             let world = self.world.clone();
             hooks.request = Some(Box::new(move |request| {
                 api::without_mcp_tools(request, |tool| world.offers(tool))
             }));
         }
-        if let Some(total) = self.tokens.clone().filter(|_| !path.starts_with("/api/")) {
-            let mut tokens = api::Tokens::default();
+        if let Some(total) = self.tokens.clone().filter(|_| asks_the_model) {
+            let mut tokens = Tokens::default();
             hooks.meter = Some(Box::new(move |bytes| {
                 total.fetch_add(tokens.read(bytes), Relaxed);
             }));

@@ -125,3 +125,24 @@ command_classes: [{ action: sh, default_to: rare }]",
     );
     assert_eq!((run(&world, "make"), run(&world, "ls")), (Allow, Ask));
 }
+
+#[test]
+fn only_a_programs_name_counts_as_computed() {
+    let world = example(0);
+    let in_a_tainted_session =
+        |line| decide(&world, "Bash", json!({ "command": line }), tainted()).verdict;
+    for line in ["ls $(pwd)/*.rs", "echo $(date) $HOME", "cat >a <<'EOF'\n* it\n{\"a\":1}\nEOF"] {
+        assert_eq!(in_a_tainted_session(line), Ask, "{line}");
+    }
+    for line in [
+        "$(echo x) a",
+        "A=$(pwd) $x",
+        "echo $($x)",
+        "echo $(case a in a) $x;; esac)",
+        "cat <<'EOF'\nit\nEOF\n$x",
+        "cat <<'EOF' | $x\nit\nEOF",
+        "cat <<EOF\n$($x)\nEOF",
+    ] {
+        assert_eq!(in_a_tainted_session(line), Deny, "{line}");
+    }
+}

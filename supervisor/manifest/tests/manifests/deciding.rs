@@ -120,17 +120,56 @@ fn an_edit_is_shown_as_a_diff_and_recorded_without_what_is_redacted() {
         "base_actions: [{ name: edit, action_type: Patch, side_effect: FilesystemWrite }]
 observability: { redact: ['**/.env', 'env.*_TOKEN'] }",
     );
-    let edit = |path| {
+    let edit = |world: &pinfold_manifest::World, path| {
         let input = json!({ "file_path": path, "old_string": "a\nb\n", "new_string": "a\nc\n" });
-        decide(&world, "Edit", input, clean()).arguments
+        json!(world.redact(&decide(world, "Edit", input.clone(), clean()).arguments, &input))
     };
     let patch = "--- /project/x\n+++ /project/x\n@@ -1,2 +1,2 @@\n a\n-b\n+c\n";
-    assert_eq!(json!(world.redact(&edit("x"))), json!({ "path": "/project/x", "patch": patch }));
+    assert_eq!(edit(&world, "x"), json!({ "path": "/project/x", "patch": patch }));
     let masked = "[redacted:manifest]";
-    assert_eq!(json!(world.redact(&edit(".env"))), json!({ "path": masked, "patch": masked }));
+    assert_eq!(edit(&world, ".env"), json!({ "path": masked, "patch": masked }));
     let nested = json!({ "env": { "A_TOKEN": "1", "LANG": "C" } });
-    let kept = world.redact(nested.as_object().unwrap());
+    let kept = world.redact(nested.as_object().unwrap(), &nested);
     assert_eq!(kept["env"], json!({ "A_TOKEN": masked, "LANG": "C" }));
+
+    for (pattern, path) in
+        [("new_string", "/project/x"), ("a*", "/project/x"), ("file_path", masked)]
+    {
+        let by_claudes_names = crate::world(&format!(
+            "base_actions: [{{ name: edit, action_type: Patch, side_effect: FilesystemWrite }}]
+observability: {{ redact: ['{pattern}'] }}"
+        ));
+        assert_eq!(
+            edit(&by_claudes_names, "x"),
+            json!({ "path": path, "patch": masked }),
+            "{pattern}"
+        );
+    }
+}
+
+#[test]
+fn a_second_limit_lets_no_further_tool_write() {
+    let with = |limits: &str| {
+        world(&format!(
+            "base_actions: [{{ name: w, action_type: Write, side_effect: FilesystemWrite, arg_constraints: {{ {limits} }} }}]"
+        ))
+    };
+    let path = "path: { pattern: '^drafts/' }";
+    assert!(with(path).offers("Edit"));
+    let both = with(&format!("{path}, content: {{ maxLength: 100 }}"));
+    assert_eq!(
+        ["Write", "Edit", "NotebookEdit"].map(|tool| both.offers(tool)),
+        [true, false, false]
+    );
+}
+
+#[test]
+fn a_web_action_connects_whatever_its_side_effect() {
+    let world = world(
+        "base_actions: [{ name: w, action_type: Web, side_effect: Read }, { name: r, action_type: Read, side_effect: Read }]",
+    );
+    assert!(decide(&world, "WebFetch", json!({ "url": "https://example.com/" }), clean()).connects);
+    assert!(!decide(&world, "Read", json!({ "file_path": "a" }), clean()).connects);
 }
 
 #[test]

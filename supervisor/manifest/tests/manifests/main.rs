@@ -47,6 +47,7 @@ fn clean() -> Situation<'static> {
         usage: Usage::default(),
         unattended: false,
         approved: false,
+        is_exposed: &|_| false,
         resolve: &resolve,
     }
 }

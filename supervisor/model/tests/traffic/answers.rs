@@ -158,6 +158,17 @@ fn bedrock_frames_hold_anthropic_events() {
 }
 
 #[test]
+fn tokens_are_counted_in_every_framing() {
+    let usage = json!({"input_tokens": 10, "cache_read_input_tokens": 500, "output_tokens": 1});
+    let events = [json!({"message": {"usage": usage}}), json!({"usage": {"output_tokens": 7}})];
+    let plain = json!({"content": [{"input": {"usage": usage}}], "usage": {"input_tokens": 17}});
+    for body in [sse(&events).into(), bedrock(&events), plain.to_string().into_bytes()] {
+        let mut tokens = pinfold_model::Tokens::default();
+        assert_eq!(body.chunks(3).map(|part| tokens.read(part)).sum::<u64>(), 17);
+    }
+}
+
+#[test]
 fn chat_calls_may_be_interleaved() {
     let first = call_events(OpenAiChat, 0, "Bash", &ls(), 3);
     let second = call_events(OpenAiChat, 1, "Bash", &json!({"command": "id"}), 3);

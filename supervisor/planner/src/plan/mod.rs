@@ -78,6 +78,14 @@ pub fn plan(
     planner.direct_agent(agent.as_mut(), &mut command, !secret_files.is_empty())?;
     if let Some(manifest) = &manifest {
         manifest.add_hook(profile, &planner.variables, &mut planner.view)?;
+        if let Some(program) =
+            profile.agent().program.filter(|_| machine.agents.of(profile).is_none())
+        {
+            planner.view.tell_once(format!(
+                "the manifest does not judge the tool calls of {program}, and only its mounts and its network hold\n  \
+                 its rules for tools work only with Claude"
+            ));
+        }
     }
     if let Some(agent) = &mut agent {
         planner.bind_server_keys(agent, &mut command);

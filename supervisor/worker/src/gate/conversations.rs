@@ -20,19 +20,16 @@ impl Gate {
     /// Notes the conversation that a call belongs to. Blocks.
     pub(super) fn on_conversation(&self, input: &ToolCall) {
         let mut met = lock(&self.conversations);
-        let Some(id) = input
-            .conversation
-            .as_ref()
-            .filter(|id| !met.contains(id) && self.tainted_by().is_none())
-        else {
-            return;
-        };
+        let Some(id) = input.conversation.as_ref().filter(|id| !met.contains(id)) else { return };
         let take = |remembered: &mut Remembered| {
             remembered.clean_conversations.extract_if(.., |known| known == id).count() > 0
         };
-        if !input.is_new && !self.context.repo_state.update(take).unwrap_or(false) {
+        // A session that is tainted already must take it too, since it may add anything to it.
+        let is_clean = input.is_new || self.context.repo_state.update(take).unwrap_or(false);
+        if !is_clean && self.tainted_by().is_none() {
             self.manifest.quarantine.taint("a resumed conversation", false);
-        } else if met.len() < MOST && id.len() <= LONGEST_ID {
+        }
+        if met.len() < MOST && id.len() <= LONGEST_ID {
             met.push(id.clone());
         }
     }

@@ -56,6 +56,7 @@ fn check(line: &[u8]) {
                 usage: Usage::default(),
                 unattended,
                 approved: false,
+                is_exposed: &|_| false,
                 resolve: &|path| {
                     assert!(path.is_absolute() && path.iter().all(|name| name != ".."), "{path:?}");
                     path.into()

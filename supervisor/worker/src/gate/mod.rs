@@ -137,6 +137,7 @@ impl Gate {
             usage: *usage,
             unattended: context.is_unattended,
             approved: false,
+            is_exposed: &|path| files.has_from_the_host(path),
             resolve: &|path| {
                 if path.starts_with("/proc") { path.into() } else { fs_cache.locate(path) }
             },
@@ -159,7 +160,7 @@ impl Gate {
             let binding = pinfold_audit::sha256(bound.to_string().as_bytes());
             approval = self.tokens.spend(&binding, decision.action.as_deref());
             if approval.is_none() {
-                let record = |id: &str| self.record(context, call.tool, &decision, Some(id.into()));
+                let record = |id: &str| self.record(context, &call, &decision, Some(id.into()));
                 return self
                     .tokens
                     .request(context, binding, tainted, call.tool, &decision, record)
@@ -167,15 +168,13 @@ impl Gate {
             }
             decision = world.decide(&call, &Situation { approved: true, ..situation });
         }
-        self.record(context, call.tool, &decision, approval)?;
+        self.record(context, &call, &decision, approval)?;
         if decision.verdict != Verdict::Allow {
             return Ok(Ruling::Final(hook.verdict(false, &decision.reason)));
         }
         usage.charge(&decision);
         if decision.taints {
-            let fetches =
-                matches!(decision.side_effect, Some(SideEffect::Network | SideEffect::External));
-            quarantine.taint(call.tool, fetches && !traits.is_run_by_the_api);
+            quarantine.taint(call.tool, decision.connects && !traits.is_run_by_the_api);
         }
         let only_reads = matches!(decision.side_effect, Some(SideEffect::None | SideEffect::Read))
             && traits.only_reads;
@@ -189,7 +188,7 @@ impl Gate {
     fn record(
         &self,
         context: &GateContext,
-        tool: &str,
+        call: &Call<'_>,
         decision: &Decision,
         request: Option<String>,
     ) -> Result<(), Refusal> {
@@ -199,12 +198,12 @@ impl Gate {
             text.truncate(text.floor_char_boundary(LONGEST_RECORDED));
             text
         };
-        let arguments = world.redact(&decision.arguments).into_iter().take(16);
+        let arguments = world.redact(&decision.arguments, call.input).into_iter().take(16);
         let arguments = arguments.map(|(name, value)| {
             (brief(&name), value.as_str().map_or_else(|| brief(&value.to_string()), brief))
         });
         context.records.write_or_refuse(AuditEvent::Decision {
-            tool: brief(tool),
+            tool: brief(call.tool),
             action: decision.action.clone(),
             verdict: decision.verdict.to_string(),
             rule: decision.rule.clone(),

@@ -14,6 +14,12 @@ impl AsSeen<'_> {
         Some(entry.bind()?.source.iter().chain(path.strip_prefix(&entry.at).ok()?).collect())
     }
 
+    /// Whether the session finds something of the user's at `path`.
+    pub(super) fn has_from_the_host(&self, path: &Path) -> bool {
+        self.0.entry_for(path).is_some_and(|entry| entry.bind_unless_home().is_some())
+            && self.on_the_host(path).is_some_and(|real| HostFiles.status(&real).is_ok())
+    }
+
     fn supplied_link(&self, path: &Path) -> Option<PathBuf> {
         match &self.0.entry_for(path).filter(|entry| entry.at == path)?.content {
             Content::Link(target) => Some(target.0.clone().into()),

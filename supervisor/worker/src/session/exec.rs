@@ -10,7 +10,8 @@ use nix::sys::signal::Signal;
 use pinfold_planner::{ALLOWED_LATER, granted_paths};
 use pinfold_policy::os_text::OsText;
 use pinfold_policy::{
-    Caller, CeilingRequest, Command, Content, FsCache, Plan, Refusal, Role, printable,
+    Caller, CeilingRequest, Command, Content, FsCache, Origin, Plan, REVOKED, Refusal, Role,
+    printable,
 };
 use pinfold_protocol::{Exec, Failure, State};
 use pinfold_records::{AuditEvent, Sealed, transcript_in};
@@ -36,14 +37,10 @@ impl Session {
         let session = self.clone();
         let (notices, (number, job)) = blocking(move || {
             // It gets all that the session has, so the policy must still allow all of that.
-            let mut asked: CeilingRequest = session.ceiling_request.clone();
-            asked.hosts.extend(
-                session.egress.allowed_since().into_iter().map(|rule| (rule, ALLOWED_LATER)),
-            );
-            asked
-                .paths
-                .extend(granted_paths(&session.plan()).map(|(path, _)| (path, ALLOWED_LATER)));
-            Ok::<_, Failure>((session.judge(&asked)?, session.start_exec(request)?))
+            Ok::<_, Failure>((
+                session.judge(&session.all_that_it_has())?,
+                session.start_exec(request)?,
+            ))
         })
         .await?;
         for notice in notices {
@@ -68,6 +65,23 @@ impl Session {
             drop(busy);
         });
         Ok((number, role))
+    }
+
+    /// What it was started with, less what has been revoked, and with what has been granted since.
+    fn all_that_it_has(&self) -> CeilingRequest {
+        let mut has = self.ceiling_request.clone();
+        let plan = self.plan();
+        let granted_hosts = self.egress.granted();
+        has.hosts.retain(|(rule, origin)| {
+            !matches!(origin, Origin::Option(_)) || granted_hosts.contains(rule)
+        });
+        has.hosts.extend(self.egress.allowed_since().into_iter().map(|rule| (rule, ALLOWED_LATER)));
+        let is_revoked =
+            |path: &Path| plan.entry_for(path).is_some_and(|entry| entry.origin == Some(REVOKED));
+        has.paths.retain(|(path, _)| !is_revoked(path));
+        has.paths.extend(granted_paths(&plan).map(|(path, _)| (path, ALLOWED_LATER)));
+        has.publishes |= self.egress.has_published();
+        has
     }
 
     fn start_exec(&self, request: Exec) -> Result<(u32, Arc<Job>), Failure> {

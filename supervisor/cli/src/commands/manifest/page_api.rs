@@ -180,6 +180,7 @@ fn trial(world: &World, query: &str) -> Option<Value> {
             usage: Usage::default(),
             unattended: false,
             approved: false,
+            is_exposed: &|_| false,
             resolve: &Path::to_path_buf,
         };
         world.decide(&Call { tool: &tool, input: &input, cwd: workspace }, &situation)
