@@ -88,6 +88,7 @@ mod stopped_worker;
 mod streams;
 mod supervising;
 mod system_files;
+mod terminal_questions;
 mod tool_installs;
 mod tool_settings;
 mod toolchains;

@@ -63,8 +63,10 @@ fn the_umask_and_limits_are_each_callers_own() {
 fn a_terminal_resizes_interrupts_and_is_left_as_it_was() {
     world(|world| {
         let script = "trap 'stty size' WINCH; read -p 'name? ' name </dev/tty; echo hello $name; stty size; while :; do sleep 0.05; done";
-        let mut pty =
-            Pty::start(&world.user(), &format!("{}; echo status $?; read", User::line("", script)));
+        let mut pty = Pty::start(
+            &world.user(),
+            &format!("trap : INT; {}; echo status $?; read", User::line("", script)),
+        );
         pty.expect("name?");
         pty.send("worle\x7fd\r");
         pty.expect("hello world\n50 120");
@@ -76,6 +78,42 @@ fn a_terminal_resizes_interrupts_and_is_left_as_it_was() {
         assert!(!pty.is_raw());
         pty.send("\r");
         assert_eq!(pty.status(), 0);
+    });
+}
+
+#[test]
+fn ctrl_c_stops_a_script_where_it_would_outside() {
+    world(|world| {
+        let user = world.user();
+        let by_itself = "trap 'exit 130' INT; ";
+        for (before, after, goes_on) in
+            [("", "", false), ("", "</dev/null", false), (by_itself, "", true)]
+        {
+            user.write("waits.sh", format!("{before}echo waiting; while :; do sleep 0.05; done"));
+            for runner in ["", "pinfold run --"] {
+                let mut pty =
+                    Pty::start(&user, &format!("{runner} bash waits.sh {after}; echo went on"));
+                pty.expect("waiting");
+                pty.send("\x03");
+                pty.status();
+                assert_eq!(pty.screen().contains("went on"), goes_on, "{runner} {before}{after}");
+            }
+        }
+    });
+}
+
+#[test]
+fn a_command_does_not_hang_once_its_terminal_has_gone() {
+    world(|world| {
+        let user = world.user();
+        user.write("terminal.py", r#"
+import os, pty, subprocess
+master, side = pty.openpty()
+script = "echo begun; until [ -e gone ]; do sleep 0.02; done; seq 200000; touch finished"
+subprocess.Popen(["pinfold", "run", "--", "sh", "-c", script], stdin=side, stdout=side, stderr=side, start_new_session=True)
+os.read(master, 1); os.close(master); open("gone", "w")"#);
+        user.ok("python3 terminal.py");
+        user.wait_for("finished");
     });
 }
 

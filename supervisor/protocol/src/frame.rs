@@ -45,6 +45,8 @@ pub enum Control {
     Close(Kind),
     /// `None` if nobody answered.
     Answer(Option<bool>),
+    /// The question was ended with Ctrl-C.
+    Dismiss,
     /// A yes that is to last, in answer to a question that came after [`Report::CanLast`].
     AllowFor(Extent),
     /// Leaves the session running. [`Report::Detached`] follows.
@@ -61,6 +63,8 @@ pub enum Report {
         wants_terminal: bool,
     },
     Notice(String),
+    /// The command is printing plain lines, so the notices so far would spoil no picture.
+    ShowNotices,
     /// Every process is gone, and all output has been sent.
     Ended,
     /// The next question is about a grant, so [`Control::AllowFor`] answers it too.
@@ -75,6 +79,9 @@ pub enum Report {
     Exit {
         status: u8,
         input_read: u64,
+        /// Whether SIGINT ended it. A command may also exit with that signal's status by itself.
+        #[serde(default)]
+        interrupted: bool,
     },
 }
 

@@ -21,7 +21,7 @@ fn seeds() -> Vec<Vec<u8>> {
     seeds.extend([
         frame::frame(Kind::Stdin, b"typed"),
         frame::message(&Control::Resize(pinfold_policy::WindowSize { rows: 24, columns: 80 })),
-        frame::message(&Report::Exit { status: 1, input_read: 2 }),
+        frame::message(&Report::Exit { status: 1, input_read: 2, interrupted: false }),
     ]);
     seeds
 }

@@ -114,6 +114,9 @@ impl<'a> Job<'a> {
                     }
                 };
             let is_command = child == self.command && self.status.get().is_none();
+            if is_command && status.terminating_signal() == Some(Signal::SIGINT as i32) {
+                self.worker.send(&Event::Interrupted, &[])?;
+            }
             let ending =
                 status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
             match (ending.map(|status| status as u8), status.stopping_signal()) {

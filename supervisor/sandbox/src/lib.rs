@@ -94,6 +94,8 @@ pub enum Order {
 pub enum Event {
     /// The command was stopped by this signal.
     Stopped(i32),
+    /// SIGINT has ended the command. Its status follows.
+    Interrupted,
     /// After [`Order::Terminate`], the command has ended with this status, and others have yet to.
     Leaving(u8),
     /// The command has ended with this status, as a shell would give it. If an init says so, it

@@ -223,6 +223,10 @@ fn command_lines_lose_their_credentials() {
         ("curl|-u|me:pw|-ume:pw", "curl|-u|me:[redacted:password]|-ume:[redacted:password]"),
         ("curl|--user|me@example.com:pw", "curl|--user|[redacted:email]:[redacted:password]"),
         ("sh|-c|x --api-key k y", "sh|-c|x --api-key [redacted:credential] y"),
+        ("sh|-c|x --api-key  \\\n\tk y", "sh|-c|x --api-key  \\\n\t[redacted:credential] y"),
+        ("sh|-c|x --api-key 'k l' y 'é'", "sh|-c|x --api-key [redacted:credential] y 'é'"),
+        ("sh|-c|x -u 'me:k l' y", "sh|-c|x -u 'me:[redacted:password] y"),
+        ("sh|-c|x --api-key\ny", ""),
         ("mysql|-ppw|open sesame", "mysql|-p[redacted:credential]|[redacted:secret]"),
         ("docker|run|-u|1:1|-p|80:80|--token-file|f|--max-tokens|9|--no-password|x", ""),
     ] {

@@ -44,9 +44,11 @@ pub(crate) fn run(client: Client, options: RelayOptions) -> Result<u8, Failure> 
     let terminal = options.terminal.clone();
     let id = options.id.clone();
     let mut has_ended = false;
+    let mut deferred = Vec::new();
     let outcome = Relay::start(client, options).and_then(|mut relay| {
         let relayed = relay.receive_frames();
         has_ended = relay.signals.has_command_ended();
+        deferred = relay.deferred;
         relayed
     });
     if let Some(terminal) = terminal {
@@ -59,6 +61,7 @@ pub(crate) fn run(client: Client, options: RelayOptions) -> Result<u8, Failure> 
         }
         terminal.finish();
     }
+    say_all(&deferred);
     outcome.map_err(|error| {
         if has_ended {
             let cause = "the session has ended, and its worker exited before it gave the status";
@@ -202,6 +205,11 @@ impl Relay {
                 self.deferred.push(notice)
             }
             Report::Notice(notice) => say(&notice),
+            Report::ShowNotices => {
+                for notice in std::mem::take(&mut self.deferred) {
+                    terminal?.say(&notice);
+                }
+            }
             Report::Ended | Report::Detached => {
                 self.signals.command_ended();
                 if let Some(terminal) = terminal {
@@ -224,9 +232,12 @@ impl Relay {
                 self.link.control(&answer.unwrap_or(Control::Answer(None)));
             }
             Report::Withdrawn => {}
-            Report::Exit { status, input_read } => {
+            Report::Exit { status, input_read, interrupted } => {
                 if let Some(position) = &self.position {
                     position.advance(input_read);
+                }
+                if interrupted {
+                    self.signals.command_interrupted();
                 }
                 return Some(if self.lost_output { REFUSED } else { status });
             }

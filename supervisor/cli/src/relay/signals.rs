@@ -28,6 +28,7 @@ pub(super) struct Signals {
     /// Whether a SIGTSTP has been passed on, and the command has not stopped yet.
     suspending: AtomicBool,
     ended: AtomicBool,
+    got_an_interrupt: AtomicBool,
     /// A signal to end that has come since the worker was last seen running, or 0.
     undelivered: AtomicI32,
     /// It goes up before and after each write, so it is odd during one.
@@ -54,6 +55,7 @@ impl Signals {
             is_guest,
             suspending: AtomicBool::new(false),
             ended: AtomicBool::new(false),
+            got_an_interrupt: AtomicBool::new(false),
             undelivered: AtomicI32::new(0),
             writes: AtomicU64::new(0),
         });
@@ -71,6 +73,7 @@ impl Signals {
         if is_fatal {
             self.undelivered.store(signal as i32, Relaxed);
         }
+        self.got_an_interrupt.fetch_or(signal == SIGINT, Relaxed);
         match (signal, self.terminal.as_deref()) {
             _ if is_fatal && self.ended.load(Relaxed) => self.die(signal),
             _ if is_fatal && self.is_guest => self.link.control(&Control::Detach),
@@ -124,6 +127,20 @@ impl Signals {
                 .and_then(|()| stop.thread_block());
             self.resume(false);
         }
+    }
+
+    /// SIGINT has ended the command. If that was the user's Ctrl-C, it ends us too: a shell stops its script or loop
+    /// only then. Call it on the main thread, last.
+    pub(super) fn command_interrupted(&self) {
+        let terminal = self.terminal.as_deref().filter(|it| it.is_foreground() && !self.is_guest);
+        let target = match terminal {
+            // In raw mode the terminal told nobody of the key, so the rest of our job must hear too.
+            Some(terminal) if terminal.was_interrupt_typed() => Pid::from_raw(0),
+            Some(_) if self.got_an_interrupt.load(Relaxed) => Pid::this(),
+            _ => return,
+        };
+        // If this fails, the status still tells.
+        let _ = SigSet::from(SIGINT).thread_unblock().and_then(|()| kill(target, SIGINT));
     }
 
     fn resume(&self, wants_terminal: bool) {

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use pinfold_policy::WindowSize;
 use pinfold_protocol::Extent;
-use pinfold_protocol::frame::Control;
+use pinfold_protocol::frame::{Control, PLAIN_MODES};
 use pinfold_sys::{lock, wait_until};
 use rustix::event::{PollFd, PollFlags};
 use rustix::stdio::{stderr, stdin, stdout};
@@ -38,6 +38,8 @@ struct State {
     /// While it is held, the modes to go back to.
     saved: Option<Termios>,
     finished: bool,
+    /// Whether Ctrl-C has been passed on as a key.
+    interrupt_typed: bool,
 }
 
 impl Terminal {
@@ -90,12 +92,24 @@ impl Terminal {
     }
 
     /// A terminal that does not control us has no background.
-    fn is_foreground(&self) -> bool {
+    pub(super) fn is_foreground(&self) -> bool {
         termios::tcgetpgrp(&self.device).map_or(true, |group| group == rustix::process::getpgrp())
     }
 
     pub(super) fn is_held(&self) -> bool {
         lock(&self.state).saved.is_some()
+    }
+
+    pub(super) fn was_interrupt_typed(&self) -> bool {
+        lock(&self.state).interrupt_typed
+    }
+
+    /// Prints a notice while the terminal is held, when a line feed does not return the cursor.
+    pub(super) fn say(&self, notice: &str) {
+        let text = format!("pinfold: {}\n", crate::output::lines(notice));
+        let text = if self.is(stderr()) { text.replace('\n', "\r\n") } else { text };
+        // If standard error cannot be written, there is nowhere to say so.
+        let _ = pinfold_sys::write_all(stderr(), text.as_bytes());
     }
 
     /// `described` is what the worker was told.
@@ -156,7 +170,7 @@ impl Terminal {
         loop {
             drop(self.changed.wait_while(lock(&self.state), |state| state.saved.is_none()));
             wait_until(&self.device, PollFlags::IN);
-            let state = lock(&self.state);
+            let mut state = lock(&self.state);
             if state.saved.is_none() {
                 continue;
             }
@@ -167,6 +181,7 @@ impl Terminal {
                     waiting.and_then(|_| rustix::io::read(&self.device, &mut keys)).unwrap_or(0)
                 }
             };
+            state.interrupt_typed |= keys[..length].contains(&CONTROL_C);
             drop(state);
             if length == 0 {
                 return;
@@ -211,6 +226,7 @@ impl Terminal {
             self.take();
         }
         Some(match answer?.trim_ascii().to_ascii_lowercase().as_slice() {
+            [CONTROL_C] => Control::Dismiss,
             b"p" | b"project" if can_last => Control::AllowFor(Extent::Project),
             b"e" | b"everywhere" if can_last => Control::AllowFor(Extent::Everywhere),
             word => Control::Answer(Some(matches!(word, b"y" | b"yes"))),
@@ -226,7 +242,7 @@ impl Terminal {
         termios::tcsetattr(&self.device, OptionalActions::Now, &modes).ok().and(Some(earlier))
     }
 
-    /// Returns the line that is typed.
+    /// Returns the line that is typed, or Ctrl-C alone.
     fn prompt(
         &self,
         question: &str,
@@ -234,11 +250,11 @@ impl Terminal {
         cancel: BorrowedFd<'_>,
         is_sudden: bool,
     ) -> Option<Vec<u8>> {
-        // The session may have left the text invisible or in another alphabet.
+        // The session may have left the text invisible, in another alphabet, or within margins that it scrolls out of.
         let mut screen = io::stderr();
         write!(
             screen,
-            "\x1b\\\x1b]104\x07\x1b]110\x07\x1b]111\x07\x1b[0m\x1b(B\x0fpinfold: {}",
+            "\x1b\\\x1b]104\x07\x1b]110\x07\x1b]111\x07{PLAIN_MODES}\x1b[?69l\x1b[Jpinfold: {}",
             crate::output::lines(question)
         )
         .ok()?;
@@ -267,7 +283,7 @@ impl Terminal {
             {
                 // Half an answer is dropped, if the terminal is still there.
                 let _ = termios::tcflush(&self.device, QueueSelector::IFlush);
-                return writeln!(screen).ok().and(None);
+                return writeln!(screen).ok().and((byte == [CONTROL_C]).then(|| byte.into()));
             }
             answer.extend(byte);
         }
@@ -277,5 +293,6 @@ impl Terminal {
 
 fn is_an_answer(typed: &[u8]) -> bool {
     let words = ["", "y", "yes", "p", "project", "e", "everywhere", "n", "no"];
-    words.iter().any(|word| typed.trim_ascii().eq_ignore_ascii_case(word.as_bytes()))
+    typed == [CONTROL_C]
+        || words.iter().any(|word| typed.trim_ascii().eq_ignore_ascii_case(word.as_bytes()))
 }

@@ -16,13 +16,37 @@ const DATABASE_CLIENTS: &[&str] = &["mysql", "mysqldump", "mysqladmin", "mariadb
 /// assignments that are named like credentials.
 pub fn redact_command(words: &[String], secrets: &Secrets) -> Vec<String> {
     let mut line = Line::default();
-    let redact_word = |word: &String| {
-        let word = line.word(&redact(word, secrets));
-        // It may be a script, as for `sh -c`.
-        let mut script = Line::default();
-        word.split(' ').map(|part| script.word(part)).collect::<Vec<_>>().join(" ")
-    };
+    // A word may be a script, as for `sh -c`.
+    let redact_word = |word: &String| redact_script(&line.word(&redact(word, secrets)));
     inline_settings::hide(words).iter().map(redact_word).collect()
+}
+
+fn redact_script(mut rest: &str) -> String {
+    let mut line = Line::default();
+    let mut redacted = String::new();
+    let end_of_word = |text: &str| text.find(char::is_whitespace).unwrap_or(text.len());
+    while !rest.is_empty() {
+        let spaces = rest.len() - rest.trim_start().len();
+        if spaces > 0 || rest.starts_with("\\\n") {
+            let (gap, next) = rest.split_at(if spaces > 0 { spaces } else { 2 });
+            if spaces > 0 && gap.contains('\n') {
+                line.expected = None;
+            }
+            redacted.push_str(gap);
+            rest = next;
+            continue;
+        }
+        let word = &rest[..end_of_word(rest)];
+        let shown = line.word(word);
+        // A hidden value that begins with a quote goes on to the closing one.
+        let kept = word.bytes().zip(shown.bytes()).take_while(|(a, b)| a == b).count();
+        let opening = word.find(['"', '\'']).filter(|&at| shown != word && at <= kept);
+        let closing = opening.and_then(|at| Some(at + 1 + rest[at + 1..].find(&rest[at..=at])?));
+        let length = closing.map_or(word.len(), |at| word.len().max(at + 1));
+        redacted.push_str(&shown);
+        rest = &rest[length..];
+    }
+    redacted
 }
 
 #[derive(Clone, Copy)]

@@ -13,6 +13,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::pump::PumpCommand;
+use super::question::Reply;
 use super::screen::Screen;
 use super::{Answer, Cause, ClientRole, Job, Question};
 
@@ -22,7 +23,7 @@ const BATCH: usize = 128 << 10;
 /// From the tasks that read and feed, to the one that writes.
 enum RelayEvent {
     Taken(Kind),
-    Answer(Option<Answer>),
+    Reply(Reply),
     Detach,
     Gone,
 }
@@ -87,11 +88,11 @@ impl ClientRelay {
             let cursor = self.cursor;
             tokio::select! {
                 () = async { drop(backlog.wait_for(|backlog| backlog.end() > cursor).await) } => {
-                    self.pass_on().await?;
+                    self.pass_on(u64::MAX).await?;
                 }
                 events = self.events.recv() => match events {
                     Some(RelayEvent::Taken(kind)) => self.tell(Report::Taken(kind)).await?,
-                    Some(RelayEvent::Answer(_)) => {}
+                    Some(RelayEvent::Reply(_)) => {}
                     Some(RelayEvent::Detach) => {
                         self.depart().await?;
                         return self.tell(Report::Detached).await.map(|()| None);
@@ -115,15 +116,13 @@ impl ClientRelay {
                     if status.is_some() {
                         // A program that was killed could not tidy the terminal.
                         match job.cause() {
-                            Some(_) => self.depart().await?,
+                            Some(_) => drop(self.depart().await?),
                             None => self.catch_up().await?,
                         }
                         self.tell(Report::Ended).await?;
                     }
-                    for notice in notices {
-                        self.tell(Report::Notice(notice)).await?;
-                        heard += 1;
-                    }
+                    heard += notices.len();
+                    self.pass_on_notices(notices).await?;
                     job.progress.send_if_modified(|progress| {
                         progress.heard = progress.heard.max(heard);
                         false
@@ -140,6 +139,17 @@ impl ClientRelay {
         self.writer.write_all(&frame::message(&report)).await
     }
 
+    async fn pass_on_notices(&mut self, notices: Vec<String>) -> io::Result<()> {
+        let is_any = !notices.is_empty();
+        for notice in notices {
+            self.tell(Report::Notice(notice)).await?;
+        }
+        if is_any && self.role.job.is_in_line_mode() {
+            self.tell(Report::ShowNotices).await?;
+        }
+        Ok(())
+    }
+
     /// `None` if nobody answers.
     pub(crate) async fn ask(&mut self, question: String) -> Option<bool> {
         // A worker that is exiting cannot wait for a person.
@@ -149,7 +159,8 @@ impl ClientRelay {
         self.tell(Report::Question(question)).await.ok()?;
         loop {
             match self.events.recv().await? {
-                RelayEvent::Answer(answer) => return answer.map(|answer| answer != Answer::No),
+                RelayEvent::Reply(Reply::Given(answer)) => return Some(answer != Answer::No),
+                RelayEvent::Reply(_) => return None,
                 RelayEvent::Gone => self.events.close(),
                 RelayEvent::Taken(_) | RelayEvent::Detach => {}
             }
@@ -160,19 +171,20 @@ impl ClientRelay {
     async fn interrupt(
         &mut self,
         question: &Question,
-        answer: &mpsc::Sender<Option<Answer>>,
+        answer: &mpsc::Sender<Reply>,
     ) -> io::Result<()> {
         if !self.role.attended {
-            return self.tell(Report::Notice(question.hint.clone())).await;
+            return self.pass_on_notices(vec![question.hint.clone()]).await;
         }
         let text = question.text.clone().unwrap_or_else(|| {
             format!("{}\nIt is too long to approve here. Reject it?", question.hint)
         });
-        let meaning = |given: Answer| match question.text {
-            Some(_) => Some(given),
-            None => (given != Answer::No).then_some(Answer::No),
+        let meaning = |reply: Reply| match reply {
+            _ if question.text.is_some() => reply,
+            Reply::Given(Answer::Yes(_)) => Reply::Given(Answer::No),
+            _ => Reply::NotAsked,
         };
-        self.depart().await?;
+        let way_back = self.depart().await?;
         if question.can_last && question.text.is_some() {
             self.tell(Report::CanLast).await?;
         }
@@ -181,9 +193,9 @@ impl ClientRelay {
         loop {
             tokio::select! {
                 events = self.events.recv() => match events {
-                    Some(RelayEvent::Answer(given)) => {
+                    Some(RelayEvent::Reply(reply)) => {
                         // Only the first answer counts.
-                        let _ = answer.try_send(given.and_then(meaning));
+                        let _ = answer.try_send(meaning(reply));
                         break;
                     }
                     Some(RelayEvent::Taken(kind)) => taken.push(kind),
@@ -202,23 +214,32 @@ impl ClientRelay {
         for kind in taken {
             self.tell(Report::Taken(kind)).await?;
         }
-        if self.role.job.has_screen {
-            self.draw(Screen::arrival).await?;
-            self.note_delivery();
-        }
-        Ok(())
+        // What the command has printed meanwhile follows, and so reaches the scrollback.
+        self.show(&way_back).await
     }
 
     pub(crate) async fn finish(mut self, status: u8) -> io::Result<()> {
         self.feeders.shutdown().await;
-        self.tell(Report::Exit { status, input_read: self.role.job.input_read() }).await
+        let job = &self.role.job;
+        let (input_read, interrupted) = (job.input_read(), job.progress.borrow().interrupted);
+        self.tell(Report::Exit { status, input_read, interrupted }).await
     }
 
-    async fn depart(&mut self) -> io::Result<()> {
-        self.catch_up().await?;
-        let departure =
-            self.role.job.recorder.ask(|state| state.screen.as_mut().map(Screen::departure));
-        self.show(&departure.await.flatten().unwrap_or_default()).await
+    /// Gives the client's terminal back to it. Returns what restores the screen as it was at the cursor.
+    async fn depart(&mut self) -> io::Result<String> {
+        loop {
+            let pictures = self.role.job.recorder.ask(|state| {
+                let screen = state.screen.as_mut();
+                (screen.map(|screen| (screen.departure(), screen.arrival())), state.at)
+            });
+            let (pictures, at) = pictures.await.ok_or(ErrorKind::BrokenPipe)?;
+            self.send_up_to(at).await?;
+            // A client that had fallen behind was shown a later screen.
+            if self.cursor <= at {
+                let (departure, arrival) = pictures.unwrap_or_default();
+                return self.show(&departure).await.map(|()| arrival);
+            }
+        }
     }
 
     /// Sends what `picture` makes of the screen, and goes on from the place where that stood.
@@ -239,13 +260,18 @@ impl ClientRelay {
     /// Sends the output that there is now.
     async fn catch_up(&mut self) -> io::Result<()> {
         let end = self.role.job.backlog.borrow().end();
+        self.send_up_to(end).await
+    }
+
+    async fn send_up_to(&mut self, end: u64) -> io::Result<()> {
         while self.cursor < end {
-            self.pass_on().await?;
+            self.pass_on(end).await?;
         }
         Ok(())
     }
 
-    async fn pass_on(&mut self) -> io::Result<()> {
+    /// Sends a batch of output, which stops at `end` if it comes so far.
+    async fn pass_on(&mut self, end: u64) -> io::Result<()> {
         let job = self.role.job.clone();
         let missed = job.backlog.borrow().start().saturating_sub(self.cursor);
         if missed > 0 {
@@ -264,7 +290,7 @@ impl ClientRelay {
             frames.extend(frame::header(kind, bytes.len()));
             frames.extend_from_slice(bytes);
             self.cursor += bytes.len() as u64;
-            if frames.len() >= BATCH {
+            if frames.len() >= BATCH || self.cursor >= end {
                 break;
             }
         }
@@ -315,6 +341,11 @@ impl Input {
         }
     }
 
+    async fn reply(&self, reply: Reply) {
+        // The relay may have ended first.
+        let _ = self.post.send(RelayEvent::Reply(reply)).await;
+    }
+
     async fn obey(&self, control: Control) {
         let job: &Job = &self.role.job;
         match control {
@@ -323,18 +354,18 @@ impl Input {
                 job.init.order(Order::Resume { foreground: foreground || !self.role.is_owner() });
             }
             Control::Resize(size) => job.resize(size),
-            Control::Close(kind) if self.role.is_owner() => {
+            // The terminal stays open for input, so a command whose output was not read would wait for ever.
+            Control::Close(kind) if self.role.is_owner() && kind != Kind::Terminal => {
                 drop(job.pump_commands.send(PumpCommand::Close(kind)).await)
             }
             Control::Close(_) => {}
-            Control::Answer(answer) => {
-                let answer =
-                    answer.map(|yes| if yes { Answer::Yes(Extent::Session) } else { Answer::No });
-                drop(self.post.send(RelayEvent::Answer(answer)).await)
+            Control::Answer(Some(true)) => {
+                self.reply(Reply::Given(Answer::Yes(Extent::Session))).await
             }
-            Control::AllowFor(extent) => {
-                drop(self.post.send(RelayEvent::Answer(Some(Answer::Yes(extent)))).await)
-            }
+            Control::Answer(Some(false)) => self.reply(Reply::Given(Answer::No)).await,
+            Control::Answer(None) => self.reply(Reply::NotAsked).await,
+            Control::Dismiss => self.reply(Reply::Dismissed).await,
+            Control::AllowFor(extent) => self.reply(Reply::Given(Answer::Yes(extent))).await,
             Control::Detach => {
                 self.role.disown();
                 // The relay may have ended first.

@@ -168,6 +168,12 @@ impl Job {
         self.fed.load(Ordering::Relaxed).saturating_sub(unread.unwrap_or(0))
     }
 
+    /// Whether its terminal edits lines, as it does unless a program draws on the screen or has a prompt of its own.
+    pub(super) fn is_in_line_mode(&self) -> bool {
+        let modes = self.terminal.as_ref().and_then(|end| termios::tcgetattr(end.get_ref()).ok());
+        modes.is_some_and(|modes| modes.local_modes.contains(termios::LocalModes::ICANON))
+    }
+
     pub(super) fn resize(&self, size: WindowSize) {
         let Some(terminal) = self.terminal.as_ref().map(|end| end.get_ref()) else { return };
         let known = termios::tcgetwinsize(terminal).map(|size| (size.ws_row, size.ws_col));

@@ -96,6 +96,8 @@ struct Progress {
     was_attended: bool,
     /// How many of its clients have a person who could answer a question.
     attendants: usize,
+    /// Whether SIGINT has ended the command.
+    interrupted: bool,
     status: Option<u8>,
 }
 
@@ -255,6 +257,9 @@ impl Job {
                 }
                 match self.init.next_event()? {
                     Event::Exited(status) => return Some(status),
+                    Event::Interrupted => {
+                        self.progress.send_modify(|progress| progress.interrupted = true)
+                    }
                     Event::Leaving(status) => exit.status = Some(status),
                     Event::Stopped(signal) => self.progress.send_modify(|progress| {
                         let for_terminal = [Signal::SIGTTIN as i32, Signal::SIGTTOU as i32];

@@ -23,9 +23,18 @@ pub(crate) enum Answer {
     Yes(Extent),
 }
 
-/// Its number, and where the answer goes, or `None` from a client that could not ask. That is closed once the
-/// question is withdrawn.
-pub(super) type Asked = (u64, Arc<Question>, mpsc::Sender<Option<Answer>>);
+/// What a client has made of a question.
+#[derive(Clone, Copy)]
+pub(super) enum Reply {
+    Given(Answer),
+    /// The person pressed Ctrl-C.
+    Dismissed,
+    /// It could not ask, as from the background.
+    NotAsked,
+}
+
+/// Its number, and where the replies go. That is closed once the question is withdrawn.
+pub(super) type Asked = (u64, Arc<Question>, mpsc::Sender<Reply>);
 
 /// So many clients can each give their answer, or none, before the asker has read any.
 const ROOM_FOR_ANSWERS: usize = 8;
@@ -33,10 +42,17 @@ const ROOM_FOR_ANSWERS: usize = 8;
 impl Job {
     /// Waits for a client's answer, though none may be attached yet. Dropping this withdraws the question.
     pub(crate) async fn ask(&self, question: Question) -> Answer {
-        let mut answers = self.post(question);
+        let mut hint = Some(question.hint.clone());
+        let mut replies = self.post(question);
         loop {
-            if let Some(answer) = answers.recv().await.unwrap_or(Some(Answer::No)) {
-                return answer;
+            match replies.recv().await {
+                Some(Reply::Given(answer)) => return answer,
+                Some(Reply::Dismissed) | None => return Answer::No,
+                Some(Reply::NotAsked) => {
+                    if let Some(hint) = hint.take() {
+                        self.tell(hint);
+                    }
+                }
             }
         }
     }
@@ -46,11 +62,14 @@ impl Job {
         if !self.is_attended() {
             return None;
         }
-        let mut answers = self.post(question);
+        let mut replies = self.post(question);
         let mut progress = self.progress.subscribe();
         tokio::select! {
             biased;
-            answer = answers.recv() => answer.flatten(),
+            reply = replies.recv() => match reply? {
+                Reply::Given(answer) => Some(answer),
+                Reply::Dismissed | Reply::NotAsked => None,
+            },
             _ = progress.wait_for(|progress| progress.attendants == 0) => None,
         }
     }
@@ -60,7 +79,7 @@ impl Job {
         self.progress.borrow().attendants > 0
     }
 
-    fn post(&self, question: Question) -> mpsc::Receiver<Option<Answer>> {
+    fn post(&self, question: Question) -> mpsc::Receiver<Reply> {
         let (answer, answers) = mpsc::channel(ROOM_FOR_ANSWERS);
         self.progress.send_modify(|progress| {
             let number = progress.questions.last().map_or(1, |(last, ..)| last + 1);

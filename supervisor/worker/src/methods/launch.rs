@@ -210,7 +210,9 @@ pub(super) async fn attach(
         worker_pid: own_pid(),
         terminal: session.job.has_screen,
     };
-    let role = ClientRole::guest(&session.job, attach.attended);
+    // Without a screen on both sides, the client's lines are the command's input, and it can put no question.
+    let can_ask = attach.attended && session.job.has_screen && attach.size.is_some();
+    let role = ClientRole::guest(&session.job, can_ask);
     Ok((attached, Attachment { role, session: Some(session), size: attach.size }))
 }
 

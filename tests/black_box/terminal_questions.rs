@@ -1,0 +1,89 @@
+//! Questions and notices on a terminal that a command is using too.
+
+use pinfold_tests::*;
+
+const ASK: &str = "pinfold ask --read ~/lib";
+
+fn with_a_library(world: &TestHost) -> User {
+    let user = world.user();
+    user.ok("mkdir ~/lib");
+    user
+}
+
+#[test]
+fn a_session_cannot_scroll_a_files_name_out_of_the_question() {
+    world(|world| {
+        let plant = r"seq 5 >.git/hooks/pre-commit; printf '\033[49;50r\033[49;1H'";
+        let pty = Pty::start(&world.user(), &User::line("", plant));
+        pty.expect("[y/N]");
+        assert_has(&pty.screen(), &["hooks/pre-commit"]);
+    });
+}
+
+#[test]
+fn what_is_printed_during_a_question_comes_after_it() {
+    world(|world| {
+        let user = with_a_library(world);
+        let print = "until [ -e asked ]; do sleep 0.02; done; seq -f 'line %g.' 500; touch printed";
+        let mut pty = Pty::start(&user, &User::line("", &format!("({print}) & {ASK}; wait")));
+        pty.expect("N]");
+        user.ok("touch asked");
+        user.wait_for("printed");
+        assert_lacks(&pty.received(), &["line 1."]);
+        pty.send("y\r");
+        assert_eq!(pty.status(), 0);
+        assert_eq!(pty.received().matches("line ").count(), 500);
+    });
+}
+
+#[test]
+fn ctrl_c_refuses_a_request_and_leaves_nothing_waiting() {
+    world(|world| {
+        let script = format!("{ASK} || echo it went on");
+        let mut pty = Pty::start(&with_a_library(world), &User::line("", &script));
+        pty.expect("N]");
+        pty.send("\x03");
+        pty.expect("it went on");
+        assert_eq!(pty.status(), 0);
+    });
+}
+
+#[test]
+fn a_client_that_is_attached_to_pipes_says_how_to_answer() {
+    world(|world| {
+        let user = with_a_library(world);
+        let id = user.detach("", &format!("read; {ASK}"));
+        let pty = Pty::start(&user, &format!("pinfold attach {id}"));
+        pty.expect("attached");
+        pty.send("\r");
+        pty.expect("pinfold approve");
+    });
+}
+
+#[test]
+fn a_notice_waits_only_for_a_program_that_draws_the_screen() {
+    world(|world| {
+        let user = world.user();
+        for (name, mode, is_at_once) in [("a", "icanon", true), ("b", "-icanon", false)] {
+            user.ok(&format!("mkdir ~/{name}"));
+            let script = format!("stty {mode}; echo begun; read; echo later; read");
+            let options = format!("--name {name} --write ~/{name}");
+            let mut pty = Pty::start(&user, &User::line(&options, &script));
+            pty.expect("begun");
+            // This client has no screen, and so shows when the notice has come.
+            let mut guest = user.start(&format!("exec pinfold attach {name} >seen-{name} 2>&1"));
+            let has_seen = |text: &str| user.read(&format!("seen-{name}")).contains(text);
+            wait_until("the guest is there", || has_seen("begun"));
+            user.ok(&format!("mv ~/{name} ~/old-{name}; mkdir ~/{name}"));
+            let notice = "was replaced";
+            wait_until("it is noticed", || has_seen(notice));
+            pty.send("\r");
+            pty.expect("later");
+            assert_eq!(pty.screen().contains(notice), is_at_once, "{}", pty.screen());
+            pty.send("\r");
+            assert_eq!(pty.status(), 0);
+            assert_has(&pty.screen(), &[notice]);
+            guest.wait().unwrap();
+        }
+    });
+}
