@@ -247,7 +247,6 @@ fn a_later_reviews_held_change_does_not_erase_an_earlier_one() {
         }
         user.ok("pinfold keep --all");
         assert_lacks(&user.read(".mcp.json"), &["one"]);
-        assert_lacks(&user.works("", "cat .mcp.json"), &["one"]);
         user.ok("pinfold keep .mcp.json");
         assert_has(&user.read(".mcp.json"), &["one", "two"]);
     });
@@ -300,5 +299,23 @@ fn the_users_rebase_stays_if_the_session_has_given_it_up() {
         assert_eq!(user.ok("git rev-parse HEAD"), so_far);
         user.ok("echo both >README; git add README; GIT_EDITOR=true git rebase --continue");
         assert_eq!(subjects(&user, "feature"), "mine early other first");
+    });
+}
+
+#[test]
+fn sessions_see_the_held_change_that_was_kept_and_not_an_older_one() {
+    world(|world| {
+        let user = world.user();
+        user.ok(
+            "mkdir .claude; echo '{}' >.claude/settings.json; git add .; git commit -qm second",
+        );
+        for key in ["apiKeyHelper", "otelHeadersHelper"] {
+            let set = format!(r#"echo '{{"{key}": "id"}}' >.claude/settings.json"#);
+            user.works(&format!("--review --name {key}"), &set);
+        }
+        user.ok("pinfold apply apiKeyHelper; pinfold apply otelHeadersHelper; pinfold keep --all");
+        let kept = user.ok("cat .claude/settings.json");
+        assert_has(&kept, &["otelHeadersHelper"]);
+        assert_eq!(user.works("", "cat .claude/settings.json"), kept);
     });
 }
