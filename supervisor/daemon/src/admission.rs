@@ -2,15 +2,16 @@
 //!
 //! The worker reads the same files, and is the one that explains a refusal.
 
+use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, Once};
+use std::sync::{LazyLock, Mutex, Once};
 use std::time::Duration;
 
 use pinfold_policy::{Account, Ceiling, LARGEST_DOCUMENT, POLICY};
-use pinfold_sys::RateLimiter;
+use pinfold_sys::{RateLimiter, lock};
 
 const FOR_A_LOOK_UP: Duration = Duration::from_millis(20);
 
@@ -27,6 +28,7 @@ pub(crate) fn admit(uid: u32, gid: u32, groups: &[u32]) -> Option<Ceiling> {
 pub(crate) fn is_subordinate(uid: u32) -> bool {
     static LOOK_UPS: LazyLock<RateLimiter> =
         LazyLock::new(|| RateLimiter::new(Duration::from_secs(1)));
+    static WITH_AN_ACCOUNT: Mutex<BTreeSet<u32>> = Mutex::new(BTreeSet::new());
     static LOGGED: Once = Once::new();
 
     let start_of_its_range = |line: &str| {
@@ -39,9 +41,13 @@ pub(crate) fn is_subordinate(uid: u32) -> bool {
         return false;
     };
     // A directory's accounts may lie in such a range. A look-up there may be slow, so each range has a share of them.
-    let has_an_account = LOOK_UPS.admits(start, FOR_A_LOOK_UP)
-        && !matches!(nix::unistd::User::from_uid(uid.into()), Ok(None));
-    if !has_an_account {
+    let is_known = lock(&WITH_AN_ACCOUNT).contains(&uid);
+    let has_an_account = is_known
+        || (LOOK_UPS.admits(start, FOR_A_LOOK_UP)
+            && !matches!(nix::unistd::User::from_uid(uid.into()), Ok(None)));
+    if has_an_account {
+        lock(&WITH_AN_ACCOUNT).insert(uid);
+    } else {
         LOGGED.call_once(|| {
             crate::log(format_args!(
                 "uid {uid} is refused, like any in /etc/subuid that has no account\n  give it an account if it is a user's"

@@ -32,8 +32,8 @@ struct Splitter {
     named: bool,
     /// For each open bracket, whether it is a substitution in a command that is named already.
     brackets: Vec<bool>,
-    /// Whether this is the text of a quoted here-document, which the shell does not expand.
-    is_in_a_document: bool,
+    /// After `case`, a comment, a backquote or another document, a bracket or a `<<` may not be what it seems.
+    is_unsure: bool,
 }
 
 /// Words after which the next one is still the program's name.
@@ -46,7 +46,7 @@ pub(crate) fn split(line: &str) -> Script {
     let mut splitter = Splitter::default();
     let mut rest = line.chars();
     let mut quote = None;
-    let mut end_of_document = None;
+    let mut command_start = line;
     while let Some(character) = rest.next() {
         match (quote, character) {
             (Some(open), _) if character == open => quote = None,
@@ -65,13 +65,22 @@ pub(crate) fn split(line: &str) -> Script {
             (Some(_), _) => splitter.word.push(character),
             (None, '\'' | '"') => quote = Some(character),
             (None, ' ' | '\t') => splitter.end_word(),
-            (None, ';' | '&' | '|' | '\n') => splitter.end_command(),
+            (None, ';' | '&' | '|' | '\n') => {
+                splitter.end_command();
+                let command = &command_start[..command_start.len() - rest.as_str().len()];
+                if character == '\n'
+                    && splitter.is_at_the_top()
+                    && let Some(delimiter) = delimiter_of_plain_text(command)
+                {
+                    rest = after_document(rest.as_str(), delimiter).chars();
+                } else {
+                    splitter.is_unsure |= command.contains("<<") || command.contains('`');
+                }
+                command_start = rest.as_str();
+            }
             (None, '(') => splitter.open_bracket(),
             (None, ')') => splitter.close_bracket(),
             (None, '<' | '>') => {
-                if character == '<' && end_of_document.is_none() {
-                    end_of_document = rest.as_str().strip_prefix('<').and_then(quoted_delimiter);
-                }
                 let harmless = harmless_target(rest.as_str()).filter(|_| character == '>');
                 splitter.script.intricate |= harmless.is_none();
                 if matches!(&*splitter.word, "1" | "2") {
@@ -84,14 +93,11 @@ pub(crate) fn split(line: &str) -> Script {
             (None, _) => {
                 splitter.expands |= matches!(character, '*' | '?' | '[' | '{');
                 // A quote in a comment opens nothing, so what follows may have been misread.
-                splitter.script.intricate |= character == '#' && splitter.word.is_empty();
+                let begins_a_comment = character == '#' && splitter.word.is_empty();
+                splitter.script.intricate |= begins_a_comment;
+                splitter.is_unsure |= begins_a_comment;
                 splitter.word.push(character);
             }
-        }
-        if character == '\n' {
-            let next_line = rest.as_str().lines().next().map(str::trim);
-            end_of_document = end_of_document.filter(|end| next_line != Some(end));
-            splitter.is_in_a_document = end_of_document.is_some();
         }
     }
     splitter.script.intricate |= quote.is_some();
@@ -99,13 +105,25 @@ pub(crate) fn split(line: &str) -> Script {
     splitter.script
 }
 
-/// The `EOF` of `<<'EOF'`, given what follows the `<<`.
-fn quoted_delimiter(text: &str) -> Option<&str> {
-    let quoted = text.strip_prefix('-').unwrap_or(text).trim_start_matches(' ');
-    let word = quoted.strip_prefix(['\'', '"'])?;
-    let (word, rest) = word.split_at(word.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')?);
-    let after = rest.strip_prefix(&quoted[..1])?;
-    after.starts_with([' ', '\n']).then_some(word)
+/// The `EOF` of a command such as `cat >notes.md <<'EOF'`, whose document the shell neither expands nor runs.
+fn delimiter_of_plain_text(command: &str) -> Option<&str> {
+    let (before, quoted) = command.trim_start().strip_prefix("cat ")?.split_once("<<")?;
+    let (delimiter, after) = quoted.trim_start_matches(' ').strip_prefix('\'')?.split_once('\'')?;
+    let is_plain = |text: &str, also: &str| {
+        text.chars().all(|c| c.is_ascii_alphanumeric() || also.contains(c))
+    };
+    let are_files = [before, after].iter().all(|text| is_plain(text, " \n>./_-~"));
+    (are_files && is_plain(delimiter, "_") && after.starts_with([' ', '\n'])).then_some(delimiter)
+}
+
+fn after_document<'a>(mut text: &'a str, delimiter: &str) -> &'a str {
+    while let Some((line, rest)) = text.split_once('\n') {
+        text = rest;
+        if line == delimiter {
+            return rest;
+        }
+    }
+    ""
 }
 
 /// What follows `2>&1`, `>/dev/null` and the like, which change no file.
@@ -116,6 +134,10 @@ fn harmless_target(text: &str) -> Option<&str> {
 }
 
 impl Splitter {
+    fn is_at_the_top(&self) -> bool {
+        self.brackets.is_empty() && !self.is_unsure
+    }
+
     fn open_bracket(&mut self) {
         self.script.intricate = true;
         self.brackets.push(self.named && self.word.ends_with('$'));
@@ -125,12 +147,8 @@ impl Splitter {
     /// What follows a substitution is more of its command's arguments.
     fn close_bracket(&mut self) {
         self.script.intricate = true;
-        // A pattern of `case` ends with a bracket too, and a command follows that.
-        if self.command.starts_with("case ") {
-            self.brackets.clear();
-        }
         self.end_command();
-        self.named = self.brackets.pop().unwrap_or(false);
+        self.named = self.brackets.pop().unwrap_or(false) && !self.is_unsure;
     }
 
     fn end_word(&mut self) {
@@ -139,12 +157,12 @@ impl Splitter {
         if word.is_empty() {
             return;
         }
+        self.is_unsure |= word == "case";
         let is_variable = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         let assigns = word.split_once('=').is_some_and(|(name, _)| is_variable(name));
         if !self.named && !assigns && !LEAD_INS.contains(&word.as_str()) {
             self.named = true;
-            self.script.computed |=
-                expands && !self.is_in_a_document && word != "[" && word != "[[";
+            self.script.computed |= expands && word != "[" && word != "[[";
         }
         // Or the program `"ls /../x"` would pass for `ls` with an argument.
         self.command.push_str(&word.replace(' ', "\t"));

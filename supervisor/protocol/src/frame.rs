@@ -45,7 +45,7 @@ pub enum Control {
     Close(Kind),
     /// `None` if nobody answered.
     Answer(Option<bool>),
-    /// The question was ended with Ctrl-C.
+    /// Ctrl-C, in answer to a question that came after [`Report::CanDismiss`].
     Dismiss,
     /// A yes that is to last, in answer to a question that came after [`Report::CanLast`].
     AllowFor(Extent),
@@ -69,6 +69,8 @@ pub enum Report {
     Ended,
     /// The next question is about a grant, so [`Control::AllowFor`] answers it too.
     CanLast,
+    /// [`Control::Dismiss`] answers the next question too.
+    CanDismiss,
     /// Awaits a [`Control::Answer`]. Nothing follows it meanwhile, unless it is withdrawn.
     Question(String),
     /// The question was answered elsewhere.

@@ -227,6 +227,8 @@ fn command_lines_lose_their_credentials() {
         ("sh|-c|x --api-key 'k l' y 'é'", "sh|-c|x --api-key [redacted:credential] y 'é'"),
         ("sh|-c|x -u 'me:k l' y", "sh|-c|x -u 'me:[redacted:password] y"),
         ("sh|-c|x --api-key\ny", ""),
+        (r#"sh|-c|x --api-key "k\" l" y"#, "sh|-c|x --api-key [redacted:credential] y"),
+        ("sh|-c|x 'a --api-key ' b; y 'c'", "sh|-c|x 'a --api-key [redacted:credential] b; y 'c'"),
         ("mysql|-ppw|open sesame", "mysql|-p[redacted:credential]|[redacted:secret]"),
         ("docker|run|-u|1:1|-p|80:80|--token-file|f|--max-tokens|9|--no-password|x", ""),
     ] {

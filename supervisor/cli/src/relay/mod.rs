@@ -90,6 +90,8 @@ struct Relay {
     lost_output: bool,
     /// Whether the next question is about a grant that can last.
     can_last: bool,
+    /// Whether the worker tells Ctrl-C at the next question from no answer.
+    can_dismiss: bool,
 }
 
 impl Relay {
@@ -117,6 +119,7 @@ impl Relay {
             deferred: Vec::new(),
             lost_output: false,
             can_last: false,
+            can_dismiss: false,
         })
     }
 
@@ -222,13 +225,16 @@ impl Relay {
                 }
             }
             Report::CanLast => self.can_last = true,
+            Report::CanDismiss => self.can_dismiss = true,
             Report::Question(question) => {
+                let can_dismiss = std::mem::take(&mut self.can_dismiss);
                 let can_last = std::mem::take(&mut self.can_last);
                 let connection = &self.client.connection;
                 let answer =
                     terminal.filter(|_| connection.buffer().is_empty()).and_then(|terminal| {
                         terminal.ask(&question, can_last, connection.get_ref().as_fd())
                     });
+                let answer = answer.filter(|it| can_dismiss || !matches!(it, Control::Dismiss));
                 self.link.control(&answer.unwrap_or(Control::Answer(None)));
             }
             Report::Withdrawn => {}

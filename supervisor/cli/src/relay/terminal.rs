@@ -7,7 +7,7 @@
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, Condvar, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pinfold_policy::WindowSize;
 use pinfold_protocol::Extent;
@@ -27,6 +27,9 @@ const IGNORE_KEYS_FOR: Duration = Duration::from_millis(500);
 
 const CONTROL_C: u8 = 3;
 
+/// A command has this long after Ctrl-C to tidy up, and its session to end.
+const INTERRUPT_COUNTS_FOR: Duration = Duration::from_secs(30);
+
 pub(crate) struct Terminal {
     device: OwnedFd,
     state: Mutex<State>,
@@ -38,8 +41,8 @@ struct State {
     /// While it is held, the modes to go back to.
     saved: Option<Termios>,
     finished: bool,
-    /// Whether Ctrl-C has been passed on as a key.
-    interrupt_typed: bool,
+    /// When Ctrl-C was last passed on as a key. It is forgotten if the command ends long after that.
+    interrupt_typed: Option<Instant>,
 }
 
 impl Terminal {
@@ -101,7 +104,7 @@ impl Terminal {
     }
 
     pub(super) fn was_interrupt_typed(&self) -> bool {
-        lock(&self.state).interrupt_typed
+        lock(&self.state).interrupt_typed.is_some()
     }
 
     /// Prints a notice while the terminal is held, when a line feed does not return the cursor.
@@ -161,7 +164,10 @@ impl Terminal {
 
     /// Releases it for good.
     pub(super) fn finish(&self) {
-        lock(&self.state).finished = true;
+        let mut state = lock(&self.state);
+        state.finished = true;
+        state.interrupt_typed.take_if(|when| when.elapsed() > INTERRUPT_COUNTS_FOR);
+        drop(state);
         self.release();
     }
 
@@ -181,7 +187,9 @@ impl Terminal {
                     waiting.and_then(|_| rustix::io::read(&self.device, &mut keys)).unwrap_or(0)
                 }
             };
-            state.interrupt_typed |= keys[..length].contains(&CONTROL_C);
+            if keys[..length].contains(&CONTROL_C) {
+                state.interrupt_typed = Some(Instant::now());
+            }
             drop(state);
             if length == 0 {
                 return;

@@ -142,6 +142,12 @@ fn only_a_programs_name_counts_as_computed() {
         "cat <<'EOF'\nit\nEOF\n$x",
         "cat <<'EOF' | $x\nit\nEOF",
         "cat <<EOF\n$($x)\nEOF",
+        "cat <<<'a'\n$x",
+        "echo $(case a in\na) $x;; esac)",
+        "ls # ; cat <<'E'\n$x",
+        "cat <<'E' \"a\nb\"; $x",
+        "bash <<'EOF'\n$x\nEOF",
+        "grep a <<A\ncat <<'B'\nA\n$x",
     ] {
         assert_eq!(in_a_tainted_session(line), Deny, "{line}");
     }

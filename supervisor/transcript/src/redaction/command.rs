@@ -12,6 +12,9 @@ const CONTAINER_TOOLS: &[&str] = &["docker", "podman", "nerdctl"];
 /// Programs whose `-pVALUE` is a password.
 const DATABASE_CLIENTS: &[&str] = &["mysql", "mysqldump", "mysqladmin", "mariadb"];
 
+/// No pass phrase is longer.
+const LONGEST_QUOTED: usize = 1024;
+
 /// Redacts each word, the variables and headers in inline settings, and the values of options and
 /// assignments that are named like credentials.
 pub fn redact_command(words: &[String], secrets: &Secrets) -> Vec<String> {
@@ -41,12 +44,27 @@ fn redact_script(mut rest: &str) -> String {
         // A hidden value that begins with a quote goes on to the closing one.
         let kept = word.bytes().zip(shown.bytes()).take_while(|(a, b)| a == b).count();
         let opening = word.find(['"', '\'']).filter(|&at| shown != word && at <= kept);
-        let closing = opening.and_then(|at| Some(at + 1 + rest[at + 1..].find(&rest[at..=at])?));
-        let length = closing.map_or(word.len(), |at| word.len().max(at + 1));
+        let closing = opening.and_then(|at| Some(at + end_of_quoted(&rest[at..])?));
+        let length = word.len().max(closing.unwrap_or(0));
         redacted.push_str(&shown);
         rest = &rest[length..];
     }
     redacted
+}
+
+/// The length of the string that `text` begins with. `None` if that might hold a command, which must stay on record:
+/// the first quote may really be the end of another string.
+fn end_of_quoted(text: &str) -> Option<usize> {
+    let mut bytes = text.bytes().enumerate().take(LONGEST_QUOTED);
+    let (_, quote) = bytes.next()?;
+    loop {
+        match bytes.next()? {
+            (at, byte) if byte == quote => return Some(at + 1),
+            (_, b';' | b'&' | b'|' | b'(' | b'`' | b'\n') => return None,
+            (at, b'\\') if quote == b'"' && text[at + 1..].starts_with('"') => drop(bytes.next()),
+            _ => {}
+        }
+    }
 }
 
 #[derive(Clone, Copy)]

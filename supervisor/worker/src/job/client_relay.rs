@@ -4,28 +4,26 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
 use pinfold_policy::WindowSize;
-use pinfold_protocol::Extent;
-use pinfold_protocol::frame::{self, Control, HEADER, Kind, LARGEST_BODY, Report, WINDOW};
+use pinfold_protocol::frame::{self, HEADER, Kind, LARGEST_BODY, Report};
 use pinfold_sandbox::Order;
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use super::pump::PumpCommand;
+use super::client_input::{self, RelayEvent, Tasks};
 use super::question::Reply;
 use super::screen::Screen;
-use super::{Answer, Cause, ClientRole, Job, Question};
+use super::{Answer, Cause, ClientRole, Question};
 
 /// About as much as is sent in one write.
 const BATCH: usize = 128 << 10;
 
-/// From the tasks that read and feed, to the one that writes.
-enum RelayEvent {
-    Taken(Kind),
-    Reply(Reply),
-    Detach,
-    Gone,
+/// What takes a terminal from the job's screen and back to it, at one place in the output.
+struct Snapshot {
+    departure: String,
+    arrival: String,
+    at: u64,
 }
 
 pub(crate) struct ClientRelay {
@@ -44,20 +42,8 @@ impl ClientRelay {
         reader: BufReader<OwnedReadHalf>,
         writer: OwnedWriteHalf,
     ) -> Self {
-        let (role, (post, events), mut feeders) =
-            (Arc::new(role), mpsc::channel(WINDOW), JoinSet::new());
-        let [stdin, keys] = [Kind::Stdin, Kind::Terminal].map(|kind| {
-            let (sender, frames) = mpsc::channel(WINDOW + 1);
-            feeders.spawn(feed(role.clone(), kind, frames, post.clone()));
-            sender
-        });
-        let mut input = Input { role: role.clone(), reader, stdin, keys, post };
-        let _reader = JoinSet::from_iter([async move {
-            // A client that breaks the protocol is treated as one that has gone. The relay may have ended first.
-            let _ = input.run().await;
-            input.role.leave();
-            let _ = input.post.send(RelayEvent::Gone).await;
-        }]);
+        let role = Arc::new(role);
+        let Tasks { events, feeders, reader: _reader } = client_input::start(&role, reader);
         Self { role, writer, cursor: 0, events, feeders, _reader }
     }
 
@@ -67,7 +53,9 @@ impl ClientRelay {
         self.cursor = job.backlog.borrow().delivered;
         if job.has_screen {
             size.into_iter().for_each(|size| job.resize(size));
-            self.draw(Screen::arrival).await?;
+            let snapshot = self.snapshot().await?;
+            self.cursor = snapshot.at;
+            self.show(&snapshot.arrival).await?;
             // The last client may have left it stopped, or in the background.
             job.init.order(Order::Resume { foreground: true });
         }
@@ -188,6 +176,7 @@ impl ClientRelay {
         if question.can_last && question.text.is_some() {
             self.tell(Report::CanLast).await?;
         }
+        self.tell(Report::CanDismiss).await?;
         self.tell(Report::Question(text)).await?;
         let (mut taken, mut is_open) = (Vec::new(), true);
         loop {
@@ -227,28 +216,29 @@ impl ClientRelay {
 
     /// Gives the client's terminal back to it. Returns what restores the screen as it was at the cursor.
     async fn depart(&mut self) -> io::Result<String> {
-        loop {
-            let pictures = self.role.job.recorder.ask(|state| {
-                let screen = state.screen.as_mut();
-                (screen.map(|screen| (screen.departure(), screen.arrival())), state.at)
-            });
-            let (pictures, at) = pictures.await.ok_or(ErrorKind::BrokenPipe)?;
-            self.send_up_to(at).await?;
-            // A client that had fallen behind was shown a later screen.
-            if self.cursor <= at {
-                let (departure, arrival) = pictures.unwrap_or_default();
-                return self.show(&departure).await.map(|()| arrival);
-            }
+        let mut snapshot = self.snapshot().await?;
+        self.send_up_to(snapshot.at).await?;
+        // A client that had fallen behind was shown a later screen. It may never catch up, so it gets the latest.
+        if self.cursor > snapshot.at && self.role.job.has_screen {
+            snapshot = self.redraw().await?;
         }
+        self.show(&snapshot.departure).await.map(|()| snapshot.arrival)
     }
 
-    /// Sends what `picture` makes of the screen, and goes on from the place where that stood.
-    async fn draw(&mut self, picture: fn(&mut Screen) -> String) -> io::Result<()> {
-        let drawn =
-            self.role.job.recorder.ask(move |state| (state.screen.as_mut().map(picture), state.at));
-        let (text, at) = drawn.await.ok_or(ErrorKind::BrokenPipe)?;
-        self.cursor = at;
-        self.show(&text.unwrap_or_default()).await
+    /// Shows the screen as it is now, and goes on from there.
+    async fn redraw(&mut self) -> io::Result<Snapshot> {
+        let snapshot = self.snapshot().await?;
+        self.cursor = snapshot.at;
+        self.show(&[&*snapshot.departure, &snapshot.arrival].concat()).await.map(|()| snapshot)
+    }
+
+    async fn snapshot(&self) -> io::Result<Snapshot> {
+        let snapshot = self.role.job.recorder.ask(|state| Snapshot {
+            departure: state.screen.as_mut().map(Screen::departure).unwrap_or_default(),
+            arrival: state.screen.as_mut().map(Screen::arrival).unwrap_or_default(),
+            at: state.at,
+        });
+        Ok(snapshot.await.ok_or(ErrorKind::BrokenPipe)?)
     }
 
     async fn show(&mut self, text: &str) -> io::Result<()> {
@@ -277,7 +267,7 @@ impl ClientRelay {
         if missed > 0 {
             self.cursor += missed;
             if job.has_screen {
-                self.draw(|screen| screen.departure() + &screen.arrival()).await?;
+                self.redraw().await?;
             }
             let notice = format!(
                 "this client fell behind, and {missed} bytes were skipped\n  `pinfold logs` has them"
@@ -307,92 +297,5 @@ impl ClientRelay {
                 backlog.trim();
             }
         });
-    }
-}
-
-struct Input {
-    role: Arc<ClientRole>,
-    reader: BufReader<OwnedReadHalf>,
-    stdin: mpsc::Sender<Vec<u8>>,
-    keys: mpsc::Sender<Vec<u8>>,
-    post: mpsc::Sender<RelayEvent>,
-}
-
-impl Input {
-    async fn run(&mut self) -> io::Result<()> {
-        loop {
-            let mut header = [0; HEADER];
-            self.reader.read_exact(&mut header).await?;
-            let (kind, length) = frame::read_header(header)?;
-            let mut body = vec![0; length];
-            self.reader.read_exact(&mut body).await?;
-            let queued = match kind {
-                Kind::Stdin => self.stdin.try_send(body),
-                Kind::Terminal => self.keys.try_send(body),
-                Kind::Message => {
-                    self.obey(serde_json::from_slice(&body)?).await;
-                    continue;
-                }
-                Kind::Stdout | Kind::Stderr => return Err(ErrorKind::InvalidData.into()),
-            };
-            if let Err(mpsc::error::TrySendError::Full(_)) = queued {
-                return Err(io::Error::other("the client sent more than its window"));
-            }
-        }
-    }
-
-    async fn reply(&self, reply: Reply) {
-        // The relay may have ended first.
-        let _ = self.post.send(RelayEvent::Reply(reply)).await;
-    }
-
-    async fn obey(&self, control: Control) {
-        let job: &Job = &self.role.job;
-        match control {
-            Control::Signal(signal) => job.init.order(Order::Signal(signal)),
-            Control::Resume { foreground } => {
-                job.init.order(Order::Resume { foreground: foreground || !self.role.is_owner() });
-            }
-            Control::Resize(size) => job.resize(size),
-            // The terminal stays open for input, so a command whose output was not read would wait for ever.
-            Control::Close(kind) if self.role.is_owner() && kind != Kind::Terminal => {
-                drop(job.pump_commands.send(PumpCommand::Close(kind)).await)
-            }
-            Control::Close(_) => {}
-            Control::Answer(Some(true)) => {
-                self.reply(Reply::Given(Answer::Yes(Extent::Session))).await
-            }
-            Control::Answer(Some(false)) => self.reply(Reply::Given(Answer::No)).await,
-            Control::Answer(None) => self.reply(Reply::NotAsked).await,
-            Control::Dismiss => self.reply(Reply::Dismissed).await,
-            Control::AllowFor(extent) => self.reply(Reply::Given(Answer::Yes(extent))).await,
-            Control::Detach => {
-                self.role.disown();
-                // The relay may have ended first.
-                let _ = self.post.send(RelayEvent::Detach).await;
-            }
-        }
-    }
-}
-
-/// Writes one of the client's inputs to the job. Only the owner can close the job's.
-async fn feed(
-    role: Arc<ClientRole>,
-    kind: Kind,
-    mut frames: mpsc::Receiver<Vec<u8>>,
-    post: mpsc::Sender<RelayEvent>,
-) {
-    let job = &role.job;
-    let to = if role.is_owner() { kind } else { job.usual_input() };
-    while let Some(body) = frames.recv().await {
-        if body.is_empty() && kind == Kind::Stdin && role.is_owner() {
-            return job.close_input().await;
-        }
-        // A stray line would end a conversation.
-        if job.prompts.is_none() && job.feed(to, &body).await.is_err() {
-            return;
-        }
-        // The relay may have ended first.
-        let _ = post.send(RelayEvent::Taken(kind)).await;
     }
 }

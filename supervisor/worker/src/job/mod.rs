@@ -4,6 +4,7 @@
 //! and gives it to the `recorder`, which writes the transcript and keeps the `screen`.
 
 mod backlog;
+mod client_input;
 mod client_relay;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
