@@ -97,7 +97,7 @@ fn the_terminal_asks_and_the_session_can_neither_draw_over_it_nor_answer() {
         let user = governed(world, "");
         let call = json!({"tool_name": "Write", "cwd": user.project, "tool_input": {"file_path": "new", "content": "\x1b[2Jline\n"}});
         user.write("call.json", call.to_string());
-        let script = "(while :; do printf '\\033[Hnoise\\033[6ny\\n'; sleep 0.02; done) &
+        let script = "stty -icanon; (while :; do printf '\\033[Hnoise\\033[6ny\\n'; sleep 0.02; done) &
             for n in 1 2 3; do /run/pinfold-session/pinfold-gate <call.json >answer; mv answer $n; until [ -e go$n ]; do sleep 0.02; done; done; read line; echo got $line >last";
         let mut pty = Pty::start(&user, &User::line("--manifest ~/m.yaml", script));
         let asked = || {
@@ -157,5 +157,20 @@ fn a_request_shows_its_directory_and_no_row_of_it_is_unmarked() {
         finish(hook);
         finish(call("/tmp", json!(vec![0; 60_000])));
         assert_has(&user.read("answer"), &["too large"]);
+    });
+}
+
+#[test]
+fn what_the_user_saves_while_a_call_waits_for_approval_is_theirs() {
+    world(|world| {
+        let user = governed(world, "");
+        let _api = Model(json!([write(&user, "asked\n"), "done"])).serve();
+        let claude = user.start(&format!("{CLAUDE} </dev/null 2>/dev/null"));
+        let id = request(&user, 1);
+        user.ok(&format!("echo mine >>README; pinfold approve {id}"));
+        finish(claude);
+        assert_eq!(user.read("new"), "asked\n");
+        user.ok("pinfold undo");
+        assert_eq!(user.ok("ls; cat README"), "README\nhello\nmine");
     });
 }

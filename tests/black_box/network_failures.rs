@@ -132,7 +132,7 @@ fn a_client_that_knows_no_proxy_goes_round_its_refusal_or_the_user_is_told_why_n
         let _web = Server::hello(&format!("{FAR}:443"), tls);
         assert_eq!(user.works(ALLOW, ask), "served web.example.com");
         assert_has(&heard.lock().unwrap(), &["CONNECT web.example.com:443"]);
-        assert_ne!(user.inside(ALLOW, "curl -sf https://web.example.com").code, 0);
+        assert_has(&user.inside(ALLOW, "curl -sf https://web.example.com").err, &["answered 403"]);
     });
 }
 

@@ -37,6 +37,46 @@ fn what_is_printed_during_a_question_comes_after_it() {
 }
 
 #[test]
+fn a_question_wipes_nothing_and_ctrl_z_does_not_answer_it() {
+    world(|world| {
+        let run = User::line("", &format!("echo before; {ASK}; echo after"));
+        let mut pty = Pty::start(&with_a_library(world), &format!("echo earlier; {run}"));
+        pty.expect("N]");
+        pty.send("\x1a\r");
+        pty.until("the question again", |screen| screen.matches("N]").count() == 2);
+        pty.send("y\r");
+        assert_eq!(pty.status(), 0);
+        assert_has(&pty.screen(), &["earlier\nbefore\n", "after"]);
+    });
+}
+
+#[test]
+fn ctrl_c_at_the_last_question_stops_a_script() {
+    world(|world| {
+        let run = User::line("", "echo true >.git/hooks/pre-commit");
+        let mut pty = Pty::start(&world.user(), &format!("{run}; echo went on"));
+        pty.expect("[y/N]");
+        pty.send("\x03");
+        pty.status();
+        assert_lacks(&pty.screen(), &["went on"]);
+    });
+}
+
+#[test]
+fn the_user_is_told_of_typed_lines_that_nothing_read() {
+    world(|world| {
+        let user = world.user();
+        for (typed, is_told) in [("one\r", false), ("one\rgit commit\r", true)] {
+            let mut pty = Pty::start(&user, &User::line("", "echo begun; read"));
+            pty.expect("begun");
+            pty.send(typed);
+            assert_eq!(pty.status(), 0);
+            assert_eq!(pty.screen().contains("did not read"), is_told, "{}", pty.screen());
+        }
+    });
+}
+
+#[test]
 fn ctrl_c_refuses_a_request_and_leaves_nothing_waiting() {
     world(|world| {
         let script = format!("{ASK} || echo it went on");

@@ -25,9 +25,6 @@ pub const USUAL_PORTS: [u16; 3] = [22, 80, 443];
 /// A fatal alert: internal error.
 const TLS_FAILURE: [u8; 7] = [0x15, 3, 3, 0, 2, 2, 80];
 
-/// When the network is down every host fails alike, and a few of them show the cause.
-const MOST_UNREACHED: usize = 4;
-
 const BACKLOG: u32 = 1024;
 
 /// How long a refused client has to say what it speaks, and then to read the refusal.
@@ -129,10 +126,7 @@ fn serve(
         let destination = destination.clone();
         async move {
             match Tunnel::open(&session, destination.clone(), Purpose::Captured, &slot).await {
-                Ok(tunnel) => {
-                    lock(&session.unreached).remove(&destination);
-                    tunnel.carry(session, client, Vec::new(), slot).await
-                }
+                Ok(tunnel) => tunnel.carry(session, client, Vec::new(), slot).await,
                 Err(denial) => refuse(&session, client, destination, denial).await,
             }
         }
@@ -153,10 +147,7 @@ async fn refuse(
     let reply = match first.as_slice() {
         [0x16, ..] if denial.status == StatusCode::FORBIDDEN => TLS_REFUSAL.into(),
         [0x16, ..] => {
-            let mut unreached = lock(&session.unreached);
-            if unreached.len() < MOST_UNREACHED {
-                unreached.insert(destination, text.clone());
-            }
+            session.dialer.note_failure(&destination, &denial);
             TLS_FAILURE.into()
         }
         [b'S', b'S', b'H', b'-', ..] => ssh_disconnect(text),

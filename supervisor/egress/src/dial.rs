@@ -1,5 +1,6 @@
 //! Connecting outwards: resolve once, check the address, and dial that very address.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Mutex;
@@ -21,6 +22,9 @@ use crate::refusals::Refusals;
 /// How long one address has to itself before the next is tried too, as in RFC 8305.
 const HEAD_START: Duration = Duration::from_millis(250);
 
+/// When the network is down every host fails alike, and a few of them show the cause.
+const MOST_FAILURES: usize = 4;
+
 const PROBE_AFTER: Duration = Duration::from_secs(60);
 
 const LARGEST_PROXY_ANSWER: usize = 16 << 10;
@@ -30,6 +34,8 @@ pub(crate) struct Dialer {
     lookups: Lookups,
     /// These have threads of their own, so that a proxy is not kept waiting by the names that it alone can resolve.
     lookups_of_proxies: Lookups,
+    /// Why allowed hosts could not be reached, where the client does not show that. Only the last attempt counts.
+    failures: Mutex<BTreeMap<Destination, String>>,
 }
 
 /// What a connection is for. A proxy takes plain HTTP as requests, and often refuses to tunnel it.
@@ -49,7 +55,24 @@ pub(crate) struct Dialed {
 
 impl Dialer {
     pub(crate) fn new(proxies: Proxies) -> Self {
-        Self { proxies, lookups: Lookups::new(), lookups_of_proxies: Lookups::new() }
+        Self {
+            proxies,
+            lookups: Lookups::new(),
+            lookups_of_proxies: Lookups::new(),
+            failures: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn note_failure(&self, destination: &Destination, denial: &Denial) {
+        let mut failures = lock(&self.failures);
+        if failures.len() < MOST_FAILURES {
+            failures
+                .insert(destination.clone(), denial.text.trim_start_matches("pinfold: ").into());
+        }
+    }
+
+    pub(crate) fn failures(&self) -> Vec<String> {
+        lock(&self.failures).values().cloned().collect()
     }
 
     /// With no `permit`, the destination is the caller's own choice, and may be anywhere.
@@ -62,6 +85,7 @@ impl Dialer {
     ) -> Result<Dialed, Denial> {
         let failed =
             |error: io::Error| Denial::unreachable(format!("cannot reach {destination}: {error}"));
+        lock(&self.failures).remove(destination);
         let is_plain = purpose == Purpose::PlainHttp;
         // A proxy's refusal of a plain request looks like any answer, so only a route gets the fallback for one.
         let proxy = self.proxies.for_destination(destination, is_plain);
@@ -88,7 +112,12 @@ impl Dialer {
                 purpose == Purpose::Captured || (proxy.is_a_fallback && permit.is_some());
             match self.through(&proxy, destination, purpose).await {
                 Err(error) if may_go_direct => proxys_failure = Some(error),
-                dialed => return dialed.map_err(failed),
+                // Few clients show more of a failed CONNECT than its status.
+                dialed => {
+                    return dialed
+                        .map_err(failed)
+                        .inspect_err(|it| self.note_failure(destination, it));
+                }
             }
         }
         let failed = |error: io::Error| match &proxys_failure {

@@ -166,7 +166,7 @@ impl Egress {
 
     /// Why allowed hosts could not be reached, where the client could not be told.
     pub fn untold_failures(&self) -> Vec<String> {
-        lock(&self.0.unreached).values().cloned().collect()
+        self.0.dialer.failures()
     }
 
     pub fn close(&self) {

@@ -1,6 +1,5 @@
 //! What one session's connections share: its rules, its limits, and the decision on each.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -33,10 +32,8 @@ pub(crate) struct SessionNetwork {
     pub(crate) network: Mutex<Network>,
     pub(crate) refusals: Mutex<Refusals>,
     pub(crate) handshakes: Handshakes,
-    /// The allowed hosts that a captured TLS client could not reach, each with the reason, which TLS has no place for.
-    pub(crate) unreached: Mutex<BTreeMap<Destination, String>>,
     pub(crate) captured: tokio::sync::Mutex<CapturedNames>,
-    dialer: Dialer,
+    pub(crate) dialer: Dialer,
     pub(crate) tls: Tls,
     pub(crate) inside: SocketMaker,
     /// The value that `Proxy-Authorization` must have.
@@ -83,7 +80,6 @@ impl SessionNetwork {
             network: Mutex::new(settings.network),
             refusals: Mutex::new(Refusals::new(witness)),
             handshakes: Handshakes::default(),
-            unreached: Mutex::default(),
             captured: tokio::sync::Mutex::default(),
             dialer: Dialer::new(settings.proxies),
             tls: Tls::new(settings.trusted),

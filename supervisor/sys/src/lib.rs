@@ -36,7 +36,7 @@ pub use macos::directory_events::DirectoryEvents;
 pub use pollable::Pollable;
 pub use ports::listening_ports;
 pub use private_directory::make_private_directory;
-pub use pty::open_pty;
+pub use pty::{open_pty, terminal_of};
 pub use rate_limit::RateLimiter;
 pub use session_mark::is_in_a_session;
 pub use waiting::{wait_until, write_all};

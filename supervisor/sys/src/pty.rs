@@ -6,25 +6,38 @@ use std::os::fd::OwnedFd;
 use rustix::pty::{self, OpenptFlags};
 
 /// Returns the master and the terminal. Both are close-on-exec, and neither controls this process.
-#[cfg(target_os = "linux")]
 pub fn open_pty() -> io::Result<(OwnedFd, OwnedFd)> {
-    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-    let master = pty::openpt(flags)?;
+    let master = open_master()?;
     pty::unlockpt(&master)?;
-    let terminal = pty::ioctl_tiocgptpeer(&master, flags)?;
+    let terminal = terminal_of(&master)?;
     Ok((master, terminal))
 }
 
-/// Returns the master and the terminal. Both are close-on-exec, and neither controls this process.
-#[cfg(target_os = "macos")]
-pub fn open_pty() -> io::Result<(OwnedFd, OwnedFd)> {
-    use rustix::fs::{Mode, OFlags, open};
+#[cfg(target_os = "linux")]
+fn open_master() -> io::Result<OwnedFd> {
+    Ok(pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?)
+}
 
+#[cfg(target_os = "macos")]
+fn open_master() -> io::Result<OwnedFd> {
     let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
     rustix::io::fcntl_setfd(&master, rustix::io::FdFlags::CLOEXEC)?;
     pty::grantpt(&master)?;
-    pty::unlockpt(&master)?;
+    Ok(master)
+}
+
+/// Opens the side that programs use.
+#[cfg(target_os = "linux")]
+pub fn terminal_of(master: &OwnedFd) -> io::Result<OwnedFd> {
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    Ok(pty::ioctl_tiocgptpeer(master, flags)?)
+}
+
+/// Opens the side that programs use.
+#[cfg(target_os = "macos")]
+pub fn terminal_of(master: &OwnedFd) -> io::Result<OwnedFd> {
+    use rustix::fs::{Mode, OFlags, open};
+
     let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let terminal = open(pty::ptsname(&master, Vec::new())?, flags, Mode::empty())?;
-    Ok((master, terminal))
+    Ok(open(pty::ptsname(master, Vec::new())?, flags, Mode::empty())?)
 }

@@ -129,8 +129,8 @@ impl Signals {
         }
     }
 
-    /// SIGINT has ended the command. If that was the user's Ctrl-C, it ends us too: a shell stops its script or loop
-    /// only then. Call it on the main thread, last.
+    /// SIGINT has ended the command. If that was the user's Ctrl-C, it ends us too.
+    /// Call it on the main thread, last.
     pub(super) fn command_interrupted(&self) {
         let terminal = self.terminal.as_deref().filter(|it| it.is_foreground() && !self.is_guest);
         let target = match terminal {
@@ -139,8 +139,7 @@ impl Signals {
             Some(_) if self.got_an_interrupt.load(Relaxed) => Pid::this(),
             _ => return,
         };
-        // If this fails, the status still tells.
-        let _ = SigSet::from(SIGINT).thread_unblock().and_then(|()| kill(target, SIGINT));
+        interrupt(target);
     }
 
     fn resume(&self, wants_terminal: bool) {
@@ -176,7 +175,16 @@ impl Signals {
     fn die(&self, signal: Signal) -> ! {
         if let Some(terminal) = &self.terminal {
             terminal.finish();
+            if signal == SIGINT && terminal.is_foreground() {
+                interrupt(Pid::this());
+            }
         }
         std::process::exit(128 + signal as i32)
     }
+}
+
+/// Ends this process, or its group, by SIGINT. A shell stops its script or loop only if its command has ended so.
+fn interrupt(target: Pid) {
+    // If this fails, the status still tells.
+    let _ = SigSet::from(SIGINT).thread_unblock().and_then(|()| kill(target, SIGINT));
 }

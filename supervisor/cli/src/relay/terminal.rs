@@ -246,6 +246,8 @@ impl Terminal {
         let earlier = termios::tcgetattr(&self.device).ok()?;
         let mut modes = earlier.clone();
         modes.special_codes[SpecialCodeIndex::VINTR] = nix::sys::termios::_POSIX_VDISABLE;
+        // The job could stop only after the answer, and the Enter that was meant for the shell would be a no.
+        modes.special_codes[SpecialCodeIndex::VSUSP] = nix::sys::termios::_POSIX_VDISABLE;
         modes.special_codes[SpecialCodeIndex::VEOL] = CONTROL_C;
         termios::tcsetattr(&self.device, OptionalActions::Now, &modes).ok().and(Some(earlier))
     }

@@ -30,7 +30,7 @@ const MOST_PENDING: usize = 8;
 
 pub(crate) struct Queue {
     records: Arc<SessionStore>,
-    job: Arc<Job>,
+    pub(crate) job: Arc<Job>,
     /// The address of its user's session bus, if they can be notified there.
     bus_address: Option<String>,
     /// A request is withdrawn when whoever made it drops it.

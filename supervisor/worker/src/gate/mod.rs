@@ -104,7 +104,8 @@ impl Gate {
             match blocking(move || gate.rule(&call, &mut usage)).await {
                 Ok(Ruling::Final(output)) => return output,
                 Ok(Ruling::Waits(request)) => {
-                    if let Err(why) = request.wait(&self.context).await {
+                    let answer = self.context.approvals.job.pause_for(request.wait(&self.context));
+                    if let Err(why) = answer.await {
                         return deny(why);
                     }
                 }

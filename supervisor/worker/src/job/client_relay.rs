@@ -19,10 +19,16 @@ use super::{Answer, Cause, ClientRole, Question};
 /// About as much as is sent in one write.
 const BATCH: usize = 128 << 10;
 
+/// They cannot be given back: the kernel has no safe way to put input into a terminal.
+const UNREAD_LINES: &str = "the command did not read the lines that you typed meanwhile, and your shell does not get them\n  \
+                            type them again, or next time give the command </dev/null";
+
 /// What takes a terminal from the job's screen and back to it, at one place in the output.
 struct Snapshot {
     departure: String,
     arrival: String,
+    /// The arrival without its text, for a terminal that still shows that.
+    modes: String,
     at: u64,
 }
 
@@ -108,6 +114,9 @@ impl ClientRelay {
                             None => self.catch_up().await?,
                         }
                         self.tell(Report::Ended).await?;
+                        if self.role.is_owner() && job.has_unread_lines() {
+                            self.tell(Report::Notice(UNREAD_LINES.into())).await?;
+                        }
                     }
                     heard += notices.len();
                     self.pass_on_notices(notices).await?;
@@ -132,7 +141,7 @@ impl ClientRelay {
         for notice in notices {
             self.tell(Report::Notice(notice)).await?;
         }
-        if is_any && self.role.job.is_in_line_mode() {
+        if is_any && !self.role.job.reads_single_keys() {
             self.tell(Report::ShowNotices).await?;
         }
         Ok(())
@@ -214,7 +223,7 @@ impl ClientRelay {
         self.tell(Report::Exit { status, input_read, interrupted }).await
     }
 
-    /// Gives the client's terminal back to it. Returns what restores the screen as it was at the cursor.
+    /// Gives the client's terminal back to it. Returns what lets the output go on from the cursor.
     async fn depart(&mut self) -> io::Result<String> {
         let mut snapshot = self.snapshot().await?;
         self.send_up_to(snapshot.at).await?;
@@ -222,7 +231,9 @@ impl ClientRelay {
         if self.cursor > snapshot.at && self.role.job.has_screen {
             snapshot = self.redraw().await?;
         }
-        self.show(&snapshot.departure).await.map(|()| snapshot.arrival)
+        self.show(&snapshot.departure).await?;
+        // Plain lines go on below a question. Drawing them again would wipe what the terminal showed before the job.
+        Ok(if self.role.job.reads_single_keys() { snapshot.arrival } else { snapshot.modes })
     }
 
     /// Shows the screen as it is now, and goes on from there.
@@ -236,6 +247,7 @@ impl ClientRelay {
         let snapshot = self.role.job.recorder.ask(|state| Snapshot {
             departure: state.screen.as_mut().map(Screen::departure).unwrap_or_default(),
             arrival: state.screen.as_mut().map(Screen::arrival).unwrap_or_default(),
+            modes: state.screen.as_mut().map(Screen::modes).unwrap_or_default(),
             at: state.at,
         });
         Ok(snapshot.await.ok_or(ErrorKind::BrokenPipe)?)

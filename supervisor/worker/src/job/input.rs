@@ -109,12 +109,25 @@ impl Job {
         lines
     }
 
-    async fn announce_input(&self, input: &[u8]) {
-        self.writes.fetch_add(1, Ordering::Relaxed);
+    /// Awaits the user's answer about a tool call. That ends a pause as their input does.
+    pub(crate) async fn pause_for<T>(&self, approval: impl Future<Output = T>) -> T {
+        let counted = self.awaited_approvals.begin();
+        let answer = approval.await;
+        drop(counted);
+        self.announce_answer().await;
+        answer
+    }
+
+    async fn announce_answer(&self) {
         let listener = lock(&self.before_input).take();
         if let Some(listener) = listener {
             hold(|held| drop(listener.send(held))).await;
         }
+    }
+
+    async fn announce_input(&self, input: &[u8]) {
+        self.writes.fetch_add(1, Ordering::Relaxed);
+        self.announce_answer().await;
         if memchr::memchr2(b'\r', b'\n', input).is_some() {
             self.announce_line().await;
         }
@@ -162,16 +175,18 @@ impl Job {
         *self.stdin.lock().await = None;
     }
 
+    /// Whether whole lines were typed that the command never read. An empty one is a stray key.
+    pub(super) fn has_unread_lines(&self) -> bool {
+        let side =
+            self.terminal.as_ref().and_then(|end| pinfold_sys::terminal_of(end.get_ref()).ok());
+        let unread = side.and_then(|side| rustix::io::ioctl_fionread(side).ok());
+        !self.reads_single_keys() && unread > Some(1)
+    }
+
     /// How many bytes of its standard input the command took.
     pub(super) fn input_read(&self) -> u64 {
         let unread = self.unread.as_ref().and_then(|pipe| rustix::io::ioctl_fionread(pipe).ok());
         self.fed.load(Ordering::Relaxed).saturating_sub(unread.unwrap_or(0))
-    }
-
-    /// Whether its terminal edits lines, as it does unless a program draws on the screen or has a prompt of its own.
-    pub(super) fn is_in_line_mode(&self) -> bool {
-        let modes = self.terminal.as_ref().and_then(|end| termios::tcgetattr(end.get_ref()).ok());
-        modes.is_some_and(|modes| modes.local_modes.contains(termios::LocalModes::ICANON))
     }
 
     pub(super) fn resize(&self, size: WindowSize) {

@@ -118,6 +118,15 @@ impl Screen {
 
     /// What makes a terminal in its plain state look and behave like this one.
     pub(super) fn arrival(&mut self) -> String {
+        self.restoring(true)
+    }
+
+    /// The same without the text, unless that is on the alternate screen, which a departure leaves.
+    pub(super) fn modes(&mut self) -> String {
+        self.restoring(false)
+    }
+
+    fn restoring(&mut self, with_text: bool) -> String {
         self.guarded(|parser| {
             let (screen, modes) = (parser.screen(), parser.callbacks());
             let push =
@@ -126,7 +135,11 @@ impl Screen {
             if screen.alternate_screen() {
                 text += &format!("\x1b[?1049h{}", push(&modes.keyboard[1]));
             }
-            text += &screen.state_formatted();
+            if with_text || screen.alternate_screen() {
+                text += &screen.state_formatted();
+            } else {
+                text.extend([screen.attributes_formatted(), screen.input_mode_formatted()]);
+            }
             text.extend(modes.reporting.iter().map(|mode| format!("\x1b[?{mode}h")));
             if modes.other_keys != 0 {
                 text += &format!("\x1b[>4;{}m", modes.other_keys);

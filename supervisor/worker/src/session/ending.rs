@@ -128,7 +128,7 @@ impl Session {
             self.job.tell(notices::failed_handshake(&host, failure));
         }
         for failure in self.egress.untold_failures() {
-            self.job.tell(failure.trim_start_matches("pinfold: ").to_owned());
+            self.job.tell(failure);
         }
         let Some(access_log) = access_log else { return self.about_refusals() };
         // This names the refused hosts too.

@@ -2,12 +2,13 @@
 //!
 //! An agent's screen moves for as long as a tool runs. So one that reads single keys and draws nothing is waiting.
 //! Behind a pipe, silence may as well be work, and only input that comes before any output shows that it was not.
+//! While a manifest holds its call for approval, it is waiting whatever it draws.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use pinfold_workspace::survey;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep_until};
 
 use crate::job::{HeldInput, Job};
@@ -25,11 +26,12 @@ pub(super) struct Waiting {
     active_at: Instant,
     next_glance: Instant,
     pause: Option<Pause>,
+    awaited_approvals: watch::Receiver<usize>,
 }
 
 struct Pause {
     since: Duration,
-    is_on_a_terminal: bool,
+    is_sure: bool,
     next_input: oneshot::Receiver<HeldInput>,
 }
 
@@ -46,12 +48,21 @@ pub(super) enum Sign {
 impl Waiting {
     pub(super) fn new(job: Arc<Job>, heeds_pipes: bool) -> Self {
         let now = Instant::now();
-        Self { job, heeds_pipes, seen: (0, 0), active_at: now, next_glance: now, pause: None }
+        let awaited_approvals = job.awaited_approvals.changes();
+        Self {
+            job,
+            awaited_approvals,
+            heeds_pipes,
+            seen: (0, 0),
+            active_at: now,
+            next_glance: now,
+            pause: None,
+        }
     }
 
     /// Whether it is waiting, as far as can be known before its user answers.
     pub(super) fn is_sure(&self) -> bool {
-        self.pause.as_ref().is_some_and(|pause| pause.is_on_a_terminal)
+        self.pause.as_ref().is_some_and(|pause| pause.is_sure)
     }
 
     pub(super) fn resume(&mut self) {
@@ -78,6 +89,7 @@ impl Waiting {
                         return Sign::Silent;
                     }
                 }
+                Ok(()) = self.awaited_approvals.changed(), if !is_sure => self.next_glance = Instant::now(),
                 else => std::future::pending().await,
             }
         }
@@ -87,19 +99,18 @@ impl Waiting {
     fn glance(&mut self) -> bool {
         self.next_glance = Instant::now() + BETWEEN_GLANCES;
         let now = (self.job.backlog.borrow().end(), self.job.inputs());
-        if std::mem::replace(&mut self.seen, now) != now {
+        let awaits_an_approval = *self.awaited_approvals.borrow() > 0;
+        if std::mem::replace(&mut self.seen, now) != now && !awaits_an_approval {
             self.resume();
         }
-        let is_on_a_terminal = self.job.reads_single_keys();
-        let can_wait = is_on_a_terminal || (self.heeds_pipes && self.job.has_an_open_pipe());
-        if self.pause.is_some() || !can_wait || self.active_at.elapsed() < SILENCE {
+        let is_sure = awaits_an_approval || self.job.reads_single_keys();
+        let can_wait = is_sure || (self.heeds_pipes && self.job.has_an_open_pipe());
+        let is_still = awaits_an_approval || self.active_at.elapsed() >= SILENCE;
+        if self.pause.is_some() || !can_wait || !is_still {
             return false;
         }
-        self.pause = Some(Pause {
-            since: survey::now(),
-            is_on_a_terminal,
-            next_input: self.job.hold_next_input(),
-        });
+        self.pause =
+            Some(Pause { since: survey::now(), is_sure, next_input: self.job.hold_next_input() });
         true
     }
 }
