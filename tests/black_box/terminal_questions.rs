@@ -66,7 +66,7 @@ fn ctrl_c_at_the_last_question_stops_a_script() {
 fn the_user_is_told_of_typed_lines_that_nothing_read() {
     world(|world| {
         let user = world.user();
-        for (typed, is_told) in [("one\r", false), ("one\rgit commit\r", true)] {
+        for (typed, is_told) in [("one\r\r\r", false), ("one\rgit commit\r", true)] {
             let mut pty = Pty::start(&user, &User::line("", "echo begun; read"));
             pty.expect("begun");
             pty.send(typed);

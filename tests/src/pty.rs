@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::process::Child;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -118,7 +119,8 @@ impl Pty {
         });
         // Its last output may not have been read yet. Something that it left running can keep the terminal open.
         happens_within(Duration::from_secs(1), || self.reader.is_finished());
-        self.child.wait().unwrap().code().unwrap_or(-1)
+        let status = self.child.wait().unwrap();
+        status.code().or(status.signal().map(|signal| 128 + signal)).unwrap()
     }
 }
 

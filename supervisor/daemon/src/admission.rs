@@ -41,10 +41,11 @@ pub(crate) fn is_subordinate(uid: u32) -> bool {
         return false;
     };
     // A directory's accounts may lie in such a range. A look-up there may be slow, so each range has a share of them.
-    let is_known = lock(&WITH_AN_ACCOUNT).contains(&uid);
-    let has_an_account = is_known
-        || (LOOK_UPS.admits(start, FOR_A_LOOK_UP)
-            && !matches!(nix::unistd::User::from_uid(uid.into()), Ok(None)));
+    if lock(&WITH_AN_ACCOUNT).contains(&uid) {
+        return false;
+    }
+    let has_an_account = LOOK_UPS.admits(start, FOR_A_LOOK_UP)
+        && matches!(nix::unistd::User::from_uid(uid.into()), Ok(Some(_)));
     if has_an_account {
         lock(&WITH_AN_ACCOUNT).insert(uid);
     } else {

@@ -34,6 +34,8 @@ struct Splitter {
     brackets: Vec<bool>,
     /// After `case`, a comment, a backquote or another document, a bracket or a `<<` may not be what it seems.
     is_unsure: bool,
+    /// Whether a later command may lie within an expansion or a group, whose output may be run.
+    may_be_nested: bool,
 }
 
 /// Words after which the next one is still the program's name.
@@ -75,6 +77,9 @@ pub(crate) fn split(line: &str) -> Script {
                     rest = after_document(rest.as_str(), delimiter).chars();
                 } else {
                     splitter.is_unsure |= command.contains("<<") || command.contains('`');
+                    let first = command.split_whitespace().next().unwrap_or_default();
+                    splitter.may_be_nested |=
+                        command.contains(['$', '{']) || LEAD_INS.contains(&first);
                 }
                 command_start = rest.as_str();
             }
@@ -135,7 +140,7 @@ fn harmless_target(text: &str) -> Option<&str> {
 
 impl Splitter {
     fn is_at_the_top(&self) -> bool {
-        self.brackets.is_empty() && !self.is_unsure
+        self.brackets.is_empty() && !self.is_unsure && !self.may_be_nested
     }
 
     fn open_bracket(&mut self) {

@@ -1,4 +1,4 @@
-//! Counting what is going on, such as all that keeps the worker from exiting.
+//! Counting what keeps the worker from exiting.
 
 use std::time::Duration;
 

@@ -26,6 +26,7 @@ use crate::detach_key::DetachDetector;
 const IGNORE_KEYS_FOR: Duration = Duration::from_millis(500);
 
 const CONTROL_C: u8 = 3;
+const CONTROL_Z: u8 = 26;
 
 /// A command has this long after Ctrl-C to tidy up, and its session to end.
 const INTERRUPT_COUNTS_FOR: Duration = Duration::from_secs(30);
@@ -223,7 +224,9 @@ impl Terminal {
         let modes = is_sudden.then(|| self.keep_the_interrupt()).flatten();
         let mut answer = self.prompt(question, choices, cancel, is_sudden);
         // A slip of the finger must not be remembered as a no.
-        while can_last && answer.as_deref().is_some_and(|typed| !is_an_answer(typed)) {
+        let is_a_slip =
+            |typed: &[u8]| typed.contains(&CONTROL_Z) || (can_last && !is_an_answer(typed));
+        while answer.as_deref().is_some_and(is_a_slip) {
             answer = self.prompt("type one of these letters.", choices, cancel, false);
         }
         if let Some(modes) = modes {

@@ -99,12 +99,16 @@ impl Gate {
         let call = Arc::new(call);
         let deny = |why: &str| self.manifest.hook.verdict(false, why);
         loop {
-            let (gate, call) = (self.clone(), call.clone());
+            let (gate, ruled) = (self.clone(), call.clone());
             let mut usage = self.usage.clone().lock_owned().await;
-            match blocking(move || gate.rule(&call, &mut usage)).await {
+            match blocking(move || gate.rule(&ruled, &mut usage)).await {
                 Ok(Ruling::Final(output)) => return output,
                 Ok(Ruling::Waits(request)) => {
-                    let answer = self.context.approvals.job.pause_for(request.wait(&self.context));
+                    let answer = self
+                        .context
+                        .approvals
+                        .job
+                        .pause_for(&call.tool, request.wait(&self.context));
                     if let Err(why) = answer.await {
                         return deny(why);
                     }

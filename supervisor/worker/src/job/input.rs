@@ -35,6 +35,22 @@ pub(super) struct LineListener {
     last_line: Instant,
 }
 
+/// A call is listed as waiting for approval until this is dropped.
+struct Awaited<'a> {
+    job: &'a Job,
+    tool: &'a str,
+}
+
+impl Drop for Awaited<'_> {
+    fn drop(&mut self) {
+        self.job.awaited_approvals.send_modify(|tools| {
+            if let Some(index) = tools.iter().position(|tool| tool == self.tool) {
+                tools.swap_remove(index);
+            }
+        });
+    }
+}
+
 /// Returns once the input is released. If its listener has gone, `hand_over` drops it, which releases it too.
 async fn hold(hand_over: impl FnOnce(HeldInput)) {
     let (held, released) = oneshot::channel();
@@ -110,10 +126,11 @@ impl Job {
     }
 
     /// Awaits the user's answer about a tool call. That ends a pause as their input does.
-    pub(crate) async fn pause_for<T>(&self, approval: impl Future<Output = T>) -> T {
-        let counted = self.awaited_approvals.begin();
+    pub(crate) async fn pause_for<T>(&self, tool: &str, approval: impl Future<Output = T>) -> T {
+        self.awaited_approvals.send_modify(|tools| tools.push(tool.into()));
+        let awaited = Awaited { job: self, tool };
         let answer = approval.await;
-        drop(counted);
+        drop(awaited);
         self.announce_answer().await;
         answer
     }
@@ -175,12 +192,21 @@ impl Job {
         *self.stdin.lock().await = None;
     }
 
-    /// Whether whole lines were typed that the command never read. An empty one is a stray key.
+    /// Whether a line was typed that the command never read. Call it once the command has ended, since it takes them.
     pub(super) fn has_unread_lines(&self) -> bool {
         let side =
             self.terminal.as_ref().and_then(|end| pinfold_sys::terminal_of(end.get_ref()).ok());
-        let unread = side.and_then(|side| rustix::io::ioctl_fionread(side).ok());
-        !self.reads_single_keys() && unread > Some(1)
+        let Some(side) = side.filter(|side| rustix::io::ioctl_fionbio(side, true).is_ok()) else {
+            return false;
+        };
+        let mut line = [0; 4096];
+        while let Ok(length @ 1..) = rustix::io::read(&side, &mut line) {
+            // A stray Enter is no line, and neither is a terminal's late reply to a query.
+            if line[..length].ends_with(b"\n") && !line[..length].trim_ascii().is_empty() {
+                return true;
+            }
+        }
+        false
     }
 
     /// How many bytes of its standard input the command took.

@@ -38,7 +38,6 @@ use self::pump::{End, Pump, PumpCommand};
 pub(crate) use self::question::{Answer, Question};
 use self::recorder::Recorder;
 pub(crate) use self::role::ClientRole;
-use crate::activity::Activity;
 
 /// How much of the latest output is kept. One of an agent's answers can be two lines of 5 MB.
 const BACKLOG: usize = 2 << 20;
@@ -130,8 +129,8 @@ pub(crate) struct Job {
     closings: AtomicU64,
     /// Whoever is to hear of the next input before the command does.
     before_input: std::sync::Mutex<Option<oneshot::Sender<HeldInput>>>,
-    /// Counts the tool calls that wait for their user's approval.
-    pub(crate) awaited_approvals: Activity,
+    /// The tool of each call that waits for its user's approval.
+    pub(crate) awaited_approvals: watch::Sender<Vec<String>>,
     /// Whoever is to hear of every line before the command does.
     before_line: std::sync::Mutex<Option<input::LineListener>>,
     unread: Option<OwnedFd>,
@@ -215,7 +214,7 @@ impl Job {
             writes: AtomicU64::new(0),
             closings: AtomicU64::new(0),
             before_input: Default::default(),
-            awaited_approvals: Activity::default(),
+            awaited_approvals: watch::Sender::default(),
             before_line: Default::default(),
             unread: ends.unread,
             prompts,

@@ -139,6 +139,7 @@ impl Screen {
                 text += &screen.state_formatted();
             } else {
                 text.extend([screen.attributes_formatted(), screen.input_mode_formatted()]);
+                text.extend(screen.hide_cursor().then_some("\x1b[?25l"));
             }
             text.extend(modes.reporting.iter().map(|mode| format!("\x1b[?{mode}h")));
             if modes.other_keys != 0 {

@@ -143,7 +143,7 @@ impl Follower {
                 Some(traffic) = traffic.recv() => self.hear(traffic).await,
                 _ = &mut stopped => return self,
                 () = session.state.turn_signals.called.notified() => self.answer_callers().await,
-                sign = self.waiting.next_sign(), if is_watched => self.heed(sign).await,
+                sign = self.waiting.next_sign(&self.calls), if is_watched => self.heed(sign).await,
             }
         }
     }

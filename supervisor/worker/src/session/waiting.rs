@@ -12,6 +12,7 @@ use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep_until};
 
 use crate::job::{HeldInput, Job};
+use crate::turns::OpenCalls;
 
 /// A screen that shows only a count of seconds must not seem still.
 const SILENCE: Duration = Duration::from_millis(1250);
@@ -26,12 +27,13 @@ pub(super) struct Waiting {
     active_at: Instant,
     next_glance: Instant,
     pause: Option<Pause>,
-    awaited_approvals: watch::Receiver<usize>,
+    awaited_approvals: watch::Receiver<Vec<String>>,
 }
 
 struct Pause {
     since: Duration,
     is_sure: bool,
+    is_for_an_approval: bool,
     next_input: oneshot::Receiver<HeldInput>,
 }
 
@@ -48,7 +50,7 @@ pub(super) enum Sign {
 impl Waiting {
     pub(super) fn new(job: Arc<Job>, heeds_pipes: bool) -> Self {
         let now = Instant::now();
-        let awaited_approvals = job.awaited_approvals.changes();
+        let awaited_approvals = job.awaited_approvals.subscribe();
         Self {
             job,
             awaited_approvals,
@@ -71,11 +73,12 @@ impl Waiting {
     }
 
     /// It may be cancelled, and called again.
-    pub(super) async fn next_sign(&mut self) -> Sign {
+    pub(super) async fn next_sign(&mut self, calls: &OpenCalls) -> Sign {
         loop {
             let is_sure = self.is_sure();
             let input = async { (&mut self.pause.as_mut()?.next_input).await.ok() };
             tokio::select! {
+                biased;
                 Some(input) = input => {
                     let was_waiting = is_sure || self.job.backlog.borrow().end() == self.seen.0;
                     let silent_since = self.pause.as_ref().map(|pause| pause.since);
@@ -85,21 +88,32 @@ impl Waiting {
                     }
                 }
                 () = sleep_until(self.next_glance), if !is_sure => {
-                    if self.glance() {
+                    if self.glance(calls) {
                         return Sign::Silent;
                     }
                 }
-                Ok(()) = self.awaited_approvals.changed(), if !is_sure => self.next_glance = Instant::now(),
+                Ok(()) = self.awaited_approvals.changed() => {
+                    self.next_glance = Instant::now();
+                    // The call was withdrawn with no answer, so the agent may be at work again.
+                    let was_for_an_approval = self.pause.as_ref().is_some_and(|it| it.is_for_an_approval);
+                    if was_for_an_approval && !self.awaits_an_approval(calls) {
+                        self.resume();
+                    }
+                }
                 else => std::future::pending().await,
             }
         }
     }
 
+    fn awaits_an_approval(&self, calls: &OpenCalls) -> bool {
+        self.awaited_approvals.borrow().iter().any(|tool| calls.are_held_up_by(tool))
+    }
+
     /// Returns whether it has just fallen silent.
-    fn glance(&mut self) -> bool {
+    fn glance(&mut self, calls: &OpenCalls) -> bool {
         self.next_glance = Instant::now() + BETWEEN_GLANCES;
         let now = (self.job.backlog.borrow().end(), self.job.inputs());
-        let awaits_an_approval = *self.awaited_approvals.borrow() > 0;
+        let awaits_an_approval = self.awaits_an_approval(calls);
         if std::mem::replace(&mut self.seen, now) != now && !awaits_an_approval {
             self.resume();
         }
@@ -109,8 +123,12 @@ impl Waiting {
         if self.pause.is_some() || !can_wait || !is_still {
             return false;
         }
-        self.pause =
-            Some(Pause { since: survey::now(), is_sure, next_input: self.job.hold_next_input() });
+        self.pause = Some(Pause {
+            since: survey::now(),
+            is_sure,
+            is_for_an_approval: awaits_an_approval,
+            next_input: self.job.hold_next_input(),
+        });
         true
     }
 }

@@ -18,6 +18,8 @@ pub(crate) struct OpenCalls {
 
 struct Open {
     answer: u64,
+    /// The tool's name, if this is a call.
+    tool: Option<String>,
     until: Until,
     since: Instant,
 }
@@ -54,17 +56,28 @@ impl OpenCalls {
             && matches!(self.open[0].until, Until::ItsResult(_) | Until::TheNextRequest)
     }
 
+    /// Whether nothing is written while a call of `tool` waits. The calls of one answer write one after another, but
+    /// those of another answer are another agent's.
+    pub(crate) fn are_held_up_by(&self, tool: &str) -> bool {
+        let waiting = self.open.iter().find(|open| open.tool.as_deref() == Some(tool));
+        waiting.is_some_and(|waiting| self.open.iter().all(|open| open.answer == waiting.answer))
+    }
+
     pub(crate) fn has_no_call(&self) -> bool {
         self.open.iter().all(|open| open.until == Until::TheNextPrompt)
     }
 
     pub(crate) fn begin_answer(&mut self, answer: u64, is_opaque: bool) {
-        self.add(answer, if is_opaque { Until::TheNextPrompt } else { Until::TheAnswerEnds });
+        self.add(answer, None, if is_opaque { Until::TheNextPrompt } else { Until::TheAnswerEnds });
     }
 
     pub(crate) fn add_call(&mut self, answer: u64, call: &ToolCall) {
         let id = call.id.clone().filter(|_| !call.only_waits());
-        self.add(answer, id.map_or(Until::TheNextRequest, Until::ItsResult));
+        self.add(
+            answer,
+            Some(call.tool.clone()),
+            id.map_or(Until::TheNextRequest, Until::ItsResult),
+        );
     }
 
     pub(crate) fn end_answer(&mut self, answer: u64, is_broken: bool) {
@@ -109,8 +122,8 @@ impl OpenCalls {
         Closed::AStaleEntry
     }
 
-    fn add(&mut self, answer: u64, until: Until) {
-        self.open.push_back(Open { answer, until, since: Instant::now() });
+    fn add(&mut self, answer: u64, tool: Option<String>, until: Until) {
+        self.open.push_back(Open { answer, tool, until, since: Instant::now() });
         if self.open.len() > MOST_OPEN_CALLS {
             self.open.pop_front();
         }
@@ -131,6 +144,14 @@ mod tests {
         }
         open.end_answer(1, is_broken);
         open
+    }
+
+    #[test]
+    fn a_call_that_waits_holds_up_only_its_own_answer() {
+        let mut open = after_an_answer(&[(Some("a"), "Bash"), (Some("b"), "Write")], false);
+        assert!(open.are_held_up_by("Write") && !open.are_held_up_by("Edit"));
+        open.begin_answer(2, false);
+        assert!(!open.are_held_up_by("Write"));
     }
 
     #[test]
