@@ -13,8 +13,11 @@ use crate::stdout;
 /// Prints a message on standard error.
 pub(crate) fn say(text: &str) {
     // If standard error cannot be written, there is nowhere to say so.
-    let _ =
-        pinfold_sys::write_all(std::io::stderr(), format!("pinfold: {}\n", lines(text)).as_bytes());
+    let _ = pinfold_sys::write_all(std::io::stderr(), as_a_notice(text).as_bytes());
+}
+
+pub(crate) fn as_a_notice(text: &str) -> String {
+    format!("pinfold: {}\n", lines(text))
 }
 
 pub(crate) fn say_all(notices: &[String]) {

@@ -13,6 +13,7 @@ use std::time::Duration;
 use pinfold_policy::{Account, Ceiling, LARGEST_DOCUMENT, POLICY};
 use pinfold_sys::{RateLimiter, lock};
 
+/// Looking up an account may be slow, so each range of `/etc/subuid` gets 50 look-ups a second.
 const FOR_A_LOOK_UP: Duration = Duration::from_millis(20);
 
 /// Returns `None` if the policy is broken, or does not let this user use the daemon.
@@ -40,7 +41,7 @@ pub(crate) fn is_subordinate(uid: u32) -> bool {
     let Some(start) = String::from_utf8_lossy(&ranges).lines().find_map(start_of_its_range) else {
         return false;
     };
-    // A directory's accounts may lie in such a range. A look-up there may be slow, so each range has a share of them.
+    // The accounts of a directory service, such as LDAP, may lie in such a range.
     if lock(&WITH_AN_ACCOUNT).contains(&uid) {
         return false;
     }

@@ -1,4 +1,4 @@
-//! Copying bytes between two sockets, with no delay and no time limit.
+//! Copying bytes between two sockets, with no delay, and with no time limit while both ends are there.
 
 use std::io::{self, ErrorKind};
 use std::sync::OnceLock;

@@ -41,7 +41,7 @@ pub enum Control {
     Resume {
         foreground: bool,
     },
-    /// Nobody reads this output any longer.
+    /// Nobody reads this output any longer. A pipe is then closed, and a terminal's output is still recorded.
     Close(Kind),
     /// `None` if nobody answered.
     Answer(Option<bool>),

@@ -40,4 +40,4 @@ pub use pty::{open_pty, terminal_of};
 pub use rate_limit::RateLimiter;
 pub use session_mark::is_in_a_session;
 pub use waiting::{wait_until, write_all};
-pub use writers::Writers;
+pub use writers::OpenFiles;

@@ -13,19 +13,19 @@ use crate::macos::open_files::open_for_writing;
 /// Where the kernel does not answer for one file, this looks through the descriptors of the processes that this user
 /// may inspect. It does that once, so use a new one for each round of questions.
 #[derive(Default)]
-pub struct Writers {
+pub struct OpenFiles {
     /// The device and the inode of each file.
-    open_files: OnceCell<HashSet<(u64, u64)>>,
+    written: OnceCell<HashSet<(u64, u64)>>,
 }
 
-impl Writers {
+impl OpenFiles {
     /// `file` must be open only for reading.
-    pub fn has_one(&self, file: &File) -> bool {
+    pub fn is_being_written(&self, file: &File) -> bool {
         #[cfg(target_os = "linux")]
         if let Some(answer) = ask_by_lease(file) {
             return answer;
         }
-        let open_files = self.open_files.get_or_init(open_for_writing);
-        file.metadata().is_ok_and(|it| open_files.contains(&(it.dev(), it.ino())))
+        let written = self.written.get_or_init(open_for_writing);
+        file.metadata().is_ok_and(|it| written.contains(&(it.dev(), it.ino())))
     }
 }

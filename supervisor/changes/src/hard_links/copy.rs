@@ -7,7 +7,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use pinfold_sys::{Directory, Writers, copy_attributes};
+use pinfold_sys::{Directory, OpenFiles, copy_attributes};
 use pinfold_workspace::survey::{DRAFT, Linked};
 use rustix::fs::{Access, AtFlags};
 use rustix::io::Errno;
@@ -25,7 +25,10 @@ pub(super) struct OwnCopy<'a> {
 
 impl<'a> OwnCopy<'a> {
     /// `None` if the file needs none after all.
-    pub(super) fn make(names: &'a [&'a Linked], writers: &Writers) -> io::Result<Option<Self>> {
+    pub(super) fn make(
+        names: &'a [&'a Linked],
+        open_files: &OpenFiles,
+    ) -> io::Result<Option<Self>> {
         let (parent, name) = split(&names[0].path)?;
         let found = Directory::open(parent).map(|it| (it.open_file(name), it));
         let (file, directory) = match found {
@@ -47,7 +50,7 @@ impl<'a> OwnCopy<'a> {
             return Ok(None);
         }
         // That program's later writes would all go to the other names.
-        if writers.has_one(&file) {
+        if open_files.is_being_written(&file) {
             return Err(io::Error::other("a program has it open for writing"));
         }
 
@@ -89,12 +92,12 @@ impl<'a> OwnCopy<'a> {
         self.original.size()
     }
 
-    pub(super) fn install(&self, writers: &Writers) -> io::Result<()> {
+    pub(super) fn install(&self, open_files: &OpenFiles) -> io::Result<()> {
         for (linked, draft) in self.names.iter().zip(&self.drafts) {
             let (parent, name) = split(&linked.path)?;
             let directory = Directory::open(parent)?;
             match directory.exchange(draft, &directory, name) {
-                Ok(()) if self.is_unchanged(&parent.join(draft), writers) => {}
+                Ok(()) if self.is_unchanged(&parent.join(draft), open_files) => {}
                 Ok(()) => {
                     directory.exchange(draft, &directory, name)?;
                     return Err(io::Error::other("it changed while it was being copied"));
@@ -105,7 +108,7 @@ impl<'a> OwnCopy<'a> {
                     if matches!(
                         Errno::from_io_error(&error),
                         Some(Errno::INVAL | Errno::NOTSUP)
-                    ) && self.is_unchanged(&linked.path, writers) =>
+                    ) && self.is_unchanged(&linked.path, open_files) =>
                 {
                     rustix::fs::renameat(&directory, draft, &directory, name)?;
                 }
@@ -116,10 +119,11 @@ impl<'a> OwnCopy<'a> {
     }
 
     /// Many copies are made before the first is installed, so a program may also have opened it since.
-    fn is_unchanged(&self, path: &Path, writers: &Writers) -> bool {
+    fn is_unchanged(&self, path: &Path, open_files: &OpenFiles) -> bool {
         let state = |it: &Metadata| (it.ino(), it.size(), it.mode(), it.mtime(), it.mtime_nsec());
         path.symlink_metadata().is_ok_and(|now| state(&now) == state(&self.original))
-            && !pinfold_sys::open_real_file(path).is_ok_and(|file| writers.has_one(&file))
+            && !pinfold_sys::open_real_file(path)
+                .is_ok_and(|file| open_files.is_being_written(&file))
     }
 }
 

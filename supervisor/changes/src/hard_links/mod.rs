@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use pinfold_policy::{Access, Entry, Role};
-use pinfold_sys::{Directory, Writers};
+use pinfold_sys::{Directory, OpenFiles};
 use pinfold_workspace::Survey;
 use pinfold_workspace::autorun::{Layer, LayerKind};
 use pinfold_workspace::survey::Linked;
@@ -99,9 +99,9 @@ impl<'a> SharedFiles<'a> {
         }
         for (number, batch) in self.files.chunks(BATCH).enumerate() {
             let mut copies = Vec::new();
-            let writers = Writers::default();
+            let open_files = OpenFiles::default();
             for (index, names) in batch.iter().enumerate() {
-                match OwnCopy::make(names, &writers) {
+                match OwnCopy::make(names, &open_files) {
                     Ok(copy) => copies.extend(copy),
                     Err(error) if crate::node::is_out_of_space(&error) => return Err(error),
                     Err(error) => separated.note_failure(names, &error),
@@ -109,9 +109,9 @@ impl<'a> SharedFiles<'a> {
                 progress(number * BATCH + index, self.files.len());
             }
             copy::flush(&copies)?;
-            let writers_since = Writers::default();
+            let open_since = OpenFiles::default();
             for copy in copies {
-                match copy.install(&writers_since) {
+                match copy.install(&open_since) {
                     Ok(()) => {
                         separated.count += 1;
                         separated.bytes += copy.size();

@@ -90,7 +90,7 @@ struct Relay {
     lost_output: bool,
     /// Whether the next question is about a grant that can last.
     can_last: bool,
-    /// Whether the worker tells Ctrl-C at the next question from no answer.
+    /// Whether the worker accepts [`Control::Dismiss`] for the next question. An older one would end the session.
     can_dismiss: bool,
 }
 

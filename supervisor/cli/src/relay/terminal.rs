@@ -110,7 +110,7 @@ impl Terminal {
 
     /// Prints a notice while the terminal is held, when a line feed does not return the cursor.
     pub(super) fn say(&self, notice: &str) {
-        let text = format!("pinfold: {}\n", crate::output::lines(notice));
+        let text = crate::output::as_a_notice(notice);
         let text = if self.is(stderr()) { text.replace('\n', "\r\n") } else { text };
         // If standard error cannot be written, there is nowhere to say so.
         let _ = pinfold_sys::write_all(stderr(), text.as_bytes());

@@ -27,7 +27,7 @@ pub(super) enum RelayEvent {
 pub(super) struct Tasks {
     pub(super) events: mpsc::Receiver<RelayEvent>,
     pub(super) feeders: JoinSet<()>,
-    pub(super) reader: JoinSet<()>,
+    _reader: JoinSet<()>,
 }
 
 pub(super) fn start(role: &Arc<ClientRole>, reader: BufReader<OwnedReadHalf>) -> Tasks {
@@ -45,7 +45,7 @@ pub(super) fn start(role: &Arc<ClientRole>, reader: BufReader<OwnedReadHalf>) ->
         input.role.leave();
         let _ = input.post.send(RelayEvent::Gone).await;
     }]);
-    Tasks { events, feeders, reader }
+    Tasks { events, feeders, _reader: reader }
 }
 
 struct Input {

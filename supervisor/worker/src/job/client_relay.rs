@@ -9,7 +9,6 @@ use pinfold_sandbox::Order;
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::mpsc;
-use tokio::task::JoinSet;
 
 use super::client_input::{self, RelayEvent, Tasks};
 use super::question::Reply;
@@ -37,9 +36,7 @@ pub(crate) struct ClientRelay {
     writer: OwnedWriteHalf,
     /// The place in the output that the client has been sent.
     cursor: u64,
-    events: mpsc::Receiver<RelayEvent>,
-    feeders: JoinSet<()>,
-    _reader: JoinSet<()>,
+    input: Tasks,
 }
 
 impl ClientRelay {
@@ -49,8 +46,8 @@ impl ClientRelay {
         writer: OwnedWriteHalf,
     ) -> Self {
         let role = Arc::new(role);
-        let Tasks { events, feeders, reader: _reader } = client_input::start(&role, reader);
-        Self { role, writer, cursor: 0, events, feeders, _reader }
+        let input = client_input::start(&role, reader);
+        Self { role, writer, cursor: 0, input }
     }
 
     /// Brings a guest up to date: with the screen, or with the output that no client has had.
@@ -84,7 +81,7 @@ impl ClientRelay {
                 () = async { drop(backlog.wait_for(|backlog| backlog.end() > cursor).await) } => {
                     self.pass_on(u64::MAX).await?;
                 }
-                events = self.events.recv() => match events {
+                events = self.input.events.recv() => match events {
                     Some(RelayEvent::Taken(kind)) => self.tell(Report::Taken(kind)).await?,
                     Some(RelayEvent::Reply(_)) => {}
                     Some(RelayEvent::Detach) => {
@@ -155,10 +152,10 @@ impl ClientRelay {
         }
         self.tell(Report::Question(question)).await.ok()?;
         loop {
-            match self.events.recv().await? {
+            match self.input.events.recv().await? {
                 RelayEvent::Reply(Reply::Given(answer)) => return Some(answer != Answer::No),
                 RelayEvent::Reply(_) => return None,
-                RelayEvent::Gone => self.events.close(),
+                RelayEvent::Gone => self.input.events.close(),
                 RelayEvent::Taken(_) | RelayEvent::Detach => {}
             }
         }
@@ -190,7 +187,7 @@ impl ClientRelay {
         let (mut taken, mut is_open) = (Vec::new(), true);
         loop {
             tokio::select! {
-                events = self.events.recv() => match events {
+                events = self.input.events.recv() => match events {
                     Some(RelayEvent::Reply(reply)) => {
                         // Only the first answer counts.
                         let _ = answer.try_send(meaning(reply));
@@ -217,7 +214,7 @@ impl ClientRelay {
     }
 
     pub(crate) async fn finish(mut self, status: u8) -> io::Result<()> {
-        self.feeders.shutdown().await;
+        self.input.feeders.shutdown().await;
         let job = &self.role.job;
         let (input_read, interrupted) = (job.input_read(), job.progress.borrow().interrupted);
         self.tell(Report::Exit { status, input_read, interrupted }).await

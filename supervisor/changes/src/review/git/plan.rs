@@ -97,11 +97,12 @@ impl Review {
         let mut has_given_up_a_rebase = false;
         if let Some(branch) = rebased_in(&checkout.git.own).filter(|_| users.head == base.head) {
             let tips = [theirs.head.id.as_ref(), theirs.ids.get(&branch)];
-            has_given_up_a_rebase = true;
+            let mut has_gone_on = false;
             for (so_far, tip) in tips.into_iter().filter_map(|tip| base.head.id.as_ref().zip(tip)) {
-                has_given_up_a_rebase &= !is_ancestor(&session, so_far, tip)?;
+                has_gone_on |= is_ancestor(&session, so_far, tip)?;
             }
-            if !has_given_up_a_rebase {
+            has_given_up_a_rebase = !has_gone_on;
+            if has_gone_on {
                 being_rebased.remove(&branch);
             }
         }
