@@ -316,7 +316,9 @@ async function whoeverTakesThePortGetsNeitherTheKeyNorTheText() {
   assert.notEqual(link.port, first);
   await browser.newTab();
   await browser.send("Page.navigate", { url: link.href });
-  await shows("#command", "mine.yaml");
+  await shows("#status", "Compiles");
+  // Once this is compiled and kept, no request is between its proof and its sending.
+  await edit("public");
   await stopServer();
 
   let heard = "";
@@ -332,7 +334,9 @@ async function whoeverTakesThePortGetsNeitherTheKeyNorTheText() {
   await read(`dispatchEvent(new Event("focus")), dispatchEvent(new Event("pagehide"))`);
   await shows("main", "was not saved");
   other.close().closeAllConnections();
-  assert.match(heard, /^(GET \/proof\?.*\n)+$/);
+  assert.match(heard, /^GET \/proof\?/m);
+  // The browser fetches the tab's icon when it likes.
+  assert.equal(heard.replace(/^GET \/(proof\?|icon\.svg ).*\n/gm, ""), "");
   assert.ok(!heard.includes(link.hash.slice(1)));
 }
 
