@@ -321,8 +321,8 @@ fn a_session_without_namespaces_commits_the_same() {
     world(|world| {
         as_a_container(world);
         let user = with_untracked_secrets(world);
-        user.works("--allow-reduced", "echo a >>README; git add -A; git commit -qm work");
-        assert_eq!(committed(&user), "README");
+        user.works("--allow-reduced", "echo a >new; git add -A; git commit -qm work");
+        assert_eq!(committed(&user), "new");
     });
 }
 

@@ -33,7 +33,7 @@ pub(crate) type Started = Result<(), LaunchError>;
 /// From the worker to an init, which alone is inside the session.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Question {
-    /// The answer is the indices of those paths that have no mount on them, and the mount namespace.
+    /// The answer is the indices of those paths that may have no mount on them, and the mount namespace.
     #[cfg(back_end = "linux")]
     Bare(Vec<OsText>),
     /// The answer is the index of the first path that no longer leads to its file, if any.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use pinfold_policy::{Command, Plan, Streams};
 use pinfold_sys::lock;
 use rustix::event::{PollFd, PollFlags, poll};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::channel::{Channel, Go, Question, Readiness, Started};
 use crate::error::During;
@@ -36,7 +36,8 @@ impl Preparing<'_> {
         questions.0.set_read_timeout(Some(INIT_TIMEOUT)).during(Step::Launcher)?;
         questions.0.set_write_timeout(Some(INIT_TIMEOUT)).during(Step::Launcher)?;
         ready.init.is_isolated = self.plan.reduced.is_none();
-        ready.init.questions = Mutex::new(Some(questions));
+        ready.init.questions =
+            Mutex::new(Some(Questions { channel: questions, is_answer_late: false }));
         Ok(ready)
     }
 }
@@ -53,8 +54,36 @@ pub struct Init {
     /// If not, its death ends nothing else.
     is_isolated: bool,
     channel: Channel,
-    /// `None` once an answer has been missed, since the next would belong to the wrong question.
-    questions: Mutex<Option<Channel>>,
+    /// `None` once the channel has failed in the middle of a message.
+    questions: Mutex<Option<Questions>>,
+}
+
+/// The channel on which an init answers.
+#[derive(Debug)]
+struct Questions {
+    channel: Channel,
+    /// Whether the last answer did not come in time, and is still to be read.
+    is_answer_late: bool,
+}
+
+impl Questions {
+    /// `None` if the init has not answered in time. It can then be asked again.
+    fn ask<T: DeserializeOwned>(
+        &mut self,
+        question: &Question,
+        with: &[BorrowedFd<'_>],
+    ) -> io::Result<Option<(T, Vec<OwnedFd>)>> {
+        if self.is_answer_late && self.receive::<IgnoredAny>()?.is_none() {
+            return Ok(None);
+        }
+        self.channel.send(question, with)?;
+        self.receive()
+    }
+
+    fn receive<T: DeserializeOwned>(&mut self) -> io::Result<Option<(T, Vec<OwnedFd>)>> {
+        self.is_answer_late = !is_readable(&self.channel, Some(INIT_TIMEOUT));
+        if self.is_answer_late { Ok(None) } else { self.channel.receive().map(Some) }
+    }
 }
 
 impl Init {
@@ -144,9 +173,12 @@ impl Init {
         with: &[BorrowedFd<'_>],
     ) -> io::Result<(T, Vec<OwnedFd>)> {
         let mut questions = lock(&self.questions);
-        let channel = questions.take().ok_or(io::ErrorKind::BrokenPipe)?;
-        channel.send(question, with)?;
-        channel.receive().inspect(|_| *questions = Some(channel))
+        let mut intact = questions.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        let answer = intact.ask(question, with)?;
+        *questions = Some(intact);
+        answer.ok_or_else(|| {
+            io::Error::new(io::ErrorKind::TimedOut, "the session's init does not answer")
+        })
     }
 }
 

@@ -45,8 +45,9 @@ impl Reduction {
                 .any(|(_, bind)| bind.role != Role::System && entry.at.starts_with(&bind.source)),
             Content::Link(_) | Content::EditableText(_) => false,
         };
-        let mut holes: Vec<PathBuf> =
-            view.iter().filter(|entry| covers(entry)).map(|entry| entry.at.clone()).collect();
+        // Nothing could be made in a directory that is granted piece by piece, so a writable one is granted whole.
+        let hidden = view.iter().filter(|entry| covers(entry) && !is_writable(&entry.at));
+        let mut holes: Vec<PathBuf> = hidden.map(|entry| entry.at.clone()).collect();
         if is_root {
             find_private(Path::new("/etc"), fs_cache, &mut holes);
         }

@@ -11,7 +11,7 @@ use pinfold_sys::linux::fanotify;
 use pinfold_sys::lock;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::launcher::{self, Launched, MOUNTS, Request, Wake};
+use super::launcher::{self, Covered, Launched, MOUNTS, Request, Wake};
 use super::view::Premounted;
 use super::{limits, privileges};
 use crate::channel::{Channel, Question};
@@ -185,14 +185,18 @@ impl Launcher {
         let paths = covers.iter().map(|entry| (&entry.at).into()).collect();
         let (fallen, namespace) = init.ask::<Vec<usize>>(&Question::Bare(paths), &[])?;
         let fallen = fallen.into_iter().filter_map(|index| covers.get(index).copied());
-        Ok(fallen
-            .map(|entry| (entry, self.cover(entry, namespace.first()).unwrap_or(false)))
-            .collect())
+        let restore = |entry: &'a Entry| {
+            let request = Request::Cover { entry: entry.clone(), only_if_bare: true };
+            let covered = self.cover(&request, namespace.first()).unwrap_or(Covered::No);
+            (covered != Covered::Already).then_some((entry, covered == Covered::Now))
+        };
+        Ok(fallen.filter_map(restore).collect())
     }
 
     /// Mounts a further cover in a running session. Returns whether that worked.
     pub fn add_cover(&self, init: &Init, entry: &Entry) -> io::Result<bool> {
-        self.cover(entry, Some(&mounts_of(init)?))
+        let request = Request::Cover { entry: entry.clone(), only_if_bare: false };
+        Ok(self.cover(&request, Some(&mounts_of(init)?))? == Covered::Now)
     }
 
     /// Blocks.
@@ -219,9 +223,8 @@ impl Launcher {
         init.ask::<Option<String>>(&Question::ProgramAt { port }, &[]).ok()?.0
     }
 
-    fn cover(&self, entry: &Entry, namespace: Option<&OwnedFd>) -> io::Result<bool> {
-        let answer = self.request(&Request::Cover(entry.clone()), namespace)?;
-        answer.receive::<bool>().map(|(is_mounted, _)| is_mounted)
+    fn cover(&self, request: &Request, namespace: Option<&OwnedFd>) -> io::Result<Covered> {
+        self.request(request, namespace)?.receive().map(|(covered, _)| covered)
     }
 
     fn start_ahead(&self, is_spare: bool) -> Option<WaitingInit> {

@@ -37,12 +37,20 @@ pub(crate) enum Request {
     Session { premounted: Premounted, is_spare: bool },
     /// Start one with no namespaces.
     ReducedSession,
-    /// Mount this entry again, in the mount namespace that is sent along.
-    Cover(Entry),
+    /// Mount this entry, in the mount namespace that is sent along. The answer is [`Covered`].
+    Cover { entry: Entry, only_if_bare: bool },
     /// Mount these entries there.
     Graft(Graft),
     /// Read some of the fanotify group's events. The answer is their bytes, as they are.
     FileEvents,
+}
+
+/// Whether a path has its cover.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Covered {
+    Now,
+    Already,
+    No,
 }
 
 /// From the launcher to the worker, once.
@@ -131,12 +139,13 @@ fn serve(
             (Request::ReducedSession, _) => {
                 start(CloneFlags::empty(), &|| confine::reduced(&answer, prepared))
             }
-            (Request::Cover(entry), Some(mounts)) => {
+            (Request::Cover { entry, only_if_bare }, Some(mounts)) => {
                 let keep = [keep.as_slice(), &[mounts.as_fd()]].concat();
                 // If this fails, the channel closes unanswered, which the worker takes for a failure.
                 let _ = fork(CloneFlags::empty(), &keep, || {
-                    let restored = view::cover_again(&entry, mounts.as_fd(), &prepared.identity);
-                    i32::from(answer.send(&restored.is_ok(), &[]).is_err())
+                    let covered =
+                        view::cover(&entry, only_if_bare, mounts.as_fd(), &prepared.identity);
+                    i32::from(answer.send(&covered.unwrap_or(Covered::No), &[]).is_err())
                 });
             }
             (Request::Graft(graft), Some(mounts)) => {
@@ -146,7 +155,7 @@ fn serve(
                     i32::from(answer.send(&mounted, &[]).is_err())
                 });
             }
-            (Request::Cover(_) | Request::Graft(_), None) => {}
+            (Request::Cover { .. } | Request::Graft(_), None) => {}
             (Request::FileEvents, _) => {
                 let mut bytes = vec![0; EVENT_BYTES];
                 let read = file_events.and_then(|group| rustix::io::read(group, &mut bytes).ok());

@@ -20,6 +20,7 @@ mod view;
 mod watch;
 
 use pinfold_policy::os_text::OsText;
+use rustix::io::Errno;
 
 pub use handle::{HeadStart, Launcher};
 pub use limits::Limiter;
@@ -28,9 +29,11 @@ pub(crate) use pinfold_sys::linux::seal_descriptors;
 pub(crate) use process_tree::{Process, ProcessTree, fork_exec_helper};
 pub(crate) use sockets::program_at;
 
-/// The indices of the paths that have no mount on them.
+/// The indices of the paths that have no mount on them, or that lie behind a closed directory.
 pub(crate) fn bare_among(paths: &[OsText]) -> Vec<usize> {
-    (0..paths.len()).filter(|&index| view::is_bare(paths[index].0.as_ref())).collect()
+    let may_be_bare =
+        |path: &OsText| matches!(view::has_mount(path.0.as_ref()), Ok(false) | Err(Errno::ACCESS));
+    (0..paths.len()).filter(|&index| may_be_bare(&paths[index])).collect()
 }
 
 pub(crate) fn first_moved(mounts: &[(OsText, pinfold_policy::Identity)]) -> Option<usize> {

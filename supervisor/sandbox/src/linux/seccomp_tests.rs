@@ -58,6 +58,8 @@ fn the_compiled_filters_give_these_answers() {
         (libc::SYS_socket, &[libc::AF_INET6 as u64], ALLOW),
         (libc::SYS_socket, &[libc::AF_VSOCK as u64], EPERM),
         (libc::SYS_socket, &[HIGH | libc::AF_ALG as u64], EPERM),
+        (libc::SYS_prlimit64, &[0], ALLOW),
+        (libc::SYS_prlimit64, &[HIGH | 1], EPERM),
         (libc::SYS_mount, &[], EPERM),
         (libc::SYS_setns, &[], EPERM),
         (libc::SYS_keyctl, &[], EPERM),

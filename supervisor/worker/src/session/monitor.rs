@@ -2,6 +2,7 @@
 //! its limits.
 
 use std::collections::{BTreeSet, HashSet};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -41,6 +42,9 @@ const MOST_TOLD: usize = 200;
 /// this time is holding that moment open, and is ended.
 const MOST_HOLDS: (usize, Duration) = (8, Duration::from_secs(5));
 
+const LATE_INIT: &str = "the session's init was slow to answer, so a hidden file that you replaced meanwhile stayed readable for longer\n  \
+    if the machine is not overloaded, restart the session";
+
 /// How a check is called for.
 #[derive(Default)]
 pub(super) struct MonitorSignals {
@@ -65,6 +69,7 @@ struct Check {
     /// Each is mentioned once, however often it happens.
     told: BTreeSet<PathBuf>,
     has_told_enough: bool,
+    has_told_of_a_late_init: bool,
     notices: Vec<String>,
     /// When the latest rounds held something.
     holds: Vec<Instant>,
@@ -108,6 +113,7 @@ impl Monitor {
             covered_trees: Vec::new(),
             told: BTreeSet::new(),
             has_told_enough: false,
+            has_told_of_a_late_init: false,
             notices: Vec::new(),
             holds: Vec::new(),
             tree: TreeWatch::new(&session),
@@ -223,7 +229,6 @@ impl Check {
     fn restore_covers(&mut self) -> bool {
         let session = self.session.clone();
         let Ok(launcher) = &session.services.launcher else { return false };
-        // An init that does not answer is ending.
         let plan = session.plan();
         // While a path is being granted, the workspace's place is empty for a moment.
         if let Ok(_no_grant) = session.state.changing_paths.try_lock()
@@ -231,8 +236,16 @@ impl Check {
         {
             session.job.end(Cause::Mounts, Duration::ZERO);
         }
-        let Ok(fallen) = launcher.restore_covers(&session.job.init, &plan, |_| true) else {
-            return false;
+        let fallen = match launcher.restore_covers(&session.job.init, &plan, |_| true) {
+            Ok(fallen) => fallen,
+            Err(error) => {
+                // With any other error, the session is ending.
+                let is_late = matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::WouldBlock);
+                if is_late && !std::mem::replace(&mut self.has_told_of_a_late_init, true) {
+                    self.tell(LATE_INIT.into());
+                }
+                return false;
+            }
         };
         let mut are_layers_mounted = true;
         for (entry, is_back) in fallen {
@@ -241,16 +254,20 @@ impl Check {
             let what = match entry.content {
                 // The guard compares the host's file instead, so nothing is lost.
                 _ if is_a_layer(entry) && (is_back || !is_a_mask(entry)) => continue,
-                _ if !is_back => "is no longer hidden or guarded\n  restart the session",
-                Content::Hidden(_) => "is hidden again, but the session could read it for a moment",
+                _ if !is_back => {
+                    "or lies behind a closed directory, and may no longer be hidden or guarded\n  restart the session"
+                }
+                Content::Hidden(_) => {
+                    "and is hidden again, but the session could read it for a moment"
+                }
                 _ if entry.bind().is_some_and(|bind| bind.role == Role::Granted) => {
-                    "is read-only again, but the session could change it for a moment"
+                    "and is read-only again, but the session could change it for a moment"
                 }
                 _ => continue,
             };
             if self.told.insert(entry.at.clone()) {
                 self.tell(format!(
-                    "{} was replaced from outside, and {what}",
+                    "{} was replaced from outside, {what}",
                     session.caller.show(&entry.at)
                 ));
             }

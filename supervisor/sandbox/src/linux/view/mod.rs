@@ -16,6 +16,7 @@ use nix::sched::{CloneFlags, setns};
 use pinfold_policy::{Access, Bind, Content, EDITABLE, Entry, Kind, Role};
 use pinfold_sys::open_real;
 use rustix::fs::{AtFlags, CWD, OFlags, StatxAttributes, StatxFlags};
+use rustix::io::Errno;
 use rustix::mount::{UnmountFlags, unmount};
 
 pub(super) use self::graft::mount_graft;
@@ -25,6 +26,7 @@ use self::point::Shape;
 pub(crate) use self::premounted::Premounted;
 use super::identity::Identity;
 use super::landlock::{Grant, Rights};
+use super::launcher::Covered;
 use crate::error::During;
 use crate::{LaunchError, Step};
 
@@ -151,10 +153,11 @@ impl<'a> View<'a> {
         Ok(())
     }
 
-    /// Nothing is ever made in a directory of the host's, so there the link is mounted over a file.
+    /// Nothing is ever made in a directory of the host's, so there the link is mounted over a file. It is also
+    /// mounted over another link in the private home, which a running session may be using.
     fn add_link(&mut self, at: &Path, target: &Path) -> io::Result<()> {
-        let point = self.point(at, Shape::Link(target))?;
-        if self.around(at)?.ours {
+        let point = self.point(at, Shape::AnyLink(target))?;
+        if self.around(at)?.ours && point::has_shape(&point, Shape::Link(target))? {
             return Ok(());
         }
         mount::attach(self.texts.link(target)?, point)
@@ -232,8 +235,12 @@ pub(super) fn can_mount_proc() -> bool {
 
 /// Whether something is at `path` with no mount on it.
 pub(super) fn is_bare(path: &Path) -> bool {
-    let found = rustix::fs::statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty());
-    found.is_ok_and(|found| !found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+    has_mount(path) == Ok(false)
+}
+
+pub(super) fn has_mount(path: &Path) -> rustix::io::Result<bool> {
+    let found = rustix::fs::statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty())?;
+    Ok(found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
 }
 
 /// Opens the mount at `path`, if it is the planned one. A session can rename the directories above a mount in its
@@ -247,12 +254,13 @@ pub(super) fn open_mount(path: &Path, planned: pinfold_policy::Identity) -> io::
     Ok(mount)
 }
 
-/// Mounts `entry` once more, in the running session whose mount namespace is `session`.
-pub(super) fn cover_again(
+/// Mounts `entry` in the running session whose mount namespace is `session`.
+pub(super) fn cover(
     entry: &Entry,
+    only_if_bare: bool,
     session: BorrowedFd<'_>,
     identity: &Identity,
-) -> io::Result<()> {
+) -> io::Result<Covered> {
     mount::own_namespace()?;
     let tree = match &entry.content {
         Content::Host(bind) => {
@@ -272,5 +280,11 @@ pub(super) fn cover_again(
         _ => texts.file(b"")?,
     };
     setns(session, CloneFlags::CLONE_NEWNS)?;
-    mount::attach(cover, open_real(&entry.at, OFlags::PATH | OFlags::NOFOLLOW)?)
+    // Unlike an init, a user's launcher can see through a directory that the session has closed with `chmod`.
+    if only_if_bare && matches!(has_mount(&entry.at), Ok(true) | Err(Errno::NOENT | Errno::NOTDIR))
+    {
+        return Ok(Covered::Already);
+    }
+    mount::attach(cover, open_real(&entry.at, OFlags::PATH | OFlags::NOFOLLOW)?)?;
+    Ok(Covered::Now)
 }

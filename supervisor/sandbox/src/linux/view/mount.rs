@@ -158,7 +158,8 @@ impl HostTree {
     ) -> io::Result<OwnedFd> {
         if let Some(shadow) = &self.shadow {
             attach(shadow, point)?;
-            for pin in pins.iter().rev() {
+            // Parents come first. A parent's copy would have the pins beneath it, and double them at each level.
+            for pin in pins {
                 let pinned = point::find(shadow.as_fd(), Path::new(&pin.0))?;
                 attach(copy(&pinned)?, &pinned)?;
             }

@@ -18,6 +18,8 @@ pub(super) enum Shape<'a> {
     Directory,
     File,
     Link(&'a Path),
+    /// Whatever link is there, or else a new one with this target.
+    AnyLink(&'a Path),
 }
 
 /// Opens what is already at `path` under `start`, even if it is itself a link.
@@ -46,7 +48,7 @@ fn make_one(parent: BorrowedFd<'_>, name: &OsStr, shape: Shape<'_>) -> io::Resul
             Err(Errno::NOENT) => match shape {
                 Shape::Directory => fs::mkdirat(parent, name, 0o755.into()),
                 Shape::File => fs::mknodat(parent, name, FileType::RegularFile, 0o644.into(), 0),
-                Shape::Link(target) => fs::symlinkat(target, parent, name),
+                Shape::Link(target) | Shape::AnyLink(target) => fs::symlinkat(target, parent, name),
             },
             Err(error) => Err(error),
         };
@@ -72,6 +74,7 @@ fn fits(found: &OwnedFd, shape: Shape<'_>) -> io::Result<bool> {
 pub(super) fn has_shape(found: &OwnedFd, shape: Shape<'_>) -> io::Result<bool> {
     Ok(match (FileType::from_raw_mode(fs::fstat(found)?.st_mode), shape) {
         (FileType::Directory, Shape::Directory) | (FileType::RegularFile, Shape::File) => true,
+        (FileType::Symlink, Shape::AnyLink(_)) => true,
         (FileType::Symlink, Shape::Link(target)) => {
             fs::readlinkat(found, "", Vec::new())?.as_bytes() == target.as_os_str().as_bytes()
         }
