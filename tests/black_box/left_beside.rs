@@ -298,6 +298,21 @@ fn prune_frees_the_homes_of_projects_that_are_gone_and_no_work() {
 }
 
 #[test]
+fn prune_finishes_a_removal_that_was_cut_short_and_names_what_it_leaves() {
+    world(|world| {
+        let user = world.user();
+        let sessions = "cd ~/.local/state/pinfold/sessions";
+        user.ok("for each in 1 2 3; do pinfold run -- true; done");
+        user.ok(&format!(
+            "{sessions}; set -- *; rm $1/record.jsonl; echo damaged >$2/record.jsonl; chmod 500 $3"
+        ));
+        let told = user.run("pinfold prune").err;
+        assert_has(&told, &["record cannot be read", "cannot remove", "Permission denied"]);
+        assert_eq!(user.ok(&format!("{sessions}; ls | wc -l")), "2");
+    });
+}
+
+#[test]
 fn prune_spares_checkpoints_that_it_was_not_asked_to_remove() {
     world(|world| {
         let user = world.user();

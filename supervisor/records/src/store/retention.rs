@@ -1,5 +1,7 @@
 //! Removing sessions that have ended: when asked, when they are old, or when there are too many.
 
+use std::io::ErrorKind;
+use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
@@ -7,7 +9,7 @@ use std::{fs, io};
 
 use pinfold_changes::checkpoints;
 use pinfold_changes::review::Review;
-use pinfold_policy::Retention;
+use pinfold_policy::{Retention, printable};
 use pinfold_protocol::Pruned;
 use pinfold_sys::lock;
 
@@ -15,7 +17,8 @@ use super::Store;
 use crate::audit_event::AuditEvent;
 use crate::id::SessionId;
 use crate::log_owner::LogOwner;
-use crate::record::REPOSITORIES;
+use crate::presence::Peer;
+use crate::record::{REPOSITORIES, Record};
 
 /// Its time is that of the last sweep, and its text the settings that were used.
 const STAMP: &str = "swept";
@@ -48,8 +51,7 @@ impl Store {
             self.retention.recorded.fetch_add(recorded, Relaxed).saturating_add(recorded);
         let (stamp, settings) =
             (self.directory.join(STAMP), format!("{} {}\n", retention.keep, retention.total));
-        let age = stamp.metadata().ok().and_then(|stamp| stamp.modified().ok()?.elapsed().ok());
-        let is_fresh = age.is_some_and(|age| age < BETWEEN_SWEEPS.min(retention.keep.0));
+        let is_fresh = age_of(&stamp).is_some_and(|age| age < BETWEEN_SWEEPS.min(retention.keep.0));
         if is_fresh
             && recorded < retention.total.0 / PART
             && crate::file::read_at_most(&stamp, 256).is_ok_and(|s| s == settings.as_bytes())
@@ -86,8 +88,27 @@ impl Store {
     /// Keeps those that are younger than `keep` and together within `total`, and the `spared` newest.
     fn remove(&self, keep: Duration, total: u64, spared: usize) -> Pruned {
         let _turn = lock(&self.retention.turn);
-        let mut candidates: Vec<Candidate> =
-            self.all().into_iter().filter_map(|id| self.candidate(id)).collect();
+        let mut pruned = Pruned::default();
+        let mut candidates = Vec::new();
+        for id in self.all() {
+            // First, since a session that has no record yet may have ended by the time of a later look.
+            let is_claimed = Peer::of(&self.directory, &id).is_some();
+            match self.read(&id) {
+                Ok(record) => candidates.extend(Candidate::of(id, record)),
+                Err(_) if is_claimed => {}
+                // A removal was cut short, and the audit log has it already.
+                Err(error) if error.kind() == ErrorKind::NotFound => {
+                    if age_of(&self.home_of(&id)).is_some_and(|age| age >= keep) {
+                        self.remove_directory(&id, &mut pruned);
+                    }
+                }
+                // A later version may be able to read it.
+                Err(error) => pruned.notices.push(format!(
+                    "kept session {id}, since its record cannot be read: {error}\n  if you do not need it, remove {}",
+                    printable(&self.home_of(&id).to_string_lossy())
+                )),
+            }
+        }
         candidates.sort_unstable_by_key(|candidate| std::cmp::Reverse(candidate.ended));
         let mut sum = 0_u64;
         let kept = candidates.iter().take_while(|candidate| {
@@ -96,7 +117,6 @@ impl Store {
         });
         let to_remove = candidates.get(kept.count().max(spared)..).unwrap_or_default();
 
-        let mut pruned = Pruned::default();
         for batch in to_remove
             .chunk_by(|one, other| one.log_owner == other.log_owner)
             .flat_map(|run| run.chunks(BATCH))
@@ -106,7 +126,7 @@ impl Store {
             let sessions = batch.iter().map(|candidate| candidate.id.to_string()).collect();
             self.auditor.write(batch[0].log_owner, None, AuditEvent::Prune { sessions });
             for Candidate { id, size, .. } in batch {
-                if fs::remove_dir_all(self.home_of(id)).is_ok() {
+                if self.remove_directory(id, &mut pruned) {
                     pruned.sessions.push(id.to_string());
                     pruned.bytes += size;
                 }
@@ -117,13 +137,33 @@ impl Store {
         pruned
     }
 
-    fn candidate(&self, id: SessionId) -> Option<Candidate> {
-        let record = self.read(&id).ok().filter(|record| {
-            !record.review().is_some_and(|review| Review::is_undecided(&review))
-        })?;
+    /// Returns whether this removed it. Another worker may have done so meanwhile.
+    fn remove_directory(&self, id: &SessionId, pruned: &mut Pruned) -> bool {
+        let directory = self.home_of(id);
+        let Err(error) = fs::remove_dir_all(&directory) else { return true };
+        if error.kind() != ErrorKind::NotFound {
+            pruned.notices.push(format!(
+                "cannot remove {}: {error}\n  mend that, and prune again",
+                printable(&directory.to_string_lossy())
+            ));
+        }
+        false
+    }
+}
+
+impl Candidate {
+    /// `None` if the session is running, or its review is waiting.
+    fn of(id: SessionId, record: Record) -> Option<Self> {
+        if record.review().is_some_and(|review| Review::is_undecided(&review)) {
+            return None;
+        }
         let ended = humantime::parse_rfc3339(&record.end?.time).ok()?;
         let files = fs::read_dir(&record.directory).ok()?.flatten();
         let size = files.filter_map(|file| file.metadata().ok()).map(|status| status.len()).sum();
-        Some(Candidate { ended, id, log_owner: record.start.audit, size })
+        Some(Self { ended, id, log_owner: record.start.audit, size })
     }
+}
+
+fn age_of(path: &Path) -> Option<Duration> {
+    path.metadata().ok()?.modified().ok()?.elapsed().ok()
 }
