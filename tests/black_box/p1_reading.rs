@@ -67,6 +67,7 @@ fn git_configuration_comes_along_without_its_credentials() {
     world(|world| {
         let user = world.user();
         user.ok(r#"git config --global http.extraHeader "Authorization: $SECRET"; git config --global github.token $SECRET
+            git config --global gitlab.pat $SECRET
             git config --global "url.https://$SECRET@example.com/.insteadOf" https://example.com/
             git config --global commit.gpgsign true; git config --global core.excludesFile '~/ignored'; echo '*.log' >~/ignored
             git config --global includeIf.gitdir:~/project/.path '~/work.inc'
@@ -79,6 +80,28 @@ fn git_configuration_comes_along_without_its_credentials() {
             ),
             "work@example.com\n\na"
         );
+    });
+}
+
+#[test]
+fn git_ignores_what_the_include_that_applies_here_says() {
+    world(|world| {
+        let user = world.user();
+        user.ok("echo '*.mine' >~/ignored; echo '*.work' >~/work-ignored; touch a.mine b.work
+            git config --global core.excludesFile '~/ignored'; git config --global trailer.sign.key Signed
+            git config -f ~/work.inc core.excludesFile '~/work-ignored'");
+        for (directory, untracked) in [("work", "?? b.work"), ("project", "?? a.mine")] {
+            user.ok(&format!(
+                "git config --global includeIf.gitdir:~/{directory}/.path '~/work.inc'"
+            ));
+            assert_eq!(user.ok("git status --porcelain"), untracked);
+            assert_eq!(user.works("", "git status --porcelain"), untracked);
+        }
+        assert_eq!(user.works("", "git config trailer.sign.key"), "Signed");
+
+        user.ok("git config --global includeIf.onbranch:other.path '~/other.inc'
+            git config -f ~/other.inc core.excludesFile '~/ignored'");
+        assert_has(&user.inside("", "true").err, &["~/ignored", "only on some branches"]);
     });
 }
 
@@ -107,6 +130,85 @@ fn a_mask_comes_back_when_the_host_replaces_the_file() {
         assert_eq!(user.resume(session), 0);
         assert_has(&user.read(".env"), &[SECRET]);
         assert_has(&user.read("../session.err"), &[".env was replaced from outside"]);
+    });
+}
+
+#[test]
+fn a_mask_comes_back_behind_a_directory_that_the_session_has_closed() {
+    world(|world| {
+        let user = world.user();
+        user.ok("echo OLD=old >.env");
+        let wait = "until grep -q NEW=pinfold .env; do sleep 0.02; done";
+        let session = user.pause("", "chmod 000 ~", wait);
+        user.ok("echo NEW=$SECRET >new; mv new .env");
+        assert_eq!(user.resume(session), 0);
+        assert_has(&user.read("../session.err"), &["is masked again"]);
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn roots_mask_comes_back_and_root_is_told_if_a_closed_directory_prevents_that() {
+    world(|world| {
+        let root = world.root();
+        for (before, notice) in [("", "is masked again"), ("chmod 000 ~", "closed directory")] {
+            root.ok("echo OLD=old >.env");
+            let session = root.pause("", before, "");
+            root.ok("echo NEW=$SECRET >new; mv new .env");
+            wait_until(notice, || root.read("../session.err").contains(notice));
+            assert_eq!(root.resume(session), 0);
+        }
+    });
+}
+
+#[test]
+fn a_mask_comes_back_after_the_init_was_slow_to_answer() {
+    world(|world| {
+        let user = world.user();
+        user.ok("echo OLD=old >.env");
+        let wait = "until grep -q NEW=pinfold .env; do sleep 0.02; done";
+        let session = user.pause("", "! prlimit --pid 1 --nofile=3:3; prlimit --pid $$", wait);
+        let init = user.ok("pgrep -ou $UID pinfold-init");
+        user.ok(&format!("kill -STOP {init}; echo NEW=$SECRET >new; mv new .env"));
+        wait_until("it is told", || user.read("../session.err").contains("slow to answer"));
+        user.ok(&format!("kill -CONT {init}"));
+        assert_eq!(user.resume(session), 0);
+    });
+}
+
+#[test]
+fn a_deep_mask_costs_one_mount_for_each_directory_above_it() {
+    world(|world| {
+        let user = world.user();
+        let count = || user.works("", "wc -l </proc/self/mountinfo").parse::<usize>().unwrap();
+        user.ok("echo A=$SECRET >.env");
+        let shallow = count();
+        let deep = "d/".repeat(40);
+        user.ok(&format!("mkdir -p {deep}; mv .env {deep}"));
+        assert!(count() <= shallow + 40, "{} beside {shallow}", count());
+        user.only_outside("", &format!("grep {SECRET} {deep}.env"));
+        for directory in ["d", "d/d/d", &deep] {
+            assert_has(&user.inside("", &format!("mv {directory} moved")).err, &["busy"]);
+        }
+    });
+}
+
+#[test]
+fn a_running_session_keeps_its_toolchain_when_a_link_to_it_is_switched() {
+    world(|world| {
+        let user = world.user();
+        user.ok(r#"for version in 1 2; do
+                bin=~/.nvm/versions/node/v$version/bin; mkdir -p $bin
+                printf '#!/bin/sh\necho v%s\n' $version >$bin/node; chmod +x $bin/node
+            done
+            ln -s ~/.nvm/versions/node/v1 ~/current"#);
+        let path = format!("{}/current/bin:/opt/pinfold:/usr/bin:/bin", user.home.display());
+        let user = user.with("PATH", path);
+        let session = user.pause("", "", "node >first");
+        user.ok("ln -sfn ~/.nvm/versions/node/v2 ~/current");
+        assert_eq!(user.works("", "node"), "v2");
+        assert_eq!(user.resume(session), 0);
+        assert_eq!(user.read("first"), "v1\n");
     });
 }
 

@@ -320,6 +320,60 @@ fn a_remote_may_be_added_renamed_or_removed_but_not_redirected() {
 }
 
 #[test]
+fn a_setting_that_would_cost_the_owner_work_is_held_in_the_owners_repository() {
+    world(|world| {
+        let setup = "git init -q --bare ~/remote; git remote add origin ~/remote; git commit -q --allow-empty -m a
+                     git push -qu origin HEAD; git push -q origin HEAD:colleague; git branch mine";
+        let push = "git push -q; git -C ~/remote rev-parse -q --verify colleague || touch ~/ran";
+        let fetch = "git fetch -q --prune; git rev-parse -q --verify mine || touch ~/ran";
+        for (setting, trigger) in [
+            ("remote.origin.mirror true", push),
+            ("remote.origin.push :colleague", push),
+            ("remote.origin.fetch '+refs/heads/m*e:refs/heads/m*e'", fetch),
+        ] {
+            is_held(&world.user(), setup, &format!("git config {setting}"), trigger);
+        }
+        let work = "git clone -q --mirror . cache.git; git remote set-branches origin main";
+        passes(&world.user(), setup, work, "git -C cache.git config remote.origin.mirror");
+    });
+}
+
+#[test]
+fn signing_cannot_be_switched_off_by_a_number_or_by_an_order() {
+    world(|world| {
+        let setup = "git config commit.gpgSign false; git config --add commit.gpgSign true";
+        let trigger = "$(git config --bool commit.gpgSign) || touch ~/ran";
+        let swap = "git config --unset commit.gpgSign false; git config --add commit.gpgSign false";
+        is_held(&world.user(), setup, swap, trigger);
+        for zero in ["0k", "0x0", "-0"] {
+            is_held(
+                &world.user(),
+                setup,
+                &format!("git config --add commit.gpgSign {zero}"),
+                trigger,
+            );
+        }
+        passes(&world.user(), "true", "git config tag.gpgSign true", "git config tag.gpgSign");
+    });
+}
+
+#[test]
+fn only_gits_own_sample_hooks_pass() {
+    world(|world| {
+        let setup = r#"cd .git/hooks; mkdir pre-commit.d
+            printf '#!/bin/sh\nfor hook in "$0".d/*; do "$hook"; done\n' >pre-commit; chmod +x pre-commit"#;
+        let plant = "cd .git/hooks/pre-commit.d; echo 'touch ~/ran' >pre-commit.sample; chmod +x *";
+        is_held(&world.user(), setup, plant, "git commit -q --allow-empty -m a");
+        passes(
+            &world.user(),
+            "true",
+            "git init -q new",
+            "test -x new/.git/hooks/pre-commit.sample",
+        );
+    });
+}
+
+#[test]
 fn a_named_script_stays_guarded_whatever_is_put_around_it() {
     world(|world| {
         let setup = r#"mkdir -p .claude t pkg; echo 1 >t/s.js; echo '. ./e.sh' >pkg/.envrc

@@ -45,6 +45,18 @@ fn a_script_that_a_hook_runs_through_a_package_manager_is_held() {
 }
 
 #[test]
+fn a_package_is_guarded_however_the_workspace_spells_its_place() {
+    world(|world| {
+        for pattern in ["{web,api}", "{other/api,web}", "w?[bc]"] {
+            let setup = with_a_hook(PACKAGE, "npm run check --workspaces");
+            let setup = format!("{setup}\nnpm pkg set 'workspaces[0]={pattern}'");
+            let plant = "npm pkg set scripts.check='touch ~/ran' -w web";
+            is_held(&user_with_the_tools(world), &setup, plant, COMMIT);
+        }
+    });
+}
+
+#[test]
 fn everyday_work_under_a_hook_that_runs_the_tests_is_not_held() {
     world(|world| {
         let user = world.user();

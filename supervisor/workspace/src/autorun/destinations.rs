@@ -4,11 +4,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::git::config::Setting;
 
 /// Beyond this many, a new one is held. To forget an old one would let a session redirect it.
 const MOST_REMEMBERED: usize = 10_000;
+
+/// This comes before what a branch names, if that is no remote of the same file.
+const BY_NAME: &str = "named ";
 
 /// The addresses of each remote, submodule and branch, by a name such as `remote.origin`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,11 +29,19 @@ impl Destinations {
             all.entry(subject_of(setting)).or_default().insert(address);
         }
         // A branch goes where its remote does, so a remote may be renamed.
+        let digests = digests_of_remotes(&all);
+        let mut branches: BTreeMap<String, [Option<String>; 2]> = BTreeMap::new();
         for setting in of_branches {
             let remote = setting.bytes().escape_ascii().to_string();
-            let addresses =
-                all.get(&format!("remote.{remote}")).cloned().unwrap_or([remote].into());
-            all.entry(subject_of(setting)).or_default().extend(addresses);
+            let place = digests.get(&remote).cloned().unwrap_or(format!("{BY_NAME}{remote}"));
+            let [fetch, push] = branches.entry(subject_of(setting)).or_default();
+            *(if setting.name == "remote" { fetch } else { push }) = Some(place);
+        }
+        // Tools set and remove the two keys one by one, so each stands for the other.
+        for (subject, [fetch, push]) in branches {
+            let fetch = fetch.or(push.clone()).unwrap_or_default();
+            let push = push.unwrap_or(fetch.clone());
+            all.insert(subject, [format!("fetch {fetch}"), format!("push {push}")].into());
         }
         Self(all)
     }
@@ -53,9 +65,13 @@ impl Destinations {
         let before = Self::of(before);
         let is_full = former.is_some_and(|former| former.0.len() > MOST_REMEMBERED);
         // Git renames a remote first and its branches afterwards, which in between name a remote that is gone.
+        let digests = former.map(|former| digests_of_remotes(&former.0)).unwrap_or_default();
         let as_it_led = |addresses: &BTreeSet<String>| -> BTreeSet<String> {
-            let of_gone = |name: &String| former?.0.get(&format!("remote.{name}")).cloned();
-            addresses.iter().flat_map(|it| of_gone(it).unwrap_or([it.clone()].into())).collect()
+            let through_gone = |address: &String| {
+                let (key, remote) = address.split_once(BY_NAME)?;
+                Some(format!("{key}{}", digests.get(remote)?))
+            };
+            addresses.iter().map(|it| through_gone(it).unwrap_or_else(|| it.clone())).collect()
         };
         let has_moved = |(subject, now): &(String, BTreeSet<String>)| {
             let earlier = before.0.get(subject).or_else(|| former?.0.get(subject));
@@ -63,6 +79,17 @@ impl Destinations {
         };
         Self::of(after).0.into_iter().filter(has_moved).map(|(subject, _)| subject).collect()
     }
+}
+
+/// One word for all the addresses of each remote, by its name. Many branches may name a remote that has many.
+fn digests_of_remotes(all: &BTreeMap<String, BTreeSet<String>>) -> BTreeMap<String, String> {
+    let digest = |addresses: &BTreeSet<String>| {
+        hex::encode(Sha256::digest(Vec::from_iter(addresses.iter().map(String::as_str)).join("\n")))
+    };
+    let of_remote = |(subject, addresses): (&String, _)| {
+        Some((subject.strip_prefix("remote.")?.to_owned(), digest(addresses)))
+    };
+    all.iter().filter_map(of_remote).collect()
 }
 
 pub(super) fn is_an_address(setting: &Setting) -> bool {
@@ -106,6 +133,22 @@ mod tests {
                 .is_empty()
         );
         assert!(redirected(BEFORE, "", "").is_empty());
+        assert!(with("[branch \"m\"]\npushRemote = a").is_empty());
+        assert!(redirected(BEFORE, &BEFORE.replace("remote = a", "pushRemote = a"), "").is_empty());
+    }
+
+    #[test]
+    fn a_branch_may_not_swap_where_it_fetches_and_where_it_pushes() {
+        let before = format!("{BEFORE}pushRemote = b\n");
+        let after = format!("{}pushRemote = a\n", BEFORE.replace("= a", "= b"));
+        assert_eq!(redirected(&before, &after, ""), ["branch.m"]);
+    }
+
+    #[test]
+    fn a_branch_takes_the_same_room_however_many_addresses_its_remote_has() {
+        let urls: String = (0..100).map(|number| format!("url = {number}\n")).collect();
+        let text = format!("{BEFORE}[remote \"a\"]\n{urls}");
+        assert_eq!(Destinations::of(&parse(text.as_bytes()).unwrap()).0["branch.m"].len(), 2);
     }
 
     #[test]

@@ -4,9 +4,9 @@ use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
 use super::destinations::{is_an_address, subject_of};
-use super::{Destinations, Scope, Verdict};
+use super::{Destinations, Scope, Verdict, safeguards};
 use crate::git::config::{self, Setting};
-use crate::git::config_edit::{self, Keys};
+use crate::git::config_edit::{self, Key, Keys};
 use crate::git::{as_path, keys};
 
 pub(super) fn judge(
@@ -20,17 +20,18 @@ pub(super) fn judge(
         return Verdict::Held;
     };
     let is_submodule = file.iter().any(|part| part == "modules");
+    // Tools give the mirrors and caches that they make such settings. A file of another name is an included one.
     let is_the_workspaces =
-        scope.repository.as_ref().is_some_and(|it| file.starts_with(&it.common));
+        scope.repository.as_ref().is_some_and(|it| file.starts_with(&it.common))
+            || !(file.ends_with("config") || file.ends_with("config.worktree"));
+    let weakened = safeguards::weakened(&before, &after);
     let redirected = Destinations::redirected(&before, &after, former);
     let is_guarded = |setting: &Setting| {
         if is_an_address(setting) && redirected.contains(&subject_of(setting)) {
             return true;
         }
-        // The owner's own commits would go unsigned from then on.
-        if is_the_workspaces && keys::is_about_signing(setting) {
-            let other_side = if setting.is_true() { &after } else { &before };
-            return !other_side.contains(setting) || keys::is_guarded(setting);
+        if is_the_workspaces && weakened.contains(&Key::of(setting)) {
+            return true;
         }
         // Git sets, changes and removes this as a submodule is added, moved or put away.
         if is_submodule && setting.is("core", "worktree") {
@@ -73,6 +74,7 @@ pub(super) fn only_removes(before: &[u8], after: &[u8]) -> bool {
     };
     after.iter().all(|setting| !keys::is_guarded(setting) || before.contains(setting))
         && Destinations::redirected(&before, &after, None).is_empty()
+        && safeguards::weakened(&before, &after).is_empty()
 }
 
 fn changes(before: &[u8], after: &[u8]) -> Option<Keys> {

@@ -143,7 +143,7 @@ mod tests {
         let both = json([r#"{"l": [1]}"#, r#"{/* c */ "l": [1, 2]}"#, r#"{"l": [3], "k": 1}"#]);
         let both = both.unwrap();
         assert!(both.contains("/* c */"), "{both}");
-        assert_eq!(json::parse(both.as_bytes(), true), json::parse(br#"{"l":[2,3],"k":1}"#, true));
+        assert_eq!(json::parse(both.as_bytes(), true), json::parse(br#"{"l":[3,2],"k":1}"#, true));
         assert_eq!(json(["{}", r#"{"k": 1}"#, r#"{"k": 2}"#]), None);
 
         let git = |versions| merged(Format::GitConfig, versions);

@@ -24,6 +24,7 @@ mod package_scripts;
 mod plain_values;
 mod recipes;
 mod rule;
+mod safeguards;
 mod scope;
 mod settings;
 mod shadows;

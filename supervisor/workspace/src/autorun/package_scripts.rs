@@ -109,8 +109,7 @@ impl Walk<'_> {
 
         let mut members = Vec::new();
         for pattern in patterns.filter(|pattern| !pattern.starts_with('!')) {
-            let parts: Vec<&str> =
-                pattern.split('/').filter(|it| !matches!(*it, "" | ".")).collect();
+            let parts = parts_of(pattern);
             let mut pending = vec![(top.to_owned(), 0)];
             let mut seen = HashSet::new();
             while let Some((directory, depth)) = pending.pop() {
@@ -140,6 +139,20 @@ impl Walk<'_> {
         }
         members
     }
+}
+
+/// The parts of a pattern for a workspace's packages. One with more syntax than `*` is widened to match any name.
+fn parts_of(pattern: &str) -> Vec<&str> {
+    let mut parts = Vec::new();
+    for part in pattern.split('/').filter(|part| !matches!(*part, "" | ".")) {
+        let has_a_slash_in_braces = part.matches('{').count() > part.matches('}').count();
+        if has_a_slash_in_braces {
+            parts.push("**");
+            break;
+        }
+        parts.push(if part.contains(['{', '[', '(', '?']) { "*" } else { part });
+    }
+    parts
 }
 
 /// The scripts that have one of these names. A name may have a `*`.
@@ -198,12 +211,16 @@ mod tests {
             r#"{"scripts": {"lint": "b"}}"#,
             r#"{"scripts": {"lint": "a", "prelint": "b"}}"#,
             r#"{"scripts": {"lint": "a", "check:b": "b"}}"#,
-            r#"{"v": 1, "scripts": {"lint": "a"}, "scripts": {"lint": "b"}}"#,
             r#"{"scripts": {"lint": "a"},}"#,
             "",
         ] {
             assert_eq!(verdict(after), Verdict::Held, "{after}");
         }
+        let twice = r#"{"v": 1, "scripts": {"lint": "a"}, "scripts": {"lint": "b"}}"#;
+        assert_eq!(
+            verdict(twice),
+            Verdict::Partly(br#"{"v": 1, "scripts": {"lint": "a"}}"#.into())
+        );
         let rest = br#"{"v": 1,  "scripts": {"lint": "a"}}"#;
         assert_eq!(verdict(r#"{"v": 1,  "scripts": {"lint": "b"}}"#), Verdict::Partly(rest.into()));
     }

@@ -27,11 +27,6 @@ pub(super) fn are_versions(value: &Value) -> bool {
     items(value).iter().all(|item| item.as_str().is_some_and(is_version))
 }
 
-/// A string or a list of them, with no template.
-pub(super) fn is_literal_text(value: &Value) -> bool {
-    items(value).iter().all(|item| item.as_str().is_some_and(|text| !has_template(text)))
-}
-
 /// mise renders such text as it loads it, and a template can run a command.
 pub(super) fn has_template(text: &str) -> bool {
     ["{{", "{%", "{#"].iter().any(|opening| text.contains(opening))

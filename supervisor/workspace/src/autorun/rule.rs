@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::git_routes::is_a_hooks_name;
 use super::{Destinations, Format, Goals, Scope, git_config, package_scripts, settings};
 use crate::git::keys;
 
@@ -63,6 +64,13 @@ pub enum Verdict {
     Partly(Vec<u8>),
 }
 
+/// `git init` writes these. Deeper down, a hook may run every file of a directory.
+fn is_a_sample_hook(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "sample")
+        && path.file_name().is_some_and(is_a_hooks_name)
+        && path.parent().is_some_and(|parent| parent.ends_with("hooks"))
+}
+
 impl Rule {
     /// For git's configuration, `former` says where its remotes have led until now.
     pub fn judge(
@@ -76,9 +84,7 @@ impl Rule {
             (Self::Listed(name), Some(before), Some(after)) => {
                 settings::is_harmless(name, before, after)
             }
-            (Self::Hook, _, Some(_)) => {
-                path.extension().is_some_and(|extension| extension == "sample")
-            }
+            (Self::Hook, _, Some(_)) => is_a_sample_hook(path),
             (Self::GitConfig, Some(before), Some(after)) => {
                 return git_config::judge(path, [before, after], scope, former);
             }

@@ -40,8 +40,6 @@ struct HarmlessKeys {
     rustflags: Vec<String>,
     alias: Vec<String>,
     version: Vec<String>,
-    task: Vec<String>,
-    task_triggers: Vec<String>,
 }
 
 /// Whether only harmless keys differ in the file that is listed as `name`.
@@ -75,8 +73,7 @@ impl HarmlessKeys {
         else {
             return false;
         };
-        let has_task_trigger = self.task_triggers.iter().any(|key| after.contains_key(key));
-        Judge { keys: self, has_task_trigger }.allow_object(&[], &before, &after)
+        self.allow_object(&[], &before, &after)
     }
 
     fn patterns(&self) -> impl Iterator<Item = &String> {
@@ -92,22 +89,13 @@ impl HarmlessKeys {
             &self.rustflags,
             &self.alias,
             &self.version,
-            &self.task,
         ];
         lists.into_iter().flatten()
     }
-}
 
-/// Compares two versions of one file.
-struct Judge<'a> {
-    keys: &'a HarmlessKeys,
-    /// Whether the file has something that can start a task without being asked.
-    has_task_trigger: bool,
-}
-
-impl Judge<'_> {
     fn allow_object(&self, at: &[&str], before: &Object, after: &Object) -> bool {
-        before.keys().chain(after.keys()).all(|key| {
+        let removed = before.keys().filter(|key| !after.contains_key(*key));
+        after.keys().chain(removed).all(|key| {
             let (before, after) = (before.get(key), after.get(key));
             let at = [at, &[key]].concat();
             before == after
@@ -118,46 +106,42 @@ impl Judge<'_> {
 
     /// Whether the table has this key, and allows its new value.
     fn allow_value(&self, at: &[&str], before: Option<&Value>, after: Option<&Value>) -> bool {
-        let keys = self.keys;
         let is_in = |patterns: &[String]| has_key(patterns, at);
-        if is_in(&keys.any) {
+        if is_in(&self.any) {
             return true;
         }
-        if is_in(&keys.text) {
+        if is_in(&self.text) {
             return after.is_none_or(Value::is_string);
         }
-        if is_in(&keys.flag) {
+        if is_in(&self.flag) {
             return after.is_none_or(Value::is_boolean);
         }
-        if is_in(&keys.word) {
+        if is_in(&self.word) {
             return after.is_none_or(plain_values::are_words);
         }
-        if is_in(&keys.rustflags) {
+        if is_in(&self.rustflags) {
             return cargo_options::gains_only_plain_rustflags(before, after);
         }
-        if is_in(&keys.alias) {
+        if is_in(&self.alias) {
             return after.is_none_or(cargo_options::is_plain_command);
         }
-        if is_in(&keys.version) {
+        if is_in(&self.version) {
             // The old value counts too, since its options may pin a checksum.
             return at.iter().all(|key| plain_values::is_word(key))
                 && before.into_iter().chain(after).all(plain_values::are_versions);
-        }
-        if is_in(&keys.task) {
-            return !self.has_task_trigger && after.is_none_or(plain_values::is_literal_text);
         }
         let (Some(before), Some(after)) = (json::as_list(before), json::as_list(after)) else {
             return false;
         };
         let mut added = after.iter().filter(|item| !before.contains(item));
-        if is_in(&keys.grow) {
+        if is_in(&self.grow) {
             return before.iter().all(|item| after.contains(item))
                 && added.all(|item| item.as_str().is_some_and(plain_values::is_permission_rule));
         }
-        if is_in(&keys.folders) {
+        if is_in(&self.folders) {
             return added.all(plain_values::is_own_folder);
         }
-        is_in(&keys.shrink) && added.next().is_none()
+        is_in(&self.shrink) && added.next().is_none()
     }
 
     /// Whether this key holds an object in which only harmless keys differ.
@@ -166,16 +150,16 @@ impl Judge<'_> {
             return false;
         };
         if let [key] = at
-            && let Some(name) = self.keys.like.get(*key)
+            && let Some(name) = self.like.get(*key)
         {
-            let allow = |keys| Judge { keys, ..*self }.allow_object(&[], &before, &after);
+            let allow = |keys: &Self| keys.allow_object(&[], &before, &after);
             return kinds_of(name).next().is_some_and(allow);
         }
-        if has_key(&self.keys.sections, at) {
+        if has_key(&self.sections, at) {
             return self.allow_object(&[], &before, &after);
         }
         let leads_on = |pattern: &String| matches(pattern, at) && depth(pattern) > at.len();
-        self.keys.patterns().any(leads_on) && self.allow_object(at, &before, &after)
+        self.patterns().any(leads_on) && self.allow_object(at, &before, &after)
     }
 }
 

@@ -32,11 +32,12 @@ impl Setting {
 
     /// Its value as a boolean. What git would reject counts as true.
     pub(crate) fn is_true(&self) -> bool {
-        let is_false = |value: &Vec<u8>| {
-            ["false", "no", "off"].iter().any(|word| value.eq_ignore_ascii_case(word.as_bytes()))
-                || value.iter().all(|&byte| byte == b'0')
-        };
-        !self.value.as_ref().is_some_and(is_false)
+        let Some(value) = &self.value else { return true };
+        let value = String::from_utf8_lossy(value).to_ascii_lowercase();
+        // Git also takes a number, with a sign, a base and a unit.
+        let number = value.trim_start().trim_start_matches(['+', '-']).trim_start_matches("0x");
+        let is_zero = number.trim_end_matches(['k', 'm', 'g']).bytes().all(|digit| digit == b'0');
+        !is_zero && !["false", "no", "off"].contains(&&*value)
     }
 
     pub(crate) fn is(&self, section: &str, name: &str) -> bool {

@@ -16,7 +16,7 @@ pub(crate) struct Key {
 pub(crate) type Keys = BTreeMap<Key, Vec<Setting>>;
 
 impl Key {
-    fn of(setting: &Setting) -> Self {
+    pub(crate) fn of(setting: &Setting) -> Self {
         let Setting { section, subsection, name, .. } = setting.clone();
         Self { section, subsection, name }
     }

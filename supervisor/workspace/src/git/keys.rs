@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use pinfold_policy::secrets::is_opaque;
+
 use super::as_path;
 use super::config::Setting;
 
@@ -97,8 +99,15 @@ const HARMLESS: &[(&str, &str)] = &[
     ("worktree", "guessremote userelativepaths"),
 ];
 
-/// The subcommands that an alias may stand for, since no plain option of theirs runs anything.
-const PLAIN_COMMANDS: &str = "add branch checkout commit diff log restore show status switch";
+/// The subcommands that an alias may stand for, since no plain option of theirs runs or changes anything.
+const READING_COMMANDS: &str = "diff log show status";
+
+/// An alias may stand for one of these too, with no option, since some skip hooks or discard edits.
+const WRITING_COMMANDS: &str = "add branch checkout commit restore switch";
+
+/// The options that a branch may give every merge.
+const PLAIN_MERGE_OPTIONS: &str = "--commit --edit --ff --ff-only --log --no-commit --no-edit --no-ff \
+    --no-log --no-stat --signoff --squash --stat";
 
 /// In whichever section, a key of this name holds a command.
 const COMMAND_KEYS: &str = "alternaterefscommand askpass cmd command defaultkeycommand difffilter \
@@ -128,10 +137,12 @@ pub(crate) fn is_guarded(setting: &Setting) -> bool {
         // Git itself writes this one into every new repository.
         ("core", "filemode") => setting.value.is_some() && value != "true",
         ("options", "strategy") => !is_plain_word(value.as_bytes()),
-        ("branch", "mergeoptions") => value.contains('/'),
+        ("branch", "mergeoptions") => {
+            !value.split_ascii_whitespace().all(|option| listed(PLAIN_MERGE_OPTIONS, option))
+        }
         ("alias", _) => {
             let command = value.split(' ').next().unwrap_or_default();
-            !listed(PLAIN_COMMANDS, command)
+            !(listed(READING_COMMANDS, command) || listed(WRITING_COMMANDS, &value))
                 || value.contains(['"', '\'', '\\'])
                 || value.contains("--o")
         }
@@ -147,12 +158,18 @@ pub(crate) fn is_gits_section(section: &str) -> bool {
     listed(OTHERS, section) || HARMLESS.iter().any(|(known, _)| *known == section)
 }
 
-/// Whether the setting says if commits or tags are signed.
-pub(crate) fn is_about_signing(setting: &Setting) -> bool {
-    setting.subsection.is_none()
-        && (setting.is("commit", "gpgsign")
-            || setting.is("tag", "gpgsign")
-            || setting.is("tag", "forcesignannotated"))
+/// Whether the setting has a proxy's login with no scheme before it, or a token that another tool keeps among
+/// git's settings, as in `gitlab.pat`.
+pub(crate) fn has_an_unusual_login(setting: &Setting) -> bool {
+    let value = String::from_utf8_lossy(setting.bytes());
+    if is_gits_section(&setting.section) {
+        return setting.name == "proxy" && value.contains('@') && !value.contains("://");
+    }
+    // Tools keep commits' ids there too.
+    let is_a_token = |run: &str| is_opaque(run) && !run.bytes().all(|it| it.is_ascii_hexdigit());
+    let is_one_word = !value.contains(['/', ' ']);
+    listed("auth oauth passwd pat pwd", &setting.name)
+        || (is_one_word && value.split(|it: char| !it.is_ascii_alphanumeric()).any(is_a_token))
 }
 
 /// A merge strategy is run as `git-merge-NAME`, so a slash in its name makes it a path.
@@ -234,6 +251,9 @@ mod tests {
             "[alias] st = !sh",
             "[alias] st = -c core.pager=x log",
             "[alias] st = log --output=/etc/x",
+            "[alias] ci = commit --no-verify",
+            "[alias] st = checkout -f .",
+            "[branch \"b\"] mergeOptions = --no-ff --no-verify",
             "[filter \"x\"] clean = x",
             "[diff \"x\"] textconv = x",
             "[diff.x] command = x",
@@ -275,6 +295,8 @@ mod tests {
             "[pull] rebase = true",
             "[push] autoSetupRemote = true",
             "[alias] st = status -sb",
+            "[alias] co = checkout",
+            "[branch \"b\"] mergeOptions = --no-ff --log",
             "[merge] directoryRenames = true",
             "[color \"diff\"] old = red",
         ] {

@@ -74,6 +74,7 @@ impl Format {
             None if folded.ends_with(NAME) || [".dev.vars", ".flaskenv"].contains(&folded) => {
                 Some(Self::Dotenv)
             }
+            None if folded.starts_with(".dev.vars.") && !is_template() => Some(Self::Dotenv),
             None if folded == ".npmrc" => Some(Self::Npmrc),
             None if folded == LOCAL_SETTINGS => {
                 (crate::names::fold(directory.file_name()?) == ".claude").then_some(Self::Settings)

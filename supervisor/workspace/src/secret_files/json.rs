@@ -10,6 +10,9 @@ use super::values;
 /// With a stand-in in it, such a rule would no longer match, and the session would be the freer for it.
 const RESTRICTING: [&str; 2] = ["deny", "ask"];
 
+/// How the long options end that are followed by a secret.
+const LOGIN_OPTIONS: [&str; 6] = ["-api-key", "-pass", "-passwd", "-password", "-secret", "-token"];
+
 /// `None` if the text is not JSON.
 pub(super) fn settings(text: &[u8]) -> Option<Vec<Value>> {
     let whole = str::from_utf8(text).ok()?;
@@ -22,7 +25,7 @@ pub(super) fn settings(text: &[u8]) -> Option<Vec<Value>> {
     let parsed =
         jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &ParseOptions::default());
     let mut found = Vec::new();
-    visit(&parsed.ok()?.value?, "", "", &mut found);
+    visit(&parsed.ok()?.value?, "", "", &mut found)?;
     let mark = whole.len() - text.len();
     for value in &mut found {
         value.span = mark + value.span.start..mark + value.span.end;
@@ -30,32 +33,53 @@ pub(super) fn settings(text: &[u8]) -> Option<Vec<Value>> {
     Some(found)
 }
 
-fn visit(node: &Node<'_>, section: &str, key: &str, found: &mut Vec<Value>) {
+/// `None` if a value has a key that is too long.
+fn visit(node: &Node<'_>, section: &str, key: &str, found: &mut Vec<Value>) -> Option<()> {
     let is_a_variable = section == "env" || section == "headers";
     let (range, stand_in) = match node {
         Node::Object(object) => {
-            for property in &object.properties {
-                visit(&property.value, key, property.name.as_str(), found);
-            }
-            return;
+            let mut properties = object.properties.iter();
+            return properties.try_for_each(|it| visit(&it.value, key, it.name.as_str(), found));
         }
         Node::Array(array) => {
-            return array.elements.iter().for_each(|element| visit(element, section, key, found));
+            return array
+                .elements
+                .iter()
+                .try_for_each(|element| visit(element, section, key, found));
         }
         Node::NumberLit(number) if is_a_variable => {
             (number.range, values::stand_in(key, number.value))
         }
         Node::StringLit(text) if is_a_variable => (text.range, values::stand_in(key, &text.value)),
         Node::StringLit(text) if !RESTRICTING.contains(&key) => (text.range, command(&text.value)),
-        _ => return,
+        _ => return Some(()),
     };
+    if section.len().max(key.len()) > values::LONGEST_NAME {
+        return None;
+    }
     let stand_in = stand_in.map(|text| serde_json::Value::from(text).to_string());
     found.push(Value::new(&format!("{section}/{key}"), range.start..range.end, stand_in));
+    Some(())
 }
 
 /// A hook, or a rule that was saved from a command, may have a key among its words.
 fn command(text: &str) -> Option<String> {
-    let has_a_secret = holds_secret(text) || text.split([' ', '(']).any(holds_secret);
+    let words: Vec<&str> = text.split([' ', '(']).collect();
+    let has_a_secret = holds_secret(text)
+        || words.iter().copied().any(holds_secret)
+        || values::assigns_a_secret(text)
+        || has_a_login_option(&words);
     let masked = has_a_secret.then(|| Format::Shell.mask(text.as_bytes()))?;
     Some(String::from_utf8_lossy(&masked).into_owned()).filter(|masked| masked != text)
+}
+
+fn has_a_login_option(words: &[&str]) -> bool {
+    let has_one_of = |names: &[&str]| words.iter().any(|word| names.contains(word));
+    let (is_a_client, logs_in) = (has_one_of(&["curl"]), has_one_of(&["login", "sshpass"]));
+    let mut with_values = words.windows(2).filter(|pair| !pair[1].starts_with('-'));
+    with_values.any(|pair| match pair[0] {
+        "-u" => is_a_client && pair[1].trim_end_matches(":*)").contains(':'),
+        "-p" => logs_in,
+        option => option.starts_with("--") && LOGIN_OPTIONS.iter().any(|end| option.ends_with(end)),
+    })
 }

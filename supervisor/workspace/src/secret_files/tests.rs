@@ -44,6 +44,25 @@ const WITH_SECRETS: &[(Format, &str)] = &[
         "[url \"https://hush1a2b3c@example.com/\"]\ninsteadOf = x\n[http]\nextraHeader = \"A: \\\nhush\"\n[github] token=hush",
     ),
     (Format::GitConfig, "[credential]\nhelper = \"!f() { echo password=hush; }; f\"\n"),
+    (
+        Format::GitConfig,
+        "[gitlab]\npat = hush\n[hub]\nid = ghp_hush0a1b2c3d4e5f6g7h8i9j\n[http]\nproxy = me:hush@example.com:80\n",
+    ),
+    (
+        Format::Settings,
+        r#"{"permissions":{"allow":["Bash(DB_PASS=hush npm test)","Bash(MYSQL_PWD=hush mysql)",
+            "Bash(curl -u me:hush https://example.com)","Bash(db --password hush)","Bash(docker login -p hush)"]}}"#,
+    ),
+    (
+        Format::Dotenv,
+        "MOUNT_OPTIONS=user=me,password=hush\nDB_CONNECTION=db:1,ssl=false,pwd=hush\nA=pg://${U}:hush24@localhost/a\n",
+    ),
+    (Format::Dotenv, "mongoURI=hush\nA= #hush\nB= # was b=hush\nC=${PASS:-hush}\nD=${hush:-1}\n"),
+    (Format::Shell, "mkdir -p a; db -p hush; uv publish -p hush\n"),
+    (
+        Format::Npmrc,
+        "cert=\"-----BEGIN CERTIFICATE-----\\nPRIVATE KEY\\nhush0a1b2c3d4e5f6g7h8i9j\"\n",
+    ),
 ];
 
 #[test]
@@ -82,6 +101,18 @@ fn what_is_plainly_harmless_stays() {
             Format::GitConfig,
             "[remote \"a\"]\nurl = https://me@example.com/private-keys\npushurl = ssh://git@example.com:22/a\n[user]\nsigningKey = 0A1B2C3D4E5F6A7B8C9D0E1F",
         ),
+        (Format::GitConfig, "[subrepo]\ncommit = 0a1b2c3d4e5f6a7b8c9d0e1f0a1b2c3d4e5f6a7b\n"),
+        (
+            Format::Dotenv,
+            "maxPoolSize=10\nREDIS_PASSWORD= # leave it empty\nA=${S3_BUCKET}\nPORT=${APP_PORT:-3000}\n",
+        ),
+        (Format::Shell, "mkdir -p .cache\nuse nix -p hello\n"),
+        (Format::Npmrc, "ca=\"-----BEGIN CERTIFICATE-----\\nMIIB0a1b2c3d4e5f6g7h8i9j\"\n"),
+        (
+            Format::Settings,
+            r#"{"permissions":{"allow":["Bash(git push -u origin:*)","Bash(git diff --exit-code a1b2)",
+                "Bash(date -u +%H:%M)","Bash(jq --sort-keys . a.json)","Bash(gh repo create --private --push)"]}}"#,
+        ),
     ] {
         assert_eq!(mask(format, text), text);
     }
@@ -96,6 +127,19 @@ fn a_stand_in_has_the_form_of_its_value() {
     );
     assert_eq!(mask(Format::Dotenv, text), shown);
     assert_eq!(mask(Format::Settings, "{\"env\": {\"A\": \"hush\"} // broken"), "");
+}
+
+#[test]
+fn a_name_in_camel_case_stays_and_is_read_by_its_parts() {
+    let shown = format!("jwtSecretKey={STAND_IN}\nadminPin={STAND_IN}\n");
+    assert_eq!(mask(Format::Dotenv, "jwtSecretKey=a\nadminPin=1234\n"), shown);
+}
+
+#[test]
+fn nothing_is_shown_under_a_name_that_is_too_long() {
+    let name = "A".repeat(200);
+    assert_eq!(mask(Format::Dotenv, &format!("{name}=1,1")), format!("{name}={STAND_IN}"));
+    assert_eq!(mask(Format::Settings, &format!(r#"{{"{name}": ["", ""]}}"#)), "");
 }
 
 #[test]
@@ -171,7 +215,8 @@ fn an_editors_copies_hold_the_same_secrets() {
     {
         assert!(Format::of_path(name.as_ref()).is_some(), "{name}");
     }
-    for name in [".env.example", ".env.example~", "env.rs", "environment"] {
+    assert_eq!(Format::of_path(".dev.vars.production".as_ref()), Some(Format::Dotenv));
+    for name in [".dev.vars.example", ".env.example", ".env.example~", "env.rs", "environment"] {
         assert_eq!(Format::of_path(name.as_ref()), None, "{name}");
     }
 }

@@ -7,9 +7,13 @@ use pinfold_policy::secrets::{holds_secret, looks_like_credential, without_login
 use super::format::Value;
 use super::values::{self, MARK, STAND_IN};
 use crate::git::config::{self, Setting};
+use crate::git::keys;
 use crate::shell::{self, Kind, end_of_line};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// Directly after these words, `-p` and `-u` give no password or user.
+const WITHOUT_LOGINS: &str = "cp mkdir nix nix-shell set sort type venv virtualenv";
 
 fn start_of(text: &[u8]) -> usize {
     if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 }
@@ -90,9 +94,11 @@ fn assignment(text: &[u8], mut line: Range<usize>) -> Option<(Range<usize>, usiz
     let is_assignment = matches!(text[rest.clone()], [b'=', ..] | [b':', b' ', ..]);
     // The last line of a key that was pasted without quotes ends in `=` too.
     let written = String::from_utf8_lossy(&text[name.clone()]);
+    let has_a_value = !matches!(text[rest.clone()], [] | [_] | [_, b'=', ..]);
     let is_a_name = !written.contains(char::is_lowercase)
         || written.contains('_')
-        || values::has_only_plain_words(&written);
+        || values::has_only_plain_words(&written)
+        || (has_a_value && !holds_secret(&written));
     (is_assignment && is_a_name && !name.is_empty())
         .then(|| (name, trimmed(text, rest.start + 1..rest.end).start))
 }
@@ -106,6 +112,9 @@ fn end_of_value(text: &[u8], start: usize, line_end: usize) -> usize {
         let rest = trimmed(text, closer + 1..end_of_any_line(text, closer + 1));
         return if matches!(text[rest.clone()], [] | [b'#', ..]) { closer + 1 } else { rest.end };
     }
+    if text[start - 1].is_ascii_whitespace() && text[start..line_end].starts_with(b"# ") {
+        return start;
+    }
     let comment =
         text[start..line_end].windows(2).position(|pair| matches!(pair, [b' ' | b'\t', b'#']));
     trimmed(text, start..comment.map_or(line_end, |offset| start + offset)).end
@@ -115,6 +124,7 @@ fn end_of_value(text: &[u8], start: usize, line_end: usize) -> usize {
 pub(super) fn shell(text: &[u8]) -> Vec<Value> {
     let mut found = Vec::new();
     let mut follows_a_secrets_name = false;
+    let mut previous: &[u8] = b"";
     let mut document_ends_at: Option<Vec<u8>> = None;
     let mut is_in_a_document = false;
     let start = start_of(text);
@@ -141,9 +151,12 @@ pub(super) fn shell(text: &[u8]) -> Vec<Value> {
             let is_plain = values::is_plain_text(&written) && !follows_a_secrets_name;
             found.push(Value::new("", span, (!is_plain).then(|| STAND_IN.into())));
         }
+        let may_give_a_login = ["-p", "-u", "-H"].contains(&&*written)
+            && !WITHOUT_LOGINS.split(' ').any(|name| name.as_bytes() == previous);
+        previous = word;
         follows_a_secrets_name = kind == Kind::Word
             && word.starts_with(b"-")
-            && (values::is_secret_name(&written) || ["-p", "-u", "-H"].contains(&&*written))
+            && (values::is_secret_name(&written) || may_give_a_login)
             && !word.contains(&b'=');
     }
     found
@@ -176,8 +189,13 @@ pub(super) fn npmrc(text: &[u8]) -> Vec<Value> {
             .filter(|&at| !is_login && text[at - 1].is_ascii_whitespace());
         let span = trimmed(text, equals + 1..remark.unwrap_or(line.end));
         let value = String::from_utf8_lossy(&text[span.clone()]);
+        let is_public = ["ca", "ca[]", "cert"].contains(&name)
+            && value.trim_matches('"').starts_with("-----BEGIN CERTIFICATE-----")
+            && !value.contains("PRIVATE KEY");
         let stand_in = if is_login {
             values::stand_in("TOKEN", value.trim_matches('"')).map(|_| STAND_IN.into())
+        } else if is_public {
+            None
         } else {
             without_secrets(&value)
         };
@@ -236,8 +254,9 @@ fn is_gits_secret(setting: &Setting) -> bool {
             rest.split_once('?').is_some_and(|(_, query)| holds_secret(query))
         }
     };
+    let is_secret = is_named_so || has_a_token || keys::has_an_unusual_login(setting);
     // A stand-in counts, so that it is found again in an edited copy.
-    !value.is_empty() && (value == MARK || name == "extraheader" || is_named_so || has_a_token)
+    !value.is_empty() && (value == MARK || name == "extraheader" || is_secret)
 }
 
 /// `span` is one setting in `section`, or what lies between two.

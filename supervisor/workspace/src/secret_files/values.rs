@@ -34,14 +34,24 @@ const UNITS: &str = "% b d g gb h k kb m mb min ms s w y";
 const LONGEST_NUMBER: usize = 8;
 const LONGEST_WORD: usize = 20;
 
+/// A name is read again for each item of its value, so a longer one would make a small file costly.
+pub(super) const LONGEST_NAME: usize = 128;
+
 fn is_in(words: &str, word: &str) -> bool {
     words.split_ascii_whitespace().any(|known| known.eq_ignore_ascii_case(word))
 }
 
 /// What a session sees for the variable `name`, or `None` if that is the value itself.
 pub(super) fn stand_in(name: &str, value: &str) -> Option<String> {
+    if name.len() > LONGEST_NAME {
+        return (value != STAND_IN).then(|| STAND_IN.into());
+    }
+    let name = &with_underscores(name);
     let last_part = name.rsplit('_').next().unwrap_or_default();
     if value.is_empty() || is_in("true false", value) || has_only_references(name, value) {
+        return None;
+    }
+    if has_a_harmless_default(name, value) {
         return None;
     }
     if value.contains(',') && value.split(',').all(|item| stand_in(name, item.trim()).is_none()) {
@@ -54,7 +64,8 @@ pub(super) fn stand_in(name: &str, value: &str) -> Option<String> {
     let is_choice = is_in(CHOICES, last_part)
         && value.len() <= 2 * LONGEST_WORD
         && value.chars().all(|it| it.is_ascii_alphanumeric() || "-_./:=,[]*".contains(it))
-        && !holds_secret(value);
+        && !holds_secret(value)
+        && !assigns_a_secret(value);
     // A name with no dot is that of a container beside the application.
     let is_a_neighbour = is_in("HOST HOSTNAME HOSTS", last_part)
         && !value.contains(['.', ':', '@'])
@@ -67,6 +78,37 @@ pub(super) fn stand_in(name: &str, value: &str) -> Option<String> {
         || is_plain_path(value);
     let in_its_form = || as_a_key(name, value).unwrap_or_else(|| in_the_form_of(value));
     (is_secret || !is_plain).then(in_its_form).filter(|shown| shown != value)
+}
+
+/// `dbPass` becomes `db_Pass`, so that its parts can be told apart.
+fn with_underscores(name: &str) -> String {
+    let mut parted = String::new();
+    for letter in name.chars() {
+        if letter.is_uppercase() && parted.ends_with(char::is_lowercase) {
+            parted.push('_');
+        }
+        parted.push(letter);
+    }
+    parted
+}
+
+/// Whether the value is like `${PORT:-3000}`, with a default that is harmless under both names.
+fn has_a_harmless_default(name: &str, value: &str) -> bool {
+    let inner = value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
+    let Some((other, default)) = inner.and_then(|inner| inner.split_once(":-")) else {
+        return false;
+    };
+    has_only_references(name, &format!("${{{other}}}"))
+        && !value[1..].contains('$')
+        && [name, other].iter().all(|name| stand_in(name, default).is_none())
+}
+
+/// Whether the text has something like `pass=x`, wherever that stands.
+pub(super) fn assigns_a_secret(text: &str) -> bool {
+    let words = text.split(|it: char| !it.is_alphanumeric() && !"_-=".contains(it));
+    words.filter_map(|word| word.rsplit_once('=')).any(|(name, _)| {
+        name.split('=').any(|name| may_be_secret(name, "") || is_in("PASSWD PW", name))
+    })
 }
 
 /// A cipher refuses a key of the wrong length. So one of a usual length gets the mark, in its own encoding.
@@ -107,8 +149,10 @@ fn has_only_references(name: &str, value: &str) -> bool {
     let mut between = String::from(parts.next().unwrap_or_default());
     for part in parts {
         let inner = part.strip_prefix('{').unwrap_or(part);
-        let after = inner.trim_start_matches(|it: char| it.is_ascii_uppercase() || it == '_');
-        let after = after.trim_start_matches(|it: char| it.is_ascii_digit() && inner != part);
+        let is_of_the_name = |it: char| {
+            it.is_ascii_uppercase() || it == '_' || (it.is_ascii_digit() && inner != part)
+        };
+        let after = inner.trim_start_matches(is_of_the_name);
         let rest = if inner == part { Some(after) } else { after.strip_prefix('}') };
         let Some(rest) = rest.filter(|_| after != inner) else { return false };
         between.push_str(rest);
@@ -130,8 +174,8 @@ pub(super) fn local_login(value: &str) -> Option<(Range<usize>, Option<String>)>
     let start = scheme.len() + "://".len();
     let is_plain =
         address_stand_in(scheme, place) == format!("{scheme}://{place}") && !place.contains(MARK);
-    let stand_in =
-        Some(format!("pinfold:{MARK}")).filter(|it| it != login && !has_only_references("", login));
+    let is_harmless = has_only_references("", &format!("{login}@"));
+    let stand_in = Some(format!("pinfold:{MARK}")).filter(|it| it != login && !is_harmless);
     is_plain.then(|| (start..start + login.len(), stand_in))
 }
 

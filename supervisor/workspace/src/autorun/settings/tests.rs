@@ -184,12 +184,10 @@ fn a_toolchain_may_be_chosen_by_name_but_not_by_path() {
 }
 
 #[test]
-fn mise_may_get_plain_versions_and_tasks() {
+fn mise_may_get_plain_versions() {
     let passing = [
         "min_version = '2026.1.0'",
         "tools = { node = '22', java = ['temurin-21.0.2+13', 'latest'] }",
-        "tasks.test = 'cargo test'",
-        "[tasks.build]\nrun = ['make', './x']\ndepends = ['test']",
     ];
     let held = [
         "tools.node = 'path:./x'",
@@ -199,9 +197,8 @@ fn mise_may_get_plain_versions_and_tasks() {
         "tools.'asdf:https://example.com/x' = '1'",
         "tools.'node[postinstall=x]' = '22'",
         "[tools.'npm:x']",
-        r#"tasks.a = "\u007b{ exec(command=`id`) }}""#,
-        "tasks.a.description = '{% set a = exec(command=`id`) %}'",
-        "tasks.a.env._.source = 'x'",
+        "tasks.test = 'cargo test'",
+        "[tasks.build]\nrun = ['make', './x']",
         "env.A = '1'",
         "hooks.enter = 'x'",
         "[[watch_files]]\nrun = 'x'",
@@ -215,10 +212,11 @@ fn mise_may_get_plain_versions_and_tasks() {
 }
 
 #[test]
-fn a_task_that_a_hook_could_start_is_held() {
-    let held = ["tasks.setup = 'x'", "tasks.setup.run = 'x'"];
-    check_additions("mise.toml", "hooks.enter.task = 'setup'\n", &["tools.node = '22'"], &held);
-    check_additions("mise.toml", "", &held, &[]);
+fn a_change_deep_in_sections_is_judged_once() {
+    let nested = |size: u8| {
+        format!(r#"{}{{"editor.tabSize":{size}}}{}"#, r#"{"[a]":"#.repeat(60), "}".repeat(60))
+    };
+    assert!(harmless(".vscode/settings.json", &nested(2), &nested(4)));
 }
 
 #[test]

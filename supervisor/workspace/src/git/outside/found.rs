@@ -77,7 +77,7 @@ impl<'a> Configuration<'a> {
         self.all_hold(conditions, true)
     }
 
-    fn all_hold(&self, conditions: &[Condition], is_on_the_branch: bool) -> bool {
+    pub(super) fn all_hold(&self, conditions: &[Condition], is_on_the_branch: bool) -> bool {
         let Self { repository, remote_urls, .. } = self;
         let now = Circumstances { repository, remote_urls, is_on_the_branch };
         conditions.iter().all(|condition| condition.holds(now))

@@ -80,16 +80,20 @@ impl GitSetup {
 
         let mut unsigned = Vec::new();
         let mut overrides = Vec::new();
+        let mut patterns = None;
         for repository in &repositories {
             reader.read_repository(repository);
             let own = reader.take_found();
             let found = Configuration::new(repository, &everywhere, &own);
+            // A session has one pair of these files, and the workspace's repository is the first.
+            patterns.get_or_insert_with(|| reader.patterns.chosen_in(&found, reader.view));
             found.tell_what_is_left_out(reader.view);
             hooks::show(reader.view, &found, is_accepted);
             unsigned.extend(signing::arrange(reader.view, &found, ssh_signing, &mut overrides));
         }
 
-        let Reader { patterns, through_links, authorities, .. } = reader;
+        let patterns = patterns.unwrap_or_else(|| PatternFiles::by_default(caller));
+        let Reader { through_links, authorities, .. } = reader;
         personal::supply(view, &copy, &patterns, layout.is_some_and(Layout::has_linked_trees));
         let overrides = [through_links, overrides].concat();
         let overrides = (!overrides.is_empty()).then(|| {

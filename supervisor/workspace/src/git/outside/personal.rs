@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use pinfold_policy::{Caller, Entry, View};
 
 use super::ORIGIN;
+use super::conditions::Condition;
+use super::found::Configuration;
 use crate::autorun::{LAYER_MARKER, SHARED};
 use crate::git::config::{self, Setting};
 
@@ -27,6 +29,36 @@ fn xdg(caller: &Caller) -> PathBuf {
 pub struct PatternFiles {
     pub(crate) ignore: PathBuf,
     pub(crate) attributes: PathBuf,
+}
+
+/// Each such file that the caller's settings name, in their order, and the conditions under which it applies.
+#[derive(Default)]
+pub(super) struct NamedPatternFiles {
+    pub(super) ignore: Vec<(PathBuf, Vec<Condition>)>,
+    pub(super) attributes: Vec<(PathBuf, Vec<Condition>)>,
+}
+
+impl NamedPatternFiles {
+    /// Those that git reads in a repository that has this configuration.
+    pub(super) fn chosen_in(&self, found: &Configuration<'_>, view: &View<'_>) -> PatternFiles {
+        let choose = |named: &[(PathBuf, Vec<Condition>)], default: PathBuf| {
+            let [usual, on_a_branch] = [false, true].map(|is_on_the_branch| {
+                let holds = |conditions| found.all_hold(conditions, is_on_the_branch);
+                named.iter().rfind(|(_, conditions)| holds(conditions)).map(|(path, _)| path)
+            });
+            if let Some(path) = on_a_branch.filter(|_| on_a_branch != usual) {
+                let fix =
+                    "if it matters, put its lines in `.git/info/exclude` or `.git/info/attributes`";
+                view.note_left_out(path, "git reads it only on some branches", fix);
+            }
+            usual.cloned().unwrap_or(default)
+        };
+        let PatternFiles { ignore, attributes } = PatternFiles::by_default(view.caller);
+        PatternFiles {
+            ignore: choose(&self.ignore, ignore),
+            attributes: choose(&self.attributes, attributes),
+        }
+    }
 }
 
 impl PatternFiles {

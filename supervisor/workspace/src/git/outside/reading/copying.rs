@@ -115,11 +115,11 @@ impl Reader<'_, '_> {
                 setting.value = Some([setting.bytes(), b".pub"].concat());
             }
             ("core", "excludesfile") if is_personal => {
-                self.patterns.ignore = path;
+                self.patterns.ignore.push((path, source.conditions.clone()));
                 return None;
             }
             ("core", "attributesfile") if is_absolute && is_personal => {
-                self.patterns.attributes = path;
+                self.patterns.attributes.push((path, source.conditions.clone()));
                 return None;
             }
             _ => self.supply_what_is_named(&setting, source),
@@ -134,9 +134,11 @@ fn travels(setting: &Setting) -> bool {
     let secret = match setting.section.as_str() {
         "credential" | "imap" | "sendemail" => true,
         "http" => !matches!(name, "postbuffer" | "version" | "sslcainfo" | "sslverify"),
-        "alias" | "interactive" => false,
+        "alias" | "interactive" | "trailer" => false,
         _ => name != "signingkey" && (looks_like_credential(name) || name.ends_with("pass")),
     };
     let texts = [setting.subsection.as_deref().unwrap_or_default(), setting.bytes()];
-    !secret && !texts.into_iter().any(|text| has_login(&String::from_utf8_lossy(text)))
+    !secret
+        && !keys::has_an_unusual_login(setting)
+        && !texts.into_iter().any(|text| has_login(&String::from_utf8_lossy(text)))
 }

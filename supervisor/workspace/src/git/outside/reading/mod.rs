@@ -14,7 +14,7 @@ use pinfold_policy::{Kind, Resolved, View};
 
 use super::conditions::Condition;
 use super::found::{Found, LeftOut, Source};
-use super::personal::PatternFiles;
+use super::personal::NamedPatternFiles;
 use super::repositories::Repository;
 use super::way::{first_unseen, named_by};
 use super::{IsAccepted, ORIGIN, Seen, Trust};
@@ -31,7 +31,7 @@ const NOT_COPIED: &str = "the repository's git settings name it";
 
 pub(super) struct Reader<'a, 'v> {
     pub(super) view: &'a mut View<'v>,
-    pub(super) patterns: PatternFiles,
+    pub(super) patterns: NamedPatternFiles,
     /// Includes for the session's overrides. Their conditions hold only through a link, in a file that is no copy.
     pub(super) through_links: Vec<Setting>,
     /// The certificates in each file that `http.sslCAInfo` names, in PEM.
@@ -53,7 +53,7 @@ impl<'a, 'v> Reader<'a, 'v> {
         is_accepted: IsAccepted<'a>,
     ) -> Self {
         Self {
-            patterns: PatternFiles::by_default(view.caller),
+            patterns: NamedPatternFiles::default(),
             view,
             through_links: Vec::new(),
             authorities: String::new(),
