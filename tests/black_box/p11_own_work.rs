@@ -68,6 +68,25 @@ fn under_the_daemon_they_stay_where_no_layer_can_be_too() {
 
 #[test]
 #[ignore = "needs root"]
+fn under_the_daemon_they_stay_in_a_project_that_was_cloned_again() {
+    world(|world| {
+        let (_daemon, user) = (world.daemon(), world.user());
+        // This keeps the worker listening from one clone to the next.
+        user.detach("", "sleep 600");
+        for _ in 0..2 {
+            user.ok("rm -rf ~/clone; git clone -q . ~/clone; mkdir -p ~/clone/a/b");
+            // The guard begins to listen with the first look that it takes, which also removes this file.
+            let script = "echo x >.git/commondir; while [ -e .git/commondir ]; do sleep 0.02; done; echo seen; sleep 600";
+            let session = user.detach("--workspace ~/clone", script);
+            user.wait_for_log(&session, "seen");
+            user.ok(&format!("cd ~/clone; echo id >a/b/.envrc; pinfold stop {session}"));
+            user.ok("cd ~/clone; test -e a/b/.envrc; pinfold drop --all");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
 fn under_the_daemon_one_file_can_have_both_authors() {
     world(|world| {
         let (_daemon, user) = (world.daemon(), world.user());

@@ -15,6 +15,7 @@ use rustix::fs::FileType;
 use rustix::fs::inotify::ReadFlags;
 
 use super::log::{DirectoryKey, Event};
+use super::{DirectoryId, id_of};
 
 /// The kernel's limit is shared by all users. In further directories, a change has no known author.
 const MOST_DIRECTORIES: usize = 1 << 15;
@@ -25,7 +26,8 @@ const GITS_DATA: [&str; 3] = ["lfs", "objects", "rr-cache"];
 #[derive(Default)]
 pub(super) struct Trees {
     listed: Listed,
-    tops: Vec<PathBuf>,
+    /// A top may be replaced, as when a project is cloned again.
+    tops: HashMap<PathBuf, DirectoryId>,
     directories: HashMap<DirectoryKey, Place>,
     /// The nearest to the top come first.
     waiting: VecDeque<Place>,
@@ -42,8 +44,8 @@ impl Trees {
     pub(super) fn add(&mut self, tops: &[PathBuf], listed: &Listed) {
         self.listed = self.listed.with(listed);
         for path in tops {
-            if !self.tops.contains(path) {
-                self.tops.push(path.clone());
+            let Ok(id) = path.symlink_metadata().map(|status| id_of(&status)) else { continue };
+            if self.tops.insert(path.clone(), id) != Some(id) {
                 self.waiting.push_back(Place { path: path.clone(), is_a_tools: false });
             }
         }
