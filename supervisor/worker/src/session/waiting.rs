@@ -106,7 +106,11 @@ impl Waiting {
     }
 
     fn awaits_an_approval(&self, calls: &OpenCalls) -> bool {
-        self.awaited_approvals.borrow().iter().any(|tool| calls.are_held_up_by(tool))
+        // Where the model's calls cannot be seen, the approval is all that there is to go by.
+        self.awaited_approvals
+            .borrow()
+            .iter()
+            .any(|tool| calls.is_empty() || calls.are_held_up_by(tool))
     }
 
     /// Returns whether it has just fallen silent.
