@@ -73,15 +73,19 @@ impl Questions {
         question: &Question,
         with: &[BorrowedFd<'_>],
     ) -> io::Result<Option<(T, Vec<OwnedFd>)>> {
-        if self.is_answer_late && self.receive::<IgnoredAny>()?.is_none() {
+        // The guard asks in each of its checks, and must not wait every time.
+        if self.is_answer_late && self.receive::<IgnoredAny>(Duration::ZERO)?.is_none() {
             return Ok(None);
         }
         self.channel.send(question, with)?;
-        self.receive()
+        self.receive(INIT_TIMEOUT)
     }
 
-    fn receive<T: DeserializeOwned>(&mut self) -> io::Result<Option<(T, Vec<OwnedFd>)>> {
-        self.is_answer_late = !is_readable(&self.channel, Some(INIT_TIMEOUT));
+    fn receive<T: DeserializeOwned>(
+        &mut self,
+        within: Duration,
+    ) -> io::Result<Option<(T, Vec<OwnedFd>)>> {
+        self.is_answer_late = !is_readable(&self.channel, Some(within));
         if self.is_answer_late { Ok(None) } else { self.channel.receive().map(Some) }
     }
 }

@@ -156,6 +156,7 @@ impl Monitor {
                 // A session that changes files without pause gets a third of one core.
                 pause = LEAST_PAUSE.max(began.elapsed() * 2);
             }
+            check.tell_of_dropped_masks();
             let notices = check.notices;
             if is_watching {
                 tokio::task::spawn_blocking(move || {
