@@ -13,6 +13,8 @@ const RESTRICTING: [&str; 2] = ["deny", "ask"];
 /// How the long options end that are followed by a secret.
 const LOGIN_OPTIONS: [&str; 6] = ["-api-key", "-pass", "-passwd", "-password", "-secret", "-token"];
 
+const SHORTEST_PASSWORD: usize = 8;
+
 /// `None` if the text is not JSON.
 pub(super) fn settings(text: &[u8]) -> Option<Vec<Value>> {
     let whole = str::from_utf8(text).ok()?;
@@ -68,9 +70,18 @@ fn command(text: &str) -> Option<String> {
     let has_a_secret = holds_secret(text)
         || words.iter().copied().any(holds_secret)
         || values::assigns_a_secret(text)
-        || has_a_login_option(&words);
+        || has_a_login_option(&words)
+        || text.split(|it: char| !it.is_ascii_alphanumeric()).any(is_like_a_password);
     let masked = has_a_secret.then(|| Format::Shell.mask(text.as_bytes()))?;
     Some(String::from_utf8_lossy(&masked).into_owned()).filter(|masked| masked != text)
+}
+
+/// Whether letters of both cases and digits are mixed as they are in no name.
+fn is_like_a_password(run: &str) -> bool {
+    let kinds: [fn(char) -> bool; 3] = [char::is_lowercase, char::is_uppercase, char::is_numeric];
+    run.len() >= SHORTEST_PASSWORD
+        && kinds.into_iter().all(|kind| run.contains(kind))
+        && !values::has_only_plain_words(&values::with_underscores(run))
 }
 
 fn has_a_login_option(words: &[&str]) -> bool {

@@ -58,7 +58,16 @@ const WITH_SECRETS: &[(Format, &str)] = &[
         "MOUNT_OPTIONS=user=me,password=hush\nDB_CONNECTION=db:1,ssl=false,pwd=hush\nA=pg://${U}:hush24@localhost/a\n",
     ),
     (Format::Dotenv, "mongoURI=hush\nA= #hush\nB= # was b=hush\nC=${PASS:-hush}\nD=${hush:-1}\n"),
-    (Format::Shell, "mkdir -p a; db -p hush; uv publish -p hush\n"),
+    (Format::Shell, "mkdir -p a; db -p hush; uv publish -p hush; db set -p hush\n"),
+    (
+        Format::Shell,
+        "A=\"$(db -p hush)\"\nB=\"$(a)hush\"\nC=$(echo hush)\nD=\"$(a)/$(echo hush9a1b)\"\n",
+    ),
+    (Format::Dotenv, "hushK9mQ2vLp8: prod\ndbConnection=me/hush\nA=[\"1\",\"hush\"]\n"),
+    (
+        Format::Settings,
+        r#"{"permissions":{"allow":["Bash(mysql -phush29fLq8Zr app)","Bash(db -d '{\"a\":\"hush29fLq8Zr\"}')"]}}"#,
+    ),
     (
         Format::Npmrc,
         "cert=\"-----BEGIN CERTIFICATE-----\\nPRIVATE KEY\\nhush0a1b2c3d4e5f6g7h8i9j\"\n",
@@ -107,6 +116,18 @@ fn what_is_plainly_harmless_stays() {
             "maxPoolSize=10\nREDIS_PASSWORD= # leave it empty\nA=${S3_BUCKET}\nPORT=${APP_PORT:-3000}\n",
         ),
         (Format::Shell, "mkdir -p .cache\nuse nix -p hello\n"),
+        (
+            Format::Shell,
+            "export ROOT=\"$(git rev-parse --show-toplevel)\" PATH=\"$(npm prefix)/bin:$PATH\"",
+        ),
+        (
+            Format::Dotenv,
+            "LOG_CHANNEL=stack\nREDIS_PASSWORD=null\nJWT_ALGORITHM=HS256\nA=[\"http://localhost:1\", \"::1\"]",
+        ),
+        (
+            Format::Settings,
+            r#"{"permissions":{"allow":["Bash(node OAuth2Client.js Base64Test)"]}}"#,
+        ),
         (Format::Npmrc, "ca=\"-----BEGIN CERTIFICATE-----\\nMIIB0a1b2c3d4e5f6g7h8i9j\"\n"),
         (
             Format::Settings,

@@ -12,8 +12,9 @@ use crate::shell::{self, Kind, end_of_line};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// Directly after these words, `-p` and `-u` give no password or user.
-const WITHOUT_LOGINS: &str = "cp mkdir nix nix-shell set sort type venv virtualenv";
+/// To these commands, `-p` and `-u` give no password or user.
+const WITHOUT_LOGINS: [&str; 8] =
+    ["cp", "mkdir", "nix-shell", "set", "sort", "use nix", "uv venv", "virtualenv"];
 
 fn start_of(text: &[u8]) -> usize {
     if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 }
@@ -98,7 +99,7 @@ fn assignment(text: &[u8], mut line: Range<usize>) -> Option<(Range<usize>, usiz
     let is_a_name = !written.contains(char::is_lowercase)
         || written.contains('_')
         || values::has_only_plain_words(&written)
-        || (has_a_value && !holds_secret(&written));
+        || (has_a_value && values::has_only_plain_words(&values::with_underscores(&written)));
     (is_assignment && is_a_name && !name.is_empty())
         .then(|| (name, trimmed(text, rest.start + 1..rest.end).start))
 }
@@ -124,12 +125,13 @@ fn end_of_value(text: &[u8], start: usize, line_end: usize) -> usize {
 pub(super) fn shell(text: &[u8]) -> Vec<Value> {
     let mut found = Vec::new();
     let mut follows_a_secrets_name = false;
-    let mut previous: &[u8] = b"";
+    let mut command_starts_at = None;
     let mut document_ends_at: Option<Vec<u8>> = None;
     let mut is_in_a_document = false;
     let start = start_of(text);
     for (kind, span) in shell::tokens(&text[start..]) {
         let span = start + span.start..start + span.end;
+        let start_of_word = span.start;
         let word = &text[span.clone()];
         let written = String::from_utf8_lossy(word);
         let name = length_of_name(word);
@@ -146,20 +148,36 @@ pub(super) fn shell(text: &[u8]) -> Vec<Value> {
         {
             document_ends_at = Some(shell::unquote(word.strip_prefix(b"-").unwrap_or(word)).tail);
         } else if name > 0 && word.get(name) == Some(&b'=') {
-            found.push(variable(text, &word[..name], span.start + name + 1..span.end));
+            let value = span.start + name + 1..span.end;
+            if !is_a_plain_commands_output(&written[..name], &written[name + 1..]) {
+                found.push(variable(text, &word[..name], value));
+            }
         } else {
             let is_plain = values::is_plain_text(&written) && !follows_a_secrets_name;
             found.push(Value::new("", span, (!is_plain).then(|| STAND_IN.into())));
         }
+        command_starts_at =
+            command_starts_at.or(Some(start_of_word)).filter(|_| kind == Kind::Word);
+        let command =
+            || text[command_starts_at.unwrap_or(start_of_word)..start_of_word].trim_ascii();
         let may_give_a_login = ["-p", "-u", "-H"].contains(&&*written)
-            && !WITHOUT_LOGINS.split(' ').any(|name| name.as_bytes() == previous);
-        previous = word;
+            && !WITHOUT_LOGINS.iter().any(|known| known.as_bytes() == command());
         follows_a_secrets_name = kind == Kind::Word
             && word.starts_with(b"-")
             && (values::is_secret_name(&written) || may_give_a_login)
             && !word.contains(&b'=');
     }
     found
+}
+
+/// Whether a value is like `"$(npm prefix)/bin"`, with no secret in the command or around it.
+fn is_a_plain_commands_output(name: &str, value: &str) -> bool {
+    let Some((before, rest)) = value.trim_matches('"').split_once("$(") else { return false };
+    let Some((command, after)) = rest.split_once(')') else { return false };
+    command.chars().all(|it| it.is_ascii_alphanumeric() || " -_./".contains(it))
+        && !command.split(' ').any(|word| word == "echo" || word == "printf")
+        && !shell(command.as_bytes()).iter().any(Value::is_secret)
+        && values::stand_in(name, &format!("{before}${{OUTPUT}}{after}")).is_none()
 }
 
 /// Npm's other settings say how to install, and a stand-in for one would change that.

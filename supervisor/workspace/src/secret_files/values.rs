@@ -20,6 +20,10 @@ const COMMON_WORDS: &str = "all auto always ci debug default dev development dis
     enabled error false fatal http https info json local never no none null off on prod production silent \
     stage staging test testing text trace true utc utf-8 utf8 verbose warn warning yes";
 
+/// What frameworks' settings choose a database, a cache, a log, a mailer or a signature by.
+const COMMON_DRIVERS: &str = "array cookie daily database ES256 file HS256 HS512 log mariadb memcached mysql \
+    pgsql phpredis predis redis RS256 s3 single smtp sqlite ssl stack stderr stdout sync tls";
+
 /// A variable whose name ends in one of these chooses among known things.
 const CHOICES: &str = "CONNECTION DEBUG DIALECT DRIVER ENV ENVIRONMENT FORMAT LANG LANGUAGE LEVEL LOCALE \
     LOG MODE MODEL MODULE OPTIONS REGION STAGE TIMEZONE TZ VERSION";
@@ -46,21 +50,22 @@ pub(super) fn stand_in(name: &str, value: &str) -> Option<String> {
     if name.len() > LONGEST_NAME {
         return (value != STAND_IN).then(|| STAND_IN.into());
     }
-    let name = &with_underscores(name);
     let last_part = name.rsplit('_').next().unwrap_or_default();
-    if value.is_empty() || is_in("true false", value) || has_only_references(name, value) {
+    let name = &with_underscores(name);
+    if value.is_empty() || is_in("true false null", value) || has_only_references(name, value) {
         return None;
     }
     if has_a_harmless_default(name, value) {
         return None;
     }
-    if value.contains(',') && value.split(',').all(|item| stand_in(name, item.trim()).is_none()) {
+    if is_a_harmless_list(name, value) {
         return None;
     }
     if let Some((scheme, rest)) = value.split_once("://").filter(|(scheme, _)| is_scheme(scheme)) {
         return Some(address_stand_in(scheme, rest)).filter(|shown| shown != value);
     }
-    let is_secret = is_secret_name(name) && !(is_in(MEASURES, last_part) && is_amount(value));
+    let is_a_measure = name.rsplit('_').next().is_some_and(|part| is_in(MEASURES, part));
+    let is_secret = is_secret_name(name) && !(is_a_measure && is_amount(value));
     let is_choice = is_in(CHOICES, last_part)
         && value.len() <= 2 * LONGEST_WORD
         && value.chars().all(|it| it.is_ascii_alphanumeric() || "-_./:=,[]*".contains(it))
@@ -72,6 +77,7 @@ pub(super) fn stand_in(name: &str, value: &str) -> Option<String> {
         && has_only_plain_words(value);
     let is_plain = is_amount(value)
         || is_in(COMMON_WORDS, value)
+        || is_in(COMMON_DRIVERS, value)
         || is_local(value)
         || is_choice
         || is_a_neighbour
@@ -80,11 +86,22 @@ pub(super) fn stand_in(name: &str, value: &str) -> Option<String> {
     (is_secret || !is_plain).then(in_its_form).filter(|shown| shown != value)
 }
 
+/// Whether it has only harmless items between commas, or as the strings of a list in JSON.
+fn is_a_harmless_list(name: &str, value: &str) -> bool {
+    let is_harmless = |item: &str| stand_in(name, item.trim()).is_none();
+    match serde_json::from_str::<Vec<&str>>(value) {
+        Ok(items) => items.into_iter().all(is_harmless),
+        Err(_) => value.contains(',') && value.split(',').all(is_harmless),
+    }
+}
+
 /// `dbPass` becomes `db_Pass`, so that its parts can be told apart.
-fn with_underscores(name: &str) -> String {
+pub(super) fn with_underscores(name: &str) -> String {
     let mut parted = String::new();
     for letter in name.chars() {
-        if letter.is_uppercase() && parted.ends_with(char::is_lowercase) {
+        if letter.is_uppercase()
+            && parted.ends_with(|it: char| it.is_lowercase() || it.is_numeric())
+        {
             parted.push('_');
         }
         parted.push(letter);
