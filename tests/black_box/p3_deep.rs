@@ -320,6 +320,39 @@ fn a_remote_may_be_added_renamed_or_removed_but_not_redirected() {
 }
 
 #[test]
+fn a_branch_is_not_left_with_half_of_a_held_change() {
+    world(|world| {
+        let user = world.user();
+        user.ok("git clone -q --bare . up.git; git clone -q --bare . fork.git
+                 git remote add origin $PWD/up.git; git fetch -q; git switch -qc old origin/main");
+        let branches = || user.ok("git config --get-regexp '^branch[.]'");
+        let before = branches();
+        for work in [
+            "git remote add fork $PWD/fork.git; git push -qu fork old",
+            "git remote set-url origin $PWD/fork.git; git switch -qc new; git push -qu origin new",
+        ] {
+            assert_has(&user.inside("", work).err, &["held"]);
+            user.ok("pinfold drop --all");
+            assert_eq!(branches(), before, "{work}");
+        }
+    });
+}
+
+#[test]
+fn keeping_by_force_replaces_only_the_keys_that_conflict() {
+    world(|world| {
+        let user = world.user();
+        user.write(".mcp.json", r#"{"a": "first"}"#);
+        user.ok("git add .; git commit -qm a");
+        user.works("", "sed -i s/first/sessions/ .mcp.json");
+        user.write(".mcp.json", r#"{"a": "mine", "b": "other"}"#);
+        user.refused("pinfold keep --all", &["--force"]);
+        user.ok("pinfold keep --force .mcp.json");
+        assert_eq!(user.ok("tr -d ' \\n' <.mcp.json"), r#"{"a":"sessions","b":"other"}"#);
+    });
+}
+
+#[test]
 fn a_setting_that_would_cost_the_owner_work_is_held_in_the_owners_repository() {
     world(|world| {
         let setup = "git init -q --bare ~/remote; git remote add origin ~/remote; git commit -q --allow-empty -m a

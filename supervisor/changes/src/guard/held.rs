@@ -233,8 +233,9 @@ impl HeldChanges {
         let versions = [held.before.as_ref(), host.as_ref(), held.after.as_ref()];
         let mut after =
             state.merge(held.format, versions, OnConflict::Fail)?.filter(|_| !is_unchecked);
-        // The user's file may be the only copy of a secret that they have added since.
-        if after.is_none() && overwrite && held.spoils_secrets && !is_unchecked {
+        // The user's other settings stay, and so does a secret that they have added since.
+        let has_settings = held.format != Format::Lines && host.is_some();
+        if after.is_none() && overwrite && (has_settings || held.spoils_secrets) && !is_unchecked {
             let versions = [held.before.as_ref(), held.after.as_ref(), host.as_ref()];
             after = state.merge(held.format, versions, OnConflict::KeepOurs)?;
         }

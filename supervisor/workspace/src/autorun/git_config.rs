@@ -1,5 +1,6 @@
 //! Judging a change to a file of git's configuration, key by key.
 
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
@@ -60,12 +61,33 @@ pub(super) fn judge(
     }
     let earlier = config_edit::by_key(&before);
     let mut harmless = config_edit::changed(&earlier, &config_edit::by_key(&after));
-    harmless
-        .retain(|key, now| !earlier.get(key).into_iter().flatten().chain(&*now).any(is_guarded));
+    let versions = |key: &Key, now: &[Setting]| {
+        [earlier.get(key).map_or(&[][..], Vec::as_slice), now].concat()
+    };
+    let held = harmless.iter().flat_map(|(key, now)| versions(key, now)).filter(is_guarded);
+    let held_whole = held_whole(held, &after);
+    harmless.retain(|key, now| {
+        let is_held = |it: &Setting| is_guarded(it) || held_whole.contains(&subject_of(it));
+        !versions(key, now).iter().any(is_held)
+    });
     if harmless.is_empty() {
         return Verdict::Held;
     }
     config_edit::apply(before_text, &harmless).map_or(Verdict::Held, Verdict::Partly)
+}
+
+/// The remotes and branches that have a `held` setting, and the branches that follow such a remote. With half of
+/// its settings, one would lead where nobody meant it to.
+fn held_whole(held: impl Iterator<Item = Setting>, after: &[Setting]) -> BTreeSet<String> {
+    let of_places = held.filter(|it| it.section == "remote" || it.section == "branch");
+    let subjects: BTreeSet<String> = of_places.map(|it| subject_of(&it)).collect();
+    let follows_one = |it: &&Setting| {
+        it.section == "branch"
+            && is_an_address(it)
+            && subjects.contains(&format!("remote.{}", it.bytes().escape_ascii()))
+    };
+    let branches: Vec<String> = after.iter().filter(follows_one).map(subject_of).collect();
+    subjects.into_iter().chain(branches).collect()
 }
 
 pub(super) fn only_removes(before: &[u8], after: &[u8]) -> bool {

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use similar::{MergeResolution, TextMerge};
 
-use super::json;
+use super::json_merge::Versions;
 use crate::git::{config, config_edit};
 
 /// Comparing lines can take time that grows with the square of their number.
@@ -24,6 +24,8 @@ pub enum Format {
 pub enum OnConflict {
     Fail,
     KeepOurs,
+    /// Like `KeepOurs`, for taking a change back. What it added to a list goes, wherever that now is.
+    Withdraw,
 }
 
 impl Format {
@@ -48,7 +50,7 @@ impl Format {
             return merge_git_config(base, ours, theirs, on_conflict);
         }
         if self == Self::Json
-            && let Some(versions) = json::Versions::read(base, ours, theirs)
+            && let Some(versions) = Versions::read(base, ours, theirs)
         {
             return versions.merge(on_conflict);
         }
@@ -96,7 +98,7 @@ fn merge_lines(
             MergeResolution::Theirs => theirs,
             MergeResolution::Conflict => match side_by_side(&base, &ours, &theirs) {
                 Some(lines) => lines,
-                None if on_conflict == OnConflict::KeepOurs => ours,
+                None if on_conflict != OnConflict::Fail => ours,
                 None => return None,
             },
             _ => ours,
@@ -126,6 +128,7 @@ fn side_by_side<'a>(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::autorun::json;
 
     fn merged(format: Format, [base, ours, theirs]: [&str; 3]) -> Option<String> {
         let [base, ours, theirs] = [base, ours, theirs].map(str::as_bytes);

@@ -15,6 +15,8 @@ mod git_config;
 mod git_routes;
 mod imported_modules;
 mod json;
+mod json_edit;
+mod json_merge;
 mod layers;
 mod listed;
 mod loaded;

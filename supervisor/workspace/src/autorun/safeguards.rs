@@ -30,6 +30,7 @@ fn is_safe(setting: &Setting) -> Option<bool> {
         ("commit" | "tag", "gpgsign")
         | ("core", "logallrefupdates")
         | ("extensions", "preciousobjects")
+        | ("maintenance", "auto")
         | ("receive", "denydeletes" | "denynonfastforwards")
         | ("transfer", "fsckobjects") => Some(setting.is_true()),
         ("fetch", "prunetags") => Some(!setting.is_true()),

@@ -102,8 +102,9 @@ const HARMLESS: &[(&str, &str)] = &[
 /// The subcommands that an alias may stand for, since no plain option of theirs runs or changes anything.
 const READING_COMMANDS: &str = "diff log show status";
 
-/// An alias may stand for one of these too, with no option, since some skip hooks or discard edits.
+/// An alias may stand for one of these too, but only with these options. Others skip hooks or discard edits.
 const WRITING_COMMANDS: &str = "add branch checkout commit restore switch";
+const PLAIN_OPTIONS: &str = "--amend --staged -A -a -am -b -c -m -p -r -v -vv";
 
 /// The options that a branch may give every merge.
 const PLAIN_MERGE_OPTIONS: &str = "--commit --edit --ff --ff-only --log --no-commit --no-edit --no-ff \
@@ -141,10 +142,16 @@ pub(crate) fn is_guarded(setting: &Setting) -> bool {
             !value.split_ascii_whitespace().all(|option| listed(PLAIN_MERGE_OPTIONS, option))
         }
         ("alias", _) => {
-            let command = value.split(' ').next().unwrap_or_default();
-            !(listed(READING_COMMANDS, command) || listed(WRITING_COMMANDS, &value))
-                || value.contains(['"', '\'', '\\'])
-                || value.contains("--o")
+            let mut words = value.split(' ');
+            let command = words.next().unwrap_or_default();
+            let is_plain = if listed(WRITING_COMMANDS, command) {
+                words.all(|word| listed(PLAIN_OPTIONS, word))
+            } else {
+                // Git takes any start of `--output` for the whole.
+                listed(READING_COMMANDS, command)
+                    && words.all(|word| word == "--oneline" || !word.contains("--o"))
+            };
+            !is_plain || value.contains(['"', '\'', '\\'])
         }
         _ => !HARMLESS
             .iter()
@@ -295,7 +302,8 @@ mod tests {
             "[pull] rebase = true",
             "[push] autoSetupRemote = true",
             "[alias] st = status -sb",
-            "[alias] co = checkout",
+            "[alias] co = checkout -b",
+            "[alias] l = log --oneline",
             "[branch \"b\"] mergeOptions = --no-ff --log",
             "[merge] directoryRenames = true",
             "[color \"diff\"] old = red",
