@@ -328,12 +328,14 @@ fn a_branch_is_not_left_with_half_of_a_held_change() {
         let branches = || user.ok("git config --get-regexp '^branch[.]'");
         let before = branches();
         for work in [
+            "git remote set-url origin $PWD/fork.git; git branch -m old renamed",
             "git remote add fork $PWD/fork.git; git push -qu fork old",
             "git remote set-url origin $PWD/fork.git; git switch -qc new; git push -qu origin new",
         ] {
             assert_has(&user.inside("", work).err, &["held"]);
             user.ok("pinfold drop --all");
             assert_eq!(branches(), before, "{work}");
+            user.run("git branch -m renamed old");
         }
     });
 }
@@ -345,10 +347,10 @@ fn keeping_by_force_replaces_only_the_keys_that_conflict() {
         user.write(".mcp.json", r#"{"a": "first"}"#);
         user.ok("git add .; git commit -qm a");
         user.works("", "sed -i s/first/sessions/ .mcp.json");
-        user.write(".mcp.json", r#"{"a": "mine", "b": "other"}"#);
+        user.write(".mcp.json", r#"{"a": "mine", /* note */ "b": "other"}"#);
         user.refused("pinfold keep --all", &["--force"]);
         user.ok("pinfold keep --force .mcp.json");
-        assert_eq!(user.ok("tr -d ' \\n' <.mcp.json"), r#"{"a":"sessions","b":"other"}"#);
+        assert_eq!(user.ok("tr -d ' \\n' <.mcp.json"), r#"{"a":"sessions",/*note*/"b":"other"}"#);
     });
 }
 

@@ -156,7 +156,7 @@ impl Check<'_> {
                     [pending.known.as_ref(), now.as_ref(), self.state.record.files.get(path)]
                         .map(file_of);
                 let versions = [&planted, &saved, &accepted].map(Option::as_ref);
-                match self.state.merge(route.rule.format(path), versions, OnConflict::Withdraw)? {
+                match self.state.merge(route.rule.format(path), versions, OnConflict::KeepOurs)? {
                     Some(users) if users != saved => {
                         self.accept_users(path, users.map(Known::unread), route);
                         return Ok(Some(change(pending.author)));

@@ -205,7 +205,7 @@ fn check_settings(input: &[u8]) {
     }
     let format: Format = rule.format(name);
     format.merge(base, ours, theirs, OnConflict::KeepOurs);
-    format.merge(base, ours, theirs, OnConflict::Withdraw);
+    format.merge(base, ours, theirs, OnConflict::TakeTheirs);
     if let Some(merged) = format.merge(base, ours, base, OnConflict::Fail) {
         assert_eq!(
             merged.trim_ascii_end(),

@@ -149,7 +149,7 @@ impl HeldChanges {
     }
 
     /// Makes the changes on the host, all or none. Each is merged with what the user has done to the file
-    /// since. With `overwrite`, the held version replaces a file where the two conflict.
+    /// since. With `overwrite`, the held version wins a conflict: key by key, or else as a whole file.
     ///
     /// Of several changes to one file, an older one stays held if either is a session's or the two conflict.
     /// Returns the numbers of those that were kept.
@@ -233,11 +233,14 @@ impl HeldChanges {
         let versions = [held.before.as_ref(), host.as_ref(), held.after.as_ref()];
         let mut after =
             state.merge(held.format, versions, OnConflict::Fail)?.filter(|_| !is_unchecked);
-        // The user's other settings stay, and so does a secret that they have added since.
-        let has_settings = held.format != Format::Lines && host.is_some();
-        if after.is_none() && overwrite && (has_settings || held.spoils_secrets) && !is_unchecked {
-            let versions = [held.before.as_ref(), held.after.as_ref(), host.as_ref()];
-            after = state.merge(held.format, versions, OnConflict::KeepOurs)?;
+        if after.is_none() && overwrite && !is_unchecked {
+            if held.spoils_secrets {
+                // The user's file may be the only copy of a secret that they have added since.
+                let versions = [held.before.as_ref(), held.after.as_ref(), host.as_ref()];
+                after = state.merge(held.format, versions, OnConflict::KeepOurs)?;
+            } else if held.format != Format::Lines && held.after.is_some() {
+                after = state.merge(held.format, versions, OnConflict::TakeTheirs)?;
+            }
         }
         let after = after.or_else(|| overwrite.then(|| held.after.clone()));
         let is_git_config = held.format == Format::GitConfig;

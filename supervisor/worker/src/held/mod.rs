@@ -24,7 +24,7 @@ pub(crate) struct Wording<'a> {
 }
 
 /// What the user can do about a change that `keep` has refused.
-const BY_HAND_OR_BY_FORCE: &str = "`pinfold held --diff` shows the held change, to make by hand; `pinfold keep --force PATH` replaces your version";
+const BY_HAND_OR_BY_FORCE: &str = "`pinfold held --diff` shows the held change, to make by hand; `pinfold keep --force PATH` replaces your setting, or the whole of a script";
 
 impl Wording<'_> {
     pub(crate) fn show(&self, path: &Path) -> String {

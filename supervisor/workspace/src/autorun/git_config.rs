@@ -65,7 +65,7 @@ pub(super) fn judge(
         [earlier.get(key).map_or(&[][..], Vec::as_slice), now].concat()
     };
     let held = harmless.iter().flat_map(|(key, now)| versions(key, now)).filter(is_guarded);
-    let held_whole = held_whole(held, &after);
+    let held_whole = held_whole(held, &before, &after);
     harmless.retain(|key, now| {
         let is_held = |it: &Setting| is_guarded(it) || held_whole.contains(&subject_of(it));
         !versions(key, now).iter().any(is_held)
@@ -78,16 +78,30 @@ pub(super) fn judge(
 
 /// The remotes and branches that have a `held` setting, and the branches that follow such a remote. With half of
 /// its settings, one would lead where nobody meant it to.
-fn held_whole(held: impl Iterator<Item = Setting>, after: &[Setting]) -> BTreeSet<String> {
-    let of_places = held.filter(|it| it.section == "remote" || it.section == "branch");
-    let subjects: BTreeSet<String> = of_places.map(|it| subject_of(&it)).collect();
+fn held_whole(
+    held: impl Iterator<Item = Setting>,
+    before: &[Setting],
+    after: &[Setting],
+) -> BTreeSet<String> {
+    let is_of_a_place = |it: &Setting| it.section == "remote" || it.section == "branch";
+    let of_places = held.filter(is_of_a_place);
+    let mut subjects: BTreeSet<String> = of_places.map(|it| subject_of(&it)).collect();
     let follows_one = |it: &&Setting| {
         it.section == "branch"
             && is_an_address(it)
             && subjects.contains(&format!("remote.{}", it.bytes().escape_ascii()))
     };
     let branches: Vec<String> = after.iter().filter(follows_one).map(subject_of).collect();
-    subjects.into_iter().chain(branches).collect()
+    subjects.extend(branches);
+
+    // A new one may be an old one under another name, so none is removed before that is decided.
+    let [earlier, now] = [before, after].map(|settings| {
+        settings.iter().filter(|it| is_of_a_place(it)).map(subject_of).collect::<BTreeSet<_>>()
+    });
+    if !subjects.is_subset(&earlier) {
+        subjects.extend(earlier.difference(&now).cloned());
+    }
+    subjects
 }
 
 pub(super) fn only_removes(before: &[u8], after: &[u8]) -> bool {

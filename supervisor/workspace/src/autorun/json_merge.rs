@@ -50,12 +50,17 @@ fn merge_objects([base, ours, theirs]: [&Object; 3], on_conflict: OnConflict) ->
     let mut merged = ours.clone();
     let removed = base.keys().filter(|key| !theirs.contains_key(*key));
     for key in theirs.keys().chain(removed) {
-        match merge_values(key, [base, ours, theirs].map(|it| it.get(key)), on_conflict) {
-            Some(Some(value)) => drop(merged.insert(key.clone(), value)),
-            Some(None) => drop(merged.remove(key)),
-            None if on_conflict == OnConflict::Fail => return None,
-            None => {}
-        }
+        let versions = [base, ours, theirs].map(|it| it.get(key));
+        let value = match (merge_values(key, versions, on_conflict), on_conflict) {
+            (Some(value), _) => value,
+            (None, OnConflict::Fail) => return None,
+            (None, OnConflict::KeepOurs) => continue,
+            (None, OnConflict::TakeTheirs) => theirs.get(key).cloned(),
+        };
+        match value {
+            Some(value) => merged.insert(key.clone(), value),
+            None => merged.remove(key),
+        };
     }
     Some(merged)
 }
@@ -72,8 +77,9 @@ fn merge_values(
     if ours == base {
         return Some(theirs.cloned());
     }
-    let is_withdrawn = on_conflict == OnConflict::Withdraw;
-    if theirs.is_none() && !is_withdrawn {
+    // This is how a session's hook is taken out of a file that the user has saved over it.
+    let keeps_ours = on_conflict == OnConflict::KeepOurs;
+    if theirs.is_none() && !keeps_ours {
         return None;
     }
     if let Value::Object(ours) = ours? {
@@ -81,7 +87,7 @@ fn merge_values(
         return Some(Some(merged.into()));
     }
     let lists = [as_list(base)?, as_list(ours)?, as_list(theirs)?];
-    let is_a_set = is_withdrawn || SETS.split_ascii_whitespace().any(|name| name == key);
+    let is_a_set = keeps_ours || SETS.split_ascii_whitespace().any(|name| name == key);
     let merged = if is_a_set { merge_sets(lists) } else { merge_lists(lists)? };
     Some(Some(merged.into()))
 }
@@ -168,7 +174,7 @@ mod tests {
             [r#"{"h":[1,2,"planted"]}"#, r#"{"h":["planted",1,2,"mine"]}"#, r#"{"h":[1,2]}"#],
         ] {
             let [planted, saved, accepted] = versions.map(str::as_bytes);
-            let users = Format::Json.merge(planted, saved, accepted, OnConflict::Withdraw).unwrap();
+            let users = Format::Json.merge(planted, saved, accepted, OnConflict::KeepOurs).unwrap();
             let users = String::from_utf8(users).unwrap();
             assert!(users.contains("mine") && !users.contains("planted"), "{users}");
         }

@@ -23,9 +23,9 @@ pub enum Format {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnConflict {
     Fail,
+    /// Each list in JSON is then a set: what they removed goes, and what they added comes, whatever the order.
     KeepOurs,
-    /// Like `KeepOurs`, for taking a change back. What it added to a list goes, wherever that now is.
-    Withdraw,
+    TakeTheirs,
 }
 
 impl Format {
@@ -72,7 +72,8 @@ fn merge_git_config(
     if on_conflict == OnConflict::Fail && their_changes.iter().any(disagree) {
         return None;
     }
-    their_changes.retain(|key, _| !our_changes.contains_key(key));
+    their_changes
+        .retain(|key, _| on_conflict == OnConflict::TakeTheirs || !our_changes.contains_key(key));
     config_edit::apply(ours_text, &their_changes)
 }
 
@@ -98,7 +99,8 @@ fn merge_lines(
             MergeResolution::Theirs => theirs,
             MergeResolution::Conflict => match side_by_side(&base, &ours, &theirs) {
                 Some(lines) => lines,
-                None if on_conflict != OnConflict::Fail => ours,
+                None if on_conflict == OnConflict::KeepOurs => ours,
+                None if on_conflict == OnConflict::TakeTheirs => theirs,
                 None => return None,
             },
             _ => ours,

@@ -94,6 +94,7 @@ mod tests {
             ("[transfer] fsckObjects = true", "[transfer] fsckObjects = 0"),
             ("[gc] pruneExpire = never", "[gc] pruneExpire = now"),
             ("[gc \"refs/stash\"] reflogExpire = never", "[gc \"refs/stash\"] reflogExpire = now"),
+            ("[maintenance] auto = true", "[maintenance] auto = false"),
             ("[push] default = current", "[push] default = matching"),
         ] {
             assert!(weakens(safe, other) && weakens(safe, "") && weakens("", other), "{other}");

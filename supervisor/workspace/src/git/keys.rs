@@ -102,9 +102,9 @@ const HARMLESS: &[(&str, &str)] = &[
 /// The subcommands that an alias may stand for, since no plain option of theirs runs or changes anything.
 const READING_COMMANDS: &str = "diff log show status";
 
-/// An alias may stand for one of these too, but only with these options. Others skip hooks or discard edits.
-const WRITING_COMMANDS: &str = "add branch checkout commit restore switch";
-const PLAIN_OPTIONS: &str = "--amend --staged -A -a -am -b -c -m -p -r -v -vv";
+/// An alias may also be exactly one of these. Other options skip hooks, or discard or rewrite work.
+const WRITING_ALIASES: &str = "add,add -A,add -p,branch,branch -a,branch -v,branch -vv,checkout,checkout -b,\
+    commit,commit -m,commit -v,restore,restore --staged,switch,switch -c";
 
 /// The options that a branch may give every merge.
 const PLAIN_MERGE_OPTIONS: &str = "--commit --edit --ff --ff-only --log --no-commit --no-edit --no-ff \
@@ -144,13 +144,10 @@ pub(crate) fn is_guarded(setting: &Setting) -> bool {
         ("alias", _) => {
             let mut words = value.split(' ');
             let command = words.next().unwrap_or_default();
-            let is_plain = if listed(WRITING_COMMANDS, command) {
-                words.all(|word| listed(PLAIN_OPTIONS, word))
-            } else {
-                // Git takes any start of `--output` for the whole.
-                listed(READING_COMMANDS, command)
-                    && words.all(|word| word == "--oneline" || !word.contains("--o"))
-            };
+            // Git takes any start of `--output` for the whole.
+            let only_reads = listed(READING_COMMANDS, command)
+                && words.all(|word| word == "--oneline" || !word.contains("--o"));
+            let is_plain = only_reads || WRITING_ALIASES.split(',').any(|alias| alias == value);
             !is_plain || value.contains(['"', '\'', '\\'])
         }
         _ => !HARMLESS
@@ -260,6 +257,7 @@ mod tests {
             "[alias] st = log --output=/etc/x",
             "[alias] ci = commit --no-verify",
             "[alias] st = checkout -f .",
+            "[alias] st = commit --amend -am -a",
             "[branch \"b\"] mergeOptions = --no-ff --no-verify",
             "[filter \"x\"] clean = x",
             "[diff \"x\"] textconv = x",

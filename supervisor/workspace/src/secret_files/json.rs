@@ -15,6 +15,9 @@ const LOGIN_OPTIONS: [&str; 6] = ["-api-key", "-pass", "-passwd", "-password", "
 
 const SHORTEST_PASSWORD: usize = 8;
 
+/// A name such as `Log4jConfig` has this many capitals and numbers.
+const MOST_BREAKS_IN_A_NAME: usize = 3;
+
 /// `None` if the text is not JSON.
 pub(super) fn settings(text: &[u8]) -> Option<Vec<Value>> {
     let whole = str::from_utf8(text).ok()?;
@@ -79,7 +82,9 @@ fn command(text: &str) -> Option<String> {
 /// Whether letters of both cases and digits are mixed as they are in no name.
 fn is_like_a_password(run: &str) -> bool {
     let kinds: [fn(char) -> bool; 3] = [char::is_lowercase, char::is_uppercase, char::is_numeric];
+    let numbers = run.split(char::is_alphabetic).filter(|digits| !digits.is_empty()).count();
     run.len() >= SHORTEST_PASSWORD
+        && numbers + run.matches(char::is_uppercase).count() > MOST_BREAKS_IN_A_NAME
         && kinds.into_iter().all(|kind| run.contains(kind))
         && !values::has_only_plain_words(&values::with_underscores(run))
 }

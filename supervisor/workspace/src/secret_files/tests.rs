@@ -63,7 +63,7 @@ const WITH_SECRETS: &[(Format, &str)] = &[
         Format::Shell,
         "A=\"$(db -p hush)\"\nB=\"$(a)hush\"\nC=$(echo hush)\nD=\"$(a)/$(echo hush9a1b)\"\n",
     ),
-    (Format::Dotenv, "hushK9mQ2vLp8: prod\ndbConnection=me/hush\nA=[\"1\",\"hush\"]\n"),
+    (Format::Dotenv, "hushK9mQ2vLp8: prod\ndbConnection=me/hush\nDB_OPTIONS=[\"-p\",\"hush\"]\n"),
     (
         Format::Settings,
         r#"{"permissions":{"allow":["Bash(mysql -phush29fLq8Zr app)","Bash(db -d '{\"a\":\"hush29fLq8Zr\"}')"]}}"#,
@@ -115,7 +115,7 @@ fn what_is_plainly_harmless_stays() {
             Format::Dotenv,
             "maxPoolSize=10\nREDIS_PASSWORD= # leave it empty\nA=${S3_BUCKET}\nPORT=${APP_PORT:-3000}\n",
         ),
-        (Format::Shell, "mkdir -p .cache\nuse nix -p hello\n"),
+        (Format::Shell, "if type -p nix; then mkdir -p .cache; fi\nuse nix -p hello\n"),
         (
             Format::Shell,
             "export ROOT=\"$(git rev-parse --show-toplevel)\" PATH=\"$(npm prefix)/bin:$PATH\"",
@@ -126,7 +126,7 @@ fn what_is_plainly_harmless_stays() {
         ),
         (
             Format::Settings,
-            r#"{"permissions":{"allow":["Bash(node OAuth2Client.js Base64Test)"]}}"#,
+            r#"{"permissions":{"allow":["Bash(node OAuth2Client.js i18nCheck Log4jConfig)"]}}"#,
         ),
         (Format::Npmrc, "ca=\"-----BEGIN CERTIFICATE-----\\nMIIB0a1b2c3d4e5f6g7h8i9j\"\n"),
         (

@@ -13,8 +13,8 @@ use crate::shell::{self, Kind, end_of_line};
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// To these commands, `-p` and `-u` give no password or user.
-const WITHOUT_LOGINS: [&str; 8] =
-    ["cp", "mkdir", "nix-shell", "set", "sort", "use nix", "uv venv", "virtualenv"];
+const WITHOUT_LOGINS: [&str; 9] =
+    ["cp", "mkdir", "nix-shell", "set", "sort", "type", "use nix", "uv venv", "virtualenv"];
 
 fn start_of(text: &[u8]) -> usize {
     if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 }
@@ -156,8 +156,10 @@ pub(super) fn shell(text: &[u8]) -> Vec<Value> {
             let is_plain = values::is_plain_text(&written) && !follows_a_secrets_name;
             found.push(Value::new("", span, (!is_plain).then(|| STAND_IN.into())));
         }
-        command_starts_at =
-            command_starts_at.or(Some(start_of_word)).filter(|_| kind == Kind::Word);
+        let is_a_keyword = ["do", "else", "if", "then"].contains(&&*written);
+        command_starts_at = command_starts_at
+            .or(Some(start_of_word))
+            .filter(|_| kind == Kind::Word && !is_a_keyword);
         let command =
             || text[command_starts_at.unwrap_or(start_of_word)..start_of_word].trim_ascii();
         let may_give_a_login = ["-p", "-u", "-H"].contains(&&*written)

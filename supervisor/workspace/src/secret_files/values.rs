@@ -90,7 +90,10 @@ pub(super) fn stand_in(name: &str, value: &str) -> Option<String> {
 fn is_a_harmless_list(name: &str, value: &str) -> bool {
     let is_harmless = |item: &str| stand_in(name, item.trim()).is_none();
     match serde_json::from_str::<Vec<&str>>(value) {
-        Ok(items) => items.into_iter().all(is_harmless),
+        // These may be a command's arguments, so a name such as `DB_OPTIONS` vouches for none.
+        Ok(items) => {
+            items.into_iter().all(|item| is_harmless(item) && stand_in("", item).is_none())
+        }
         Err(_) => value.contains(',') && value.split(',').all(is_harmless),
     }
 }
