@@ -149,7 +149,8 @@ fn the_keyboard_is_taken_only_when_the_command_wants_it() {
         pty.expect("piped-typed\noutside>");
         pty.send("pinfold run -- sh -c 'echo in-$((1+1)); read c; echo late-$c' &\r");
         pty.expect("in-2");
-        pty.send("fg\r");
+        // A shell does not continue a job that stops at the very moment of `fg`.
+        pty.send("until [ \"$(jobs -s)\" ]; do sleep 0.02; done; fg\r");
         wait_until("the terminal is taken", || pty.is_raw());
         pty.send("comer\r");
         pty.expect("late-comer");
