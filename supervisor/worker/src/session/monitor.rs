@@ -126,6 +126,7 @@ impl Monitor {
             let mut is_due = true;
             let mut is_watching = false;
             loop {
+                let mut remounting = None;
                 let due = async {
                     // A mount that has dropped is not left to wait for the end of the pause.
                     let pause = sleep(pause);
@@ -137,7 +138,9 @@ impl Monitor {
                             count = changes.after(heard) => heard = count,
                         }
                         let session = session.clone();
-                        check.unmasked.extend(blocking(move || remount_layers(&session)).await);
+                        let remount = Box::pin(blocking(move || remount_layers(&session)));
+                        check.unmasked.extend(remounting.insert(remount).await);
+                        remounting = None;
                     }
                     pause.await;
                     if !is_due {
@@ -145,10 +148,17 @@ impl Monitor {
                         let _ = timeout(REGULARLY, changes.after(check.changes_seen)).await;
                     }
                 };
-                tokio::select! {
-                    () = due => {}
-                    () = session.state.monitor_signals.is_awaited.notified() => {}
-                    _ = &mut stopped => break,
+                let is_stopped = tokio::select! {
+                    () = due => false,
+                    () = session.state.monitor_signals.is_awaited.notified() => false,
+                    _ = &mut stopped => true,
+                };
+                // Only this one knows that a mask had dropped, and the user must hear of that.
+                if let Some(interrupted) = remounting {
+                    check.unmasked.extend(interrupted.await);
+                }
+                if is_stopped {
+                    break;
                 }
                 is_watching = true;
                 let began = Instant::now();
