@@ -167,7 +167,11 @@ fn a_mask_comes_back_after_the_init_was_slow_to_answer() {
         let user = world.user();
         user.ok("echo OLD=old >.env");
         let wait = "until grep -q NEW=pinfold .env; do sleep 0.02; done";
-        let session = user.pause("", "! prlimit --pid 1 --nofile=3:3; prlimit --pid $$", wait);
+        let session = user.pause(
+            "",
+            "if prlimit --pid 1 --nofile=3:3; then exit 1; fi; prlimit --pid $$",
+            wait,
+        );
         let init = user.ok("pgrep -ou $UID pinfold-init");
         user.ok(&format!("kill -STOP {init}; echo NEW=$SECRET >new; mv new .env"));
         wait_until("it is told", || user.read("../session.err").contains("slow to answer"));

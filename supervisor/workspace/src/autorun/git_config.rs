@@ -21,7 +21,8 @@ pub(super) fn judge(
         return Verdict::Held;
     };
     let is_submodule = file.iter().any(|part| part == "modules");
-    // Tools give the mirrors and caches that they make such settings. A file of another name is an included one.
+    // Safeguards count only in the owner's repository, since tools make mirrors and caches without them.
+    // A file with neither of git's own names is an included one, which that repository may read.
     let is_the_workspaces =
         scope.repository.as_ref().is_some_and(|it| file.starts_with(&it.common))
             || !(file.ends_with("config") || file.ends_with("config.worktree"));

@@ -52,6 +52,14 @@ pub(super) fn parse(bytes: &[u8], has_comments: bool) -> Option<Object> {
     }
 }
 
+/// Each key that either has, once: those of `new`, and then those that only `old` has.
+pub(super) fn keys_of_both<'a>(
+    old: &'a Object,
+    new: &'a Object,
+) -> impl Iterator<Item = &'a String> {
+    new.keys().chain(old.keys().filter(|key| !new.contains_key(*key)))
+}
+
 /// An absent value counts as an empty object.
 pub(super) fn as_object(value: Option<&Value>) -> Option<Object> {
     value.map_or(Some(Object::new()), |value| value.as_object().cloned())

@@ -4,15 +4,14 @@ use jsonc_parser::cst::{CstArray, CstInputValue, CstObject, CstObjectProp};
 use serde_json::Value;
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
-use super::json::{Object, as_list};
+use super::json::{Object, as_list, keys_of_both};
 
 /// Removing one copy of a key takes a step for every other key.
 const MOST_COPIES: usize = 8;
 
 /// Makes `target`, which holds `old`, hold `new`. `None` if a key is repeated too often.
 pub(super) fn update_object(target: &CstObject, old: &Object, new: &Object) -> Option<()> {
-    let removed = old.keys().filter(|key| !new.contains_key(*key));
-    for key in new.keys().chain(removed).filter(|key| old.get(*key) != new.get(*key)) {
+    for key in keys_of_both(old, new).filter(|key| old.get(*key) != new.get(*key)) {
         remove_overridden(target, key)?;
         match (old.get(key), new.get(key)) {
             (Some(Value::Object(old)), Some(Value::Object(new))) => {

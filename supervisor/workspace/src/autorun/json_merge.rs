@@ -3,7 +3,7 @@
 use jsonc_parser::cst::CstRootNode;
 use serde_json::Value;
 
-use super::json::{Object, WITH_COMMENTS, as_list, as_object, decode, parse};
+use super::json::{Object, WITH_COMMENTS, as_list, as_object, decode, keys_of_both, parse};
 use super::{Format, OnConflict, json_edit};
 
 /// In the lists with these keys, order means nothing. Most are an agent's permissions.
@@ -48,8 +48,7 @@ impl<'a> Versions<'a> {
 
 fn merge_objects([base, ours, theirs]: [&Object; 3], on_conflict: OnConflict) -> Option<Object> {
     let mut merged = ours.clone();
-    let removed = base.keys().filter(|key| !theirs.contains_key(*key));
-    for key in theirs.keys().chain(removed) {
+    for key in keys_of_both(base, theirs) {
         let versions = [base, ours, theirs].map(|it| it.get(key));
         let value = match (merge_values(key, versions, on_conflict), on_conflict) {
             (Some(value), _) => value,

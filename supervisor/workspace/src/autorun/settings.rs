@@ -94,8 +94,7 @@ impl HarmlessKeys {
     }
 
     fn allow_object(&self, at: &[&str], before: &Object, after: &Object) -> bool {
-        let removed = before.keys().filter(|key| !after.contains_key(*key));
-        after.keys().chain(removed).all(|key| {
+        json::keys_of_both(before, after).all(|key| {
             let (before, after) = (before.get(key), after.get(key));
             let at = [at, &[key]].concat();
             before == after

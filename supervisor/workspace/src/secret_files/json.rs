@@ -91,10 +91,10 @@ fn is_like_a_password(run: &str) -> bool {
 
 fn has_a_login_option(words: &[&str]) -> bool {
     let has_one_of = |names: &[&str]| words.iter().any(|word| names.contains(word));
-    let (is_a_client, logs_in) = (has_one_of(&["curl"]), has_one_of(&["login", "sshpass"]));
+    let (runs_curl, logs_in) = (has_one_of(&["curl"]), has_one_of(&["login", "sshpass"]));
     let mut with_values = words.windows(2).filter(|pair| !pair[1].starts_with('-'));
     with_values.any(|pair| match pair[0] {
-        "-u" => is_a_client && pair[1].trim_end_matches(":*)").contains(':'),
+        "-u" => runs_curl && pair[1].trim_end_matches(":*)").contains(':'),
         "-p" => logs_in,
         option => option.starts_with("--") && LOGIN_OPTIONS.iter().any(|end| option.ends_with(end)),
     })

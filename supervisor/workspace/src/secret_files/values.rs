@@ -50,6 +50,7 @@ pub(super) fn stand_in(name: &str, value: &str) -> Option<String> {
     if name.len() > LONGEST_NAME {
         return (value != STAND_IN).then(|| STAND_IN.into());
     }
+    // This comes before camel case is split, so that `dbConnection` does not pass for a harmless choice.
     let last_part = name.rsplit('_').next().unwrap_or_default();
     let name = &with_underscores(name);
     if value.is_empty() || is_in("true false null", value) || has_only_references(name, value) {
