@@ -5,6 +5,7 @@ use jsonc_parser::{CollectOptions, ParseOptions};
 use pinfold_policy::secrets::holds_secret;
 
 use super::format::{Format, Value};
+use super::text::has_an_attached_password;
 use super::values;
 
 /// With a stand-in in it, such a rule would no longer match, and the session would be the freer for it.
@@ -15,8 +16,11 @@ const LOGIN_OPTIONS: [&str; 6] = ["-api-key", "-pass", "-passwd", "-password", "
 
 const SHORTEST_PASSWORD: usize = 8;
 
-/// A name such as `Log4jConfig` has this many capitals and numbers.
-const MOST_BREAKS_IN_A_NAME: usize = 3;
+/// A name such as `Log4jConfig` has this many.
+const MOST_CAPITALS_IN_A_NAME: usize = 2;
+
+/// These put a digit in the middle of many names, such as `Log4jConfig`.
+const WITH_A_DIGIT: &str = "4j a11y e2e i18n k8s l10n oauth2";
 
 /// `None` if the text is not JSON.
 pub(super) fn settings(text: &[u8]) -> Option<Vec<Value>> {
@@ -74,6 +78,7 @@ fn command(text: &str) -> Option<String> {
         || words.iter().copied().any(holds_secret)
         || values::assigns_a_secret(text)
         || has_a_login_option(&words)
+        || has_an_attached_password(text)
         || text.split(|it: char| !it.is_ascii_alphanumeric()).any(is_like_a_password);
     let masked = has_a_secret.then(|| Format::Shell.mask(text.as_bytes()))?;
     Some(String::from_utf8_lossy(&masked).into_owned()).filter(|masked| masked != text)
@@ -82,9 +87,11 @@ fn command(text: &str) -> Option<String> {
 /// Whether letters of both cases and digits are mixed as they are in no name.
 fn is_like_a_password(run: &str) -> bool {
     let kinds: [fn(char) -> bool; 3] = [char::is_lowercase, char::is_uppercase, char::is_numeric];
-    let numbers = run.split(char::is_alphabetic).filter(|digits| !digits.is_empty()).count();
+    let folded = run.to_ascii_lowercase();
+    let without_known = WITH_A_DIGIT.split(' ').fold(folded, |rest, known| rest.replace(known, ""));
     run.len() >= SHORTEST_PASSWORD
-        && numbers + run.matches(char::is_uppercase).count() > MOST_BREAKS_IN_A_NAME
+        && (without_known.contains(char::is_numeric)
+            || run.matches(char::is_uppercase).count() > MOST_CAPITALS_IN_A_NAME)
         && kinds.into_iter().all(|kind| run.contains(kind))
         && !values::has_only_plain_words(&values::with_underscores(run))
 }

@@ -69,6 +69,17 @@ const WITH_SECRETS: &[(Format, &str)] = &[
         r#"{"permissions":{"allow":["Bash(mysql -phush29fLq8Zr app)","Bash(db -d '{\"a\":\"hush29fLq8Zr\"}')"]}}"#,
     ),
     (
+        Format::Settings,
+        r#"{"permissions":{"allow":["Bash(mysql -uroot -phush app)","Bash(db Pr0hush99)","Bash(db hushPass123)"]}}"#,
+    ),
+    (
+        Format::Settings,
+        r#"{"permissions":{"allow":["Bash(sh -c 'mysql -phush app')","Bash(cat x|mysql -phush)","Bash(db hushXy4jQwRt)"]}}"#,
+    ),
+    (Format::Shell, "mysql -phushc2VjcmV0cGE=\n"),
+    (Format::Dotenv, "DB_CONNECTION=[\"root\",\"hush2\"]\n"),
+    (Format::Shell, "docker exec db /usr/bin/mysqldump -p'hush' app\n"),
+    (
         Format::Npmrc,
         "cert=\"-----BEGIN CERTIFICATE-----\\nPRIVATE KEY\\nhush0a1b2c3d4e5f6g7h8i9j\"\n",
     ),
@@ -115,6 +126,16 @@ fn what_is_plainly_harmless_stays() {
             Format::Dotenv,
             "maxPoolSize=10\nREDIS_PASSWORD= # leave it empty\nA=${S3_BUCKET}\nPORT=${APP_PORT:-3000}\n",
         ),
+        (
+            Format::Shell,
+            "if ! type -p nix; then mysql -p; elif type -p guix; then cp -pr a b; fi\n",
+        ),
+        (Format::Shell, "mysql -p\"$DB_PASS\" app\n"),
+        (
+            Format::Settings,
+            r#"{"permissions":{"allow":["Bash(mysql -p:*)","Bash(docker run --name mysql -p 3306:3306 mysql:8)"]}}"#,
+        ),
+        (Format::Dotenv, "ALLOWED_HOSTS=[\"localhost\",\"web\"]\n"),
         (Format::Shell, "if type -p nix; then mkdir -p .cache; fi\nuse nix -p hello\n"),
         (
             Format::Shell,

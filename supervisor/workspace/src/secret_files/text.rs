@@ -12,9 +12,34 @@ use crate::shell::{self, Kind, end_of_line};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
+/// A command follows each of these.
+const KEYWORDS: [&str; 8] = ["!", "do", "elif", "else", "if", "then", "until", "while"];
+
 /// To these commands, `-p` and `-u` give no password or user.
 const WITHOUT_LOGINS: [&str; 9] =
     ["cp", "mkdir", "nix-shell", "set", "sort", "type", "use nix", "uv venv", "virtualenv"];
+
+/// Whether the program reads `-psecret` as a password. To most others, that is a row of options.
+fn takes_an_attached_password(program: &str) -> bool {
+    let name = program.rsplit('/').next().unwrap_or(program);
+    ["7z", "mariadb", "mysql", "sshpass"].iter().any(|known| name.starts_with(known))
+}
+
+fn is_an_attached_password(word: &str) -> bool {
+    let Some(rest) = word.strip_prefix("-p") else { return false };
+    // A rule for commands may end in `:*)`.
+    let value = rest.trim_start_matches('"').trim_end_matches([':', '*', ')', '\'', '"']);
+    !value.is_empty() && !value.starts_with('$')
+}
+
+/// Whether the text has something like `mysql -psecret`, between quotes or not.
+pub(super) fn has_an_attached_password(text: &str) -> bool {
+    text.split([';', '|', '&', '\n']).any(|command| {
+        let words =
+            command.split([' ', '\t', '(']).map(|word| word.trim_start_matches(['\'', '"']));
+        words.skip_while(|word| !takes_an_attached_password(word)).any(is_an_attached_password)
+    })
+}
 
 fn start_of(text: &[u8]) -> usize {
     if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 }
@@ -125,6 +150,7 @@ fn end_of_value(text: &[u8], start: usize, line_end: usize) -> usize {
 pub(super) fn shell(text: &[u8]) -> Vec<Value> {
     let mut found = Vec::new();
     let mut follows_a_secrets_name = false;
+    let mut attaches_passwords = false;
     let mut command_starts_at = None;
     let mut document_ends_at: Option<Vec<u8>> = None;
     let mut is_in_a_document = false;
@@ -147,16 +173,22 @@ pub(super) fn shell(text: &[u8]) -> Vec<Value> {
             && !text[..span.start].trim_ascii_end().ends_with(b"<<<")
         {
             document_ends_at = Some(shell::unquote(word.strip_prefix(b"-").unwrap_or(word)).tail);
+        } else if attaches_passwords && is_an_attached_password(&written) {
+            found.push(Value::new("", span.start + "-p".len()..span.end, Some(STAND_IN.into())));
         } else if name > 0 && word.get(name) == Some(&b'=') {
             let value = span.start + name + 1..span.end;
             if !is_a_plain_commands_output(&written[..name], &written[name + 1..]) {
                 found.push(variable(text, &word[..name], value));
             }
         } else {
-            let is_plain = values::is_plain_text(&written) && !follows_a_secrets_name;
+            let is_plain = values::is_plain_text(&written)
+                && !follows_a_secrets_name
+                && !has_an_attached_password(&written);
             found.push(Value::new("", span, (!is_plain).then(|| STAND_IN.into())));
         }
-        let is_a_keyword = ["do", "else", "if", "then"].contains(&&*written);
+        attaches_passwords =
+            kind == Kind::Word && (attaches_passwords || takes_an_attached_password(&written));
+        let is_a_keyword = KEYWORDS.contains(&&*written);
         command_starts_at = command_starts_at
             .or(Some(start_of_word))
             .filter(|_| kind == Kind::Word && !is_a_keyword);

@@ -32,6 +32,8 @@ const CHOICES: &str = "CONNECTION DEBUG DIALECT DRIVER ENV ENVIRONMENT FORMAT LA
 const MEASURES: &str = "COUNT DAYS EXPIRY IN LENGTH LIFETIME LIMIT MINUTES MS PORT ROUNDS SECONDS SIZE \
     TIMEOUT TOKENS TTL";
 
+const HOSTS: &str = "HOST HOSTNAME HOSTS";
+
 const UNITS: &str = "% b d g gb h k kb m mb min ms s w y";
 
 /// A day in milliseconds has this many digits.
@@ -73,9 +75,8 @@ pub(super) fn stand_in(name: &str, value: &str) -> Option<String> {
         && !holds_secret(value)
         && !assigns_a_secret(value);
     // A name with no dot is that of a container beside the application.
-    let is_a_neighbour = is_in("HOST HOSTNAME HOSTS", last_part)
-        && !value.contains(['.', ':', '@'])
-        && has_only_plain_words(value);
+    let is_a_neighbour =
+        is_in(HOSTS, last_part) && !value.contains(['.', ':', '@']) && has_only_plain_words(value);
     let is_plain = is_amount(value)
         || is_in(COMMON_WORDS, value)
         || is_in(COMMON_DRIVERS, value)
@@ -91,9 +92,12 @@ pub(super) fn stand_in(name: &str, value: &str) -> Option<String> {
 fn is_a_harmless_list(name: &str, value: &str) -> bool {
     let is_harmless = |item: &str| stand_in(name, item.trim()).is_none();
     match serde_json::from_str::<Vec<&str>>(value) {
-        // These may be a command's arguments, so a name such as `DB_OPTIONS` vouches for none.
+        // These may be a command's arguments or a login, so only a name that speaks of hosts vouches for them.
         Ok(items) => {
-            items.into_iter().all(|item| is_harmless(item) && stand_in("", item).is_none())
+            let names_hosts = name.rsplit('_').next().is_some_and(|part| is_in(HOSTS, part));
+            items
+                .into_iter()
+                .all(|item| is_harmless(item) && (names_hosts || stand_in("", item).is_none()))
         }
         Err(_) => value.contains(',') && value.split(',').all(is_harmless),
     }
