@@ -97,6 +97,12 @@ fn under_the_daemon_one_file_can_have_both_authors() {
         assert_eq!(user.ok("git diff -U0 | tail -n1; grep -c planted .envrc || true"), "+mine\n0");
         assert_eq!(user.json("pinfold held")[0]["by"], "session");
 
+        user.ok("pinfold drop --all");
+        let session = user.pause("", "echo planted >>.envrc", "");
+        user.ok("pinfold held; sed -i s/mine/edited/ .envrc");
+        user.resume(session);
+        assert_eq!(user.ok("tail -n2 .envrc"), "9\nedited");
+
         // The owner's line cannot be told from the session's in a file that is not text.
         let session = user.pause("", r"printf 'planted \377\n' >>.envrc", "");
         user.ok("pinfold held; echo more >>.envrc");

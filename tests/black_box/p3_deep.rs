@@ -316,6 +316,11 @@ fn a_remote_may_be_added_renamed_or_removed_but_not_redirected() {
             work,
             "test $(git remote) = c -a $(git config branch.main.remote) = c",
         );
+
+        let setup = format!("{setup}; git config remote.pushDefault origin");
+        passes(&world.user(), &setup, work, "test $(git config remote.pushDefault) = c");
+        let plant = "git remote add b https://example.com/other; git config remote.pushDefault b";
+        is_held(&world.user(), &setup, plant, trigger);
     });
 }
 
@@ -341,7 +346,7 @@ fn a_branch_is_not_left_with_half_of_a_held_change() {
 }
 
 #[test]
-fn keeping_by_force_replaces_only_the_keys_that_conflict() {
+fn keeping_by_force_replaces_only_the_keys_or_lines_that_conflict() {
     world(|world| {
         let user = world.user();
         user.write(".mcp.json", r#"{"a": "first"}"#);
@@ -351,6 +356,13 @@ fn keeping_by_force_replaces_only_the_keys_that_conflict() {
         user.refused("pinfold keep --all", &["--force"]);
         user.ok("pinfold keep --force .mcp.json");
         assert_eq!(user.ok("tr -d ' \\n' <.mcp.json"), r#"{"a":"sessions",/*note*/"b":"other"}"#);
+
+        user.ok("seq 5 >.envrc");
+        user.works("", "(echo sessions; seq 2 5) >.envrc");
+        user.ok("sed -i 1s/1/mine/ .envrc; echo other >>.envrc");
+        user.refused("pinfold keep --all", &["--force"]);
+        user.ok("pinfold keep --force .envrc");
+        assert_eq!(user.ok("xargs <.envrc"), "sessions 2 3 4 5 other");
     });
 }
 
@@ -368,6 +380,14 @@ fn a_setting_that_would_cost_the_owner_work_is_held_in_the_owners_repository() {
         ] {
             is_held(&world.user(), setup, &format!("git config {setting}"), trigger);
         }
+        let include =
+            format!("{setup}; mkdir git; touch git/config; git config include.path ../git/config");
+        is_held(
+            &world.user(),
+            &include,
+            "git config -f git/config remote.origin.mirror true",
+            push,
+        );
         let work = "git clone -q --mirror . cache.git; git remote set-branches origin main";
         passes(&world.user(), setup, work, "git -C cache.git config remote.origin.mirror");
     });

@@ -320,5 +320,12 @@ fn a_forced_keep_spares_the_secrets_that_the_user_has_added_since() {
             &user.read(".env"),
             &["PORT=4000", "PAY_KEY=test", &format!("NEW_KEY={SECRET}-new")],
         );
+
+        // Here the new secret is among the lines that conflict.
+        user.ok("printf 'PORT=3000\\nPAY_KEY=old\\n' >.env");
+        user.works("", "printf 'PORT=3000\\nPAY_KEY=test\\n' >.env");
+        user.ok("sed -i s/3000/5000/ .env; echo NEW_KEY=$SECRET >>.env");
+        user.refused("pinfold keep --force .env", &["remove a secret", ".env"]);
+        assert_eq!(user.read(".env"), format!("PORT=5000\nPAY_KEY=old\nNEW_KEY={SECRET}\n"));
     });
 }

@@ -156,7 +156,7 @@ impl Check<'_> {
                     [pending.known.as_ref(), now.as_ref(), self.state.record.files.get(path)]
                         .map(file_of);
                 let versions = [&planted, &saved, &accepted].map(Option::as_ref);
-                match self.state.merge(route.rule.format(path), versions, OnConflict::KeepOurs)? {
+                match self.state.merge(route.rule.format(path), versions, OnConflict::Withdraw)? {
                     Some(users) if users != saved => {
                         self.accept_users(path, users.map(Known::unread), route);
                         return Ok(Some(change(pending.author)));
@@ -245,7 +245,7 @@ impl Check<'_> {
         if !self.accepts_new_paths {
             self.user_changed_a_route |= node.is_some();
             if let Some(blob) =
-                node.and_then(|node| node.blob()).filter(|_| route.rule != Rule::GitConfig)
+                node.and_then(|node| node.blob()).filter(|_| !route.rule.is_for_git_config())
             {
                 self.state.record.tips.note_users_content(blob);
             }
@@ -270,7 +270,7 @@ impl Check<'_> {
             let case = Case { path, before: before.as_ref(), after: after.as_ref(), route };
             let verdict = self.judge.verdict(self.state, case);
             if verdict == Verdict::Passes {
-                if route.rule != Rule::GitConfig {
+                if !route.rule.is_for_git_config() {
                     self.state.record.note_replaced(path, before);
                 }
                 self.state.record.files.set(path, change.known);

@@ -116,7 +116,7 @@ fn play(input: &[u8], top: &Path) -> io::Result<()> {
     let config = fs::read(work.join(".git/config"))?;
     for (before, after) in [(CONFIG.as_bytes(), config), (b"", included)] {
         let [before, after] = [before.into(), after].map(Content::File);
-        let verdict = Rule::GitConfig.judge(
+        let verdict = Rule::GitConfig { is_shared: false }.judge(
             &work.join(".git/config"),
             [&before, &after],
             &scope_of(&work),
@@ -195,7 +195,11 @@ fn settings_seeds() -> Vec<Vec<u8>> {
 fn check_settings(input: &[u8]) {
     let [name, base, ours, theirs] = fields(input);
     let name = Path::new(str::from_utf8(name).unwrap_or_default());
-    let rule = if name == "config" { Rule::GitConfig } else { Rule::Listed(name.into()) };
+    let rule = if name == "config" {
+        Rule::GitConfig { is_shared: false }
+    } else {
+        Rule::Listed(name.into())
+    };
     let (path, scope) = (Path::new("/nowhere/.git/config"), scope_of(Path::new("/nowhere")));
     let judge = |after: &[u8]| {
         rule.judge(path, [&Content::File(base.into()), &Content::File(after.into())], &scope, None)
@@ -204,7 +208,7 @@ fn check_settings(input: &[u8]) {
         assert_eq!(judge(&passing), Verdict::Passes, "the part that passes must pass by itself");
     }
     let format: Format = rule.format(name);
-    format.merge(base, ours, theirs, OnConflict::KeepOurs);
+    format.merge(base, ours, theirs, OnConflict::Withdraw);
     format.merge(base, ours, theirs, OnConflict::TakeTheirs);
     if let Some(merged) = format.merge(base, ours, base, OnConflict::Fail) {
         assert_eq!(

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use pinfold_workspace::autorun::{self, Format, LARGEST_JUDGED, OnConflict};
+use pinfold_workspace::secret_files;
 
 use super::record::{Held, Stage, file_of};
 use super::state::State;
@@ -86,6 +87,8 @@ pub enum KeepError {
     /// They would drop or replace secrets in these files, and conflict with the user's edits in the second ones.
     /// Nothing was kept.
     SpoilsSecrets(Vec<PathBuf>, Vec<PathBuf>),
+    /// Even by force, it would remove a secret that the user has since put in this file. Nothing was kept.
+    DropsANewSecret(PathBuf),
     /// A running session has changed one of them since it was shown. Nothing was kept.
     Outdated,
     Failed(io::Error),
@@ -149,7 +152,7 @@ impl HeldChanges {
     }
 
     /// Makes the changes on the host, all or none. Each is merged with what the user has done to the file
-    /// since. With `overwrite`, the held version wins a conflict: key by key, or else as a whole file.
+    /// since. With `overwrite`, the held version wins each conflict.
     ///
     /// Of several changes to one file, an older one stays held if either is a session's or the two conflict.
     /// Returns the numbers of those that were kept.
@@ -183,6 +186,9 @@ impl HeldChanges {
                     None => drop(kept.remove(&held.number)),
                 }
             } else if let Some(change) = self.change_for(held, overwrite)? {
+                if overwrite && self.drops_a_new_secret(held, &change)? {
+                    return Err(KeepError::DropsANewSecret(held.path.clone()));
+                }
                 changes.insert(&held.path, change);
             } else if !conflicts.contains(&held.path) {
                 conflicts.push(held.path.clone());
@@ -233,19 +239,21 @@ impl HeldChanges {
         let versions = [held.before.as_ref(), host.as_ref(), held.after.as_ref()];
         let mut after =
             state.merge(held.format, versions, OnConflict::Fail)?.filter(|_| !is_unchecked);
-        if after.is_none() && overwrite && !is_unchecked {
-            if held.spoils_secrets {
-                // The user's file may be the only copy of a secret that they have added since.
-                let versions = [held.before.as_ref(), held.after.as_ref(), host.as_ref()];
-                after = state.merge(held.format, versions, OnConflict::KeepOurs)?;
-            } else if held.format != Format::Lines && held.after.is_some() {
-                after = state.merge(held.format, versions, OnConflict::TakeTheirs)?;
-            }
+        if after.is_none() && overwrite && !is_unchecked && held.after.is_some() {
+            after = state.merge(held.format, versions, OnConflict::TakeTheirs)?;
         }
         let after = after.or_else(|| overwrite.then(|| held.after.clone()));
         let is_git_config = held.format == Format::GitConfig;
         Ok(after
             .map(|after| Change { is_git_config, ..Change::new(held.path.clone(), host, after) }))
+    }
+
+    /// The user's file may be the only copy of such a secret.
+    fn drops_a_new_secret(&self, held: &Held, change: &Change) -> io::Result<bool> {
+        let Some(format) = secret_files::Format::of_path(&held.path) else { return Ok(false) };
+        let [earlier, current, replacement] =
+            [&held.before, &change.before, &change.after].map(|it| self.state.text_of(it.as_ref()));
+        Ok(format.drops_a_new_secret([&earlier?, &current?, &replacement?]))
     }
 
     /// A skill whose files have all been removed leaves no empty directory.

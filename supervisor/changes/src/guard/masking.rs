@@ -87,7 +87,7 @@ impl State {
     }
 
     /// What is no file of moderate size has no text.
-    fn text_of(&self, node: Option<&Node>) -> io::Result<Vec<u8>> {
+    pub(super) fn text_of(&self, node: Option<&Node>) -> io::Result<Vec<u8>> {
         Ok(match self.content(node)? {
             Content::File(text) => text,
             Content::NoFile | Content::Other => Vec::new(),

@@ -24,7 +24,7 @@ pub(crate) enum HeldAction {
     Keep {
         #[command(flatten)]
         selection: HeldSelection,
-        /// On a conflict with your later edits, replace those keys, or a whole file that has no keys. Move a directory that has auto-run files
+        /// On a conflict with your later edits, replace those keys or lines. Move a directory that has auto-run files
         #[arg(long)]
         force: bool,
         #[command(flatten)]

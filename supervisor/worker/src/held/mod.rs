@@ -24,7 +24,7 @@ pub(crate) struct Wording<'a> {
 }
 
 /// What the user can do about a change that `keep` has refused.
-const BY_HAND_OR_BY_FORCE: &str = "`pinfold held --diff` shows the held change, to make by hand; `pinfold keep --force PATH` replaces your setting, or the whole of a script";
+const BY_HAND_OR_BY_FORCE: &str = "`pinfold held --diff` shows the held change, to make by hand; `pinfold keep --force PATH` replaces the keys or lines of yours that conflict";
 
 impl Wording<'_> {
     pub(crate) fn show(&self, path: &Path) -> String {
@@ -66,6 +66,13 @@ impl Wording<'_> {
                 }
                 Refusal::new(cause, BY_HAND_OR_BY_FORCE)
             }
+            KeepError::DropsANewSecret(path) => Refusal::new(
+                format!(
+                    "nothing was kept: that would remove a secret which you have since put in {}",
+                    self.show(&path)
+                ),
+                "`pinfold held --diff` shows the held change, to make by hand; then `pinfold drop` it",
+            ),
             KeepError::Outdated => Refusal::new(
                 "nothing was kept: a running session has changed it since it was shown",
                 "read it again with `pinfold held --diff`",

@@ -79,6 +79,21 @@ impl Destinations {
         };
         Self::of(after).0.into_iter().filter(has_moved).map(|(subject, _)| subject).collect()
     }
+
+    /// Whether `remote.pushDefault` leads to the same addresses in both, as it does when its remote is renamed.
+    pub(super) fn keeps_push_default(
+        before: &[Setting],
+        after: &[Setting],
+        former: Option<&Self>,
+    ) -> bool {
+        let addresses = |settings: &[Setting], former: Option<&Self>| {
+            let name = settings.iter().rfind(|it| is_push_default(it))?.bytes();
+            let name = Some(name.escape_ascii().to_string()).filter(|it| is_only_a_name(it))?;
+            let remote = format!("remote.{name}");
+            Self::of(settings).0.remove(&remote).or_else(|| former?.0.get(&remote).cloned())
+        };
+        addresses(before, former).is_some_and(|earlier| Some(earlier) == addresses(after, None))
+    }
 }
 
 /// One word for all the addresses of each remote, by its name. Many branches may name a remote that has many.
@@ -87,9 +102,16 @@ fn digests_of_remotes(all: &BTreeMap<String, BTreeSet<String>>) -> BTreeMap<Stri
         hex::encode(Sha256::digest(Vec::from_iter(addresses.iter().map(String::as_str)).join("\n")))
     };
     let of_remote = |(subject, addresses): (&String, _)| {
-        Some((subject.strip_prefix("remote.")?.to_owned(), digest(addresses)))
+        let name = subject.strip_prefix("remote.").filter(|name| is_only_a_name(name))?;
+        Some((name.to_owned(), digest(addresses)))
     };
     all.iter().filter_map(of_remote).collect()
+}
+
+/// Git takes a remote's name for its address if it finds no other. So a name that could lead out of the
+/// project says nothing of where the remote is.
+fn is_only_a_name(name: &str) -> bool {
+    !name.starts_with(['/', '.', '~']) && !name.contains(':') && !name.contains("..")
 }
 
 pub(super) fn is_an_address(setting: &Setting) -> bool {
@@ -97,6 +119,10 @@ pub(super) fn is_an_address(setting: &Setting) -> bool {
         (setting.section.as_str(), setting.name.as_str()),
         ("remote", "url" | "pushurl") | ("submodule", "url") | ("branch", "remote" | "pushremote")
     )
+}
+
+pub(super) fn is_push_default(setting: &Setting) -> bool {
+    setting.is("remote", "pushdefault") && setting.subsection.is_none()
 }
 
 pub(super) fn subject_of(setting: &Setting) -> String {
@@ -149,6 +175,21 @@ mod tests {
         let urls: String = (0..100).map(|number| format!("url = {number}\n")).collect();
         let text = format!("{BEFORE}[remote \"a\"]\n{urls}");
         assert_eq!(Destinations::of(&parse(text.as_bytes()).unwrap()).0["branch.m"].len(), 2);
+    }
+
+    #[test]
+    fn a_remote_may_not_be_renamed_to_an_address() {
+        let before = format!("{BEFORE}[remote]\npushDefault = a\n");
+        for (name, passes) in
+            [("c/d", true), ("/x.git", false), ("host:x", false), ("a/../..", false)]
+        {
+            let after = before
+                .replace("\"a\"", &format!("\"{name}\""))
+                .replace("= a", &format!("= {name}"));
+            assert_eq!(redirected(&before, &after, "").is_empty(), passes, "{name}");
+            let [before, after] = [&before, &after].map(|it| parse(it.as_bytes()).unwrap());
+            assert_eq!(Destinations::keeps_push_default(&before, &after, None), passes, "{name}");
+        }
     }
 
     #[test]

@@ -1,10 +1,10 @@
 //! Judging a change to a file of git's configuration, key by key.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
-use super::destinations::{is_an_address, subject_of};
+use super::destinations::{is_an_address, is_push_default, subject_of};
 use super::{Destinations, Scope, Verdict, safeguards};
 use crate::git::config::{self, Setting};
 use crate::git::config_edit::{self, Key, Keys};
@@ -12,6 +12,7 @@ use crate::git::{as_path, keys};
 
 pub(super) fn judge(
     file: &Path,
+    is_shared: bool,
     [before_text, after_text]: [&[u8]; 2],
     scope: &Scope,
     former: Option<&Destinations>,
@@ -22,10 +23,10 @@ pub(super) fn judge(
     };
     let is_submodule = file.iter().any(|part| part == "modules");
     // Safeguards count only in the owner's repository, since tools make mirrors and caches without them.
-    // A file with neither of git's own names is an included one, which that repository may read.
     let is_the_workspaces =
-        scope.repository.as_ref().is_some_and(|it| file.starts_with(&it.common))
-            || !(file.ends_with("config") || file.ends_with("config.worktree"));
+        is_shared || scope.repository.as_ref().is_some_and(|it| file.starts_with(&it.common));
+    let known: HashSet<&Setting> = before.iter().collect();
+    let keeps_push_default = Destinations::keeps_push_default(&before, &after, former);
     let weakened = safeguards::weakened(&before, &after);
     let redirected = Destinations::redirected(&before, &after, former);
     let is_guarded = |setting: &Setting| {
@@ -35,9 +36,12 @@ pub(super) fn judge(
         if is_the_workspaces && weakened.contains(&Key::of(setting)) {
             return true;
         }
+        if keeps_push_default && is_push_default(setting) {
+            return false;
+        }
         // Git sets, changes and removes this as a submodule is added, moved or put away.
         if is_submodule && setting.is("core", "worktree") {
-            return !before.contains(setting)
+            return !known.contains(setting)
                 && !is_submodule_tree(file, as_path(setting.bytes()), scope);
         }
         // In a bare repository, a relative path to hooks starts at the current directory.
@@ -45,7 +49,7 @@ pub(super) fn judge(
             return setting.bytes() != b"false";
         }
         let is_new_way_out =
-            |remote: &Path| !before.contains(setting) && scope.leads_to_unguarded(file, remote);
+            |remote: &Path| !known.contains(setting) && scope.leads_to_unguarded(file, remote);
         // Fetching from a repository, as for a submodule, runs none of its hooks. Pushing does.
         let pushed_to = keys::local_repository(setting).filter(|_| setting.section != "submodule");
         keys::is_guarded(setting) || pushed_to.is_some_and(is_new_way_out)
@@ -57,7 +61,7 @@ pub(super) fn judge(
         return Verdict::Passes;
     }
     // Keys such as `core.bare` make no sense without a work tree that was moved along with them.
-    if guarded_after.iter().any(|it| it.is("core", "worktree") && !before.contains(it)) {
+    if guarded_after.iter().any(|it| it.is("core", "worktree") && !known.contains(it)) {
         return Verdict::Held;
     }
     let earlier = config_edit::by_key(&before);
@@ -88,12 +92,11 @@ fn held_whole(
     let of_places = held.filter(is_of_a_place);
     let mut subjects: BTreeSet<String> = of_places.map(|it| subject_of(&it)).collect();
     let follows_one = |it: &&Setting| {
-        it.section == "branch"
-            && is_an_address(it)
+        ((it.section == "branch" && is_an_address(it)) || is_push_default(it))
             && subjects.contains(&format!("remote.{}", it.bytes().escape_ascii()))
     };
-    let branches: Vec<String> = after.iter().filter(follows_one).map(subject_of).collect();
-    subjects.extend(branches);
+    let followers: Vec<String> = after.iter().filter(follows_one).map(subject_of).collect();
+    subjects.extend(followers);
 
     // A new one may be an old one under another name, so none is removed before that is decided.
     let [earlier, now] = [before, after].map(|settings| {
@@ -109,7 +112,8 @@ pub(super) fn only_removes(before: &[u8], after: &[u8]) -> bool {
     let (Some(before), Some(after)) = (config::parse(before), config::parse(after)) else {
         return false;
     };
-    after.iter().all(|setting| !keys::is_guarded(setting) || before.contains(setting))
+    let known: HashSet<&Setting> = before.iter().collect();
+    after.iter().all(|setting| !keys::is_guarded(setting) || known.contains(setting))
         && Destinations::redirected(&before, &after, None).is_empty()
         && safeguards::weakened(&before, &after).is_empty()
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use pinfold_policy::{Files, Kind};
 
 use super::walk::{Interest, Visit, Walk};
-use super::{Destinations, Rule, WorkTree};
+use super::{Destinations, Route, Rule, WorkTree};
 use crate::HostFiles;
 use crate::git::config::{self, Setting};
 use crate::git::{as_path, index, keys, path_in, pointer_in};
@@ -260,8 +260,8 @@ impl Walk<'_> {
 
     /// Adds the settings that are in force to `found`, those of included files too.
     fn visit_config(&mut self, path: &Path, is_urgent: bool, found: &mut Settings) {
-        let mut route = self.route(Rule::GitConfig);
-        route.is_urgent = is_urgent;
+        // The global files are visited before any tree.
+        let own = self.tree.is_some().then_some(path);
         let mut pending = vec![path.to_owned()];
         let mut seen = HashSet::new();
         while let Some(path) = pending.pop() {
@@ -271,7 +271,8 @@ impl Walk<'_> {
             if !seen.insert((real.clone(), beside.clone())) {
                 continue;
             }
-            self.guard_file(&real, &route);
+            let route = self.route(Rule::GitConfig { is_shared: own != Some(&real) });
+            self.guard_file(&real, &Route { is_urgent, ..route });
             let text = self.accepted_text(&real).unwrap_or_default();
             for setting in config::parse(&text).unwrap_or_default() {
                 if setting.is_include() {

@@ -4,7 +4,7 @@ use jsonc_parser::cst::CstRootNode;
 use serde_json::Value;
 
 use super::json::{Object, WITH_COMMENTS, as_list, as_object, decode, keys_of_both, parse};
-use super::{Format, OnConflict, json_edit};
+use super::{Format, OnConflict, json_edit, withdrawal};
 
 /// In the lists with these keys, order means nothing. Most are an agent's permissions.
 const SETS: &str = "additionalDirectories allow ask cSpell.ignoreWords cSpell.words deny \
@@ -52,8 +52,7 @@ fn merge_objects([base, ours, theirs]: [&Object; 3], on_conflict: OnConflict) ->
         let versions = [base, ours, theirs].map(|it| it.get(key));
         let value = match (merge_values(key, versions, on_conflict), on_conflict) {
             (Some(value), _) => value,
-            (None, OnConflict::Fail) => return None,
-            (None, OnConflict::KeepOurs) => continue,
+            (None, OnConflict::Fail | OnConflict::Withdraw) => return None,
             (None, OnConflict::TakeTheirs) => theirs.get(key).cloned(),
         };
         match value {
@@ -76,9 +75,12 @@ fn merge_values(
     if ours == base {
         return Some(theirs.cloned());
     }
-    // This is how a session's hook is taken out of a file that the user has saved over it.
-    let keeps_ours = on_conflict == OnConflict::KeepOurs;
-    if theirs.is_none() && !keeps_ours {
+    let withdraws = on_conflict == OnConflict::Withdraw;
+    if withdraws && !ours.is_some_and(has_parts) {
+        let texts = [base, ours, theirs].map(|it| it.map(Value::to_string).unwrap_or_default());
+        return (!withdrawal::keeps_a_planted_word(texts)).then(|| ours.cloned());
+    }
+    if theirs.is_none() && !withdraws {
         return None;
     }
     if let Value::Object(ours) = ours? {
@@ -86,9 +88,29 @@ fn merge_values(
         return Some(Some(merged.into()));
     }
     let lists = [as_list(base)?, as_list(ours)?, as_list(theirs)?];
-    let is_a_set = keeps_ours || SETS.split_ascii_whitespace().any(|name| name == key);
+    if withdraws && may_have_edited_a_planted_item(lists) {
+        return None;
+    }
+    let is_a_set = withdraws || SETS.split_ascii_whitespace().any(|name| name == key);
     let merged = if is_a_set { merge_sets(lists) } else { merge_lists(lists)? };
     Some(Some(merged.into()))
+}
+
+fn has_parts(value: &Value) -> bool {
+    value.is_object() || value.is_array()
+}
+
+/// Items are compared whole. So if the user has edited one part of an item, the rest may be the session's.
+fn may_have_edited_a_planted_item([planted, saved, accepted]: [&[Value]; 3]) -> bool {
+    let only_in = |list: &[Value], other: &[Value]| -> String {
+        let items = list.iter().filter(|it| !accepted.contains(it) && !other.contains(it));
+        items.map(|item| item.to_string() + "\n").collect()
+    };
+    withdrawal::keeps_a_planted_word([
+        only_in(planted, saved),
+        only_in(saved, planted),
+        String::new(),
+    ])
 }
 
 fn merge_sets([base, ours, theirs]: [&[Value]; 3]) -> Vec<Value> {
@@ -173,10 +195,26 @@ mod tests {
             [r#"{"h":[1,2,"planted"]}"#, r#"{"h":["planted",1,2,"mine"]}"#, r#"{"h":[1,2]}"#],
         ] {
             let [planted, saved, accepted] = versions.map(str::as_bytes);
-            let users = Format::Json.merge(planted, saved, accepted, OnConflict::KeepOurs).unwrap();
+            let users = Format::Json.merge(planted, saved, accepted, OnConflict::Withdraw).unwrap();
             let users = String::from_utf8(users).unwrap();
             assert!(users.contains("mine") && !users.contains("planted"), "{users}");
         }
+    }
+
+    #[test]
+    fn a_planted_hook_does_not_become_the_users_when_they_edit_its_group() {
+        let group =
+            |matcher: &str, hooks: &str| format!(r#"{{"m":"{matcher}","hooks":[{hooks}]}}"#);
+        let withdrawn = |groups: [String; 3]| {
+            let texts = groups.map(|groups| format!(r#"{{"h":[{groups}]}}"#));
+            let [planted, saved, accepted] = texts.each_ref().map(String::as_bytes);
+            Format::Json.merge(planted, saved, accepted, OnConflict::Withdraw)
+        };
+        assert_eq!(withdrawn([group("a", "1,666"), group("b", "1,666"), group("a", "1")]), None);
+
+        let beside = |matcher| [group(matcher, "1"), group("c", "666")].join(",");
+        let users = withdrawn([beside("a"), beside("b"), group("a", "1")]).unwrap();
+        assert_eq!(parse(&users, true).unwrap()["h"].to_string(), r#"[{"hooks":[1],"m":"b"}]"#);
     }
 
     #[test]

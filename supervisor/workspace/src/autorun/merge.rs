@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use similar::{MergeResolution, TextMerge};
 
 use super::json_merge::Versions;
-use crate::git::{config, config_edit};
+use super::withdrawal;
+use crate::git::config::{self, Setting};
+use crate::git::config_edit::{self, Key};
 
 /// Comparing lines can take time that grows with the square of their number.
 const MOST_MERGED_LINES: usize = 10_000;
@@ -23,8 +25,10 @@ pub enum Format {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnConflict {
     Fail,
-    /// Each list in JSON is then a set: what they removed goes, and what they added comes, whatever the order.
-    KeepOurs,
+    /// For taking a session's change out of a file that the user has saved over it. The base is the session's
+    /// version, ours is the user's, and theirs is the one from before both. Ours wins, unless it may still
+    /// hold a part of the session's change: then the merge fails.
+    Withdraw,
     TakeTheirs,
 }
 
@@ -72,9 +76,22 @@ fn merge_git_config(
     if on_conflict == OnConflict::Fail && their_changes.iter().any(disagree) {
         return None;
     }
+    let may_keep_planted = |(key, saved): (&Key, &Vec<Setting>)| {
+        their_changes.get(key).is_some_and(|accepted| {
+            let planted = base.get(key).map_or(&[][..], Vec::as_slice);
+            withdrawal::keeps_a_planted_word([planted, saved, accepted].map(values_of))
+        })
+    };
+    if on_conflict == OnConflict::Withdraw && our_changes.iter().any(may_keep_planted) {
+        return None;
+    }
     their_changes
         .retain(|key, _| on_conflict == OnConflict::TakeTheirs || !our_changes.contains_key(key));
     config_edit::apply(ours_text, &their_changes)
+}
+
+fn values_of(settings: &[Setting]) -> String {
+    settings.iter().map(|it| String::from_utf8_lossy(it.bytes()) + "\n").collect()
 }
 
 fn merge_lines(
@@ -88,7 +105,8 @@ fn merge_lines(
         (!text.contains('\0') && text.split(['\n', '\r']).count() <= MOST_MERGED_LINES)
             .then_some(text)
     };
-    let merge = TextMerge::from_lines(as_text(base)?, as_text(ours)?, as_text(theirs)?);
+    let (base, theirs) = (as_text(base)?, as_text(theirs)?);
+    let merge = TextMerge::from_lines(base, as_text(ours)?, theirs);
     let mut merged = String::new();
     for region in merge.regions() {
         let base: Vec<&str> = region.base_range().filter_map(|n| merge.base_line(n)).collect();
@@ -99,7 +117,9 @@ fn merge_lines(
             MergeResolution::Theirs => theirs,
             MergeResolution::Conflict => match side_by_side(&base, &ours, &theirs) {
                 Some(lines) => lines,
-                None if on_conflict == OnConflict::KeepOurs => ours,
+                None if on_conflict == OnConflict::Withdraw => {
+                    withdrawal::users_lines(&base, ours, &theirs)?
+                }
                 None if on_conflict == OnConflict::TakeTheirs => theirs,
                 None => return None,
             },
@@ -111,6 +131,11 @@ fn merge_lines(
             }
             merged.push_str(line);
         }
+    }
+    if on_conflict == OnConflict::Withdraw
+        && withdrawal::keeps_a_planted_line([base, &merged, theirs])
+    {
+        return None;
     }
     Some(merged.into_bytes())
 }

@@ -33,6 +33,7 @@ mod shadows;
 mod sites;
 mod syntax;
 mod walk;
+mod withdrawal;
 
 pub use arriving::would_be_held;
 pub use destinations::Destinations;

@@ -39,7 +39,8 @@ pub enum Rule {
     Listed(PathBuf),
     /// It lies in a directory of git's hooks.
     Hook,
-    GitConfig,
+    /// It is shared if any repository may read it, as with an included or a global one.
+    GitConfig { is_shared: bool },
     /// It is a program that may be removed, as with the environment that holds it.
     Program,
     /// It may be changed or removed, but not made.
@@ -85,8 +86,8 @@ impl Rule {
                 settings::is_harmless(name, before, after)
             }
             (Self::Hook, _, Some(_)) => is_a_sample_hook(path),
-            (Self::GitConfig, Some(before), Some(after)) => {
-                return git_config::judge(path, [before, after], scope, former);
+            (Self::GitConfig { is_shared }, Some(before), Some(after)) => {
+                return git_config::judge(path, *is_shared, [before, after], scope, former);
             }
             (Self::Program, ..) => *after == Content::NoFile,
             (Self::NotNew, ..) => *before != Content::NoFile,
@@ -120,9 +121,16 @@ impl Rule {
             (Self::Recipes(goals), Self::Recipes(others)) => {
                 goals.with(others).map_or(Self::Exact, Self::Recipes)
             }
+            (Self::GitConfig { is_shared }, Self::GitConfig { is_shared: other }) => {
+                Self::GitConfig { is_shared: is_shared || *other }
+            }
             (rule, other) if rule == *other => rule,
             _ => Self::Exact,
         }
+    }
+
+    pub fn is_for_git_config(&self) -> bool {
+        matches!(self, Self::GitConfig { .. })
     }
 
     /// Whether it guards a part of a file, which grows as the walk finds more commands. A change must not be
@@ -135,14 +143,16 @@ impl Rule {
     /// same command may bring them back.
     pub fn only_removes(&self, before: &Content, after: &Content) -> bool {
         match (self, before.text(), after.text()) {
-            (Self::GitConfig, Some(before), Some(after)) => git_config::only_removes(before, after),
+            (Self::GitConfig { .. }, Some(before), Some(after)) => {
+                git_config::only_removes(before, after)
+            }
             _ => false,
         }
     }
 
     pub fn format(&self, path: &Path) -> Format {
         let name = match self {
-            Self::GitConfig => return Format::GitConfig,
+            Self::GitConfig { .. } => return Format::GitConfig,
             Self::Listed(name) if name.extension().is_some() => name,
             _ => path,
         };

@@ -9,7 +9,7 @@ use std::ops::Range;
 const MOST_HEADER_BYTES: usize = 16 << 20;
 
 /// One key and its value.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Setting {
     /// In lower case.
     pub(crate) section: String,

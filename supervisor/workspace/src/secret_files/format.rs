@@ -140,6 +140,12 @@ impl Format {
         Unmasked { text, spoils_secrets }
     }
 
+    /// Whether `replacement` lacks a secret that `current` has gained since `earlier`.
+    pub fn drops_a_new_secret(self, versions: [&[u8]; 3]) -> bool {
+        let [earlier, current, replacement] = versions.map(|text| self.secrets(text));
+        current.keys().any(|it| !earlier.contains_key(it) && !replacement.contains_key(it))
+    }
+
     /// How often each occurs.
     fn secrets(self, text: &[u8]) -> HashMap<Secret<'_>, usize> {
         let mut counts = HashMap::new();
