@@ -327,5 +327,11 @@ fn a_forced_keep_spares_the_secrets_that_the_user_has_added_since() {
         user.ok("sed -i s/3000/5000/ .env; echo NEW_KEY=$SECRET >>.env");
         user.refused("pinfold keep --force .env", &["remove a secret", ".env"]);
         assert_eq!(user.read(".env"), format!("PORT=5000\nPAY_KEY=old\nNEW_KEY={SECRET}\n"));
+        user.ok("git add .env; pinfold keep --force .env");
+
+        user.ok("git remote add origin https://example.com/a");
+        user.works("", "git remote set-url origin https://example.com/b");
+        user.ok("git remote set-url origin https://me:$SECRET@example.com/a");
+        user.refused("pinfold keep --force .git/config", &["remove a secret"]);
     });
 }

@@ -248,9 +248,15 @@ impl HeldChanges {
             .map(|after| Change { is_git_config, ..Change::new(held.path.clone(), host, after) }))
     }
 
-    /// The user's file may be the only copy of such a secret.
+    /// The user's file may be the only copy of such a secret, unless git has it too.
     fn drops_a_new_secret(&self, held: &Held, change: &Change) -> io::Result<bool> {
-        let Some(format) = secret_files::Format::of_path(&held.path) else { return Ok(false) };
+        let format = match held.format {
+            Format::GitConfig => Some(secret_files::Format::GitConfig),
+            Format::Json | Format::Lines => secret_files::Format::of_path(&held.path),
+        };
+        let Some(format) = format.filter(|it| secret_files::needs_a_mask(&held.path, *it)) else {
+            return Ok(false);
+        };
         let [earlier, current, replacement] =
             [&held.before, &change.before, &change.after].map(|it| self.state.text_of(it.as_ref()));
         Ok(format.drops_a_new_secret([&earlier?, &current?, &replacement?]))

@@ -68,7 +68,7 @@ impl Wording<'_> {
             }
             KeepError::DropsANewSecret(path) => Refusal::new(
                 format!(
-                    "nothing was kept: that would remove a secret which you have since put in {}",
+                    "nothing was kept: that could remove a secret which you have since put in {}",
                     self.show(&path)
                 ),
                 "`pinfold held --diff` shows the held change, to make by hand; then `pinfold drop` it",

@@ -92,7 +92,10 @@ impl Destinations {
             let remote = format!("remote.{name}");
             Self::of(settings).0.remove(&remote).or_else(|| former?.0.get(&remote).cloned())
         };
-        addresses(before, former).is_some_and(|earlier| Some(earlier) == addresses(after, None))
+        // An included file may set it too, and then the order of the two decides.
+        !before.iter().chain(after).any(Setting::is_include)
+            && addresses(before, former)
+                .is_some_and(|earlier| Some(earlier) == addresses(after, None))
     }
 }
 
@@ -190,6 +193,14 @@ mod tests {
             let [before, after] = [&before, &after].map(|it| parse(it.as_bytes()).unwrap());
             assert_eq!(Destinations::keeps_push_default(&before, &after, None), passes, "{name}");
         }
+    }
+
+    #[test]
+    fn the_default_for_pushes_may_not_move_past_an_include() {
+        let (default, include) = ("[remote]\npushDefault = a\n", "[include]\npath = other\n");
+        let [before, after] = [[BEFORE, default, include], [BEFORE, include, default]]
+            .map(|parts| parse(parts.concat().as_bytes()).unwrap());
+        assert!(!Destinations::keeps_push_default(&before, &after, None));
     }
 
     #[test]

@@ -77,8 +77,8 @@ fn merge_values(
     }
     let withdraws = on_conflict == OnConflict::Withdraw;
     if withdraws && !ours.is_some_and(has_parts) {
-        let texts = [base, ours, theirs].map(|it| it.map(Value::to_string).unwrap_or_default());
-        return (!withdrawal::keeps_a_planted_word(texts)).then(|| ours.cloned());
+        let texts = [base, ours, theirs].map(|it| it.map(text_in).unwrap_or_default());
+        return (!withdrawal::may_be_an_edit_of_planted(texts)).then(|| ours.cloned());
     }
     if theirs.is_none() && !withdraws {
         return None;
@@ -100,13 +100,25 @@ fn has_parts(value: &Value) -> bool {
     value.is_object() || value.is_array()
 }
 
+/// Each value in it on a line. The keys and the `type` are left out, since all hooks and tasks share them.
+fn text_in(value: &Value) -> String {
+    match value {
+        Value::Object(object) => {
+            object.iter().filter(|(key, _)| *key != "type").map(|(_, it)| text_in(it)).collect()
+        }
+        Value::Array(items) => items.iter().map(text_in).collect(),
+        Value::String(text) => format!("{text}\n"),
+        other => format!("{other}\n"),
+    }
+}
+
 /// Items are compared whole. So if the user has edited one part of an item, the rest may be the session's.
 fn may_have_edited_a_planted_item([planted, saved, accepted]: [&[Value]; 3]) -> bool {
     let only_in = |list: &[Value], other: &[Value]| -> String {
         let items = list.iter().filter(|it| !accepted.contains(it) && !other.contains(it));
-        items.map(|item| item.to_string() + "\n").collect()
+        items.map(text_in).collect()
     };
-    withdrawal::keeps_a_planted_word([
+    withdrawal::may_be_an_edit_of_planted([
         only_in(planted, saved),
         only_in(saved, planted),
         String::new(),

@@ -79,7 +79,7 @@ fn merge_git_config(
     let may_keep_planted = |(key, saved): (&Key, &Vec<Setting>)| {
         their_changes.get(key).is_some_and(|accepted| {
             let planted = base.get(key).map_or(&[][..], Vec::as_slice);
-            withdrawal::keeps_a_planted_word([planted, saved, accepted].map(values_of))
+            withdrawal::may_be_an_edit_of_planted([planted, saved, accepted].map(values_of))
         })
     };
     if on_conflict == OnConflict::Withdraw && our_changes.iter().any(may_keep_planted) {
@@ -105,8 +105,8 @@ fn merge_lines(
         (!text.contains('\0') && text.split(['\n', '\r']).count() <= MOST_MERGED_LINES)
             .then_some(text)
     };
-    let (base, theirs) = (as_text(base)?, as_text(theirs)?);
-    let merge = TextMerge::from_lines(base, as_text(ours)?, theirs);
+    let versions @ [base, ours, theirs] = [as_text(base)?, as_text(ours)?, as_text(theirs)?];
+    let merge = TextMerge::from_lines(base, ours, theirs);
     let mut merged = String::new();
     for region in merge.regions() {
         let base: Vec<&str> = region.base_range().filter_map(|n| merge.base_line(n)).collect();
@@ -132,9 +132,7 @@ fn merge_lines(
             merged.push_str(line);
         }
     }
-    if on_conflict == OnConflict::Withdraw
-        && withdrawal::keeps_a_planted_line([base, &merged, theirs])
-    {
+    if on_conflict == OnConflict::Withdraw && withdrawal::keeps_a_planted_line(versions, &merged) {
         return None;
     }
     Some(merged.into_bytes())

@@ -1,8 +1,11 @@
 //! Telling whether a file that the user has saved over a session's change may still hold a part of that change.
 //!
-//! Each function takes three versions: the session's, the user's, and the accepted one from before both.
+//! The session's version is the planted one, the user's is the saved one, and the accepted one is from before both.
 
 use std::collections::HashMap;
+
+/// Lines and rules that have nothing else in common often begin with one of these.
+const OPENINGS: [&str; 2] = ["export ", "Bash("];
 
 /// The user's lines without the session's, where the two changes touch. `None` if they cannot be told apart.
 pub(super) fn users_lines<'a>(
@@ -18,18 +21,28 @@ pub(super) fn users_lines<'a>(
     let texts = [planted, &saved, accepted].map(<[_]>::concat);
     let [planted, _, accepted] = texts.each_ref().map(|text| filled_lines(text).count());
     let has_removed_a_line = planted < accepted;
-    (!has_removed_a_line && !keeps_a_planted_word(texts)).then_some(saved)
+    (!has_removed_a_line && !may_be_an_edit_of_planted(texts)).then_some(saved)
 }
 
-/// This finds what is left of a planted line or value that the user has edited.
-pub(super) fn keeps_a_planted_word(versions: [String; 3]) -> bool {
-    let is_a_gap = |letter: char| !letter.is_alphanumeric();
-    both_add_one(versions.each_ref().map(|text| text.split(is_a_gap).filter(|it| !it.is_empty())))
+/// Whether the saved line or value may have been made from the planted one.
+pub(super) fn may_be_an_edit_of_planted(versions: [String; 3]) -> bool {
+    let counts = count(versions.each_ref().map(|text| words(text)));
+    let mut added = counts.iter().filter(|[planted, _, accepted]| planted > accepted).peekable();
+    // A session that only removes a word or a comment's mark leaves no word to look for.
+    if added.peek().is_none() {
+        return !versions[0].is_empty() && !versions[1].is_empty();
+    }
+    added.any(|[_, saved, accepted]| saved > accepted)
 }
 
-/// This finds a planted line that the user has moved.
-pub(super) fn keeps_a_planted_line(versions: [&str; 3]) -> bool {
-    both_add_one(versions.map(filled_lines))
+/// Whether `merged` still has a planted line, as it does if the user has moved one.
+pub(super) fn keeps_a_planted_line(versions: [&str; 3], merged: &str) -> bool {
+    let [planted, saved, accepted] = versions;
+    let counts = count([planted, saved, accepted, merged].map(filled_lines));
+    counts.into_iter().any(|[planted, saved, accepted, merged]| {
+        let withdrawn = saved.saturating_sub(merged);
+        merged > accepted && planted > accepted + withdrawn
+    })
 }
 
 /// An editor may change the indentation and the ends of lines.
@@ -37,15 +50,22 @@ fn filled_lines(text: &str) -> impl Iterator<Item = &str> {
     text.lines().map(str::trim).filter(|line| !line.is_empty())
 }
 
-/// Whether some piece is more frequent in each of the first two versions than in the accepted one.
-fn both_add_one<'a>(versions: [impl Iterator<Item = &'a str>; 3]) -> bool {
-    let mut counts: HashMap<&str, [usize; 3]> = HashMap::new();
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    filled_lines(text)
+        .map(|line| OPENINGS.iter().find_map(|opening| line.strip_prefix(opening)).unwrap_or(line))
+        .flat_map(|line| line.split(|letter: char| !letter.is_alphanumeric()))
+        .filter(|word| !word.is_empty())
+}
+
+/// For each piece, how often it is in each version.
+fn count<'a, const N: usize>(versions: [impl Iterator<Item = &'a str>; N]) -> Vec<[usize; N]> {
+    let mut counts: HashMap<&str, [usize; N]> = HashMap::new();
     for (version, pieces) in versions.into_iter().enumerate() {
         for piece in pieces {
-            counts.entry(piece).or_default()[version] += 1;
+            counts.entry(piece).or_insert([0; N])[version] += 1;
         }
     }
-    counts.values().any(|[planted, saved, accepted]| planted > accepted && saved > accepted)
+    counts.into_values().collect()
 }
 
 #[cfg(test)]
@@ -73,6 +93,29 @@ mod tests {
         assert_eq!(lines("a\nb;./planted\nc\n", "a\nmine;./planted\nc\n"), None);
         assert_eq!(lines("planted\na\nb\nc\n", "a\nb\nc\nplanted\n"), None);
         assert_eq!(lines("a\nc\n", "A\nC\n"), None);
+    }
+
+    #[test]
+    fn nor_does_a_change_that_adds_no_word() {
+        assert_eq!(withdrawn(Format::Lines, ["./a\n", "./a --mine\n", "# ./a\n"]), None);
+        let json = [r#"{"c":"a"}"#, r#"{"c":"a --mine"}"#, r#"{"c":"a --sandbox"}"#];
+        assert_eq!(withdrawn(Format::Json, json), None);
+    }
+
+    #[test]
+    fn the_users_edit_stays_if_it_shares_only_syntax_with_a_planted_one() {
+        let lines = |planted, saved| withdrawn(Format::Lines, [planted, saved, "a\nb\n"]).unwrap();
+        assert_eq!(lines("if x\nfi\na\nb\n", "if x\nfi\na\nb\nif y\nfi\n"), "a\nb\nif y\nfi\n");
+        assert_eq!(lines("a\nb\nexport X=1\n", "a\nb\nexport Y=2\n"), "a\nb\nexport Y=2\n");
+        for (planted, saved) in [
+            (r#"{"l":["Bash(curl:*)"]}"#, r#"{"l":["Bash(make)"]}"#),
+            (
+                r#"{"l":[{"type":"command","command":"x"}]}"#,
+                r#"{"l":[{"type":"command","command":"y"}]}"#,
+            ),
+        ] {
+            assert_eq!(withdrawn(Format::Json, [planted, saved, r#"{"l":[]}"#]).unwrap(), saved);
+        }
     }
 
     #[test]

@@ -140,8 +140,12 @@ impl Format {
         Unmasked { text, spoils_secrets }
     }
 
-    /// Whether `replacement` lacks a secret that `current` has gained since `earlier`.
+    /// Whether `replacement` may lack a secret that `current` has gained since `earlier`.
     pub fn drops_a_new_secret(self, versions: [&[u8]; 3]) -> bool {
+        let [earlier, current, _] = versions;
+        if !self.can_read(current) {
+            return current != earlier;
+        }
         let [earlier, current, replacement] = versions.map(|text| self.secrets(text));
         current.keys().any(|it| !earlier.contains_key(it) && !replacement.contains_key(it))
     }

@@ -16,8 +16,8 @@ const LOGIN_OPTIONS: [&str; 6] = ["-api-key", "-pass", "-passwd", "-password", "
 
 const SHORTEST_PASSWORD: usize = 8;
 
-/// A name such as `Log4jConfig` has this many.
-const MOST_CAPITALS_IN_A_NAME: usize = 2;
+/// A name such as `Log4jConfig` has this many capitals and numbers.
+const MOST_BREAKS_IN_A_NAME: usize = 3;
 
 /// These put a digit in the middle of many names, such as `Log4jConfig`.
 const WITH_A_DIGIT: &str = "4j a11y e2e i18n k8s l10n oauth2";
@@ -87,13 +87,21 @@ fn command(text: &str) -> Option<String> {
 /// Whether letters of both cases and digits are mixed as they are in no name.
 fn is_like_a_password(run: &str) -> bool {
     let kinds: [fn(char) -> bool; 3] = [char::is_lowercase, char::is_uppercase, char::is_numeric];
-    let folded = run.to_ascii_lowercase();
-    let without_known = WITH_A_DIGIT.split(' ').fold(folded, |rest, known| rest.replace(known, ""));
+    let numbers = run.split(char::is_alphabetic).filter(|digits| !digits.is_empty()).count();
+    let breaks = numbers + run.matches(char::is_uppercase).count();
     run.len() >= SHORTEST_PASSWORD
-        && (without_known.contains(char::is_numeric)
-            || run.matches(char::is_uppercase).count() > MOST_CAPITALS_IN_A_NAME)
+        && (breaks > MOST_BREAKS_IN_A_NAME || has_a_stray_number(run))
         && kinds.into_iter().all(|kind| run.contains(kind))
         && !values::has_only_plain_words(&values::with_underscores(run))
+}
+
+/// In a name, a number is followed by the next word's capital, as in `Sha256Hasher`.
+fn has_a_stray_number(run: &str) -> bool {
+    let folded = run.to_ascii_lowercase();
+    !WITH_A_DIGIT.split(' ').any(|known| folded.contains(known))
+        && run
+            .rsplit_once(char::is_numeric)
+            .is_some_and(|(_, rest)| !rest.starts_with(char::is_uppercase))
 }
 
 fn has_a_login_option(words: &[&str]) -> bool {

@@ -76,6 +76,7 @@ const WITH_SECRETS: &[(Format, &str)] = &[
         Format::Settings,
         r#"{"permissions":{"allow":["Bash(sh -c 'mysql -phush app')","Bash(cat x|mysql -phush)","Bash(db hushXy4jQwRt)"]}}"#,
     ),
+    (Format::Settings, r#"{"permissions":{"allow":["Bash(mysql -e 'SHOW TABLES;' -phush)"]}}"#),
     (Format::Shell, "mysql -phushc2VjcmV0cGE=\n"),
     (Format::Dotenv, "DB_CONNECTION=[\"root\",\"hush2\"]\n"),
     (Format::Shell, "docker exec db /usr/bin/mysqldump -p'hush' app\n"),
@@ -129,6 +130,10 @@ fn what_is_plainly_harmless_stays() {
         (
             Format::Shell,
             "if ! type -p nix; then mysql -p; elif type -p guix; then cp -pr a b; fi\n",
+        ),
+        (
+            Format::Settings,
+            r#"{"permissions":{"allow":["Bash(cat Sha256Hasher.java)","Bash(find docker/mysql -print)"]}}"#,
         ),
         (Format::Shell, "mysql -p\"$DB_PASS\" app\n"),
         (

@@ -19,6 +19,9 @@ const KEYWORDS: [&str; 8] = ["!", "do", "elif", "else", "if", "then", "until", "
 const WITHOUT_LOGINS: [&str; 9] =
     ["cp", "mkdir", "nix-shell", "set", "sort", "type", "use nix", "uv venv", "virtualenv"];
 
+/// Find and Maven take these, and may be given a directory or a profile that is named after a database.
+const NO_PASSWORDS: [&str; 7] = ["-path", "-perm", "-pl", "-print", "-print0", "-printf", "-prune"];
+
 /// Whether the program reads `-psecret` as a password. To most others, that is a row of options.
 fn takes_an_attached_password(program: &str) -> bool {
     let name = program.rsplit('/').next().unwrap_or(program);
@@ -29,16 +32,15 @@ fn is_an_attached_password(word: &str) -> bool {
     let Some(rest) = word.strip_prefix("-p") else { return false };
     // A rule for commands may end in `:*)`.
     let value = rest.trim_start_matches('"').trim_end_matches([':', '*', ')', '\'', '"']);
-    !value.is_empty() && !value.starts_with('$')
+    !value.is_empty() && !value.starts_with('$') && !NO_PASSWORDS.contains(&&*format!("-p{value}"))
 }
 
 /// Whether the text has something like `mysql -psecret`, between quotes or not.
 pub(super) fn has_an_attached_password(text: &str) -> bool {
-    text.split([';', '|', '&', '\n']).any(|command| {
-        let words =
-            command.split([' ', '\t', '(']).map(|word| word.trim_start_matches(['\'', '"']));
-        words.skip_while(|word| !takes_an_attached_password(word)).any(is_an_attached_password)
-    })
+    text.split([' ', '\t', '\n', '(', ';', '|', '&'])
+        .map(|word| word.trim_start_matches(['\'', '"']))
+        .skip_while(|word| !takes_an_attached_password(word))
+        .any(is_an_attached_password)
 }
 
 fn start_of(text: &[u8]) -> usize {
