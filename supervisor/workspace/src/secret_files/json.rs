@@ -8,11 +8,16 @@ use super::format::{Format, Value};
 use super::text::has_an_attached_password;
 use super::values;
 
-/// With a stand-in in it, such a rule would no longer match, and the session would be the freer for it.
+/// With a stand-in in it, such a rule would no longer match, and the session would be the freer for it. So it is
+/// masked only if it surely has a secret, which the session would need to know to match it.
 const RESTRICTING: [&str; 2] = ["deny", "ask"];
 
 /// How the long options end that are followed by a secret.
 const LOGIN_OPTIONS: [&str; 6] = ["-api-key", "-pass", "-passwd", "-password", "-secret", "-token"];
+
+/// In a command, a secret follows each of these.
+const BEFORE_A_SECRET: [&str; 5] =
+    ["cookie: ", "password '", "password\":", "secret_access_key ", "session_token "];
 
 const SHORTEST_PASSWORD: usize = 8;
 
@@ -60,7 +65,12 @@ fn visit(node: &Node<'_>, section: &str, key: &str, found: &mut Vec<Value>) -> O
             (number.range, values::stand_in(key, number.value))
         }
         Node::StringLit(text) if is_a_variable => (text.range, values::stand_in(key, &text.value)),
-        Node::StringLit(text) if !RESTRICTING.contains(&key) => (text.range, command(&text.value)),
+        Node::StringLit(text)
+            if RESTRICTING.contains(&key) && !surely_has_a_secret(&text.value) =>
+        {
+            (text.range, None)
+        }
+        Node::StringLit(text) => (text.range, command(&text.value)),
         _ => return Some(()),
     };
     if section.len().max(key.len()) > values::LONGEST_NAME {
@@ -79,9 +89,19 @@ fn command(text: &str) -> Option<String> {
         || values::assigns_a_secret(text)
         || has_a_login_option(&words)
         || has_an_attached_password(text)
-        || text.split(|it: char| !it.is_ascii_alphanumeric()).any(is_like_a_password);
+        || BEFORE_A_SECRET.iter().any(|words| text.to_ascii_lowercase().contains(words))
+        || has_one_like_a_password(text);
     let masked = has_a_secret.then(|| Format::Shell.mask(text.as_bytes()))?;
     Some(String::from_utf8_lossy(&masked).into_owned()).filter(|masked| masked != text)
+}
+
+fn surely_has_a_secret(text: &str) -> bool {
+    let has_a_place_for_one = holds_secret(text) || values::assigns_a_secret(text);
+    text.starts_with("Bash(") && has_a_place_for_one && has_one_like_a_password(text)
+}
+
+fn has_one_like_a_password(text: &str) -> bool {
+    text.split(|it: char| !it.is_ascii_alphanumeric()).any(is_like_a_password)
 }
 
 /// Whether letters of both cases and digits are mixed as they are in no name.
@@ -107,10 +127,13 @@ fn has_a_stray_number(run: &str) -> bool {
 fn has_a_login_option(words: &[&str]) -> bool {
     let has_one_of = |names: &[&str]| words.iter().any(|word| names.contains(word));
     let (runs_curl, logs_in) = (has_one_of(&["curl"]), has_one_of(&["login", "sshpass"]));
+    let (runs_redis, runs_sqlcmd) = (has_one_of(&["redis-cli"]), has_one_of(&["sqlcmd"]));
     let mut with_values = words.windows(2).filter(|pair| !pair[1].starts_with('-'));
     with_values.any(|pair| match pair[0] {
         "-u" => runs_curl && pair[1].trim_end_matches(":*)").contains(':'),
         "-p" => logs_in,
+        "-a" => runs_redis,
+        "-P" => runs_sqlcmd,
         option => option.starts_with("--") && LOGIN_OPTIONS.iter().any(|end| option.ends_with(end)),
     })
 }

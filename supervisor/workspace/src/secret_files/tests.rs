@@ -77,6 +77,13 @@ const WITH_SECRETS: &[(Format, &str)] = &[
         r#"{"permissions":{"allow":["Bash(sh -c 'mysql -phush app')","Bash(cat x|mysql -phush)","Bash(db hushXy4jQwRt)"]}}"#,
     ),
     (Format::Settings, r#"{"permissions":{"allow":["Bash(mysql -e 'SHOW TABLES;' -phush)"]}}"#),
+    (Format::Settings, r#"{"permissions":{"ask":["Bash(PGPASSWORD=hushXk9mQ2vL psql:*)"]}}"#),
+    (
+        Format::Settings,
+        r#"{"permissions":{"allow":["Bash(aws configure set aws_secret_access_key hushXUtnFEMI/K7MDENG/bPxRfiCY)",
+            "Bash(redis-cli -h db -a hush38)","Bash(sqlcmd -P hush38)","Bash(curl -d '{\"password\":\"hush38\"}')",
+            "Bash(psql -c \"ALTER USER a WITH PASSWORD 'hush38'\")","Bash(curl -H 'Cookie: id=hush38')"]}}"#,
+    ),
     (Format::Shell, "mysql -phushc2VjcmV0cGE=\n"),
     (Format::Dotenv, "DB_CONNECTION=[\"root\",\"hush2\"]\n"),
     (Format::Shell, "docker exec db /usr/bin/mysqldump -p'hush' app\n"),
@@ -139,6 +146,10 @@ fn what_is_plainly_harmless_stays() {
         (
             Format::Settings,
             r#"{"permissions":{"allow":["Bash(mysql -p:*)","Bash(docker run --name mysql -p 3306:3306 mysql:8)"]}}"#,
+        ),
+        (
+            Format::Shell,
+            "export PYTHONPATH=src FLASK_APP=app.py GOFLAGS=-mod=vendor DB_NAME=shop\n",
         ),
         (Format::Dotenv, "ALLOWED_HOSTS=[\"localhost\",\"web\"]\n"),
         (Format::Shell, "if type -p nix; then mkdir -p .cache; fi\nuse nix -p hello\n"),

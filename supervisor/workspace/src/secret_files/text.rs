@@ -196,8 +196,12 @@ pub(super) fn shell(text: &[u8]) -> Vec<Value> {
             .filter(|_| kind == Kind::Word && !is_a_keyword);
         let command =
             || text[command_starts_at.unwrap_or(start_of_word)..start_of_word].trim_ascii();
-        let may_give_a_login = ["-p", "-u", "-H"].contains(&&*written)
-            && !WITHOUT_LOGINS.iter().any(|known| known.as_bytes() == command());
+        let may_give_a_login = match &*written {
+            "-p" | "-u" | "-H" => !WITHOUT_LOGINS.iter().any(|known| known.as_bytes() == command()),
+            "-a" => command().starts_with(b"redis-cli"),
+            "-P" => command().starts_with(b"sqlcmd"),
+            _ => false,
+        };
         follows_a_secrets_name = kind == Kind::Word
             && word.starts_with(b"-")
             && (values::is_secret_name(&written) || may_give_a_login)

@@ -32,6 +32,9 @@ const CHOICES: &str = "CONNECTION DEBUG DIALECT DRIVER ENV ENVIRONMENT FORMAT LA
 const MEASURES: &str = "COUNT DAYS EXPIRY IN LENGTH LIFETIME LIMIT MINUTES MS PORT ROUNDS SECONDS SIZE \
     TIMEOUT TOKENS TTL";
 
+/// These name the project's own parts, or options for its tools.
+const OF_THE_PROJECT: &str = "APP_NAME DB_NAME FLASK_APP GOFLAGS NODE_PATH PYTHONPATH";
+
 const HOSTS: &str = "HOST HOSTNAME HOSTS";
 
 const UNITS: &str = "% b d g gb h k kb m mb min ms s w y";
@@ -69,7 +72,7 @@ pub(super) fn stand_in(name: &str, value: &str) -> Option<String> {
     }
     let is_a_measure = name.rsplit('_').next().is_some_and(|part| is_in(MEASURES, part));
     let is_secret = is_secret_name(name) && !(is_a_measure && is_amount(value));
-    let is_choice = is_in(CHOICES, last_part)
+    let is_choice = (is_in(CHOICES, last_part) || is_in(OF_THE_PROJECT, name))
         && value.len() <= 2 * LONGEST_WORD
         && value.chars().all(|it| it.is_ascii_alphanumeric() || "-_./:=,[]*".contains(it))
         && !holds_secret(value)
@@ -292,7 +295,7 @@ pub(super) fn is_plain_comment(text: &str) -> bool {
 pub(super) fn is_plain_text(text: &str) -> bool {
     let names_a_secret = text.split(|it: char| !it.is_alphanumeric()).any(is_secret_name);
     let gives_a_value =
-        text.contains([':', '=']) || [" is ", " was "].iter().any(|it| text.contains(it));
+        text.contains([':', '=']) || [" is ", " was ", " '"].iter().any(|it| text.contains(it));
     let has_an_assignment =
         text.split_whitespace().any(|word| word.trim_matches('=').contains('='));
     let is_suspect = holds_secret(text) || has_an_assignment || (names_a_secret && gives_a_value);
