@@ -136,6 +136,36 @@ fn no_held_change_comes_to_life() {
     });
 }
 
+fn the_part_that_passed_is_undone(user: User) {
+    user.ok("git remote add origin https://example.com/a; printf '[user]\\nname = a\\n' >shared
+             git config include.path ../shared; git add shared; git commit -qm second");
+    let before = user.ok("cat .git/config shared");
+    run(
+        &user,
+        "git remote remove origin; git config alias.x '!id'
+                printf '[user]\\nname = b\\n[alias]\\ny = !id\\n' >shared",
+    );
+    assert_eq!(user.ok("git remote; git config user.name"), "b");
+    assert_has(&user.ok("pinfold history"), &[".git/config", "shared"]);
+    user.ok("pinfold undo");
+    assert_eq!(user.ok("cat .git/config shared"), before);
+    assert_eq!(user.json("pinfold held").as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn what_passed_beside_a_held_change_is_undone() {
+    world(|world| the_part_that_passed_is_undone(world.user()));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn under_the_daemon_what_passed_beside_a_held_change_is_undone() {
+    world(|world| {
+        let _daemon = world.daemon();
+        the_part_that_passed_is_undone(world.user());
+    });
+}
+
 #[test]
 fn a_masked_file_comes_back_with_its_real_values() {
     world(|world| {

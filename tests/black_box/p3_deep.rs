@@ -361,6 +361,9 @@ fn keeping_by_force_replaces_only_the_keys_or_lines_that_conflict() {
         user.works("", "(echo sessions; seq 2 5) >.envrc");
         user.ok("sed -i 1s/1/mine/ .envrc; echo other >>.envrc");
         user.refused("pinfold keep --all", &["--force"]);
+        let shown = user.run("pinfold held --diff");
+        assert_has(&shown.out, &["-mine\n+sessions\n"]);
+        assert_has(&shown.err, &["conflict with your later edits", ".envrc"]);
         user.ok("pinfold keep --force .envrc");
         assert_eq!(user.ok("xargs <.envrc"), "sessions 2 3 4 5 other");
     });

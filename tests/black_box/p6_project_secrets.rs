@@ -321,12 +321,10 @@ fn a_forced_keep_spares_the_secrets_that_the_user_has_added_since() {
             &["PORT=4000", "PAY_KEY=test", &format!("NEW_KEY={SECRET}-new")],
         );
 
-        // Here the new secret is among the lines that conflict.
-        user.ok("printf 'PORT=3000\\nPAY_KEY=old\\n' >.env");
-        user.works("", "printf 'PORT=3000\\nPAY_KEY=test\\n' >.env");
-        user.ok("sed -i s/3000/5000/ .env; echo NEW_KEY=$SECRET >>.env");
+        user.works("", "sed s/NEW_KEY=.*/NEW_KEY=test/ .env >/tmp/new; cat /tmp/new >.env");
+        user.ok("sed -i s/-new/-newer/ .env");
         user.refused("pinfold keep --force .env", &["remove a secret", ".env"]);
-        assert_eq!(user.read(".env"), format!("PORT=5000\nPAY_KEY=old\nNEW_KEY={SECRET}\n"));
+        assert_has(&user.read(".env"), &[&format!("NEW_KEY={SECRET}-newer")]);
         user.ok("git add .env; pinfold keep --force .env");
 
         user.ok("git remote add origin https://example.com/a");

@@ -1,14 +1,15 @@
 //! Adding a checkpoint to a session's log, with the author of each change.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io;
+use std::path::Path;
 
 use pinfold_policy::os_text::OsText;
 
 use super::log::{Author, Line, Step};
 use super::look::{Listening, Manner, Occasion};
 use super::timeline::Timeline;
-use super::trees::{Difference, Wanted};
+use super::trees::{Difference, Wanted, are_same};
 use crate::node::Time;
 
 impl Timeline {
@@ -64,6 +65,22 @@ impl Timeline {
         let step = Step { except, added: store.added(), glanced_at, ..Step::now(tree, by) };
         self.log.add(Line::Step(step))?;
         Ok(changes)
+    }
+
+    /// Those of `paths` that the last checkpoint has otherwise than the first.
+    pub(super) fn changed_since_the_first<'p>(
+        &self,
+        paths: &[&'p Path],
+    ) -> io::Result<HashSet<&'p Path>> {
+        let first = self.log.steps.first().ok_or(io::ErrorKind::NotFound)?.tree;
+        let (trees, last) = (self.trees(), self.last_tree()?);
+        let mut changed = HashSet::new();
+        for path in paths {
+            if !are_same(&trees.entry_at(first, path)?, &trees.entry_at(last, path)?) {
+                changed.insert(*path);
+            }
+        }
+        Ok(changed)
     }
 }
 

@@ -122,15 +122,21 @@ impl Recorder {
     }
 
     /// What has changed since the last checkpoint is `by`'s, unless `author_of` names another for its path.
+    ///
+    /// The guard has just taken a change to each of `reverted` off the host. That shows here only if an earlier
+    /// checkpoint caught the change. Otherwise, what shows is the part that the guard has let pass.
     pub fn take(
         &self,
         workspace: &Path,
         depth: Depth,
         by: Author,
         author_of: &dyn Fn(&Path) -> Option<Author>,
+        reverted: &[&Path],
     ) -> io::Result<Taken> {
         let mut timeline = self.open(workspace)?;
+        let by_the_guard = timeline.changed_since_the_first(reverted)?;
         let author_of = |it: &Difference| match author_of(&it.path) {
+            _ if by_the_guard.contains(it.path.as_path()) => Some(Author::Pinfold),
             // To read it, the checkpoint has just changed its mode, which the kernel reports as the user's doing.
             Some(Author::Both(turn)) if it.after.as_ref().is_some_and(Entry::is_closed) => {
                 Some(Author::Turn(turn))

@@ -74,7 +74,7 @@ impl Project {
             }
             self.edit(edits);
             let depth = if *author == Author::User { Depth::Whole } else { Depth::Glance };
-            recorder.take(&self.top, depth, *author, &|_| None).expect("a checkpoint");
+            recorder.take(&self.top, depth, *author, &|_| None, &[]).expect("a checkpoint");
             trees.push(self.tree());
         }
         recorder.end(&self.top).expect("an end");
@@ -284,7 +284,8 @@ fn a_change_that_the_kernel_does_not_report_is_still_its_authors() {
         let recorder = project.begin("s", u64::MAX).expect("a first checkpoint");
         for (turn, name) in (1..).zip(&names[..2]) {
             write_unheard(&project, name, "the agent's");
-            let taken = recorder.take(&project.top, Depth::Glance, Author::Turn(turn), &|_| None);
+            let taken =
+                recorder.take(&project.top, Depth::Glance, Author::Turn(turn), &|_| None, &[]);
             assert_eq!(taken.expect("a glance").changed.is_empty(), cfg!(target_os = "linux"));
             std::thread::sleep(crate::node::TICK);
         }
@@ -293,7 +294,9 @@ fn a_change_that_the_kernel_does_not_report_is_still_its_authors() {
             let directory = super::shelf::session_directory(&project.state(), "s");
             fs::write(directory.join(super::timeline::ALIVE), "\n").expect("a mark of its end");
         } else {
-            recorder.take(&project.top, Depth::Whole, Author::User, &|_| None).expect("a look");
+            recorder
+                .take(&project.top, Depth::Whole, Author::User, &|_| None, &[])
+                .expect("a look");
             recorder.end(&project.top).expect("an end");
         }
         drop(recorder);
@@ -320,7 +323,8 @@ fn nor_does_a_mode_or_a_size_give_such_a_change_to_the_user() {
         fs::set_permissions(&link, Permissions::from_mode(mode)).expect("a mode");
         fs::remove_file(&link).expect("no link");
     }
-    let take = |depth, by| recorder.take(&project.top, depth, by, &|_| None).expect("a checkpoint");
+    let take =
+        |depth, by| recorder.take(&project.top, depth, by, &|_| None, &[]).expect("a checkpoint");
     let mut changed = take(Depth::Glance, Author::Turn(1)).changed;
     std::thread::sleep(crate::node::TICK);
     changed.extend(take(Depth::Whole, Author::User).changed);
@@ -336,7 +340,10 @@ fn a_glance_misses_nothing_after_a_flood_a_rename_or_a_directorys_absence() {
     std::thread::sleep(crate::node::TICK);
     let recorder = project.begin("s", u64::MAX).expect("a first checkpoint");
     let changed_in = |top: &Path| {
-        recorder.take(top, Depth::Glance, Author::Turn(1), &|_| None).expect("a glance").changed
+        recorder
+            .take(top, Depth::Glance, Author::Turn(1), &|_| None, &[])
+            .expect("a glance")
+            .changed
     };
     let (top, away) = (&project.top, project.scratch.path().join("away"));
 

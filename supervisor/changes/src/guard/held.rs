@@ -30,6 +30,8 @@ pub struct HeldChange {
     pub newer: usize,
     /// Whether the repository's sessions see it.
     pub is_in_effect: bool,
+    /// Whether it was made in a layer, and so was never on the host.
+    pub is_in_a_layer: bool,
     /// Whether a running session has changed it since a person was last shown it.
     pub changed_since_shown: bool,
     /// Whether keeping it would drop or replace a secret that the session could not see.
@@ -226,6 +228,23 @@ impl HeldChanges {
         Ok(kept)
     }
 
+    /// What keeping it by force would do to the user's file as that is now. `None` if it needs no force to merge.
+    pub fn as_forced(&self, change: &HeldChange) -> io::Result<Option<HeldChange>> {
+        let held = self.state.record.held.iter().find(|held| held.number == change.number);
+        let Some(held) = held else { return Ok(None) };
+        if self.change_for(held, false)?.is_some() {
+            return Ok(None);
+        }
+        let forced = self.change_for(held, true)?;
+        let store = Arc::new(self.state.store.clone());
+        Ok(forced.map(|Change { before, after, .. }| HeldChange {
+            before,
+            after,
+            store,
+            ..change.clone()
+        }))
+    }
+
     /// `None` if it conflicts.
     fn change_for(&self, held: &Held, overwrite: bool) -> io::Result<Option<Change>> {
         let state = &self.state;
@@ -317,6 +336,7 @@ impl State {
                     time: UNIX_EPOCH + Duration::from_nanos(held.time.unsigned_abs()),
                     newer,
                     is_in_effect: newer == 0 && self.is_in_effect(held),
+                    is_in_a_layer: self.record.layer_over(&held.path).is_some(),
                     changed_since_shown: held.changed_since_shown && !self.run.sessions.is_empty(),
                     spoils_secrets: held.spoils_secrets,
                     named_by: held.named_by.clone().map(|file| file.0.into()),

@@ -87,8 +87,11 @@ fn carry_out(
         say_all(&first.notices);
     }
     if is_empty {
-        let hint =
-            if verb == "undo" { "; `pinfold history` shows what counts as yours" } else { "" };
+        let hint = if verb == "undo" {
+            "; `pinfold history` shows what counts as yours, and `pinfold ps --all` lists earlier sessions"
+        } else {
+            ""
+        };
         say(&format!("session {} has nothing left to {verb}{hint}", first.session));
         return Ok(0);
     }

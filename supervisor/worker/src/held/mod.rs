@@ -24,7 +24,7 @@ pub(crate) struct Wording<'a> {
 }
 
 /// What the user can do about a change that `keep` has refused.
-const BY_HAND_OR_BY_FORCE: &str = "`pinfold held --diff` shows the held change, to make by hand; `pinfold keep --force PATH` replaces the keys or lines of yours that conflict";
+const BY_HAND_OR_BY_FORCE: &str = "`pinfold held --diff` shows what would be replaced; make the change by hand, or use `pinfold keep --force PATH`";
 
 impl Wording<'_> {
     pub(crate) fn show(&self, path: &Path) -> String {
@@ -48,7 +48,7 @@ impl Wording<'_> {
         match error {
             KeepError::Conflicts(paths) => Refusal::new(
                 format!(
-                    "nothing was kept: you have changed the same lines since{}",
+                    "nothing was kept: you have changed the same lines since, or their neighbours{}",
                     self.list(&paths)
                 ),
                 BY_HAND_OR_BY_FORCE,

@@ -54,8 +54,8 @@ impl Checkpoints {
         self.recorder.expect(author).or_log("note a turn among the checkpoints");
     }
 
-    /// What has changed since the last one is `by`'s, unless the kernel knows better. The guard has just taken
-    /// `held` off the host.
+    /// What has changed since the last one is `by`'s, unless the kernel knows better. The guard has just
+    /// held the changes in `held`.
     pub(super) fn take(
         &mut self,
         session: &Session,
@@ -78,22 +78,22 @@ impl Checkpoints {
         // The kernel says only that a writer was in some session.
         let may_be_this_sessions =
             by != Author::User || !session.state.has_had_company.load(Relaxed);
-        let author_of = |path: &Path| {
-            if held.iter().any(|change| change.path == path) {
-                return Some(Author::Pinfold);
+        let author_of = |path: &Path| match witness?.writers(path, self.heard_until?)? {
+            Writers { session: true, user: false } if may_be_this_sessions => {
+                Some(Author::Turn(turn))
             }
-            match witness?.writers(path, self.heard_until?)? {
-                Writers { session: true, user: false } if may_be_this_sessions => {
-                    Some(Author::Turn(turn))
-                }
-                Writers { session: true, user: true } if may_be_this_sessions => {
-                    Some(Author::Both(turn))
-                }
-                _ => Some(Author::User),
+            Writers { session: true, user: true } if may_be_this_sessions => {
+                Some(Author::Both(turn))
             }
+            _ => Some(Author::User),
         };
         let workspace = session.workspace_now();
-        let taken = self.recorder.take(&workspace, depth, by, &author_of);
+        let reverted: Vec<&Path> = held
+            .iter()
+            .filter(|change| !change.is_in_a_layer)
+            .map(|change| &*change.path)
+            .collect();
+        let taken = self.recorder.take(&workspace, depth, by, &author_of, &reverted);
         let scope = session.guard.scope();
         let taken = taken.and_then(|taken| {
             if !Arc::ptr_eq(&scope, &self.scope) {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use similar::{MergeResolution, TextMerge};
 
 use super::json_merge::Versions;
-use super::withdrawal;
+use super::{assignments, withdrawal};
 use crate::git::config::{self, Setting};
 use crate::git::config_edit::{self, Key};
 
@@ -120,8 +120,8 @@ fn merge_lines(
                 None if on_conflict == OnConflict::Withdraw => {
                     withdrawal::users_lines(&base, ours, &theirs)?
                 }
-                None if on_conflict == OnConflict::TakeTheirs => theirs,
-                None => return None,
+                None => assignments::merge([&base, &ours, &theirs], on_conflict)
+                    .or((on_conflict == OnConflict::TakeTheirs).then_some(theirs))?,
             },
             _ => ours,
         };

@@ -4,6 +4,7 @@
 //! guard in `pinfold-changes` acts on what it says.
 
 mod arriving;
+mod assignments;
 mod cargo_options;
 pub(crate) mod commands;
 mod destinations;

@@ -50,12 +50,24 @@ pub(super) async fn list(worker: &Arc<Worker>, request: ListHeld) -> Result<Held
             if paths.is_empty() { open.all() } else { open.named(&paths, true)? };
         open.held.note_shown(&numbers(&chosen)).map_err(|error| open.refusal(error))?;
         let mut room = if diff { LONGEST_PATCHES } else { 0 };
+        let mut conflicts = Vec::new();
         let describe = |change: &HeldChange| {
-            let patch = (room > 0).then(|| change.patch(open.name(&change.path)));
+            let patch = (room > 0).then(|| {
+                // The held change itself can be shown even if the user's file cannot be read.
+                let forced = open.held.as_forced(change).ok().flatten();
+                conflicts.extend(forced.as_ref().map(|it| it.path.clone()));
+                forced.as_ref().unwrap_or(change).patch(open.name(&change.path))
+            });
             room = room.saturating_sub(patch.as_ref().map_or(0, String::len));
             Held { patch, ..open.describe(change) }
         };
         let mut changes: Vec<Held> = chosen.iter().map(describe).collect();
+        if !conflicts.is_empty() {
+            let list = open.wording().list(&conflicts);
+            open.notices.push(format!(
+                "these conflict with your later edits, so the patch shows what `pinfold keep --force` would do to your file{list}"
+            ));
+        }
         for (left, _) in &left {
             let patch = (room > 0).then(|| open.patch_of_left(left, room)).transpose()?;
             room = room.saturating_sub(patch.as_ref().map_or(0, String::len));
