@@ -96,8 +96,12 @@ fn command(text: &str) -> Option<String> {
 }
 
 fn surely_has_a_secret(text: &str) -> bool {
-    let has_a_place_for_one = holds_secret(text) || values::assigns_a_secret(text);
-    text.starts_with("Bash(") && has_a_place_for_one && has_one_like_a_password(text)
+    let is_a_login = |word: &&str| {
+        values::assigns_a_secret(word) || (word.contains("://") && word.contains('@'))
+    };
+    let after_bearer = text.split("Bearer ").skip(1).filter_map(|rest| rest.split(' ').next());
+    text.starts_with("Bash(")
+        && text.split(' ').filter(is_a_login).chain(after_bearer).any(has_one_like_a_password)
 }
 
 fn has_one_like_a_password(text: &str) -> bool {

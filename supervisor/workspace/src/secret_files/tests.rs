@@ -123,7 +123,7 @@ fn what_is_plainly_harmless_stays() {
         ),
         (
             Format::Settings,
-            r#"{"env":{"ANTHROPIC_MODEL":"some-model-4-5"},"permissions":{"allow":["Bash(npm run test:*)"],"deny":["Bash(TOKEN=a:*)"]}}"#,
+            r#"{"env":{"ANTHROPIC_MODEL":"some-model-4-5"},"permissions":{"allow":["Bash(npm run test:*)"],"deny":["Bash(TOKEN=a:*)","Bash(dropdb ProductionDatabase2024:*)"]}}"#,
         ),
         (
             Format::GitConfig,
