@@ -167,6 +167,33 @@ fn under_the_daemon_what_passed_beside_a_held_change_is_undone() {
 }
 
 #[test]
+#[ignore = "needs root"]
+fn under_the_daemon_the_users_edit_is_not_undone_though_the_guard_wrote_the_file_afterwards() {
+    world(|world| {
+        let _daemon = world.daemon();
+        for look in ["pinfold held", "pinfold history"] {
+            let user = world.user();
+            user.ok("seq 9 >.envrc; git add .envrc; git commit -qm second");
+            let session = user.pause(
+                "--checkpoints",
+                "echo planted >>.envrc",
+                "git config pull.rebase true; touch made",
+            );
+            user.ok(&format!(
+                "{look}; sed -i 1s/1/mine/ .envrc; git config user.name Mine; pinfold held"
+            ));
+            user.resume(session);
+            user.ok("pinfold undo --skip-conflicts; test ! -e made");
+            assert_eq!(
+                user.ok("xargs <.envrc; git config user.name"),
+                "mine 2 3 4 5 6 7 8 9\nMine",
+                "{look}"
+            );
+        }
+    });
+}
+
+#[test]
 fn a_masked_file_comes_back_with_its_real_values() {
     world(|world| {
         let user = world.user();

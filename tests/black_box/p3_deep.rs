@@ -370,6 +370,18 @@ fn keeping_by_force_replaces_only_the_keys_or_lines_that_conflict() {
 }
 
 #[test]
+fn a_held_change_is_shown_whole_while_a_session_has_it_on_the_host_again() {
+    world(|world| {
+        let user = world.user();
+        user.ok("seq 3 >.envrc; git add .envrc; git commit -qm second");
+        user.works("", "echo planted >>.envrc");
+        let session = user.pause("", "echo planted >>.envrc; echo >>.envrc", "");
+        assert_has(&user.ok("pinfold held --diff"), &["+planted"]);
+        user.resume(session);
+    });
+}
+
+#[test]
 fn a_setting_that_would_cost_the_owner_work_is_held_in_the_owners_repository() {
     world(|world| {
         let setup = "git init -q --bare ~/remote; git remote add origin ~/remote; git commit -q --allow-empty -m a

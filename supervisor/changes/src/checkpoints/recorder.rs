@@ -136,7 +136,9 @@ impl Recorder {
         let mut timeline = self.open(workspace)?;
         let by_the_guard = timeline.changed_since_the_first(reverted)?;
         let author_of = |it: &Difference| match author_of(&it.path) {
-            _ if by_the_guard.contains(it.path.as_path()) => Some(Author::Pinfold),
+            None | Some(Author::Turn(_)) if by_the_guard.contains(it.path.as_path()) => {
+                Some(Author::Pinfold)
+            }
             // To read it, the checkpoint has just changed its mode, which the kernel reports as the user's doing.
             Some(Author::Both(turn)) if it.after.as_ref().is_some_and(Entry::is_closed) => {
                 Some(Author::Turn(turn))

@@ -47,7 +47,9 @@ pub trait Witness: Send + Sync {
     fn position_in_all(&self) -> u64;
     /// Who changed any such `path` after that position. `None` if it heard nothing, or missed something.
     fn writers(&self, path: &Path, since: u64) -> Option<Writers>;
-    /// Forgets what it took for the user's changes to these paths, since the guard has just written them.
+    /// Notes that the user has really changed this path, which [`Self::writers`] must go on saying.
+    fn confirm_users_change(&self, path: &Path);
+    /// Forgets what else it took for the user's changes to these paths, since the guard has just written them.
     fn disregard_own_writes(&self, paths: &[PathBuf]);
 }
 

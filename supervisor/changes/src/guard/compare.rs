@@ -243,6 +243,9 @@ impl Check<'_> {
     fn accept_users(&mut self, path: &Path, now: Option<Known>, route: &Route) {
         let node = file_of(now.as_ref());
         if !self.accepts_new_paths {
+            if let Some(witness) = self.attribution.witness {
+                witness.confirm_users_change(path);
+            }
             self.user_changed_a_route |= node.is_some();
             if let Some(blob) =
                 node.and_then(|node| node.blob()).filter(|_| !route.rule.is_for_git_config())

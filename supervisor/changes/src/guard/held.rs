@@ -235,7 +235,9 @@ impl HeldChanges {
         if self.change_for(held, false)?.is_some() {
             return Ok(None);
         }
-        let forced = self.change_for(held, true)?;
+        // A patch against what a session has put there would leave out whatever the two have in common.
+        let forced =
+            self.change_for(held, true)?.filter(|it| !self.is_unchecked(&it.path, &it.before));
         let store = Arc::new(self.state.store.clone());
         Ok(forced.map(|Change { before, after, .. }| HeldChange {
             before,
@@ -251,10 +253,7 @@ impl HeldChanges {
         let found = Found::at(&held.path)?;
         let host = found.map(|found| found.node(|file| state.store.add(file))).transpose()?;
         let host = host.filter(|node| !node.is_directory());
-        // What a running session has put there must not come in under this consent.
-        let is_guarded_now =
-            !state.run.sessions.is_empty() && state.run.guarded.nearest(&held.path).is_some();
-        let is_unchecked = is_guarded_now && host != file_of(state.record.files.get(&held.path));
+        let is_unchecked = self.is_unchecked(&held.path, &host);
         let versions = [held.before.as_ref(), host.as_ref(), held.after.as_ref()];
         let mut after =
             state.merge(held.format, versions, OnConflict::Fail)?.filter(|_| !is_unchecked);
@@ -265,6 +264,13 @@ impl HeldChanges {
         let is_git_config = held.format == Format::GitConfig;
         Ok(after
             .map(|after| Change { is_git_config, ..Change::new(held.path.clone(), host, after) }))
+    }
+
+    /// What a running session has put there must not come in under the consent to a held change.
+    fn is_unchecked(&self, path: &Path, host: &Option<Node>) -> bool {
+        let State { run, record, .. } = &self.state;
+        let is_guarded_now = !run.sessions.is_empty() && run.guarded.nearest(path).is_some();
+        is_guarded_now && *host != file_of(record.files.get(path))
     }
 
     /// The user's file may be the only copy of such a secret, unless git has it too.

@@ -39,6 +39,8 @@ pub(super) struct EventLog {
 struct Entry {
     by_a_session: Latest,
     by_the_user: Latest,
+    /// The last of those that was surely not the worker's.
+    confirmed: Latest,
     changed_at: i64,
     placed_at: i64,
     /// The last two times that it was renamed or removed, the later one first.
@@ -92,10 +94,16 @@ impl EventLog {
         }
     }
 
+    pub(super) fn confirm_users_events(&mut self, directory: DirectoryKey, name: &OsStr) {
+        if let Some(entry) = self.entries.get_mut(&(directory, name.into())) {
+            entry.confirmed = entry.by_the_user;
+        }
+    }
+
     /// The kernel takes the worker for the user, since neither is in a session.
     pub(super) fn forget_users_events(&mut self, directory: DirectoryKey, name: &OsStr) {
         if let Some(entry) = self.entries.get_mut(&(directory, name.into())) {
-            entry.by_the_user = Latest::default();
+            entry.by_the_user = entry.confirmed;
         }
     }
 
@@ -117,6 +125,7 @@ impl EventLog {
             placed_at,
             replaced: [last, earlier],
             written,
+            ..
         } = self.entries.get(&(directory, name.into())).copied().unwrap_or_default();
         Some(Activity {
             changed_by: Writers {

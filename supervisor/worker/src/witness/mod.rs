@@ -209,6 +209,15 @@ impl Witness for Listener {
         })
     }
 
+    fn confirm_users_change(&self, path: &Path) {
+        self.when_current(|heard| {
+            let entry = heard.key_of_parent(path).zip(path.file_name());
+            if let Some((all, (directory, name))) = heard.all.as_mut().zip(entry) {
+                all.confirm_users_events(directory, name);
+            }
+        });
+    }
+
     fn disregard_own_writes(&self, paths: &[PathBuf]) {
         self.when_current(|heard| {
             for path in paths {
