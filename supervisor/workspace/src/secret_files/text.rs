@@ -71,8 +71,8 @@ fn variable(text: &[u8], name: &[u8], span: Range<usize>) -> Value {
         |quote: &'static str| Some((quote, written.strip_prefix(quote)?.strip_suffix(quote)?));
     let (quote, value) = ["\"", "'", "`"].into_iter().find_map(quoted).unwrap_or(("", &written));
     // If only its login is replaced, a session can change the rest of the address.
-    if let Some((login, stand_in)) =
-        values::local_login(value).filter(|_| written.len() == span.len() && quote != "`")
+    if let Some((login, stand_in)) = values::local_login(value)
+        .filter(|_| written.len() == span.len() && quote != "`" && !values::may_have_run_on(value))
     {
         let start = span.start + quote.len();
         return Value::new(&format!("{name}@"), start + login.start..start + login.end, stand_in);
@@ -175,6 +175,10 @@ pub(super) fn shell(text: &[u8]) -> Vec<Value> {
             && !text[..span.start].trim_ascii_end().ends_with(b"<<<")
         {
             document_ends_at = Some(shell::unquote(word.strip_prefix(b"-").unwrap_or(word)).tail);
+            // With a quote that is not closed, the word runs on over the lines that follow.
+            if word.contains(&b'\n') {
+                found.push(Value::new("", span, Some(MARK.into())));
+            }
         } else if attaches_passwords && is_an_attached_password(&written) {
             found.push(Value::new("", span.start + "-p".len()..span.end, Some(STAND_IN.into())));
         } else if name > 0 && word.get(name) == Some(&b'=') {

@@ -55,6 +55,9 @@ pub(super) fn stand_in(name: &str, value: &str) -> Option<String> {
     if name.len() > LONGEST_NAME {
         return (value != STAND_IN).then(|| STAND_IN.into());
     }
+    if may_have_run_on(value) {
+        return Some(in_the_form_of(value));
+    }
     // This comes before camel case is split, so that `dbConnection` does not pass for a harmless choice.
     let last_part = name.rsplit('_').next().unwrap_or_default();
     let name = &with_underscores(name);
@@ -89,6 +92,11 @@ pub(super) fn stand_in(name: &str, value: &str) -> Option<String> {
         || is_plain_path(value);
     let in_its_form = || as_a_key(name, value).unwrap_or_else(|| in_the_form_of(value));
     (is_secret || !is_plain).then(in_its_form).filter(|shown| shown != value)
+}
+
+/// A quote or a bracket that is not closed takes the assignments on later lines into the value.
+pub(super) fn may_have_run_on(value: &str) -> bool {
+    value.split_once(['\n', '\r']).is_some_and(|(_, later)| later.contains('='))
 }
 
 /// Whether it has only harmless items between commas, or as the strings of a list in JSON.
