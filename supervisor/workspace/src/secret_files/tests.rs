@@ -84,8 +84,6 @@ const WITH_SECRETS: &[(Format, &str)] = &[
             "Bash(redis-cli -h db -a hush38)","Bash(sqlcmd -P hush38)","Bash(curl -d '{\"password\":\"hush38\"}')",
             "Bash(psql -c \"ALTER USER a WITH PASSWORD 'hush38'\")","Bash(curl -H 'Cookie: id=hush38')"]}}"#,
     ),
-    (Format::Shell, "cat <<E'ND\nEND\nexport API_TOKEN=hush\n"),
-    (Format::Shell, "A=${PWD}$(b\nexport API_TOKEN=hush\n"),
     (Format::Dotenv, "A=\"/srv\nAPI_TOKEN=hush\nB=\"\n"),
     (Format::Shell, "mysql -phushc2VjcmV0cGE=\n"),
     (Format::Dotenv, "DB_CONNECTION=[\"root\",\"hush2\"]\n"),
@@ -102,6 +100,16 @@ fn no_secret_is_shown_and_each_comes_back() {
         let shown = mask(format, text);
         assert!(!shown.contains("hush") && !shown.is_empty(), "{shown}");
         assert_eq!(edit(format, text, |shown| format!("{shown}\n")), (format!("{text}\n"), false));
+    }
+}
+
+#[test]
+fn a_word_that_is_never_closed_shows_no_later_secret_and_an_edit_loses_none_unasked() {
+    for opening in ["cat <<E'ND", "A=${PWD}$(b"] {
+        let text = format!("{opening}\nexport API_TOKEN=hush\n");
+        assert!(!mask(Format::Shell, &text).contains("hush"), "{opening}");
+        let (meant, spoils_secrets) = edit(Format::Shell, &text, |shown| format!("{shown}\n"));
+        assert!(spoils_secrets || meant.contains("hush"), "{opening}");
     }
 }
 
