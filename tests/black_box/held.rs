@@ -139,3 +139,39 @@ fn files_that_an_earlier_release_held_are_the_owners() {
         assert_eq!(user.ok("cat .mcp.json.pinfold-held .claude/skills/s.pinfold-held"), "old\nold");
     });
 }
+
+#[test]
+fn keeping_by_force_replaces_only_the_keys_or_lines_that_conflict() {
+    world(|world| {
+        let user = world.user();
+        user.write(".mcp.json", r#"{"a": "first"}"#);
+        user.ok("git add .; git commit -qm a");
+        user.works("", "sed -i s/first/sessions/ .mcp.json");
+        user.write(".mcp.json", r#"{"a": "mine", /* note */ "b": "other"}"#);
+        user.refused("pinfold keep --all", &["--force"]);
+        user.ok("pinfold keep --force .mcp.json");
+        assert_eq!(user.ok("tr -d ' \\n' <.mcp.json"), r#"{"a":"sessions",/*note*/"b":"other"}"#);
+
+        user.ok("seq 5 >.envrc");
+        user.works("", "(echo sessions; seq 2 5) >.envrc");
+        user.ok("sed -i 1s/1/mine/ .envrc; echo other >>.envrc");
+        user.refused("pinfold keep --all", &["--force"]);
+        let shown = user.run("pinfold held --diff");
+        assert_has(&shown.out, &["-mine\n+sessions\n"]);
+        assert_has(&shown.err, &["conflict with your later edits", ".envrc"]);
+        user.ok("pinfold keep --force .envrc");
+        assert_eq!(user.ok("xargs <.envrc"), "sessions 2 3 4 5 other");
+    });
+}
+
+#[test]
+fn a_held_change_is_shown_whole_while_a_session_has_it_on_the_host_again() {
+    world(|world| {
+        let user = world.user();
+        user.ok("seq 3 >.envrc; git add .envrc; git commit -qm second");
+        user.works("", "echo planted >>.envrc");
+        let session = user.pause("", "echo planted >>.envrc; echo >>.envrc", "");
+        assert_has(&user.ok("pinfold held --diff"), &["+planted"]);
+        user.resume(session);
+    });
+}

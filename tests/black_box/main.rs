@@ -58,6 +58,7 @@ mod p2_writing;
 mod p3_auto_run;
 mod p3_deep;
 mod p3_git;
+mod p3_git_settings;
 mod p3_named;
 mod p4_neighbours;
 mod p5_network;

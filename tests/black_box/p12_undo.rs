@@ -143,7 +143,7 @@ fn the_part_that_passed_is_undone(user: User) {
     run(
         &user,
         "git remote remove origin; git config alias.x '!id'
-                printf '[user]\\nname = b\\n[alias]\\ny = !id\\n' >shared",
+         printf '[user]\\nname = b\\n[alias]\\ny = !id\\n' >shared",
     );
     assert_eq!(user.ok("git remote; git config user.name"), "b");
     assert_has(&user.ok("pinfold history"), &[".git/config", "shared"]);
