@@ -67,7 +67,7 @@ impl Timeline {
         Ok(changes)
     }
 
-    /// Those of `paths` that the last checkpoint has otherwise than the first.
+    /// Those of `paths` that differ between the first checkpoint and the last.
     pub(super) fn changed_since_the_first<'p>(
         &self,
         paths: &[&'p Path],

@@ -187,7 +187,12 @@ impl HeldChanges {
                     Some(merged) => change.after = merged,
                     None => drop(kept.remove(&held.number)),
                 }
-            } else if let Some(change) = self.change_for(held, overwrite)? {
+            } else if let Some(change) = self.change_for(
+                &held.path,
+                held.format,
+                [held.before.as_ref(), held.after.as_ref()],
+                overwrite,
+            )? {
                 if overwrite && self.drops_a_new_secret(held, &change)? {
                     return Err(KeepError::DropsANewSecret(held.path.clone()));
                 }
@@ -230,14 +235,14 @@ impl HeldChanges {
 
     /// What keeping it by force would do to the user's file as that is now. `None` if it needs no force to merge.
     pub fn as_forced(&self, change: &HeldChange) -> io::Result<Option<HeldChange>> {
-        let held = self.state.record.held.iter().find(|held| held.number == change.number);
-        let Some(held) = held else { return Ok(None) };
-        if self.change_for(held, false)?.is_some() {
+        let versions = [change.before.as_ref(), change.after.as_ref()];
+        let change_for =
+            |overwrite| self.change_for(&change.path, change.format, versions, overwrite);
+        if change_for(false)?.is_some() {
             return Ok(None);
         }
         // A patch against what a session has put there would leave out whatever the two have in common.
-        let forced =
-            self.change_for(held, true)?.filter(|it| !self.is_unchecked(&it.path, &it.before));
+        let forced = change_for(true)?.filter(|it| !self.is_unchecked(&it.path, &it.before));
         let store = Arc::new(self.state.store.clone());
         Ok(forced.map(|Change { before, after, .. }| HeldChange {
             before,
@@ -247,23 +252,27 @@ impl HeldChanges {
         }))
     }
 
-    /// `None` if it conflicts.
-    fn change_for(&self, held: &Held, overwrite: bool) -> io::Result<Option<Change>> {
+    /// What keeping a held change does to the user's file at `path`. `None` if it conflicts.
+    fn change_for(
+        &self,
+        path: &Path,
+        format: Format,
+        [held_before, held_after]: [Option<&Node>; 2],
+        overwrite: bool,
+    ) -> io::Result<Option<Change>> {
         let state = &self.state;
-        let found = Found::at(&held.path)?;
+        let found = Found::at(path)?;
         let host = found.map(|found| found.node(|file| state.store.add(file))).transpose()?;
         let host = host.filter(|node| !node.is_directory());
-        let is_unchecked = self.is_unchecked(&held.path, &host);
-        let versions = [held.before.as_ref(), host.as_ref(), held.after.as_ref()];
-        let mut after =
-            state.merge(held.format, versions, OnConflict::Fail)?.filter(|_| !is_unchecked);
-        if after.is_none() && overwrite && !is_unchecked && held.after.is_some() {
-            after = state.merge(held.format, versions, OnConflict::TakeTheirs)?;
+        let is_unchecked = self.is_unchecked(path, &host);
+        let versions = [held_before, host.as_ref(), held_after];
+        let mut after = state.merge(format, versions, OnConflict::Fail)?.filter(|_| !is_unchecked);
+        if after.is_none() && overwrite && !is_unchecked && held_after.is_some() {
+            after = state.merge(format, versions, OnConflict::TakeTheirs)?;
         }
-        let after = after.or_else(|| overwrite.then(|| held.after.clone()));
-        let is_git_config = held.format == Format::GitConfig;
-        Ok(after
-            .map(|after| Change { is_git_config, ..Change::new(held.path.clone(), host, after) }))
+        let after = after.or_else(|| overwrite.then(|| held_after.cloned()));
+        let is_git_config = format == Format::GitConfig;
+        Ok(after.map(|after| Change { is_git_config, ..Change::new(path.into(), host, after) }))
     }
 
     /// What a running session has put there must not come in under the consent to a held change.

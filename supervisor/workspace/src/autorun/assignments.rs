@@ -10,8 +10,8 @@ pub(super) fn merge<'a>(
     versions: [&[&'a str]; 3],
     on_conflict: OnConflict,
 ) -> Option<Vec<&'a str>> {
-    let [_, our_lines, their_lines] = versions;
-    let [base, ours, theirs] = [by_name(versions[0])?, by_name(our_lines)?, by_name(their_lines)?];
+    let [base_lines, our_lines, their_lines] = versions;
+    let [base, ours, theirs] = [by_name(base_lines)?, by_name(our_lines)?, by_name(their_lines)?];
     let have_they_changed = |name: &str| theirs.get(name) != base.get(name);
     let conflicts = |name: &&str| {
         have_they_changed(name)

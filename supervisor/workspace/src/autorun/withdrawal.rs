@@ -88,7 +88,7 @@ mod tests {
     }
 
     #[test]
-    fn nor_by_being_edited_or_moved_and_a_planted_removal_does_not_either() {
+    fn an_edited_or_moved_planted_line_and_a_planted_removal_do_not_become_the_users() {
         let lines = |planted, saved| withdrawn(Format::Lines, [planted, saved, "a\nb\nc\n"]);
         assert_eq!(lines("a\nb;./planted\nc\n", "a\nmine;./planted\nc\n"), None);
         assert_eq!(lines("planted\na\nb\nc\n", "a\nb\nc\nplanted\n"), None);
@@ -96,7 +96,7 @@ mod tests {
     }
 
     #[test]
-    fn nor_does_a_change_that_adds_no_word() {
+    fn a_planted_change_that_adds_no_word_does_not_become_the_users() {
         assert_eq!(withdrawn(Format::Lines, ["./a\n", "./a --mine\n", "# ./a\n"]), None);
         let json = [r#"{"c":"a"}"#, r#"{"c":"a --mine"}"#, r#"{"c":"a --sandbox"}"#];
         assert_eq!(withdrawn(Format::Json, json), None);

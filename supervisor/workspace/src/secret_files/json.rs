@@ -84,12 +84,13 @@ fn visit(node: &Node<'_>, section: &str, key: &str, found: &mut Vec<Value>) -> O
 /// A hook, or a rule that was saved from a command, may have a key among its words.
 fn command(text: &str) -> Option<String> {
     let words: Vec<&str> = text.split([' ', '(']).collect();
+    let folded = text.to_ascii_lowercase();
     let has_a_secret = holds_secret(text)
         || words.iter().copied().any(holds_secret)
         || values::assigns_a_secret(text)
         || has_a_login_option(&words)
         || has_an_attached_password(text)
-        || BEFORE_A_SECRET.iter().any(|words| text.to_ascii_lowercase().contains(words))
+        || BEFORE_A_SECRET.iter().any(|words| folded.contains(words))
         || has_one_like_a_password(text);
     let masked = has_a_secret.then(|| Format::Shell.mask(text.as_bytes()))?;
     Some(String::from_utf8_lossy(&masked).into_owned()).filter(|masked| masked != text)
