@@ -34,7 +34,7 @@ fn waits_in_the_queue(user: User) {
     let (mut asker, request) = ask(&user, "--write '~/out'");
     user.ok(&format!("pinfold reject {}", request["id"]));
     assert_eq!(asker.wait().unwrap().code(), Some(1));
-    assert_has(&user.read("../told"), &["said no"]);
+    assert_has(&user.read("../told"), &["a request for a path waits for your approval", "said no"]);
     cannot(&user, "test -e ~/out");
 
     let (mut asker, _) = ask(&user, "example.com");

@@ -47,6 +47,7 @@ mod network_use;
 mod p10_policy;
 mod p11_interleaving;
 mod p11_own_work;
+mod p11_pauses;
 mod p12_agents;
 mod p12_checkpoints;
 mod p12_git;

@@ -329,7 +329,7 @@ fn data_that_the_user_unpacked_between_turns_survives_being_moved_and_undone() {
     });
 }
 
-fn prompt(pty: &Pty, text: &str) {
+pub fn prompt(pty: &Pty, text: &str) {
     pty.send(text);
     pty.expect(text);
     pty.send("\r");

@@ -79,15 +79,20 @@ impl Queue {
         }
     }
 
+    /// How to answer from another terminal.
+    pub(crate) fn hint(&self, Request { id, draft, .. }: &Request) -> String {
+        format!(
+            "{} waits for your approval\n  read it with `pinfold approvals {}`, then: pinfold approve {id}",
+            draft.name, self.records.id
+        )
+    }
+
     fn question(&self, request: &Request) -> Question {
-        let Request { id, draft, .. } = request;
-        let (action, session) = (&draft.action, &self.records.id);
+        let draft = &request.draft;
         Question {
             text: fits(&draft.text, ON_A_TERMINAL)
                 .then(|| format!("{}{}\n{}", draft.opening, draft.text, draft.question)),
-            hint: format!(
-                "{action} waits for your approval\n  read it with `pinfold approvals {session}`, then: pinfold approve {id}"
-            ),
+            hint: self.hint(request),
             can_last: draft.can_last,
         }
     }

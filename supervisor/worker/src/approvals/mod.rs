@@ -44,8 +44,10 @@ pub(crate) struct Draft {
     pub(crate) action: String,
     pub(crate) rule: String,
     pub(crate) arguments: Map<String, Value>,
-    /// It is safe to print, and so are the next three.
+    /// It is safe to print, and so are the next four.
     pub(crate) text: String,
+    /// What a notice calls it.
+    pub(crate) name: String,
     /// On a terminal, these come before and after the text.
     pub(crate) opening: &'static str,
     pub(crate) question: String,

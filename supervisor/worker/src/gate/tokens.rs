@@ -74,6 +74,7 @@ impl Tokens {
         let action = decision.action.clone().unwrap_or_default();
         let draft = Draft {
             text: describe(&action, tool, &decision.arguments),
+            name: action.clone(),
             opening: "the manifest asks you about ",
             question: format!("Approve this {action}?"),
             summary: format!("Approve {action} in {}?", context.caller.show(&context.workspace)),

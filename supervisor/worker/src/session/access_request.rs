@@ -2,16 +2,19 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Instant;
 
 use pinfold_policy::Refusal;
 use pinfold_protocol::Extent;
 use pinfold_records::AuditEvent;
+use pinfold_sys::lock;
 use serde_json::Map;
 
 use super::Session;
 use crate::approvals::{Draft, Patience, State};
 use crate::blocking::blocking;
 use crate::grant::Subject;
+use crate::job::Approval;
 
 pub(super) struct AccessRequest {
     /// Some hosts, or one path.
@@ -50,10 +53,20 @@ impl Session {
             })
         });
         let queued = queued.await?;
-        let state = tokio::select! {
-            state = self.approvals.wait(&queued, patience) => state,
-            _ = moot => State::Void,
+        if request.rule == "ask" && !self.job.is_attended() {
+            // The asker may be a command of `pinfold exec`, whose client is asked nothing.
+            for job in lock(&self.state.execs).running.values() {
+                job.tell(self.approvals.hint(&queued));
+            }
+        }
+        let answer = async {
+            tokio::select! {
+                state = self.approvals.wait(&queued, patience) => state,
+                _ = moot => State::Void,
+            }
         };
+        let state =
+            self.job.pause_for(Approval::OfAccess { asked_at: Instant::now() }, answer).await;
         let State::Approved(extent, _) = state else { return Ok(state) };
         let granted = self.grant_all(&request, extent).await;
         queued.conclude(granted.clone());
@@ -92,6 +105,7 @@ impl Session {
             rule: request.rule.into(),
             arguments,
             text: request.text.clone(),
+            name: format!("a request for {what}"),
             opening: "",
             question: if names.len() == 1 { "Allow it?" } else { "Allow them?" }.into(),
             summary: format!("Allow {what} in {}?", self.caller.show(&self.workspace)),

@@ -22,6 +22,7 @@ mod left;
 mod limits;
 mod live_paths;
 mod monitor;
+mod motion;
 mod notices;
 mod pauses;
 mod replaced_grants;

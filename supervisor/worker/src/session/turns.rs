@@ -229,7 +229,7 @@ impl Follower {
                 if self.is_at_its_first_call
                     && self.calls.has_only_one()
                     && self.waiting.is_sure() => {}
-            Sign::Silent => self.look(true).await,
+            Sign::Silent | Sign::AsksForAccess => self.look(true).await,
             Sign::Answered { input, silent_since } => {
                 // Silence is known for a pause only now. A call can also be allowed elsewhere, as in an editor.
                 if self.follows_its_model {

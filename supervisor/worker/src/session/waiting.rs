@@ -1,8 +1,8 @@
 //! Noticing that a session which is at work has stopped to wait for its user, as for a permission.
 //!
-//! An agent's screen moves for as long as a tool runs. So one that reads single keys and draws nothing is waiting.
-//! Behind a pipe, silence may as well be work, and only input that comes before any output shows that it was not.
-//! While a manifest holds its call for approval, it is waiting whatever it draws.
+//! An agent's screen moves for as long as a tool runs. So one that reads single keys and draws nothing new is
+//! waiting. Behind a pipe, silence may as well be work, and only input that comes before any output shows that it was
+//! not. While pinfold asks the user about a call or for its command, it is waiting whatever it draws.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +11,8 @@ use pinfold_workspace::survey;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep_until};
 
-use crate::job::{HeldInput, Job};
+use super::motion::Motion;
+use crate::job::{Approval, HeldInput, Job};
 use crate::turns::OpenCalls;
 
 /// A screen that shows only a count of seconds must not seem still.
@@ -22,12 +23,15 @@ pub(super) struct Waiting {
     job: Arc<Job>,
     /// Whether silence behind a pipe counts.
     heeds_pipes: bool,
-    /// How much output and input there has been, and when either last grew.
-    seen: (u64, u64),
+    /// How much output and input there had been at the last glance.
+    seen_output: u64,
+    seen_inputs: u64,
+    motion: Motion,
+    /// When it last drew something new, or was given input.
     active_at: Instant,
     next_glance: Instant,
     pause: Option<Pause>,
-    awaited_approvals: watch::Receiver<Vec<String>>,
+    awaited_approvals: watch::Receiver<Vec<Approval>>,
 }
 
 struct Pause {
@@ -39,6 +43,8 @@ struct Pause {
 
 pub(super) enum Sign {
     Silent,
+    /// A command that is running waits for its user to allow a host or a path.
+    AsksForAccess,
     Answered {
         /// The session gets the input when this is dropped.
         input: HeldInput,
@@ -55,7 +61,9 @@ impl Waiting {
             job,
             awaited_approvals,
             heeds_pipes,
-            seen: (0, 0),
+            seen_output: 0,
+            seen_inputs: 0,
+            motion: Motion::default(),
             active_at: now,
             next_glance: now,
             pause: None,
@@ -80,7 +88,7 @@ impl Waiting {
             tokio::select! {
                 biased;
                 Some(input) = input => {
-                    let was_waiting = is_sure || self.job.backlog.borrow().end() == self.seen.0;
+                    let was_waiting = is_sure || self.job.backlog.borrow().end() == self.seen_output;
                     let silent_since = self.pause.as_ref().map(|pause| pause.since);
                     self.resume();
                     if let Some(silent_since) = silent_since.filter(|_| was_waiting) {
@@ -88,15 +96,15 @@ impl Waiting {
                     }
                 }
                 () = sleep_until(self.next_glance), if !is_sure => {
-                    if self.glance(calls) {
-                        return Sign::Silent;
+                    if let Some(sign) = self.glance(calls) {
+                        return sign;
                     }
                 }
                 Ok(()) = self.awaited_approvals.changed() => {
                     self.next_glance = Instant::now();
                     // The call was withdrawn with no answer, so the agent may be at work again.
                     let was_for_an_approval = self.pause.as_ref().is_some_and(|it| it.is_for_an_approval);
-                    if was_for_an_approval && !self.awaits_an_approval(calls) {
+                    if was_for_an_approval && self.awaited_approval(calls).is_none() {
                         self.resume();
                     }
                 }
@@ -105,34 +113,46 @@ impl Waiting {
         }
     }
 
-    fn awaits_an_approval(&self, calls: &OpenCalls) -> bool {
-        // Where the model's calls cannot be seen, the approval is all that there is to go by.
-        self.awaited_approvals
-            .borrow()
-            .iter()
-            .any(|tool| calls.is_empty() || calls.are_held_up_by(tool))
+    fn awaited_approval(&self, calls: &OpenCalls) -> Option<Approval> {
+        let holds_it_up = |approval: &&Approval| match approval {
+            // Where the model's calls cannot be seen, the approval is all that there is to go by.
+            _ if calls.is_empty() => true,
+            Approval::OfACall { tool } => calls.are_held_up_by(tool),
+            Approval::OfAccess { asked_at } => calls.are_one_answer_from_before(*asked_at),
+        };
+        self.awaited_approvals.borrow().iter().find(holds_it_up).cloned()
     }
 
-    /// Returns whether it has just fallen silent.
-    fn glance(&mut self, calls: &OpenCalls) -> bool {
+    fn has_been_active(&mut self) -> bool {
+        let backlog = self.job.backlog.borrow();
+        let seen_output = std::mem::replace(&mut self.seen_output, backlog.end());
+        let seen_inputs = std::mem::replace(&mut self.seen_inputs, self.job.inputs());
+        self.motion.is_in(backlog.since(seen_output)) || self.seen_inputs != seen_inputs
+    }
+
+    /// Returns a sign if a pause has just begun.
+    fn glance(&mut self, calls: &OpenCalls) -> Option<Sign> {
         self.next_glance = Instant::now() + BETWEEN_GLANCES;
-        let now = (self.job.backlog.borrow().end(), self.job.inputs());
-        let awaits_an_approval = self.awaits_an_approval(calls);
-        if std::mem::replace(&mut self.seen, now) != now && !awaits_an_approval {
+        let approval = self.awaited_approval(calls);
+        if self.has_been_active() && approval.is_none() {
             self.resume();
         }
-        let is_sure = awaits_an_approval || self.job.reads_single_keys();
+        let is_sure = approval.is_some() || self.job.reads_single_keys();
         let can_wait = is_sure || (self.heeds_pipes && self.job.has_an_open_pipe());
-        let is_still = awaits_an_approval || self.active_at.elapsed() >= SILENCE;
+        let still_for = if approval.is_some() { Duration::ZERO } else { self.active_at.elapsed() };
+        let is_still = approval.is_some() || still_for >= SILENCE;
         if self.pause.is_some() || !can_wait || !is_still {
-            return false;
+            return None;
         }
         self.pause = Some(Pause {
-            since: survey::now(),
+            since: survey::now().saturating_sub(still_for),
             is_sure,
-            is_for_an_approval: awaits_an_approval,
+            is_for_an_approval: approval.is_some(),
             next_input: self.job.hold_next_input(),
         });
-        true
+        match approval {
+            Some(Approval::OfAccess { .. }) => Some(Sign::AsksForAccess),
+            _ => Some(Sign::Silent),
+        }
     }
 }

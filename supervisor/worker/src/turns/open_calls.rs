@@ -63,6 +63,12 @@ impl OpenCalls {
         waiting.is_some_and(|waiting| self.open.iter().all(|open| open.answer == waiting.answer))
     }
 
+    /// Whether a request that was made at `time` can be what all open calls wait for. If one has begun since, the
+    /// request came from a command in the background.
+    pub(crate) fn are_one_answer_from_before(&self, time: Instant) -> bool {
+        self.open.iter().all(|open| open.since <= time && open.answer == self.open[0].answer)
+    }
+
     pub(crate) fn has_no_call(&self) -> bool {
         self.open.iter().all(|open| open.until == Until::TheNextPrompt)
     }
@@ -152,6 +158,16 @@ mod tests {
         assert!(open.are_held_up_by("Write") && !open.are_held_up_by("Edit"));
         open.begin_answer(2, false);
         assert!(!open.are_held_up_by("Write"));
+    }
+
+    #[test]
+    fn a_request_for_access_holds_up_only_calls_that_had_begun() {
+        let before = Instant::now() - Duration::from_millis(1);
+        let mut open = after_an_answer(&[(Some("a"), "Bash"), (Some("b"), "Write")], false);
+        assert!(open.are_one_answer_from_before(Instant::now()));
+        assert!(!open.are_one_answer_from_before(before));
+        open.begin_answer(2, false);
+        assert!(!open.are_one_answer_from_before(Instant::now()));
     }
 
     #[test]
