@@ -83,8 +83,9 @@ impl<'a> Trees<'a> {
         let mut pending = vec![(None::<PathBuf>, from, to)];
         while let Some((directory, from, to)) = pending.pop() {
             let [from, to] = [self.entries(from)?, self.entries(to)?];
-            let gone = from.iter().filter(|it| listing::find(&to, &it.name.0).is_none());
-            let pairs = to.iter().map(|it| (&it.name, listing::find(&from, &it.name.0), Some(it)));
+            let (from, to) = without_equal_ends(&from, &to);
+            let gone = from.iter().filter(|it| listing::find(to, &it.name.0).is_none());
+            let pairs = to.iter().map(|it| (&it.name, listing::find(from, &it.name.0), Some(it)));
             for (name, before, after) in pairs.chain(gone.map(|it| (&it.name, Some(it), None))) {
                 if before == after {
                     continue;
@@ -189,6 +190,15 @@ pub(super) fn are_same(one: &Option<Entry>, other: &Option<Entry>) -> bool {
         (Some(one), Some(other)) => one.is_same_as(other),
         _ => one.is_none() && other.is_none(),
     }
+}
+
+/// A turn changes few of a large directory's entries, and the rest need not be searched.
+fn without_equal_ends<'e>(one: &'e [Entry], other: &'e [Entry]) -> (&'e [Entry], &'e [Entry]) {
+    let is_equal = |(one, other): &(&Entry, &Entry)| one == other;
+    let start = one.iter().zip(other).take_while(is_equal).count();
+    let (one, other) = (&one[start..], &other[start..]);
+    let end = one.iter().rev().zip(other.iter().rev()).take_while(is_equal).count();
+    (&one[..one.len() - end], &other[..other.len() - end])
 }
 
 fn is_present(entry: &Entry) -> bool {
