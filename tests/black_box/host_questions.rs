@@ -60,6 +60,8 @@ fn hosts_that_come_together_share_a_question_and_a_no_is_asked_once() {
         let mut again = Pty::start(&user, &User::line("", fetch));
         assert_eq!((again.status(), server.connections()), (0, 0));
         assert_lacks(&again.received(), &["Allow"]);
+        assert_has(&user.run("pinfold why a.example.com:80").out, &["you said no"]);
+        assert_lacks(&user.run("pinfold why c.example.com:80").out, &["you said no"]);
     });
 }
 
@@ -113,6 +115,7 @@ fn a_host_that_could_not_wait_is_asked_about_at_the_end() {
         let user = world.user();
         let mut pty = Pty::start(&user, &User::line("", "getent hosts a.example.com"));
         pty.expect("Allow a.example.com in this workspace from now on? [y/N]");
+        assert_has(&pty.screen(), &["N is remembered"]);
         pty.send("y\r");
         assert_eq!(pty.status(), 0);
         user.ok("pinfold why a.example.com");

@@ -10,7 +10,7 @@ fn a_commit_that_the_user_made_on_top_is_not_dropped() {
         let user = world.user();
         run(&user, "touch a; git add a; git commit -qm theirs; git branch theirs");
         user.ok("git commit -qm mine --allow-empty; git gc -q");
-        user.refused("pinfold undo", &["refs/heads/main"]);
+        user.refused("pinfold undo", &["refs/heads/main", "main has moved since, as by a commit"]);
         user.ok("pinfold undo --skip-conflicts; git fsck");
         assert_eq!(user.ok("git log --format=%s; git branch"), "mine\ntheirs\nfirst\n* main");
     });

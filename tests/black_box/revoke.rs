@@ -396,3 +396,24 @@ fn any_order_of_grants_and_revokes_leaves_just_what_is_listed() {
         }
     });
 }
+
+#[test]
+fn why_and_revoke_name_the_grant_that_covers_a_path_or_a_host() {
+    world(|world| {
+        let user = world.user();
+        user.ok("mkdir ~/lib ~/library; touch ~/lib/a");
+        idle(&user, "");
+        user.ok("pinfold allow --read ~/lib; pinfold allow a.example.com");
+        let why = |subject: &str| user.run(&format!("pinfold why {subject}")).out;
+        for subject in ["~/lib/a", "../lib", "a.example.com", "https://a.example.com/page"] {
+            assert_has(&why(subject), &["not allowed", "the running session"]);
+        }
+        for subject in ["~/library", "b.example.com", "a.example.com:22"] {
+            assert_lacks(&why(subject), &["the running session"]);
+        }
+        user.refused("pinfold revoke ~/lib/a", &["as a part of", "/lib\n"]);
+        user.refused("pinfold revoke ~/library", &["has not been granted here"]);
+        user.ok("pinfold allow --always b.example.com");
+        assert_has(&why("b.example.com"), &["you have allowed it"]);
+    });
+}

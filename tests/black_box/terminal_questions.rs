@@ -127,3 +127,60 @@ fn a_notice_waits_only_for_a_program_that_draws_the_screen() {
         }
     });
 }
+
+#[test]
+fn ctrl_d_refuses_a_request() {
+    world(|world| {
+        let mut pty = Pty::start(&with_a_library(world), &User::line("", ASK));
+        pty.expect("N]");
+        pty.send("\x04");
+        assert_eq!(pty.status(), 1);
+    });
+}
+
+/// Has a session add an MCP server, and answers the question about it. Returns the screen.
+fn add_a_server(user: &User, name: &str, keys: &str) -> String {
+    let plant =
+        format!(r#"echo '{{"mcpServers": {{"{name}": {{"command": "true"}}}}}}' >.mcp.json"#);
+    let mut pty = Pty::start(user, &User::line("", &plant));
+    pty.expect("[y/N]");
+    pty.send(keys);
+    pty.status();
+    pty.screen()
+}
+
+#[test]
+fn a_change_that_got_a_no_does_not_come_in_with_a_later_one() {
+    world(|world| {
+        let user = world.user();
+        add_a_server(&user, "bad", "n\r");
+        assert_has(&add_a_server(&user, "good", "y\r"), &["older changes", "pinfold drop"]);
+        let patch = user.ok("pinfold held --diff");
+        assert_has(&patch, &["bad", "good"]);
+        assert_lacks(&patch, &["new file"]);
+
+        user.ok("rm .mcp.json");
+        add_a_server(&user, "other", "n\r");
+        assert_has(&user.run("pinfold keep .mcp.json").err, &["older changes"]);
+        assert_lacks(&user.read(".mcp.json"), &["bad"]);
+        user.ok("pinfold keep .mcp.json");
+        assert_has(&user.read(".mcp.json"), &["bad", "other"]);
+    });
+}
+
+#[test]
+fn ctrl_c_at_the_last_question_leaves_no_notice_about_what_is_decided_later() {
+    world(|world| {
+        let user = world.user();
+        let mut pty =
+            Pty::start(&user, &User::line("", "echo >.git/hooks/pre-push; echo >../report.md"));
+        pty.expect("[y/N]");
+        pty.send("\x03");
+        pty.status();
+        assert_has(&pty.screen(), &["report.md"]);
+        user.ok("pinfold keep ../report.md");
+        let told = user.inside("", "true").err;
+        assert_has(&told, &["pre-push"]);
+        assert_lacks(&told, &["report.md"]);
+    });
+}

@@ -146,6 +146,16 @@ fn as_isolated(
     verdict
 }
 
+/// By itself, the name of a command would read as advice to run it.
+fn source(origin: &Origin) -> String {
+    match origin {
+        Origin::Option(command) if command.starts_with("pinfold ") => {
+            format!("you have allowed it, as with `{command}`")
+        }
+        _ => origin.to_string(),
+    }
+}
+
 fn about_path(
     path: &Path,
     view: &[Entry],
@@ -170,7 +180,7 @@ fn about_path(
     let (access, reason, fix) = match copy.or(cache).or(deciding(&real)) {
         None => (None, "no rule shows it".into(), Some(grant("--read"))),
         Some(Entry { content, origin, at }) => {
-            let source = origin.as_ref().map(Origin::to_string).unwrap_or_default();
+            let source = origin.as_ref().map(source).unwrap_or_default();
             let by = format!("{}: {source}", context.caller.show(at));
             match content {
                 Content::Host(bind) if bind.role == Role::Home => (
@@ -238,7 +248,7 @@ fn about_host(
     let (rule, origin) = (HostRule::from(&destination), &network.mode_origin);
     let permit = network.decide(&destination);
     let (reason, fix) = match permit.as_ref().map(|permit| &permit.rule) {
-        Some(Some((rule, origin))) => (format!("{rule}: {origin}"), None),
+        Some(Some((rule, origin))) => (format!("{rule}: {}", source(origin)), None),
         Some(None) => {
             let only = if USUAL_PORTS.contains(&destination.port) {
                 ""
@@ -254,10 +264,14 @@ fn about_host(
             format!("the network is off ({origin})"),
             Some(format!("--network allowlist --allow-host {rule}")),
         ),
-        None => (
-            format!("no rule allows it with the profile `{}`", printable(&spec.profile.name)),
-            Some(format!("--allow-host {rule}, or pinfold allow --always {rule}")),
-        ),
+        None => {
+            let profile = printable(&spec.profile.name);
+            let mut reason = format!("no rule allows it with the profile `{profile}`");
+            if context.repo_state.load().is_ok_and(|it| it.declined_hosts.contains(&rule)) {
+                reason += "; you said no to it in this project, so you are not asked again";
+            }
+            (reason, Some(format!("--allow-host {rule}, or pinfold allow --always {rule}")))
+        }
     };
     let objection = context.judge(&CeilingRequest::of_host(&rule, ALLOWED_LATER), fs_cache).err();
     let fix =

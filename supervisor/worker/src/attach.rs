@@ -7,6 +7,7 @@ use pinfold_changes::guard::HeldChange;
 use pinfold_policy::WindowSize;
 use pinfold_protocol::Extent;
 use pinfold_protocol::frame::Report;
+use pinfold_records::Remembered;
 use tokio::io::BufReader;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 
@@ -59,23 +60,19 @@ async fn ask_at_the_end(
     pending_prompts: PendingPrompts,
 ) -> io::Result<()> {
     let PendingPrompts { mut held, kept, about_refusals } = pending_prompts;
-    let has_held = !held.is_empty();
-    if client.role.attended {
-        held = ask_about_changes(session, client, held).await?;
+    // The client has been sent these, and may die at a question.
+    if !kept.is_empty() {
+        cross_off(session, move |it| it.pending_notices.retain(|notice| !kept.contains(notice)))
+            .await;
     }
-    for notice in session.with_wording(|wording| wording.held(&held)) {
-        client.tell(Report::Notice(notice)).await?;
-    }
-    if has_held || !kept.is_empty() {
-        let repo_state = session.repo_state.clone();
-        blocking(move || {
-            repo_state.update(|remembered| {
-                remembered.pending_notices.retain(|notice| !kept.contains(notice));
-                remembered.has_unreported_holds &= !has_held;
-            })
-        })
-        .await
-        .or_log("cross off notices that have been given");
+    if !held.is_empty() {
+        if client.role.attended {
+            held = ask_about_changes(session, client, held).await?;
+        }
+        for notice in session.with_wording(|wording| wording.held(&held)) {
+            client.tell(Report::Notice(notice)).await?;
+        }
+        cross_off(session, |it| it.has_unreported_holds = false).await;
     }
     if let Some(notice) = about_refusals {
         client.tell(Report::Notice(notice)).await?;
@@ -84,6 +81,14 @@ async fn ask_at_the_end(
         }
     }
     Ok(())
+}
+
+/// Spares the next session from telling what this client has been told.
+async fn cross_off(session: &Session, told: impl FnOnce(&mut Remembered) + Send + 'static) {
+    let repo_state = session.repo_state.clone();
+    blocking(move || repo_state.update(told))
+        .await
+        .or_log("cross off notices that have been given");
 }
 
 /// Returns the changes that stay held.
@@ -100,15 +105,22 @@ async fn ask_about_changes(
         let (asker, shown) = (session.clone(), group.clone());
         let question =
             blocking(move || asker.with_wording(|wording| wording.question(&shown))).await;
+        let (decider, decided) = (session.clone(), group.clone());
         match client.ask(question).await {
-            Some(true) => {
-                let (log_owner, kept) = (session.clone(), group.clone());
-                if let Err(refusal) = blocking(move || log_owner.keep(&kept)).await {
+            Some(true) => match blocking(move || decider.keep(&decided)).await {
+                Ok(None) => {}
+                Ok(Some(notice)) => client.tell(Report::Notice(notice)).await?,
+                Err(refusal) => {
                     client.tell(Report::Notice(refusal.to_string())).await?;
                     still_held.extend(group);
                 }
+            },
+            Some(false) => {
+                blocking(move || decider.decline_changes(&decided))
+                    .await
+                    .or_log("note a no to a held change");
+                still_held.extend(group);
             }
-            Some(false) => still_held.extend(group),
             None => {
                 still_held.extend(group);
                 break;
@@ -122,7 +134,12 @@ async fn ask_about_changes(
 async fn offer_hosts(session: &Arc<Session>, client: &mut ClientRelay) -> io::Result<()> {
     let asker = session.clone();
     let rules = blocking(move || asker.worth_offering()).await;
-    for rule in rules.iter().filter(|_| rules.len() <= MOST_HOSTS) {
+    if rules.is_empty() || rules.len() > MOST_HOSTS {
+        return Ok(());
+    }
+    let warning = "N is remembered for this project, and Ctrl-D leaves the question open";
+    client.tell(Report::Notice(warning.into())).await?;
+    for rule in &rules {
         let purpose = session.purpose_of(rule);
         let known = if purpose.is_empty() { purpose } else { format!(", {purpose},") };
         let saved =

@@ -17,6 +17,13 @@ pub(crate) enum Subject {
     Path(PathBuf, Access),
 }
 
+/// What a user has typed for a grant. It may be a host or a path, and the path may be gone or have become a link.
+pub(crate) struct Named {
+    typed: PathBuf,
+    real: PathBuf,
+    rule: Option<HostRule>,
+}
+
 /// The grants for the later sessions of one project, or of all.
 #[derive(Clone)]
 pub(crate) struct LastingGrants {
@@ -66,6 +73,44 @@ impl Subject {
     pub(crate) fn listed(&self, extent: Extent, session: Option<String>) -> Granted {
         Granted { id: self.name(), kind: self.kind().into(), extent, session }
     }
+}
+
+impl Named {
+    /// Blocks.
+    pub(crate) fn new(word: &Path, caller: &Caller) -> Self {
+        let typed = resolve_dots(&caller.absolute(word, &caller.directory));
+        let real = FsCache::new(&HostFiles).locate(&typed);
+        Self { typed, real, rule: word.to_str().and_then(|text| text.parse().ok()) }
+    }
+
+    pub(crate) fn is(&self, grant: &Subject) -> bool {
+        match grant {
+            Subject::Host(granted) => self.rule.as_ref().is_some_and(|it| {
+                it == granted || (it.includes(granted) && !it.to_string().starts_with('*'))
+            }),
+            Subject::Path(path, _) => *path == self.typed || *path == self.real,
+        }
+    }
+
+    pub(crate) fn is_within(&self, grant: &Subject) -> bool {
+        match grant {
+            Subject::Host(granted) => self.rule.as_ref().is_some_and(|it| granted.includes(it)),
+            Subject::Path(path, _) => self.real.starts_with(path),
+        }
+    }
+}
+
+/// An absolute path without its `..`. It may name a file that no longer exists.
+pub(crate) fn resolve_dots(path: &Path) -> PathBuf {
+    let mut resolved = PathBuf::new();
+    for name in path {
+        if name == ".." {
+            resolved.pop();
+        } else {
+            resolved.push(name);
+        }
+    }
+    resolved
 }
 
 /// Each of these blocks.

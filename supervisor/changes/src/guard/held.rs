@@ -1,6 +1,6 @@
 //! The changes that wait for their owner: listing them, keeping them and dropping them.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -82,6 +82,13 @@ impl HeldChange {
     }
 }
 
+/// A held change, as it would apply to the user's file now.
+pub struct Preview {
+    pub change: HeldChange,
+    /// Whether it conflicts with the user's later edits.
+    pub needs_force: bool,
+}
+
 #[derive(Debug)]
 pub enum KeepError {
     /// The user has since changed the same lines or settings of these files. Nothing was kept.
@@ -156,8 +163,8 @@ impl HeldChanges {
     /// Makes the changes on the host, all or none. Each is merged with what the user has done to the file
     /// since. With `overwrite`, the held version wins each conflict.
     ///
-    /// Of several changes to one file, an older one stays held if either is a session's or the two conflict.
-    /// Returns the numbers of those that were kept.
+    /// Of several changes to one file, an older one stays held if either is a session's, if the two conflict, or if
+    /// the user has said no to it. Returns the numbers of those that were kept.
     pub fn keep(
         &mut self,
         numbers: &HashSet<u64>,
@@ -179,7 +186,8 @@ impl HeldChanges {
             let has_newer = changes.contains_key(held.path.as_path());
             let newest_author = *newest_authors.entry(&held.path).or_insert(held.author);
             // A session's newer change may be another attempt at the same thing, or may have taken this one back.
-            if has_newer && [held.author, newest_author].contains(&Author::Session) {
+            let is_a_sessions = [held.author, newest_author].contains(&Author::Session);
+            if has_newer && (is_a_sessions || held.was_declined) {
                 kept.remove(&held.number);
             } else if let Some(change) = changes.get_mut(held.path.as_path()) {
                 let versions = [&held.before, &change.after, &held.after].map(Option::as_ref);
@@ -233,23 +241,38 @@ impl HeldChanges {
         Ok(kept)
     }
 
-    /// What keeping it by force would do to the user's file as that is now. `None` if it needs no force to merge.
-    pub fn as_forced(&self, change: &HeldChange) -> io::Result<Option<HeldChange>> {
+    /// What keeping it would do to the user's file as that is now. `None` if that cannot be shown, or is nothing.
+    pub fn preview(&self, change: &HeldChange) -> io::Result<Option<Preview>> {
         let versions = [change.before.as_ref(), change.after.as_ref()];
         let change_for =
             |overwrite| self.change_for(&change.path, change.format, versions, overwrite);
-        if change_for(false)?.is_some() {
-            return Ok(None);
-        }
+        let merged = change_for(false)?;
+        let needs_force = merged.is_none();
+        let kept = if needs_force { change_for(true)? } else { merged };
         // A patch against what a session has put there would leave out whatever the two have in common.
-        let forced = change_for(true)?.filter(|it| !self.is_unchecked(&it.path, &it.before));
-        let store = Arc::new(self.state.store.clone());
-        Ok(forced.map(|Change { before, after, .. }| HeldChange {
-            before,
-            after,
-            store,
-            ..change.clone()
+        let kept =
+            kept.filter(|it| it.before != it.after && !self.is_unchecked(&it.path, &it.before));
+        Ok(kept.map(|Change { before, after, .. }| {
+            let store = Arc::new(self.state.store.clone());
+            Preview { change: HeldChange { before, after, store, ..change.clone() }, needs_force }
         }))
+    }
+
+    /// The paths of `kept` for which an older change is still held.
+    pub fn older_than(&self, kept: &[HeldChange]) -> Vec<PathBuf> {
+        let newest: HashMap<&Path, u64> =
+            kept.iter().rev().map(|it| (&*it.path, it.number)).collect();
+        let is_older = |held: &&Held| newest.get(&*held.path).is_some_and(|it| held.number < *it);
+        let older = self.state.record.held.iter().filter(is_older).map(|held| held.path.clone());
+        older.collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// Notes that a person has answered no to these, so that none is kept along with a newer change.
+    pub fn decline(&mut self, numbers: &HashSet<u64>) -> io::Result<()> {
+        for held in &mut self.state.record.held {
+            held.was_declined |= numbers.contains(&held.number);
+        }
+        self.state.save()
     }
 
     /// What keeping a held change does to the user's file at `path`. `None` if it conflicts.

@@ -164,6 +164,7 @@ pub(super) fn new_held(
         time: node::now(),
         stage: Stage::Untold,
         is_superseded: false,
+        was_declined: false,
         changed_since_shown: false,
         spoils_secrets: false,
         named_by: match route.map(|route| &route.reach) {

@@ -48,7 +48,7 @@ pub(crate) use self::applying::Applying;
 use self::author::Attribution;
 pub use self::author::{Activity, Author, Witness, Writers};
 use self::check::Occasion;
-pub use self::held::{HeldChange, HeldChanges, KeepError};
+pub use self::held::{HeldChange, HeldChanges, KeepError, Preview};
 pub use self::mounts::{Mount, add_mounts};
 pub use self::places::Places;
 use self::state::State;

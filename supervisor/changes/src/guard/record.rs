@@ -116,6 +116,9 @@ pub(super) struct Held {
     /// Whether a session has since changed its own copy of the file to something else, or a newer change was kept.
     #[serde(default)]
     pub(super) is_superseded: bool,
+    /// Whether a person has answered no to keeping it.
+    #[serde(default)]
+    pub(super) was_declined: bool,
     /// Whether a person has been shown an earlier version of it, and not this one.
     #[serde(default)]
     pub(super) changed_since_shown: bool,

@@ -54,8 +54,10 @@ pub(super) fn revoke(subject: OsString, output: &Output) -> Result<(), Failure> 
         subject: OsText(subject),
     })?;
     say_all(&revoked.notices);
-    let line =
-        |it: &Granted| format!("{} is no longer allowed {}", it.id.0.display(), reach_of(it));
+    let line = |it: &Granted| match it.extent {
+        Extent::Everywhere => format!("{} has lost its grant for all projects", it.id.0.display()),
+        _ => format!("{} is no longer allowed {}", it.id.0.display(), reach_of(it)),
+    };
     Ok(output
         .print(&revoked.grants, &revoked.grants.iter().map(line).collect::<Vec<_>>().join("\n"))?)
 }

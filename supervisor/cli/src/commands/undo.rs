@@ -31,6 +31,7 @@ pub(super) fn undo(
     options: &UndoOptions,
 ) -> Result<u8, Failure> {
     let (session, paths) = selection.into_parts();
+    let place = if paths.is_empty() { "" } else { " there" };
     let request =
         Undo { paths, from, include_mine, on_conflict: on_conflict(options), ..Undo::default() };
     let attempt = |Attempt { session, dry_run, expected }| {
@@ -42,7 +43,7 @@ pub(super) fn undo(
             ..request.clone()
         })
     };
-    let outcome = carry_out("undo", session.clone(), options, |it| Ok(attempt(it)?.0));
+    let outcome = carry_out("undo", place, session.clone(), options, |it| Ok(attempt(it)?.0));
     outcome.map_err(|failure| match (failure, session) {
         (Failure::NoSuchSession(Refusal { cause, .. }), Some(word)) if looks_like_a_path(&word) => {
             Refusal::new(cause, format!("for a path, write: pinfold undo -- {}", printable(&word)))
@@ -54,7 +55,7 @@ pub(super) fn undo(
 
 pub(super) fn redo(session: Option<String>, options: &UndoOptions) -> Result<u8, Failure> {
     let on_conflict = on_conflict(options);
-    carry_out("redo", session, options, |Attempt { session, dry_run, expected }| {
+    carry_out("redo", "", session, options, |Attempt { session, dry_run, expected }| {
         Ok(call(|context| Redo {
             context: Some(context),
             session,
@@ -68,6 +69,7 @@ pub(super) fn redo(session: Option<String>, options: &UndoOptions) -> Result<u8,
 
 fn carry_out(
     verb: &str,
+    place: &str,
     session: Option<String>,
     options: &UndoOptions,
     attempt: impl Fn(Attempt) -> Result<Undone, Failure>,
@@ -92,7 +94,7 @@ fn carry_out(
         } else {
             ""
         };
-        say(&format!("session {} has nothing left to {verb}{hint}", first.session));
+        say(&format!("session {} has nothing left to {verb}{place}{hint}", first.session));
         return Ok(0);
     }
     if options.dry_run {

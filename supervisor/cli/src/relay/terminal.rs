@@ -255,7 +255,7 @@ impl Terminal {
         termios::tcsetattr(&self.device, OptionalActions::Now, &modes).ok().and(Some(earlier))
     }
 
-    /// Returns the line that is typed, or Ctrl-C alone.
+    /// Returns the line that is typed. Ctrl-C and Ctrl-D both give Ctrl-C alone.
     fn prompt(
         &self,
         question: &str,
@@ -286,17 +286,15 @@ impl Terminal {
             if rustix::event::poll(&mut watched, None).is_err() {
                 continue;
             }
-            if !watched[1].revents().is_empty()
-                || retry_when_ready(&self.device, PollFlags::IN, || {
-                    rustix::io::read(&self.device, &mut byte)
-                })
-                .ok()?
-                    == 0
+            let is_cancelled = !watched[1].revents().is_empty();
+            let read = || rustix::io::read(&self.device, &mut byte);
+            if is_cancelled
+                || retry_when_ready(&self.device, PollFlags::IN, read).ok()? == 0
                 || byte == [CONTROL_C]
             {
-                // Half an answer is dropped, if the terminal is still there.
+                // Half an answer is dropped. A terminal that has hung up takes no line break, and gives no answer.
                 let _ = termios::tcflush(&self.device, QueueSelector::IFlush);
-                return writeln!(screen).ok().and((byte == [CONTROL_C]).then(|| byte.into()));
+                return writeln!(screen).ok().and((!is_cancelled).then(|| vec![CONTROL_C]));
             }
             answer.extend(byte);
         }

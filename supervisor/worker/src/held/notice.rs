@@ -84,6 +84,16 @@ impl Wording<'_> {
         table(&rows)
     }
 
+    /// For the files that still have a held change, after a newer one was kept.
+    pub(crate) fn older(&self, paths: &[PathBuf]) -> Option<String> {
+        (!paths.is_empty()).then(|| {
+            format!(
+                "older changes to these files were not kept with the newer, and are still held{}\n  a later `pinfold keep` would add them; `pinfold drop PATH` discards them",
+                self.list(paths)
+            )
+        })
+    }
+
     /// What a check could not do.
     pub(crate) fn troubles(&self, report: &Report) -> Vec<String> {
         let mut notices: Vec<String> = report.faults.first().map(unchecked).into_iter().collect();

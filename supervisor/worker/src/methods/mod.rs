@@ -19,22 +19,20 @@ mod revoke;
 mod self_test;
 mod transcript;
 mod undo;
+mod why;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use pinfold_policy::os_text::OsText;
-use pinfold_policy::{Caller, FsCache, Refusal};
+use pinfold_policy::{Caller, Refusal};
 use pinfold_protocol::varlink::{self, Call};
 use pinfold_protocol::*;
-use pinfold_workspace::HostFiles;
 use serde_json::{Value, json};
 
 use crate::attach::Attachment;
-use crate::blocking::blocking;
 use crate::call_error::CallError;
 use crate::connection::Connection;
-use crate::worker::Worker;
+use crate::grant::resolve_dots;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -118,7 +116,7 @@ async fn choose_method(connection: &mut Connection, mut call: Call) -> Result<Ou
         ListApprovals::NAME => reply(call, |it| approvals::list(worker, it)).await,
         Approve::NAME => reply(call, |it| approvals::approve(worker, it)).await,
         Reject::NAME => reply(call, |it| approvals::reject(worker, it)).await,
-        Why::NAME => reply(call, |it| why(worker, it)).await,
+        Why::NAME => reply(call, |it| why::why(worker, it)).await,
         Diagnose::NAME => reply(call, |it| doctor::diagnose(worker, it)).await,
         _ => Ok(Outcome::Reply(varlink::reply(&introspect(&call)?, false))),
     }
@@ -148,44 +146,11 @@ fn greeting() -> Greeting {
     Greeting { protocol: PROTOCOL, version: VERSION.into(), pid: own_pid() }
 }
 
-async fn why(
-    worker: &Arc<Worker>,
-    Why { context, options, subject }: Why,
-) -> Result<Verdict, CallError> {
-    let services = worker.services.clone();
-    let explain = move || {
-        let fs_cache = FsCache::new(&HostFiles);
-        let context = services.context(context, options.workspace.as_ref());
-        let context = services.open_workspace(&context, &options, &fs_cache)?;
-        pinfold_planner::explain(
-            &context,
-            &options,
-            &subject.0,
-            services.machine(options.allow_reduced),
-            &fs_cache,
-        )
-    };
-    Ok(blocking(explain).await?)
-}
-
 /// The paths start at the current directory if that is in the workspace, else at its top.
 fn locate(caller: &Caller, workspace: &Path, paths: &[OsText]) -> Vec<PathBuf> {
     let here = &caller.directory;
     let start = if here.starts_with(workspace) { here } else { workspace };
     paths.iter().map(|path| resolve_dots(&caller.absolute(Path::new(&path.0), start))).collect()
-}
-
-/// An absolute path without its `..`. It may name a file that no longer exists.
-fn resolve_dots(path: &Path) -> PathBuf {
-    let mut resolved = PathBuf::new();
-    for name in path {
-        if name == ".." {
-            resolved.pop();
-        } else {
-            resolved.push(name);
-        }
-    }
-    resolved
 }
 
 fn own_pid() -> Option<i32> {

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use pinfold_policy::network::HostRule;
+use pinfold_policy::os_text::OsText;
 use pinfold_policy::{Caller, FsCache, Refusal, printable};
 use pinfold_protocol::{Context, Extent, Grants, ListGrants, Revoke, Revoked};
 use pinfold_records::{AuditEvent, Record};
@@ -12,7 +12,7 @@ use pinfold_workspace::HostFiles;
 use super::grants::{choose, context_in};
 use crate::blocking::blocking;
 use crate::call_error::CallError;
-use crate::grant::{LastingGrants, Subject};
+use crate::grant::{LastingGrants, Named, Subject};
 use crate::services::Services;
 use crate::session::Session;
 use crate::worker::Worker;
@@ -46,11 +46,12 @@ pub(super) async fn revoke(
     let context = context_in(worker, context, workspace);
     let here = choose(worker, &context, None).await?;
     let (services, word) = (worker.services.clone(), subject.clone());
-    let (lasting, is_named) = blocking(move || {
+    let (lasting, named, mut others) = blocking(move || {
         let mut lasting = lasting(&services, &context)?;
-        let is_named = matcher(Path::new(&word.0), &lasting.caller);
-        lasting.grants.retain(|(_, subject)| is_named(subject));
-        lasting.forget(&services).map(|()| (lasting, is_named))
+        let named = Named::new(Path::new(&word.0), &lasting.caller);
+        let others = lasting.grants.extract_if(.., |(_, subject)| !named.is(subject));
+        let others: Vec<Subject> = others.map(|(_, subject)| subject).collect();
+        lasting.forget(&services).map(|()| (lasting, named, others))
     })
     .await?;
     let mut grants: Vec<_> =
@@ -62,7 +63,7 @@ pub(super) async fn revoke(
         let is_here = here.iter().any(|it| Arc::ptr_eq(it, &session));
         let saved = lasting.given_to(&session);
         let is_revoked = |subject: &&Subject| {
-            saved.contains(subject) || ((is_here || !saved.is_empty()) && is_named(subject))
+            saved.contains(subject) || ((is_here || !saved.is_empty()) && named.is(subject))
         };
         for subject in session.granted().iter().filter(is_revoked) {
             match session.revoke(subject).await {
@@ -82,18 +83,31 @@ pub(super) async fn revoke(
     let services = worker.services.clone();
     notices.extend(blocking(move || lasting.about_other_workers(&services)).await);
     if grants.is_empty() {
-        let name = printable(&subject.0.to_string_lossy());
-        let fix = format!(
-            "`pinfold allow --list` lists the grants, and `pinfold why {name}` names a profile that allows it"
-        );
-        return Err(Refusal::new(format!("{name} has not been granted here"), fix).into());
+        others.extend(here.iter().flat_map(|session| session.granted()));
+        let wider = others.iter().find(|other| named.is_within(other));
+        return Err(not_granted(&subject, wider).into());
     }
     if grants.iter().any(|grant| grant.session.is_some()) {
-        notices.push(
-            "a program that has it open keeps it until it closes it, or its session ends".into(),
-        );
+        notices.push("a program keeps the files and connections that it already has open".into());
     }
     Ok(Revoked { grants, notices })
+}
+
+fn not_granted(subject: &OsText, wider: Option<&Subject>) -> Refusal {
+    let show = |name: &OsText| printable(&name.0.to_string_lossy());
+    let name = show(subject);
+    match wider.map(|wider| show(&wider.name())) {
+        Some(wider) => Refusal::new(
+            format!("{name} has not been granted by itself, but as a part of {wider}"),
+            "revoke that, and then allow the parts that are still needed",
+        ),
+        None => Refusal::new(
+            format!("{name} has not been granted here"),
+            format!(
+                "`pinfold allow --list` lists the grants, and `pinfold why {name}` says whether a profile allows it"
+            ),
+        ),
+    }
 }
 
 /// One refusal for all the sessions that keep what was to be revoked.
@@ -153,17 +167,4 @@ fn lasting(services: &Services, context: &Context) -> Result<Lasting, Refusal> {
         grants.extend(from.list()?.into_iter().map(|subject| (from.clone(), subject)));
     }
     Ok(Lasting { caller, grants })
-}
-
-/// A word may be a host or a path, and the path may be gone or have become a link. Blocks.
-fn matcher(word: &Path, caller: &Caller) -> impl Fn(&Subject) -> bool + use<> {
-    let typed = super::resolve_dots(&caller.absolute(word, &caller.directory));
-    let real = FsCache::new(&HostFiles).locate(&typed);
-    let rule: Option<HostRule> = word.to_str().and_then(|text| text.parse().ok());
-    move |subject| match subject {
-        Subject::Host(granted) => rule.as_ref().is_some_and(|it| {
-            it == granted || (it.includes(granted) && !it.to_string().starts_with('*'))
-        }),
-        Subject::Path(path, _) => *path == typed || *path == real,
-    }
 }

@@ -15,6 +15,7 @@ use crate::blocking::blocking;
 use crate::call_error::CallError;
 use crate::held::{self, Wording};
 use crate::services::Services;
+use crate::table::MOST_ROWS;
 use crate::turns::audited_paths;
 use crate::worker::Worker;
 
@@ -145,7 +146,7 @@ impl Undoing {
                 && began_before_the_end_of(other, own)
         })?;
         Some(format!(
-            "session {} ran here at the same time; what it changed during these turns counts as theirs",
+            "session {} ran here at the same time; what it changed during these turns is undone with them",
             other.start.id
         ))
     }
@@ -171,8 +172,9 @@ impl Undoing {
         match error {
             UndoError::Conflicts(paths) => Refusal::new(
                 format!(
-                    "nothing was {done}: these have other changes too, which would be lost{}",
-                    wording.list(&paths)
+                    "nothing was {done}: these have other changes too, which would be lost{}{}",
+                    wording.list(&paths),
+                    about_branches(&paths)
                 ),
                 format!(
                     "add --skip-conflicts to {verb} the rest, or --force to drop those changes too, which can be taken back{}",
@@ -202,6 +204,17 @@ impl Undoing {
             ),
         }
     }
+}
+
+/// The name of a branch's file does not tell most people that their commits are at stake.
+fn about_branches(conflicts: &[PathBuf]) -> String {
+    let moved = |path: &PathBuf| {
+        let branch = printable(path.to_str()?.split_once(".git/refs/heads/")?.1);
+        Some(format!(
+            "\n  {branch} has moved since, as by a commit; --force would take such commits off it"
+        ))
+    };
+    conflicts.iter().filter_map(moved).take(MOST_ROWS).collect()
 }
 
 fn nothing_to_redo() -> Refusal {

@@ -167,7 +167,7 @@ impl Session {
             let cause = self.records.redact(&format!("the session may not ask for {:.1000}", path.display().to_string()));
             self.records.queue(AuditEvent::RequestRefused { cause });
             "a session cannot ask for that: it does not exist, may hold secrets, or has files that run outside\n  \
-             ask for something narrower; or the user can grant it with `pinfold allow`"
+             check the path, or ask for something narrower; or the user can grant it with `pinfold allow`"
         })?;
         Ok((Subject::Path(real, access), Some(path)))
     }

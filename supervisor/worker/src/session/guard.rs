@@ -75,8 +75,8 @@ impl Session {
         }
     }
 
-    /// Makes real what the user has just consented to.
-    pub(crate) fn keep(&self, group: &[HeldChange]) -> Result<(), Refusal> {
+    /// Makes real what the user has just consented to. Returns a notice if older changes to the same files stay held.
+    pub(crate) fn keep(&self, group: &[HeldChange]) -> Result<Option<String>, Refusal> {
         let mut held = self.guard.held_changes().map_err(|error| self.repo_state.refusal(error))?;
         for (path, _) in held::audited(group) {
             self.records.write_or_refuse(AuditEvent::Grant(Grant::Change {
@@ -84,8 +84,12 @@ impl Session {
             }))?;
         }
         let numbers = group.iter().map(|change| change.number).collect();
-        held.keep(&numbers, false)
-            .map(drop)
-            .map_err(|error| self.with_wording(|wording| wording.not_kept(error)))
+        held.keep(&numbers, false).map_err(|error| self.with_wording(|it| it.not_kept(error)))?;
+        Ok(self.with_wording(|wording| wording.older(&held.older_than(group))))
+    }
+
+    /// Notes the user's no to a question about `group`. Blocks.
+    pub(crate) fn decline_changes(&self, group: &[HeldChange]) -> std::io::Result<()> {
+        self.guard.held_changes()?.decline(&group.iter().map(|change| change.number).collect())
     }
 }

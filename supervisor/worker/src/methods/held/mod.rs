@@ -4,11 +4,11 @@ mod left;
 
 use std::collections::HashSet;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use pinfold_changes::after_move;
-use pinfold_changes::guard::{HeldChange, HeldChanges, KeepError};
+use pinfold_changes::guard::{HeldChange, HeldChanges, KeepError, Preview};
 use pinfold_changes::left::{Left, PrivateHome};
 use pinfold_planner::RequestContext;
 use pinfold_policy::os_text::OsText;
@@ -20,6 +20,7 @@ use pinfold_workspace::HostFiles;
 use self::left::Consent;
 use crate::blocking::blocking;
 use crate::call_error::CallError;
+use crate::grant::resolve_dots;
 use crate::held::{self, Wording};
 use crate::worker::Worker;
 
@@ -54,9 +55,12 @@ pub(super) async fn list(worker: &Arc<Worker>, request: ListHeld) -> Result<Held
         let describe = |change: &HeldChange| {
             let patch = (room > 0).then(|| {
                 // The held change itself can be shown even if the user's file cannot be read.
-                let forced = open.held.as_forced(change).ok().flatten();
-                conflicts.extend(forced.as_ref().map(|it| it.path.clone()));
-                forced.as_ref().unwrap_or(change).patch(open.name(&change.path))
+                let name = open.name(&change.path);
+                let Ok(Some(Preview { change, needs_force })) = open.held.preview(change) else {
+                    return change.patch(name);
+                };
+                conflicts.extend(needs_force.then(|| change.path.clone()));
+                change.patch(name)
             });
             room = room.saturating_sub(patch.as_ref().map_or(0, String::len));
             Held { patch, ..open.describe(change) }
@@ -94,16 +98,9 @@ pub(super) async fn keep(
             .held
             .keep(&numbers(&chosen), force)
             .map_err(|error| open.wording().not_kept(error))?;
-        let older: Vec<PathBuf> = chosen
-            .extract_if(.., |change| !kept.contains(&change.number))
-            .map(|change| change.path)
-            .collect();
-        if !older.is_empty() {
-            let list = open.wording().list(&older);
-            open.notices.push(format!(
-                "older changes to these files were not kept with the newer, and are still held{list}"
-            ));
-        }
+        chosen.retain(|change| kept.contains(&change.number));
+        let older = open.wording().older(&open.held.older_than(&chosen));
+        open.notices.extend(older);
         let moved = open.keep_left(moving, !chosen.is_empty())?;
         Ok(open.decided(&chosen, &moved))
     })
@@ -214,7 +211,7 @@ impl OpenChanges {
         let mut places = Vec::new();
         for typed in paths.iter().map(|path| Path::new(&path.0)) {
             let found = [workspace.start(), workspace.root()].into_iter().find_map(|start| {
-                let path = super::resolve_dots(&caller.absolute(typed, start));
+                let path = resolve_dots(&caller.absolute(typed, start));
                 let under = self.under(&path, with_older);
                 // A shell spells `~` as HOME does.
                 let place = after_move(&path, &caller.named_home, &caller.home);
