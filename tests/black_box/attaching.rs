@@ -5,9 +5,10 @@ use serde_json::json;
 
 use crate::claude::{choose, with_key};
 
-/// Draws on the alternate screen, with pastes marked and kitty's keyboard on, and echoes lines.
+/// Draws on the alternate screen, with pastes marked and kitty's keyboard on, and echoes lines. A `read` can
+/// time out in the middle of one.
 const FULL_SCREEN: &str = r#"printf '\033[?1049h\033[?2004h\033[>1u\033[5;10Hpicture\n'; trap 'stty size' WINCH
-while :; do read -rt 0.1 line || continue; [ "$line" != quit ] || exit 6; echo "got $line"; done"#;
+while :; do read -rt 0.1 part || { line+=$part; continue; }; line+=$part; [ "$line" != quit ] || exit 6; echo "got $line"; line=; done"#;
 
 #[test]
 fn the_screen_and_its_modes_go_on_detach_and_come_back_on_attach() {
