@@ -5,8 +5,9 @@ use jsonc_parser::{CollectOptions, ParseOptions};
 use pinfold_policy::secrets::holds_secret;
 
 use super::format::{Format, Value};
-use super::text::has_an_attached_password;
+use super::passwords::{self, has_an_attached_password};
 use super::values;
+use crate::shell;
 
 /// With a stand-in in it, such a rule would no longer match, and the session would be the freer for it. So it is
 /// masked only if it surely has a secret, which the session would need to know to match it.
@@ -90,6 +91,7 @@ fn command(text: &str) -> Option<String> {
         || values::assigns_a_secret(text)
         || has_a_login_option(&words)
         || has_an_attached_password(text)
+        || !passwords::starts(text.as_bytes(), &shell::tokens(text.as_bytes())).is_empty()
         || BEFORE_A_SECRET.iter().any(|words| folded.contains(words))
         || has_one_like_a_password(text);
     let masked = has_a_secret.then(|| Format::Shell.mask(text.as_bytes()))?;
@@ -130,15 +132,10 @@ fn has_a_stray_number(run: &str) -> bool {
 }
 
 fn has_a_login_option(words: &[&str]) -> bool {
-    let has_one_of = |names: &[&str]| words.iter().any(|word| names.contains(word));
-    let (runs_curl, logs_in) = (has_one_of(&["curl"]), has_one_of(&["login", "sshpass"]));
-    let (runs_redis, runs_sqlcmd) = (has_one_of(&["redis-cli"]), has_one_of(&["sqlcmd"]));
+    let runs_curl = words.contains(&"curl");
     let mut with_values = words.windows(2).filter(|pair| !pair[1].starts_with('-'));
     with_values.any(|pair| match pair[0] {
         "-u" => runs_curl && pair[1].trim_end_matches(":*)").contains(':'),
-        "-p" => logs_in,
-        "-a" => runs_redis,
-        "-P" => runs_sqlcmd,
         option => option.starts_with("--") && LOGIN_OPTIONS.iter().any(|end| option.ends_with(end)),
     })
 }

@@ -4,6 +4,7 @@ mod format;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod json;
+mod passwords;
 mod read_grants;
 #[cfg(test)]
 mod tests;

@@ -84,6 +84,15 @@ const WITH_SECRETS: &[(Format, &str)] = &[
             "Bash(redis-cli -h db -a hush38)","Bash(sqlcmd -P hush38)","Bash(curl -d '{\"password\":\"hush38\"}')",
             "Bash(psql -c \"ALTER USER a WITH PASSWORD 'hush38'\")","Bash(curl -H 'Cookie: id=hush38')"]}}"#,
     ),
+    (
+        Format::Settings,
+        r#"{"permissions":{"allow":["Bash(echo hush | sudo -S apt update)","Bash(echo 'hush' |sudo -kS:*)",
+            "Bash(printf '%s' hush | docker login --password-stdin)","Bash(gh auth login --with-token <<< hush)",
+            "Bash(echo me:hush | sudo chpasswd)","Bash(mongosh -u me -p hush)","Bash(ldapsearch -x -w hush)",
+            "Bash(docker exec db redis-cli -a hush)","Bash(unzip -P hush a.zip)","Bash(docker login -p hush)",
+            "Bash(sshpass -p hush ssh a)","Bash(/opt/mssql/bin/sqlcmd -P hush=)"]}}"#,
+    ),
+    (Format::Shell, "echo hush | sudo -S true\nkeytool -list -storepass hush\n"),
     (Format::Dotenv, "A=\"/srv\nAPI_TOKEN=hush\nB=\"\n"),
     (Format::Shell, "mysql -phushc2VjcmV0cGE=\n"),
     (Format::Dotenv, "DB_CONNECTION=[\"root\",\"hush2\"]\n"),
@@ -152,6 +161,11 @@ fn what_is_plainly_harmless_stays() {
         (
             Format::Settings,
             r#"{"permissions":{"allow":["Bash(cat Sha256Hasher.java)","Bash(find docker/mysql -print)"]}}"#,
+        ),
+        (
+            Format::Settings,
+            r#"{"permissions":{"allow":["Bash(echo yes | sudo apt install -S)","Bash(echo ready; sudo -S true)",
+                "Bash(echo \"$TOKEN\" | docker login --password-stdin)","Bash(docker run --name mongo -p 27017:27017 mongo)"]}}"#,
         ),
         (Format::Shell, "mysql -p\"$DB_PASS\" app\n"),
         (

@@ -5,6 +5,9 @@ use std::ops::Range;
 use pinfold_policy::secrets::{holds_secret, looks_like_credential, without_logins};
 
 use super::format::Value;
+use super::passwords::{
+    self, has_an_attached_password, is_an_attached_password, takes_an_attached_password,
+};
 use super::values::{self, MARK, STAND_IN};
 use crate::git::config::{self, Setting};
 use crate::git::keys;
@@ -18,30 +21,6 @@ const KEYWORDS: [&str; 8] = ["!", "do", "elif", "else", "if", "then", "until", "
 /// To these commands, `-p` and `-u` give no password or user.
 const WITHOUT_LOGINS: [&str; 9] =
     ["cp", "mkdir", "nix-shell", "set", "sort", "type", "use nix", "uv venv", "virtualenv"];
-
-/// Find and Maven take these, and may be given a directory or a profile that is named after a database.
-const NO_PASSWORDS: [&str; 7] = ["-path", "-perm", "-pl", "-print", "-print0", "-printf", "-prune"];
-
-/// Whether the program reads `-psecret` as a password. To most others, that is a row of options.
-fn takes_an_attached_password(program: &str) -> bool {
-    let name = program.rsplit('/').next().unwrap_or(program);
-    ["7z", "mariadb", "mysql", "sshpass"].iter().any(|known| name.starts_with(known))
-}
-
-fn is_an_attached_password(word: &str) -> bool {
-    let Some(rest) = word.strip_prefix("-p") else { return false };
-    // A rule for commands may end in `:*)`.
-    let value = rest.trim_start_matches('"').trim_end_matches([':', '*', ')', '\'', '"']);
-    !value.is_empty() && !value.starts_with('$') && !NO_PASSWORDS.contains(&&*format!("-p{value}"))
-}
-
-/// Whether the text has something like `mysql -psecret`, between quotes or not.
-pub(super) fn has_an_attached_password(text: &str) -> bool {
-    text.split([' ', '\t', '\n', '(', ';', '|', '&'])
-        .map(|word| word.trim_start_matches(['\'', '"']))
-        .skip_while(|word| !takes_an_attached_password(word))
-        .any(is_an_attached_password)
-}
 
 fn start_of(text: &[u8]) -> usize {
     if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 }
@@ -157,7 +136,10 @@ pub(super) fn shell(text: &[u8]) -> Vec<Value> {
     let mut document_ends_at: Option<Vec<u8>> = None;
     let mut is_in_a_document = false;
     let start = start_of(text);
-    for (kind, span) in shell::tokens(&text[start..]) {
+    let tokens = shell::tokens(&text[start..]);
+    let passwords = passwords::starts(&text[start..], &tokens);
+    for (kind, span) in tokens {
+        let is_a_password = passwords.contains(&span.start);
         let span = start + span.start..start + span.end;
         let start_of_word = span.start;
         let word = &text[span.clone()];
@@ -179,6 +161,8 @@ pub(super) fn shell(text: &[u8]) -> Vec<Value> {
             if word.contains(&b'\n') {
                 found.push(Value::new("", span, Some(MARK.into())));
             }
+        } else if is_a_password {
+            found.push(Value::new("", span, Some(STAND_IN.into())));
         } else if attaches_passwords && is_an_attached_password(&written) {
             found.push(Value::new("", span.start + "-p".len()..span.end, Some(STAND_IN.into())));
         } else if name > 0 && word.get(name) == Some(&b'=') {
@@ -200,12 +184,8 @@ pub(super) fn shell(text: &[u8]) -> Vec<Value> {
             .filter(|_| kind == Kind::Word && !is_a_keyword);
         let command =
             || text[command_starts_at.unwrap_or(start_of_word)..start_of_word].trim_ascii();
-        let may_give_a_login = match &*written {
-            "-p" | "-u" | "-H" => !WITHOUT_LOGINS.iter().any(|known| known.as_bytes() == command()),
-            "-a" => command().starts_with(b"redis-cli"),
-            "-P" => command().starts_with(b"sqlcmd"),
-            _ => false,
-        };
+        let may_give_a_login = ["-p", "-u", "-H"].contains(&&*written)
+            && !WITHOUT_LOGINS.iter().any(|known| known.as_bytes() == command());
         follows_a_secrets_name = kind == Kind::Word
             && word.starts_with(b"-")
             && (values::is_secret_name(&written) || may_give_a_login)
