@@ -413,6 +413,10 @@ fn why_and_revoke_name_the_grant_that_covers_a_path_or_a_host() {
         }
         user.refused("pinfold revoke ~/lib/a", &["as a part of", "/lib\n"]);
         user.refused("pinfold revoke ~/library", &["has not been granted here"]);
+        assert_lacks(
+            &user.run("cd ~/lib; pinfold why --workspace ~/project b.example.com").out,
+            &["running"],
+        );
         user.ok("pinfold allow --always b.example.com");
         assert_has(&why("b.example.com"), &["you have allowed it"]);
     });

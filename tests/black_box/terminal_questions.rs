@@ -160,6 +160,7 @@ fn a_change_that_got_a_no_does_not_come_in_with_a_later_one() {
         assert_lacks(&patch, &["new file"]);
 
         user.ok("rm .mcp.json");
+        add_a_server(&user, "bad", "\x04");
         add_a_server(&user, "other", "n\r");
         assert_has(&user.run("pinfold keep .mcp.json").err, &["older changes"]);
         assert_lacks(&user.read(".mcp.json"), &["bad"]);

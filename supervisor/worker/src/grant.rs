@@ -21,6 +21,7 @@ pub(crate) enum Subject {
 pub(crate) struct Named {
     typed: PathBuf,
     real: PathBuf,
+    exists: bool,
     rule: Option<HostRule>,
 }
 
@@ -80,7 +81,12 @@ impl Named {
     pub(crate) fn new(word: &Path, caller: &Caller) -> Self {
         let typed = resolve_dots(&caller.absolute(word, &caller.directory));
         let real = FsCache::new(&HostFiles).locate(&typed);
-        Self { typed, real, rule: word.to_str().and_then(|text| text.parse().ok()) }
+        Self {
+            typed,
+            exists: real.exists(),
+            real,
+            rule: word.to_str().and_then(|text| text.parse().ok()),
+        }
     }
 
     pub(crate) fn is(&self, grant: &Subject) -> bool {
@@ -95,7 +101,10 @@ impl Named {
     pub(crate) fn is_within(&self, grant: &Subject) -> bool {
         match grant {
             Subject::Host(granted) => self.rule.as_ref().is_some_and(|it| granted.includes(it)),
-            Subject::Path(path, _) => self.real.starts_with(path),
+            // A host's name also reads as a path under the current directory.
+            Subject::Path(path, _) => {
+                self.real.starts_with(path) && (self.rule.is_none() || self.exists)
+            }
         }
     }
 }

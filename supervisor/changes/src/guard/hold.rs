@@ -190,6 +190,8 @@ impl Record {
     /// user's is never replaced, and neither is one that they were told is waiting: the new one may not be built on it.
     pub(super) fn add_held(&mut self, mut held: Held) -> u64 {
         held.number = self.next_number();
+        let is_the_same = |older: &&Held| older.path == held.path && older.after == held.after;
+        held.was_declined |= self.held.iter().filter(is_the_same).any(|older| older.was_declined);
         self.held.retain(|older| {
             let is_replaced = older.author == Author::Session
                 && held.author == Author::Session
