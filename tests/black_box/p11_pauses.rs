@@ -1,11 +1,11 @@
-//! P11 with no daemon: what the user does while Claude waits for an answer of theirs is not taken for Claude's.
+//! P11 with no daemon: what the user does while Claude waits for an answer of theirs is not lost to an undo.
 
 use pinfold_tests::*;
 use serde_json::json;
 
 use crate::claude::{trust_the_project, with_key};
 use crate::host_questions::answer;
-use crate::p12_agents::{CLAUDE, files, prompt, turns};
+use crate::p12_agents::{CLAUDE, prompt, turns};
 
 /// `undo` is refused while a session is at work. With a path that no turn has changed, it does nothing else.
 fn await_a_pause(user: &User) {
@@ -44,8 +44,19 @@ fn a_permission_is_a_pause_on_the_full_screen_and_the_command_is_not() {
     });
 }
 
+/// Takes back the rest, and then by force `doubtful`, which only the user can judge.
+#[track_caller]
+fn undo_asks_about(user: &User, doubtful: &[&str]) {
+    let plan: serde_json::Value =
+        serde_json::from_str(&user.run("pinfold undo --dry-run --json").out).unwrap();
+    assert_eq!(plan["conflicts"], json!(doubtful));
+    user.refused("pinfold undo", &["may be your own work"]);
+    user.ok(&format!("pinfold undo --skip-conflicts; ls {}", doubtful.join(" ")));
+    assert_eq!(user.ok("pinfold undo --force >/dev/null; ls"), "README");
+}
+
 #[test]
-fn pinfolds_question_about_a_host_or_a_path_is_a_pause_within_a_command() {
+fn what_changes_during_a_question_about_a_host_or_a_path_is_a_conflict() {
     world(|world| {
         world.name(FAR, "a.example.com");
         let _server = Server::hello(&format!("{FAR}:80"), None);
@@ -57,38 +68,76 @@ fn pinfolds_question_about_a_host_or_a_path_is_a_pause_within_a_command() {
         ]);
         let mut pty = Pty::start(&user, CLAUDE);
         answer(&pty, "a.example.com", "");
-        await_a_pause(&user);
         user.ok("touch mine-1");
         pty.send("y\r");
         pty.until("the question", |screen| {
             screen.contains("~/lib") && screen.trim_end().ends_with("N]")
         });
-        await_a_pause(&user);
         user.ok("touch mine-2");
         pty.send("n\r");
         assert_eq!(pty.status(), 0);
-        assert_eq!(files(&user), [["after-1", "before-1"], ["after-2", "before-2"]]);
-        assert_eq!(user.ok("pinfold undo >/dev/null; ls"), "README\nmine-1\nmine-2");
+        undo_asks_about(&user, &["mine-1", "mine-2"]);
     });
 }
 
 #[test]
-fn a_question_from_the_background_is_no_pause_for_a_later_command() {
+fn a_session_cannot_pass_its_change_off_as_the_users_by_asking() {
+    world(|world| {
+        let user = with_key(world.user());
+        user.ok("mkdir ~/lib; echo mine >notes");
+        let _api = turns(&["timeout 2 pinfold ask --read ~/lib & sleep 1; rm notes; wait"]);
+        let told = user.run("pinfold claude -p go --permission-mode bypassPermissions").err;
+        assert_has(&told, &["WARNING", "notes"]);
+        assert_eq!(user.ok("pinfold undo --force >/dev/null; cat notes"), "mine");
+    });
+}
+
+#[test]
+fn a_question_from_the_background_casts_no_doubt_on_a_later_command() {
     world(|world| {
         let user = with_key(world.user());
         user.ok("mkdir ~/lib");
-        let _api = turns(&[
-            "setsid pinfold ask --read ~/lib &>/dev/null & until [ -e asked ]; do sleep 0.02; done",
-            "touch begun; until [ -e rejected ]; do sleep 0.02; done",
-        ]);
-        let mut claude =
-            user.start("pinfold claude -p go --permission-mode bypassPermissions &>/dev/null");
-        wait_until("it asks", || user.json("pinfold approvals") != json!([]));
-        user.ok("touch asked");
-        user.wait_for("begun");
-        let request = user.json("pinfold approvals")[0]["id"].clone();
-        user.ok(&format!("sleep 0.6; pinfold reject {request}; touch rejected"));
-        assert!(claude.wait().unwrap().success());
-        assert_has(&files(&user)[1].join(" "), &["begun"]);
+        let _api = turns(&["setsid pinfold ask --read ~/lib &>/dev/null & sleep 2", "touch later"]);
+        user.ok("pinfold claude -p go --permission-mode bypassPermissions; pinfold audit show | grep -w ask");
+        user.ok("test -e later; pinfold undo; test ! -e later");
+    });
+}
+
+#[test]
+fn what_changes_while_one_agent_asks_and_another_works_is_a_conflict() {
+    world(|world| {
+        let user = with_key(world.user());
+        let task =
+            json!({"description": "work", "prompt": "the side task", "run_in_background": true});
+        let write = json!({"file_path": user.project.join("written"), "content": ""});
+        let main = Model(json!([["Agent", task], ["Write", write], "it is done"]));
+        let work =
+            "touch begun; until [ -e /tmp/go ]; do sleep 0.02; done; touch meanwhile; sleep 600";
+        let side = Model(json!([["Bash", {"command": work}], "so is this"]));
+        let watcher = user.clone();
+        let _api = Server::start("127.0.0.1:8788", None, move |request| {
+            if !request.text().contains("begin now") {
+                return side.answer(request);
+            }
+            if request.text().contains("tool_use_id") {
+                watcher.wait_for("begun");
+            }
+            main.answer(request)
+        });
+        let mut pty = Pty::start(
+            &user,
+            "pinfold --name s claude --permission-mode manual --allowedTools Bash,Agent",
+        );
+        trust_the_project(&pty);
+        prompt(&pty, "begin now");
+        pty.expect("Do you want to create");
+        let log = "~/.local/state/pinfold/repositories/*/checkpoints/sessions/*/log.v1.jsonl";
+        wait_until("it is in doubt", || user.run(&format!("grep -q both {log}")).code == 0);
+        user.ok("touch mine; pinfold exec s -- touch /tmp/go");
+        user.wait_for("meanwhile");
+        user.refused("pinfold undo", &["at work"]);
+        user.ok("pinfold stop s");
+        pty.status();
+        undo_asks_about(&user, &["meanwhile", "mine"]);
     });
 }

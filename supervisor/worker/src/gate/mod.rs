@@ -27,7 +27,6 @@ use self::tokens::{AskedCall, Tokens};
 use crate::approvals::Queue;
 use crate::blocking::blocking;
 use crate::diagnostics::OrLog;
-use crate::job::Approval;
 
 /// How long the fetch that taints a session may go on, if its model is not asked sooner.
 const TO_FINISH: Duration = Duration::from_secs(120);
@@ -105,9 +104,11 @@ impl Gate {
             match blocking(move || gate.rule(&ruled, &mut usage)).await {
                 Ok(Ruling::Final(output)) => return output,
                 Ok(Ruling::Waits(request)) => {
-                    let approval = Approval::OfACall { tool: call.tool.clone() };
-                    let job = &self.context.approvals.job;
-                    let answer = job.pause_for(approval, request.wait(&self.context));
+                    let answer = self
+                        .context
+                        .approvals
+                        .job
+                        .pause_for(&call.tool, request.wait(&self.context));
                     if let Err(why) = answer.await {
                         return deny(why);
                     }

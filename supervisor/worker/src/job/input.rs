@@ -35,26 +35,17 @@ pub(super) struct LineListener {
     last_line: Instant,
 }
 
-/// What pinfold is asking the command's user to approve.
-#[derive(Clone, PartialEq)]
-pub(crate) enum Approval {
-    /// A manifest holds a tool call, which has not begun.
-    OfACall { tool: String },
-    /// A program that is running wants a host or a path.
-    OfAccess { asked_at: std::time::Instant },
-}
-
-/// An approval is listed as awaited until this is dropped.
+/// A call is listed as waiting for approval until this is dropped.
 struct Awaited<'a> {
     job: &'a Job,
-    approval: Approval,
+    tool: &'a str,
 }
 
 impl Drop for Awaited<'_> {
     fn drop(&mut self) {
-        self.job.awaited_approvals.send_modify(|awaited| {
-            if let Some(index) = awaited.iter().position(|it| *it == self.approval) {
-                awaited.swap_remove(index);
+        self.job.awaited_approvals.send_modify(|tools| {
+            if let Some(index) = tools.iter().position(|tool| tool == self.tool) {
+                tools.swap_remove(index);
             }
         });
     }
@@ -134,15 +125,11 @@ impl Job {
         lines
     }
 
-    /// Awaits the user's answer. That ends a pause as their input does.
-    pub(crate) async fn pause_for<T>(
-        &self,
-        approval: Approval,
-        answer: impl Future<Output = T>,
-    ) -> T {
-        self.awaited_approvals.send_modify(|awaited| awaited.push(approval.clone()));
-        let awaited = Awaited { job: self, approval };
-        let answer = answer.await;
+    /// Awaits the user's answer about a tool call. That ends a pause as their input does.
+    pub(crate) async fn pause_for<T>(&self, tool: &str, approval: impl Future<Output = T>) -> T {
+        self.awaited_approvals.send_modify(|tools| tools.push(tool.into()));
+        let awaited = Awaited { job: self, tool };
+        let answer = approval.await;
         drop(awaited);
         self.announce_answer().await;
         answer

@@ -33,7 +33,7 @@ use tokio::time::Instant;
 
 pub(crate) use self::backlog::Backlog;
 pub(crate) use self::client_relay::ClientRelay;
-pub(crate) use self::input::{Approval, HeldInput};
+pub(crate) use self::input::HeldInput;
 use self::pump::{End, Pump, PumpCommand};
 pub(crate) use self::question::{Answer, Question};
 use self::recorder::Recorder;
@@ -129,7 +129,8 @@ pub(crate) struct Job {
     closings: AtomicU64,
     /// Whoever is to hear of the next input before the command does.
     before_input: std::sync::Mutex<Option<oneshot::Sender<HeldInput>>>,
-    pub(crate) awaited_approvals: watch::Sender<Vec<Approval>>,
+    /// The tool of each call that waits for its user's approval.
+    pub(crate) awaited_approvals: watch::Sender<Vec<String>>,
     /// Whoever is to hear of every line before the command does.
     before_line: std::sync::Mutex<Option<input::LineListener>>,
     unread: Option<OwnedFd>,

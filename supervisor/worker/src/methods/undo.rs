@@ -172,7 +172,7 @@ impl Undoing {
         match error {
             UndoError::Conflicts(paths) => Refusal::new(
                 format!(
-                    "nothing was {done}: these have other changes too, which would be lost{}{}",
+                    "nothing was {done}: these have other changes too or may be your own work, which would be lost{}{}",
                     wording.list(&paths),
                     about_branches(&paths)
                 ),

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
 
 use pinfold_policy::Refusal;
 use pinfold_protocol::Extent;
@@ -14,7 +13,6 @@ use super::Session;
 use crate::approvals::{Draft, Patience, State};
 use crate::blocking::blocking;
 use crate::grant::Subject;
-use crate::job::Approval;
 
 pub(super) struct AccessRequest {
     /// Some hosts, or one path.
@@ -65,8 +63,7 @@ impl Session {
                 _ = moot => State::Void,
             }
         };
-        let state =
-            self.job.pause_for(Approval::OfAccess { asked_at: Instant::now() }, answer).await;
+        let state = self.while_asking(answer).await;
         let State::Approved(extent, _) = state else { return Ok(state) };
         let granted = self.grant_all(&request, extent).await;
         queued.conclude(granted.clone());

@@ -3,6 +3,9 @@
 //! An agent is at work from a tool call until it gives its model the result. A checkpoint at each of those two
 //! moments parts its changes from its user's. One that falls silent while at work is `waiting` for an answer of its
 //! user's, which takes two more. Any other command is at work for as long as it runs.
+//!
+//! While pinfold asks about a host or a path, or one agent waits beside another that works, the user and the session
+//! are both likely to be writing. Those changes count as made by both, so that an undo asks what to do with them.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -12,11 +15,12 @@ use pinfold_changes::guard::HeldChange;
 use pinfold_egress::{Observer, Traffic};
 use pinfold_sys::lock;
 use pinfold_workspace::survey;
-use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
 use super::Session;
 use super::checkpoints::{Checkpoints, FirstCheckpoint};
+use super::turn_signals::Reason;
 use super::waiting::{Sign, Waiting};
 use crate::blocking::blocking;
 use crate::diagnostics::OrLog;
@@ -32,13 +36,6 @@ pub(crate) struct TurnSource {
     pub(crate) traffic: mpsc::UnboundedReceiver<Traffic>,
     pub(crate) follows_its_model: bool,
     pub(crate) first: Option<FirstCheckpoint>,
-}
-
-/// How a checkpoint is called for from outside. Each caller is told whether the session is at work.
-#[derive(Default)]
-pub(super) struct TurnSignals {
-    called: Notify,
-    callers: Mutex<Vec<oneshot::Sender<bool>>>,
 }
 
 pub(super) struct Following {
@@ -67,24 +64,15 @@ pub(super) struct Follower {
     /// Whether its user has typed after a pause, since its conversation last went on.
     has_been_answered: bool,
     writes_at_the_last_survey: u64,
+    /// The questions about access that have been asked since the latest call began, and are still open.
+    open_questions: usize,
+    /// Whether it has fallen silent while calls of several agents are open, one of which may be running.
+    waits_beside_work: bool,
 }
 
 struct Books {
     journal: Journal,
     checkpoints: Option<Checkpoints>,
-}
-
-impl Session {
-    /// Takes a checkpoint now. Returns whether the session is at work, so that more changes may come at any time.
-    pub(crate) async fn catch_up(&self) -> bool {
-        let (caller, is_at_work) = oneshot::channel();
-        lock(&self.state.turn_signals.callers).push(caller);
-        self.state.turn_signals.called.notify_one();
-        tokio::select! {
-            Ok(is_at_work) = is_at_work => is_at_work,
-            _ = self.job.status() => false,
-        }
-    }
 }
 
 impl Following {
@@ -107,6 +95,8 @@ impl Following {
             is_interactive: false,
             has_been_answered: false,
             writes_at_the_last_survey: 0,
+            open_questions: 0,
+            waits_beside_work: false,
         };
         let (stop, stopped) = oneshot::channel();
         Self { stop, task: tokio::spawn(follower.follow(first, traffic, stopped)) }
@@ -196,7 +186,7 @@ impl Follower {
                     let depth = if is_the_turns { Depth::Glance } else { Depth::Whole };
                     self.take_checkpoint(depth, is_the_turns).await;
                     self.glances_since = Instant::now();
-                    self.waiting.resume();
+                    self.resume();
                 }
             }
             Traffic::CallBegun => self.look_unless_fresh().await,
@@ -205,7 +195,9 @@ impl Follower {
                 self.is_at_its_first_call = !self.has_work();
                 self.has_been_answered = false;
                 self.calls.begin_answer(answer, is_opaque);
-                self.waiting.resume();
+                // A question that is still open comes from a command in the background.
+                self.open_questions = 0;
+                self.resume();
                 self.begin_turn().await;
                 // The agent may have hung up.
                 let _ = proceed.send(());
@@ -229,7 +221,11 @@ impl Follower {
                 if self.is_at_its_first_call
                     && self.calls.has_only_one()
                     && self.waiting.is_sure() => {}
-            Sign::Silent | Sign::AsksForAccess => self.look(true).await,
+            Sign::Silent => {
+                self.look(true).await;
+                self.waits_beside_work =
+                    self.waiting.is_sure() && self.calls.are_of_several_agents();
+            }
             Sign::Answered { input, silent_since } => {
                 // Silence is known for a pause only now. A call can also be allowed elsewhere, as in an editor.
                 if self.follows_its_model {
@@ -237,7 +233,8 @@ impl Follower {
                     self.session.survey_now().await;
                 }
                 self.has_been_answered = true;
-                self.look(false).await;
+                self.look(self.waits_beside_work).await;
+                self.waits_beside_work = false;
                 if self.calls.has_no_call() {
                     self.begin_turn().await;
                 }
@@ -251,7 +248,12 @@ impl Follower {
         let callers = std::mem::take(&mut *lock(&self.session.state.turn_signals.callers));
         let is_at_work = self.is_at_work();
         self.look(is_at_work).await;
-        for caller in callers {
+        for (reason, caller) in callers {
+            match reason {
+                Reason::ToCatchUp => {}
+                Reason::QuestionBegins => self.open_questions += 1,
+                Reason::QuestionEnds => self.open_questions = self.open_questions.saturating_sub(1),
+            }
             // It may have gone.
             let _ = caller.send(is_at_work);
         }
@@ -262,11 +264,23 @@ impl Follower {
     }
 
     fn is_at_work(&self) -> bool {
-        self.has_work() && !self.waiting.is_sure()
+        self.has_work() && (!self.waiting.is_sure() || self.waits_beside_work)
+    }
+
+    fn resume(&mut self) {
+        self.waiting.resume();
+        self.waits_beside_work = false;
     }
 
     fn author(&self, is_the_turns: bool) -> Author {
-        if is_the_turns { Author::Turn(lock(&self.books).journal.turn()) } else { Author::User }
+        let turn = lock(&self.books).journal.turn();
+        if !is_the_turns {
+            Author::User
+        } else if self.open_questions > 0 || self.waits_beside_work {
+            Author::Both(turn)
+        } else {
+            Author::Turn(turn)
+        }
     }
 
     async fn begin_turn(&mut self) {

@@ -2,7 +2,7 @@
 //!
 //! An agent's screen moves for as long as a tool runs. So one that reads single keys and draws nothing new is
 //! waiting. Behind a pipe, silence may as well be work, and only input that comes before any output shows that it was
-//! not. While pinfold asks the user about a call or for its command, it is waiting whatever it draws.
+//! not. While a manifest holds its call for approval, it is waiting whatever it draws.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep_until};
 
 use super::motion::Motion;
-use crate::job::{Approval, HeldInput, Job};
+use crate::job::{HeldInput, Job};
 use crate::turns::OpenCalls;
 
 /// A screen that shows only a count of seconds must not seem still.
@@ -31,7 +31,7 @@ pub(super) struct Waiting {
     active_at: Instant,
     next_glance: Instant,
     pause: Option<Pause>,
-    awaited_approvals: watch::Receiver<Vec<Approval>>,
+    awaited_approvals: watch::Receiver<Vec<String>>,
 }
 
 struct Pause {
@@ -43,8 +43,6 @@ struct Pause {
 
 pub(super) enum Sign {
     Silent,
-    /// A command that is running waits for its user to allow a host or a path.
-    AsksForAccess,
     Answered {
         /// The session gets the input when this is dropped.
         input: HeldInput,
@@ -96,15 +94,15 @@ impl Waiting {
                     }
                 }
                 () = sleep_until(self.next_glance), if !is_sure => {
-                    if let Some(sign) = self.glance(calls) {
-                        return sign;
+                    if self.glance(calls) {
+                        return Sign::Silent;
                     }
                 }
                 Ok(()) = self.awaited_approvals.changed() => {
                     self.next_glance = Instant::now();
                     // The call was withdrawn with no answer, so the agent may be at work again.
                     let was_for_an_approval = self.pause.as_ref().is_some_and(|it| it.is_for_an_approval);
-                    if was_for_an_approval && self.awaited_approval(calls).is_none() {
+                    if was_for_an_approval && !self.awaits_an_approval(calls) {
                         self.resume();
                     }
                 }
@@ -113,14 +111,12 @@ impl Waiting {
         }
     }
 
-    fn awaited_approval(&self, calls: &OpenCalls) -> Option<Approval> {
-        let holds_it_up = |approval: &&Approval| match approval {
-            // Where the model's calls cannot be seen, the approval is all that there is to go by.
-            _ if calls.is_empty() => true,
-            Approval::OfACall { tool } => calls.are_held_up_by(tool),
-            Approval::OfAccess { asked_at } => calls.are_one_answer_from_before(*asked_at),
-        };
-        self.awaited_approvals.borrow().iter().find(holds_it_up).cloned()
+    fn awaits_an_approval(&self, calls: &OpenCalls) -> bool {
+        // Where the model's calls cannot be seen, the approval is all that there is to go by.
+        self.awaited_approvals
+            .borrow()
+            .iter()
+            .any(|tool| calls.is_empty() || calls.are_held_up_by(tool))
     }
 
     fn has_been_active(&mut self) -> bool {
@@ -130,29 +126,26 @@ impl Waiting {
         self.motion.is_in(backlog.since(seen_output)) || self.seen_inputs != seen_inputs
     }
 
-    /// Returns a sign if a pause has just begun.
-    fn glance(&mut self, calls: &OpenCalls) -> Option<Sign> {
+    /// Returns whether it has just fallen silent.
+    fn glance(&mut self, calls: &OpenCalls) -> bool {
         self.next_glance = Instant::now() + BETWEEN_GLANCES;
-        let approval = self.awaited_approval(calls);
-        if self.has_been_active() && approval.is_none() {
+        let awaits_an_approval = self.awaits_an_approval(calls);
+        if self.has_been_active() && !awaits_an_approval {
             self.resume();
         }
-        let is_sure = approval.is_some() || self.job.reads_single_keys();
+        let is_sure = awaits_an_approval || self.job.reads_single_keys();
         let can_wait = is_sure || (self.heeds_pipes && self.job.has_an_open_pipe());
-        let still_for = if approval.is_some() { Duration::ZERO } else { self.active_at.elapsed() };
-        let is_still = approval.is_some() || still_for >= SILENCE;
+        let still_for = if awaits_an_approval { Duration::ZERO } else { self.active_at.elapsed() };
+        let is_still = awaits_an_approval || still_for >= SILENCE;
         if self.pause.is_some() || !can_wait || !is_still {
-            return None;
+            return false;
         }
         self.pause = Some(Pause {
             since: survey::now().saturating_sub(still_for),
             is_sure,
-            is_for_an_approval: approval.is_some(),
+            is_for_an_approval: awaits_an_approval,
             next_input: self.job.hold_next_input(),
         });
-        match approval {
-            Some(Approval::OfAccess { .. }) => Some(Sign::AsksForAccess),
-            _ => Some(Sign::Silent),
-        }
+        true
     }
 }

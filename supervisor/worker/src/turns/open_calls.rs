@@ -59,14 +59,12 @@ impl OpenCalls {
     /// Whether nothing is written while a call of `tool` waits. The calls of one answer write one after another, but
     /// those of another answer are another agent's.
     pub(crate) fn are_held_up_by(&self, tool: &str) -> bool {
-        let waiting = self.open.iter().find(|open| open.tool.as_deref() == Some(tool));
-        waiting.is_some_and(|waiting| self.open.iter().all(|open| open.answer == waiting.answer))
+        self.open.iter().any(|open| open.tool.as_deref() == Some(tool))
+            && !self.are_of_several_agents()
     }
 
-    /// Whether a request that was made at `time` can be what all open calls wait for. If one has begun since, the
-    /// request came from a command in the background.
-    pub(crate) fn are_one_answer_from_before(&self, time: Instant) -> bool {
-        self.open.iter().all(|open| open.since <= time && open.answer == self.open[0].answer)
+    pub(crate) fn are_of_several_agents(&self) -> bool {
+        self.open.iter().any(|open| open.answer != self.open[0].answer)
     }
 
     pub(crate) fn has_no_call(&self) -> bool {
@@ -158,16 +156,6 @@ mod tests {
         assert!(open.are_held_up_by("Write") && !open.are_held_up_by("Edit"));
         open.begin_answer(2, false);
         assert!(!open.are_held_up_by("Write"));
-    }
-
-    #[test]
-    fn a_request_for_access_holds_up_only_calls_that_had_begun() {
-        let before = Instant::now() - Duration::from_millis(1);
-        let mut open = after_an_answer(&[(Some("a"), "Bash"), (Some("b"), "Write")], false);
-        assert!(open.are_one_answer_from_before(Instant::now()));
-        assert!(!open.are_one_answer_from_before(before));
-        open.begin_answer(2, false);
-        assert!(!open.are_one_answer_from_before(Instant::now()));
     }
 
     #[test]
