@@ -7,6 +7,8 @@ use crate::claude::{trust_the_project, with_key};
 use crate::host_questions::answer;
 use crate::p12_agents::{CLAUDE, prompt, turns};
 
+const LOG: &str = "~/.local/state/pinfold/repositories/*/checkpoints/sessions/*/log.v1.jsonl";
+
 /// `undo` is refused while a session is at work. With a path that no turn has changed, it does nothing else.
 fn await_a_pause(user: &User) {
     wait_until("it counts as waiting", || {
@@ -131,13 +133,73 @@ fn what_changes_while_one_agent_asks_and_another_works_is_a_conflict() {
         trust_the_project(&pty);
         prompt(&pty, "begin now");
         pty.expect("Do you want to create");
-        let log = "~/.local/state/pinfold/repositories/*/checkpoints/sessions/*/log.v1.jsonl";
-        wait_until("it is in doubt", || user.run(&format!("grep -q both {log}")).code == 0);
+        wait_until("it is in doubt", || user.run(&format!("grep -q both {LOG}")).code == 0);
         user.ok("touch mine; pinfold exec s -- touch /tmp/go");
         user.wait_for("meanwhile");
         user.refused("pinfold undo", &["at work"]);
         user.ok("pinfold stop s");
         pty.status();
         undo_asks_about(&user, &["meanwhile", "mine"]);
+    });
+}
+
+/// With reduced motion, the screen is still for the command's first seconds.
+#[test]
+fn what_a_command_did_before_escape_stopped_it_is_the_agents() {
+    world(|world| {
+        for (port, settings, shown) in
+            [(8001, "{}", "(3s"), (8002, r#"{"prefersReducedMotion": true}"#, "(8s")]
+        {
+            let user = with_key(world.user())
+                .with("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{port}"));
+            user.ok("echo mine >notes");
+            let work = "rm notes; python3 -c 'import time; time.sleep(600)'";
+            let _api =
+                Model(json!([["Bash", {"command": work}]])).serve_at(&format!("127.0.0.1:{port}"));
+            let line = format!(
+                "pinfold --name s claude --permission-mode manual --allowedTools Bash --settings '{settings}'"
+            );
+            let mut pty = Pty::start(&user, &line);
+            trust_the_project(&pty);
+            prompt(&pty, "begin");
+            pty.expect(shown);
+            pty.send("\x1b");
+            pty.expect("Interrupted");
+            // Any command of pinfold's would take a checkpoint of its own.
+            wait_until("it counts as waiting", || {
+                user.run(&format!("tail -1 {LOG} | grep 'next.*user'")).code == 0
+            });
+            user.ok("touch later; pinfold stop s");
+            pty.status();
+            assert_has(&pty.received(), &["WARNING"]);
+            assert_eq!(user.ok("pinfold undo >/dev/null; ls"), "README\nlater\nnotes");
+        }
+    });
+}
+
+#[test]
+fn a_key_that_confirms_nothing_does_not_end_a_pause() {
+    world(|world| {
+        let user = with_key(world.user());
+        let _api = turns(&["python3 -c 'open(\"theirs\", \"w\")'"]);
+        let pty = Pty::start(&user, "pinfold claude --permission-mode manual");
+        trust_the_project(&pty);
+        prompt(&pty, "begin");
+        pty.expect("Do you want to proceed?");
+        let waits = || user.run(&format!("tail -1 {LOG} | grep 'next.*user'")).code == 0;
+        wait_until("it counts as waiting", waits);
+        for (name, keys) in
+            [("after-focus", "\x1b[O"), ("after-arrows", "\x1b[B\x1b[A"), ("after-a-letter", "x")]
+        {
+            pty.send(keys);
+            user.ok(&format!("sleep 0.5; touch {name}"));
+            wait_until("it counts as waiting", waits);
+        }
+        pty.send_until("\r", "the command runs", || user.project.join("theirs").exists());
+        pty.expect("all done");
+        assert_eq!(
+            user.ok("pinfold undo >/dev/null; ls"),
+            "README\nafter-a-letter\nafter-arrows\nafter-focus"
+        );
     });
 }

@@ -90,7 +90,7 @@ fn carry_out(
     }
     if is_empty {
         let hint = if verb == "undo" {
-            "; `pinfold history` shows what counts as yours, and `pinfold ps --all` lists earlier sessions"
+            "\n  `pinfold history` shows what counts as yours, which --include-mine undoes too; `pinfold ps --all` lists earlier sessions"
         } else {
             ""
         };

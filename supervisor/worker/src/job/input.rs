@@ -13,6 +13,7 @@ use tokio::io::Interest;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Duration, Instant};
 
+use super::navigation::is_navigation;
 use super::{AgentStream, Job};
 
 /// How many prompts may wait for their turns.
@@ -107,7 +108,12 @@ impl Job {
         self.writes() + self.closings.load(Ordering::Relaxed)
     }
 
-    /// How often it has been given input.
+    /// How often its user has pressed an arrow key, moved the mouse, or turned to another window or back.
+    pub(crate) fn navigations(&self) -> u64 {
+        self.navigations.load(Ordering::Relaxed)
+    }
+
+    /// How often it has been given input, other than navigation.
     pub(crate) fn writes(&self) -> u64 {
         self.writes.load(Ordering::Relaxed)
     }
@@ -143,6 +149,10 @@ impl Job {
     }
 
     async fn announce_input(&self, input: &[u8]) {
+        if is_navigation(input) {
+            self.navigations.fetch_add(1, Ordering::Relaxed);
+            return;
+        }
         self.writes.fetch_add(1, Ordering::Relaxed);
         self.announce_answer().await;
         if memchr::memchr2(b'\r', b'\n', input).is_some() {

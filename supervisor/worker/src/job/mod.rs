@@ -9,6 +9,7 @@ mod client_relay;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod input;
+mod navigation;
 mod pump;
 mod question;
 mod recorder;
@@ -123,8 +124,9 @@ pub(crate) struct Job {
     stdin: Mutex<Option<End>>,
     keys: Mutex<Option<End>>,
     fed: AtomicU64,
-    /// How often it has been given input.
+    /// How often it has been given input, other than navigation.
     writes: AtomicU64,
+    navigations: AtomicU64,
     /// How often it has been given the end of its input.
     closings: AtomicU64,
     /// Whoever is to hear of the next input before the command does.
@@ -212,6 +214,7 @@ impl Job {
             terminal,
             fed: AtomicU64::new(0),
             writes: AtomicU64::new(0),
+            navigations: AtomicU64::new(0),
             closings: AtomicU64::new(0),
             before_input: Default::default(),
             awaited_approvals: watch::Sender::default(),

@@ -56,8 +56,10 @@ pub(super) struct Follower {
     looked: (Instant, Duration),
     /// When the last one that was no glance was done, or else when the last tool call ended.
     glances_since: Instant,
-    /// Whether no tool can have run since the last checkpoint but the one that is open.
-    is_at_its_first_call: bool,
+    /// If no tool can have run since the last checkpoint but the one that is open, how much input there had been then.
+    inputs_before_the_call: Option<u64>,
+    /// If it has shown work again after a pause since the last checkpoint, how much input there had been then.
+    inputs_when_it_resumed: Option<u64>,
     inputs_at_the_last_request: u64,
     /// Whether it read single keys when it last spoke with its model. By its exit it has reset its terminal.
     is_interactive: bool,
@@ -66,8 +68,8 @@ pub(super) struct Follower {
     writes_at_the_last_survey: u64,
     /// The questions about access that have been asked since the latest call began, and are still open.
     open_questions: usize,
-    /// Whether it has fallen silent while calls of several agents are open, one of which may be running.
-    waits_beside_work: bool,
+    /// Whether a tool may be running although it waits, as when calls of several agents are open.
+    is_in_doubt: bool,
 }
 
 struct Books {
@@ -90,13 +92,14 @@ impl Following {
             calls: OpenCalls::default(),
             looked: (Instant::now(), Duration::ZERO),
             glances_since: Instant::now(),
-            is_at_its_first_call: false,
+            inputs_before_the_call: None,
+            inputs_when_it_resumed: None,
             inputs_at_the_last_request: 0,
             is_interactive: false,
             has_been_answered: false,
             writes_at_the_last_survey: 0,
             open_questions: 0,
-            waits_beside_work: false,
+            is_in_doubt: false,
         };
         let (stop, stopped) = oneshot::channel();
         Self { stop, task: tokio::spawn(follower.follow(first, traffic, stopped)) }
@@ -192,7 +195,7 @@ impl Follower {
             Traffic::CallBegun => self.look_unless_fresh().await,
             Traffic::MayAct { answer, is_opaque, proceed } => {
                 self.look_unless_fresh().await;
-                self.is_at_its_first_call = !self.has_work();
+                self.inputs_before_the_call = (!self.has_work()).then(|| self.session.job.inputs());
                 self.has_been_answered = false;
                 self.calls.begin_answer(answer, is_opaque);
                 // A question that is still open comes from a command in the background.
@@ -216,16 +219,8 @@ impl Follower {
 
     async fn heed(&mut self, sign: Sign) {
         match sign {
-            // It has not run the call, or it would have asked its model again. So it asks for permission.
-            Sign::Silent
-                if self.is_at_its_first_call
-                    && self.calls.has_only_one()
-                    && self.waiting.is_sure() => {}
-            Sign::Silent => {
-                self.look(true).await;
-                self.waits_beside_work =
-                    self.waiting.is_sure() && self.calls.are_of_several_agents();
-            }
+            Sign::Silent { has_worked } => self.begin_pause(has_worked).await,
+            Sign::Resumed => self.inputs_when_it_resumed = Some(self.session.job.inputs()),
             Sign::Answered { input, silent_since } => {
                 // Silence is known for a pause only now. A call can also be allowed elsewhere, as in an editor.
                 if self.follows_its_model {
@@ -233,8 +228,9 @@ impl Follower {
                     self.session.survey_now().await;
                 }
                 self.has_been_answered = true;
-                self.look(self.waits_beside_work).await;
-                self.waits_beside_work = false;
+                self.look(self.is_in_doubt).await;
+                self.is_in_doubt = false;
+                self.inputs_before_the_call = Some(self.session.job.inputs());
                 if self.calls.has_no_call() {
                     self.begin_turn().await;
                 }
@@ -242,6 +238,22 @@ impl Follower {
                 drop(input);
             }
         }
+    }
+
+    /// Decides who has made the changes since the last checkpoint, now that the agent has fallen silent.
+    async fn begin_pause(&mut self, has_worked: bool) {
+        // A key may have interrupted a command, and the model hears of that only with the next prompt.
+        let inputs = Some(self.session.job.inputs());
+        let is_sure = self.waiting.is_sure();
+        // Had it run its one call, it would have asked its model again. So it asks for permission.
+        let seems_to_ask =
+            is_sure && self.calls.has_only_one() && self.inputs_before_the_call == inputs;
+        if seems_to_ask && !has_worked {
+            return;
+        }
+        self.is_in_doubt |= seems_to_ask || self.inputs_when_it_resumed == inputs;
+        self.look(true).await;
+        self.is_in_doubt = is_sure && self.calls.are_of_several_agents();
     }
 
     async fn answer_callers(&mut self) {
@@ -264,19 +276,19 @@ impl Follower {
     }
 
     fn is_at_work(&self) -> bool {
-        self.has_work() && (!self.waiting.is_sure() || self.waits_beside_work)
+        self.has_work() && (!self.waiting.is_sure() || self.is_in_doubt)
     }
 
     fn resume(&mut self) {
         self.waiting.resume();
-        self.waits_beside_work = false;
+        self.is_in_doubt = false;
     }
 
     fn author(&self, is_the_turns: bool) -> Author {
         let turn = lock(&self.books).journal.turn();
         if !is_the_turns {
             Author::User
-        } else if self.open_questions > 0 || self.waits_beside_work {
+        } else if self.open_questions > 0 || self.is_in_doubt {
             Author::Both(turn)
         } else {
             Author::Turn(turn)
@@ -347,7 +359,8 @@ impl Follower {
         if depth == Depth::Whole {
             self.glances_since = Instant::now();
         }
-        self.is_at_its_first_call = false;
+        self.inputs_before_the_call = None;
+        self.inputs_when_it_resumed = None;
     }
 
     async fn write<T: Send + 'static>(

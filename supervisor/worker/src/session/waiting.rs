@@ -17,6 +17,10 @@ use crate::turns::OpenCalls;
 
 /// A screen that shows only a count of seconds must not seem still.
 const SILENCE: Duration = Duration::from_millis(1250);
+
+/// A screen that has moved by itself for this long shows work. Drawing a question, or a resized one, takes less.
+const WORK: Duration = Duration::from_secs(3);
+
 const BETWEEN_GLANCES: Duration = Duration::from_millis(250);
 
 pub(super) struct Waiting {
@@ -26,9 +30,12 @@ pub(super) struct Waiting {
     /// How much output and input there had been at the last glance.
     seen_output: u64,
     seen_inputs: u64,
+    seen_navigations: u64,
     motion: Motion,
     /// When it last drew something new, or was given input.
     active_at: Instant,
+    /// Since when it has been active with no silence, and with no navigation that would explain it.
+    moving_since: Instant,
     next_glance: Instant,
     pause: Option<Pause>,
     awaited_approvals: watch::Receiver<Vec<String>>,
@@ -42,7 +49,12 @@ struct Pause {
 }
 
 pub(super) enum Sign {
-    Silent,
+    Silent {
+        /// Whether its screen showed work just before.
+        has_worked: bool,
+    },
+    /// It seemed sure to be waiting, and now shows work though nobody has answered.
+    Resumed,
     Answered {
         /// The session gets the input when this is dropped.
         input: HeldInput,
@@ -61,8 +73,10 @@ impl Waiting {
             heeds_pipes,
             seen_output: 0,
             seen_inputs: 0,
+            seen_navigations: 0,
             motion: Motion::default(),
             active_at: now,
+            moving_since: now,
             next_glance: now,
             pause: None,
         }
@@ -76,6 +90,7 @@ impl Waiting {
     pub(super) fn resume(&mut self) {
         self.pause = None;
         self.active_at = Instant::now();
+        self.moving_since = self.active_at;
     }
 
     /// It may be cancelled, and called again.
@@ -93,9 +108,9 @@ impl Waiting {
                         return Sign::Answered { input, silent_since };
                     }
                 }
-                () = sleep_until(self.next_glance), if !is_sure => {
-                    if self.glance(calls) {
-                        return Sign::Silent;
+                () = sleep_until(self.next_glance) => {
+                    if let Some(sign) = self.glance(calls) {
+                        return sign;
                     }
                 }
                 Ok(()) = self.awaited_approvals.changed() => {
@@ -106,7 +121,6 @@ impl Waiting {
                         self.resume();
                     }
                 }
-                else => std::future::pending().await,
             }
         }
     }
@@ -119,26 +133,46 @@ impl Waiting {
             .any(|tool| calls.is_empty() || calls.are_held_up_by(tool))
     }
 
-    fn has_been_active(&mut self) -> bool {
+    /// Returns whether it has been active since the last glance.
+    fn note_activity(&mut self) -> bool {
         let backlog = self.job.backlog.borrow();
         let seen_output = std::mem::replace(&mut self.seen_output, backlog.end());
         let seen_inputs = std::mem::replace(&mut self.seen_inputs, self.job.inputs());
-        self.motion.is_in(backlog.since(seen_output)) || self.seen_inputs != seen_inputs
+        let navigations = std::mem::replace(&mut self.seen_navigations, self.job.navigations());
+        let is_active =
+            self.motion.is_in(backlog.since(seen_output)) || self.seen_inputs != seen_inputs;
+        let now = Instant::now();
+        let ends_a_silence = is_active && now - self.active_at >= SILENCE;
+        if ends_a_silence || (self.is_sure() && self.seen_navigations != navigations) {
+            self.moving_since = now;
+        }
+        if is_active {
+            self.active_at = now;
+        }
+        is_active
     }
 
-    /// Returns whether it has just fallen silent.
-    fn glance(&mut self, calls: &OpenCalls) -> bool {
+    fn shows_work(&self) -> bool {
+        self.active_at.saturating_duration_since(self.moving_since) >= WORK
+    }
+
+    fn glance(&mut self, calls: &OpenCalls) -> Option<Sign> {
         self.next_glance = Instant::now() + BETWEEN_GLANCES;
         let awaits_an_approval = self.awaits_an_approval(calls);
-        if self.has_been_active() && !awaits_an_approval {
-            self.resume();
+        if self.note_activity() && !awaits_an_approval {
+            if !self.is_sure() {
+                self.pause = None;
+            } else if self.shows_work() {
+                self.pause = None;
+                return Some(Sign::Resumed);
+            }
         }
         let is_sure = awaits_an_approval || self.job.reads_single_keys();
         let can_wait = is_sure || (self.heeds_pipes && self.job.has_an_open_pipe());
         let still_for = if awaits_an_approval { Duration::ZERO } else { self.active_at.elapsed() };
         let is_still = awaits_an_approval || still_for >= SILENCE;
         if self.pause.is_some() || !can_wait || !is_still {
-            return false;
+            return None;
         }
         self.pause = Some(Pause {
             since: survey::now().saturating_sub(still_for),
@@ -146,6 +180,6 @@ impl Waiting {
             is_for_an_approval: awaits_an_approval,
             next_input: self.job.hold_next_input(),
         });
-        true
+        Some(Sign::Silent { has_worked: self.shows_work() && !awaits_an_approval })
     }
 }
