@@ -319,3 +319,52 @@ fn sessions_see_the_held_change_that_was_kept_and_not_an_older_one() {
         assert_eq!(user.works("", "cat .claude/settings.json"), kept);
     });
 }
+
+#[test]
+fn after_a_branch_only_what_it_cannot_hold_waits() {
+    world(|world| {
+        let user = world.user();
+        user.ok("seq 30 | tee a >b; echo /out >.gitignore; git add .; git commit -qm second");
+        let work = "sed -i 3s/.*/A/ a b; git commit -qm theirs a; mkdir -p out/empty; touch out/o; git init -q nested";
+        user.works("--review --name r", work);
+        user.ok("sed -i 25s/.*/U/ a b; git commit -qam mine");
+        assert_has(
+            &user.run("pinfold apply r --branch agent").err,
+            &["\n  out\n", "pinfold discard r"],
+        );
+        user.ok("git merge -q --no-edit agent");
+        assert_eq!(user.json("pinfold diff r")["files"], serde_json::json!([]));
+        user.ok("pinfold apply r --branch again; git diff --exit-code agent again");
+        user.ok("pinfold apply r; test -e out/o; test -d out/empty; git -C nested fsck; test -d nested/.git/refs; rm -r nested");
+        assert_eq!(user.ok("git status --short; grep -c '[AU]' a b"), "a:2\nb:2");
+        assert_has(&user.run("pinfold apply r").err, &["applied or discarded already"]);
+    });
+}
+
+#[test]
+fn a_review_that_goes_on_after_a_branch_offers_all_of_its_work_again() {
+    world(|world| {
+        let user = world.user();
+        user.ok("echo /out >.gitignore; git add .; git commit -qm second");
+        user.works("--review --name r", "touch one out");
+        user.ok("pinfold apply r --branch agent");
+        user.works("--name r", "touch two");
+        assert_eq!(user.ok("pinfold apply r >/dev/null; ls"), "README\none\nout\ntwo");
+    });
+}
+
+#[test]
+fn the_merge_that_apply_suggests_works_for_a_file_that_changed_again_after_its_commit() {
+    world(|world| {
+        let user = world.user();
+        user.ok("seq 30 >a; git add a; git commit -qm second");
+        user.works(
+            "--review --name r",
+            "sed -i 1s/.*/A/ a; git commit -qam theirs; sed -i 20s/.*/A/ a",
+        );
+        user.ok("git commit -qm mine --allow-empty");
+        assert_has(&user.run("pinfold apply r").err, &["\n  a\n", "git merge --autostash"]);
+        user.ok("git merge -q --no-edit --autostash pinfold/r/main");
+        assert_eq!(user.ok("grep -c A a; git show HEAD:a | grep -c A"), "2\n1");
+    });
+}

@@ -42,8 +42,10 @@ pub struct Applied {
     pub withdrawn: Vec<Withdrawn>,
     /// The session's branch, if the user's `HEAD` has moved too and so did not follow it.
     pub unfollowed: Option<String>,
-    /// With a branch, how many changed paths it could not take.
-    pub left_out: usize,
+    /// The files that then have its committed changes too, since it had changed them further.
+    pub ahead_of_the_merge: Vec<PathBuf>,
+    /// With a branch, the files and ignored directories that it could not take.
+    pub left_out: Vec<PathBuf>,
     /// The masked files whose edits were left out, if their session could not say so.
     pub masked_left_out: Vec<PathBuf>,
     /// With a branch, the auto-run files that it changes.
@@ -174,7 +176,7 @@ impl Review {
         applied.report.held.extend(lost.held);
         applied.masked_left_out = self.left_out().map_err(ApplyError::Unfinished)?;
         Progress::clear(&self.directory).map_err(ApplyError::Unfinished)?;
-        let is_all = request.paths.is_empty() && applied.left_out == 0;
+        let is_all = request.paths.is_empty() && applied.left_out.is_empty();
         if is_all || (request.branch.is_none() && self.is_empty(request.caller)?) {
             applied.decided = Some(Self::close(&self.directory)?);
         } else {
@@ -192,7 +194,7 @@ impl Review {
         guard: &mut Applying,
         written: &mut Option<HashSet<PathBuf>>,
     ) -> Result<Applied, ApplyError> {
-        let Work { mut files, plans, .. } =
+        let Work { mut files, plans, changed_after_a_commit: ahead_of_the_merge, .. } =
             self.find_work(base, request.paths, request.caller, request.label)?;
         let has_change = |path: &PathBuf| {
             files.iter().any(|it| it.path.starts_with(path))
@@ -248,7 +250,14 @@ impl Review {
             .and_then(GitPlan::branch_of_head);
         let withdrawn = plans.iter().flat_map(|plan| plan.withdrawn.clone()).collect();
         let beside = plans.into_iter().flat_map(|plan| plan.beside).collect();
-        Ok(Applied { changes, beside, withdrawn, unfollowed, ..Applied::default() })
+        Ok(Applied {
+            changes,
+            beside,
+            withdrawn,
+            unfollowed,
+            ahead_of_the_merge,
+            ..Applied::default()
+        })
     }
 
     /// After a part has been applied, the rest is counted from that.

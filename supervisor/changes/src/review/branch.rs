@@ -2,7 +2,7 @@
 //!
 //! The branch has the session's commits, and one more with what it left uncommitted.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -66,7 +66,7 @@ impl Review {
         let private = self.tree_directory(0);
         let mut ignored_inside = Ignored::new(&private);
         let mut uncommitted = Uncommitted::new();
-        let mut left_out = differences.checkouts.iter().filter(|number| **number != 0).count();
+        let mut remainder = Vec::new();
         let is_a_file =
             |node: &Option<Node>| node.as_ref().is_some_and(|node| !node.is_directory());
         let mut is_left_out = |path: &Path, is_ignored_outside: bool| {
@@ -81,12 +81,10 @@ impl Review {
                         .any(|top| top != "" && private.join(top).join(".git").exists());
             self.is_gits(path) || is_nested || (is_ignored && !tracked.contains(within))
         };
-        for it in
-            differences.files.iter().filter(|it| is_a_file(&it.before) || is_a_file(&it.after))
-        {
+        for it in differences.files.iter().filter(|it| it.is_of_a_file()) {
             let within = self.name(&it.path);
             if is_left_out(&it.path, it.ignored.is_some()) {
-                left_out += 1;
+                remainder.push(it);
             } else if !is_as_committed(&committed, &it.path, it.after.as_ref(), &it.source)? {
                 uncommitted.insert(
                     within.into(),
@@ -125,6 +123,13 @@ impl Review {
         let changes = plan.count();
         (request.permit)(changes)?;
         plan.complete(plan.prepare()?)?;
+        self.note_remainder(remainder.iter().map(|it| it.path.as_path()))
+            .map_err(ApplyError::Unfinished)?;
+        let nested = differences.checkouts.iter().filter(|number| **number != 0);
+        let mut left_out: BTreeSet<PathBuf> =
+            nested.map(|number| self.checkouts[*number].top.join(".git")).collect();
+        left_out.extend(remainder.iter().map(|it| it.ignored.as_ref().unwrap_or(&it.path).clone()));
+        let left_out = left_out.into_iter().collect();
         Ok(Applied { changes, beside: plan.beside, left_out, auto_run, ..Applied::default() })
     }
 }

@@ -62,6 +62,11 @@ impl Difference {
         self.after.as_ref().is_some_and(Node::is_directory)
     }
 
+    /// Whether there is anything but a directory, before or after.
+    pub(super) fn is_of_a_file(&self) -> bool {
+        [&self.before, &self.after].into_iter().flatten().any(|node| !node.is_directory())
+    }
+
     /// The changes within an overlay are made where it is now, and it is moved after them.
     pub(super) fn to_change(&self) -> Change {
         let (before, after) = (self.before.clone(), self.after.clone());
@@ -245,11 +250,17 @@ fn directories_above<'d>(differences: impl Iterator<Item = &'d Difference>) -> H
 
 /// Keeps those that lie under `paths`, and the new directories above them.
 pub(super) fn keep_named(differences: &mut Vec<Difference>, paths: &[PathBuf]) {
-    let is_named = |it: &Difference| {
+    keep_with_directories(differences, |it| {
         paths.iter().any(|path| it.path.starts_with(path) || it.origin.starts_with(path))
-    };
-    let above = directories_above(differences.iter().filter(|it| is_named(it)));
-    differences.retain(|it| is_named(it) || (it.is_directory() && above.contains(&it.path)));
+    });
+}
+
+pub(super) fn keep_with_directories(
+    differences: &mut Vec<Difference>,
+    is_wanted: impl Fn(&Difference) -> bool,
+) {
+    let above = directories_above(differences.iter().filter(|it| is_wanted(it)));
+    differences.retain(|it| is_wanted(it) || (it.is_directory() && above.contains(&it.path)));
 }
 
 /// Takes out the differences at `skipped`, and those of directories that made sense only with them.

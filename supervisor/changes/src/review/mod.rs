@@ -10,6 +10,7 @@ mod differences;
 mod git;
 mod masks;
 mod overlay;
+mod remainder;
 mod show;
 mod take;
 mod version_1;
@@ -206,7 +207,8 @@ impl Review {
     }
 
     /// For a further session in this review: what that could change is guarded too when it is applied.
-    pub fn widen(&mut self, scope: &Scope) -> io::Result<()> {
+    pub fn continue_with(&mut self, scope: &Scope) -> io::Result<()> {
+        self.forget_remainder()?;
         self.scope.widen(scope);
         self.save()
     }

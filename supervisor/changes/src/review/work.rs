@@ -13,10 +13,13 @@ use super::git::{GitPlan, HeadOutcome};
 use crate::{Blob, Node, state_file};
 
 /// All that applying would do.
+#[derive(Default)]
 pub(super) struct Work {
     pub(super) files: Vec<Difference>,
     /// Files that the session committed, and that the work tree does not get since its `HEAD` stays.
     pub(super) left_to_branches: Vec<Difference>,
+    /// Files that it would not get either, had the session not changed them again.
+    pub(super) changed_after_a_commit: Vec<PathBuf>,
     pub(super) plans: Vec<GitPlan>,
 }
 
@@ -32,6 +35,8 @@ impl Work {
                     &it.source,
                 )? {
                     self.left_to_branches.push(it.clone());
+                } else if committed.contains_key(&it.path) {
+                    self.changed_after_a_commit.push(it.path.clone());
                 }
             }
         }
@@ -75,9 +80,9 @@ impl Review {
         caller: &Caller,
         label: &str,
     ) -> io::Result<Work> {
-        let differences = self.differences(base)?;
-        let mut work =
-            Work { files: differences.files, left_to_branches: Vec::new(), plans: Vec::new() };
+        let mut differences = self.differences(base)?;
+        self.keep_the_remainder(&mut differences)?;
+        let mut work = Work { files: differences.files, ..Work::default() };
         if !paths.is_empty() {
             keep_named(&mut work.files, paths);
         }

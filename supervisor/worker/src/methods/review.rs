@@ -158,7 +158,8 @@ impl OpenReview {
         }
         let _turn = self.lock()?;
         let Some(review) = self.open()? else {
-            return Ok(Applied { changes: 0, decided: true, notices: Vec::new() });
+            let notices = vec!["that review has been applied or discarded already".into()];
+            return Ok(Applied { changes: 0, decided: true, notices });
         };
         let wording = Wording { caller: &self.caller, workspace: review.workspace() };
         let request = Request {
@@ -173,7 +174,7 @@ impl OpenReview {
         for event in held::events(&applied.report.held, held::redact) {
             self.auditor.write(self.log_owner, SessionId::parse(&self.id).as_ref(), event);
         }
-        let notices = notices(&applied, wording);
+        let notices = notices(&applied, request.label, wording);
         let decided = applied.decided.is_some();
         if let Some(review) = applied.decided {
             remove_in_the_background(review, &self.worker.services.activity);
@@ -257,7 +258,7 @@ impl OpenReview {
     }
 }
 
-fn notices(applied: &review::Applied, wording: Wording<'_>) -> Vec<String> {
+fn notices(applied: &review::Applied, id: &str, wording: Wording<'_>) -> Vec<String> {
     let mut notices = wording.report(&applied.report);
     if !applied.masked_left_out.is_empty() {
         notices.push(wording.left_out_of_review(&applied.masked_left_out));
@@ -279,16 +280,22 @@ fn notices(applied: &review::Applied, wording: Wording<'_>) -> Vec<String> {
             printable(branch)
         ));
     }
+    if !applied.ahead_of_the_merge.is_empty() {
+        notices.push(format!(
+            "the session changed these again after its commits, so your files have both changes now{}\n  git merges only once they are set aside, as by `git merge --autostash`",
+            wording.list(&applied.ahead_of_the_merge)
+        ));
+    }
     if !applied.auto_run.is_empty() {
         notices.push(format!(
             "the branch changes files that run by themselves; read them before you check it out{}",
             wording.list(&applied.auto_run)
         ));
     }
-    if applied.left_out > 0 {
+    if !applied.left_out.is_empty() {
         notices.push(format!(
-            "{} of the changes are in files that a branch cannot hold, such as ignored ones",
-            applied.left_out
+            "a branch cannot hold the changes to these, such as ignored files{}\n  `pinfold apply {id}` takes only these now, and `pinfold discard {id}` drops them",
+            wording.list(&applied.left_out)
         ));
     }
     notices

@@ -112,7 +112,7 @@ impl ReviewCopy {
                 &format!("finish that first: pinfold apply {first}"),
             ));
         }
-        review.widen(&spec.scope(view, context, fs_cache)).map_err(failed)?;
+        review.continue_with(&spec.scope(view, context, fs_cache)).map_err(failed)?;
         review
             .redirect(view)
             .and_then(|()| review.mask(&spec.secret_files, view))
