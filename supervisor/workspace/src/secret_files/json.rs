@@ -7,7 +7,6 @@ use pinfold_policy::secrets::holds_secret;
 use super::format::{Format, Value};
 use super::passwords::{self, has_an_attached_password};
 use super::values;
-use crate::shell;
 
 /// With a stand-in in it, such a rule would no longer match, and the session would be the freer for it. So it is
 /// masked only if it surely has a secret, which the session would need to know to match it.
@@ -91,7 +90,7 @@ fn command(text: &str) -> Option<String> {
         || values::assigns_a_secret(text)
         || has_a_login_option(&words)
         || has_an_attached_password(text)
-        || !passwords::starts(text.as_bytes(), &shell::tokens(text.as_bytes())).is_empty()
+        || passwords::is_any_in(text)
         || BEFORE_A_SECRET.iter().any(|words| folded.contains(words))
         || has_one_like_a_password(text);
     let masked = has_a_secret.then(|| Format::Shell.mask(text.as_bytes()))?;

@@ -3,21 +3,19 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use crate::shell::Kind;
+use crate::shell::{self, Kind};
 
-/// Each is how a program's name or subcommand begins, and the option after which it takes a password.
-const OPTIONS: [(&str, &str); 11] = [
-    ("keytool", "-keypass"),
-    ("keytool", "-storepass"),
-    ("ldap", "-w"),
-    ("login", "-p"),
-    ("mongo", "-p"),
-    ("mosquitto_", "-P"),
-    ("redis-cli", "-a"),
-    ("sqlcmd", "-P"),
-    ("sshpass", "-p"),
-    ("unzip", "-P"),
-    ("zip", "-P"),
+/// Each is an option, and the programs or subcommands that take a password after it.
+const OPTIONS: [(&str, &[&str]); 6] = [
+    ("-a", &["redis-cli", "valkey-cli"]),
+    ("-keypass", &["keytool"]),
+    (
+        "-p",
+        &["login", "mongodump", "mongoexport", "mongoimport", "mongorestore", "mongosh", "sshpass"],
+    ),
+    ("-P", &["mosquitto_pub", "mosquitto_sub", "sqlcmd", "unzip", "zip"]),
+    ("-storepass", &["keytool"]),
+    ("-w", &["ldapadd", "ldapdelete", "ldapmodify", "ldappasswd", "ldapsearch", "ldapwhoami"]),
 ];
 
 /// These read `-psecret` as a password. To most other programs, that is a row of options.
@@ -30,8 +28,8 @@ const NO_PASSWORDS: [&str; 7] = ["-path", "-perm", "-pl", "-print", "-print0", "
 const READERS: [&str; 5] =
     ["--passphrase-fd", "--password-stdin", "--with-token", "chpasswd", "kinit"];
 
-fn is_program(word: &str, start_of_name: &str) -> bool {
-    word.rsplit('/').next().unwrap_or(word).starts_with(start_of_name)
+fn name_of(program: &str) -> &str {
+    program.rsplit('/').next().unwrap_or(program)
 }
 
 /// A rule for commands may end in `:*`.
@@ -40,7 +38,7 @@ fn without_wildcard(word: &str) -> &str {
 }
 
 pub(super) fn takes_an_attached_password(program: &str) -> bool {
-    WITH_ATTACHED_PASSWORDS.iter().any(|name| is_program(program, name))
+    WITH_ATTACHED_PASSWORDS.iter().any(|known| name_of(program).starts_with(known))
 }
 
 pub(super) fn is_an_attached_password(word: &str) -> bool {
@@ -55,6 +53,12 @@ pub(super) fn has_an_attached_password(text: &str) -> bool {
         .map(|word| word.trim_start_matches(['\'', '"']))
         .skip_while(|word| !takes_an_attached_password(word))
         .any(is_an_attached_password)
+}
+
+/// Whether [`starts`] finds one in the text, or in a command whose output it uses.
+pub(super) fn is_any_in(text: &str) -> bool {
+    let has_one = |text: &str| !starts(text.as_bytes(), &shell::tokens(text.as_bytes())).is_empty();
+    has_one(text) || text.split("$(").skip(1).any(has_one)
 }
 
 /// Where each word begins that follows an option for a password, or is fed to a command that reads one.
@@ -95,30 +99,26 @@ impl<'a> Word<'a> {
 
     /// Whether it is more than an option, a variable or a format of `printf`.
     fn is_literal(&self) -> bool {
-        let unquoted = self.text.trim_matches(['"', '\'']);
-        let is_a_variable = unquoted.starts_with('$') && !self.text.starts_with('\'');
-        !is_a_variable && !["-e", "-n", "%s", "%s\\n"].contains(&unquoted)
+        let unquoted = without_wildcard(&self.text).trim_matches(['"', '\'']);
+        let is_a_name =
+            |name: &str| name.chars().all(|it| it.is_ascii_alphanumeric() || "_{}".contains(it));
+        let is_a_variable =
+            unquoted.strip_prefix('$').is_some_and(is_a_name) && !self.text.starts_with('\'');
+        !is_a_variable && !["", "-e", "-n", "%s", "%s\\n"].contains(&unquoted)
     }
 }
 
 fn after_options<'w, 'a>(words: &'w [Word<'a>]) -> impl Iterator<Item = &'w Word<'a>> {
-    OPTIONS.iter().flat_map(move |(program, option)| {
-        let pairs = words.windows(2).skip_while(|pair| !is_program(&pair[0].text, program));
+    OPTIONS.iter().flat_map(move |(option, programs)| {
+        let pairs = words.windows(2).skip_while(|pair| !programs.contains(&name_of(&pair[0].text)));
         let values = pairs.filter(|pair| pair[0].text == *option).map(|pair| &pair[1]);
-        // `docker run --name mongo -p 27017:27017` publishes a port.
-        let is_a_port = |word: &Word<'_>| {
-            word.text.contains(':')
-                && word.text.chars().all(|it| it.is_ascii_digit() || ".:*".contains(it))
-        };
-        values.filter(move |word| {
-            word.is_literal() && !word.text.starts_with('-') && !is_a_port(word)
-        })
+        values.filter(|word| word.is_literal())
     })
 }
 
 fn reads_a_password(words: &[Word<'_>]) -> bool {
     let words = || words.iter().map(|word| without_wildcard(&word.text));
-    let of_sudo = words().skip_while(|word| !is_program(word, "sudo")).skip(1);
+    let of_sudo = words().skip_while(|word| name_of(word) != "sudo").skip(1);
     let reads_its_input = |option: &str| option == "--stdin" || option.contains('S');
     words().any(|word| READERS.contains(&word))
         || of_sudo.take_while(|word| word.starts_with('-')).any(reads_its_input)

@@ -92,7 +92,15 @@ const WITH_SECRETS: &[(Format, &str)] = &[
             "Bash(docker exec db redis-cli -a hush)","Bash(unzip -P hush a.zip)","Bash(docker login -p hush)",
             "Bash(sshpass -p hush ssh a)","Bash(/opt/mssql/bin/sqlcmd -P hush=)"]}}"#,
     ),
-    (Format::Shell, "echo hush | sudo -S true\nkeytool -list -storepass hush\n"),
+    (
+        Format::Settings,
+        r#"{"permissions":{"allow":["Bash(redis-cli -a \"${PW:-hush}\" ping)","Bash(N=$(redis-cli -a hush get k))",
+            "Bash(T=\"$(az login -p hush)\")","Bash(docker login -u me -p hush:*)"]}}"#,
+    ),
+    (
+        Format::Shell,
+        "echo hush | sudo -S true\nkeytool -list -storepass hush\nredis-cli -a -hush\n",
+    ),
     (Format::Dotenv, "A=\"/srv\nAPI_TOKEN=hush\nB=\"\n"),
     (Format::Shell, "mysql -phushc2VjcmV0cGE=\n"),
     (Format::Dotenv, "DB_CONNECTION=[\"root\",\"hush2\"]\n"),
@@ -110,6 +118,13 @@ fn no_secret_is_shown_and_each_comes_back() {
         assert!(!shown.contains("hush") && !shown.is_empty(), "{shown}");
         assert_eq!(edit(format, text, |shown| format!("{shown}\n")), (format!("{text}\n"), false));
     }
+}
+
+#[test]
+fn a_password_of_digits_is_masked_before_a_rules_wildcard() {
+    let shown =
+        mask(Format::Settings, r#"{"permissions":{"allow":["Bash(redis-cli -a 123456:*)"]}}"#);
+    assert!(shown.contains("redis-cli -a") && !shown.contains("123456"), "{shown}");
 }
 
 #[test]
@@ -165,7 +180,8 @@ fn what_is_plainly_harmless_stays() {
         (
             Format::Settings,
             r#"{"permissions":{"allow":["Bash(echo yes | sudo apt install -S)","Bash(echo ready; sudo -S true)",
-                "Bash(echo \"$TOKEN\" | docker login --password-stdin)","Bash(docker run --name mongo -p 27017:27017 mongo)"]}}"#,
+                "Bash(echo \"$TOKEN\" | docker login --password-stdin)","Bash(docker run --name mongo -p 27017:27017 mongo)",
+                "Bash(cargo test login_flow -p server)","Bash(grep -r ldap -w src)","Bash(redis-cli -a:*)","Bash(sshpass -p *)"]}}"#,
         ),
         (Format::Shell, "mysql -p\"$DB_PASS\" app\n"),
         (
