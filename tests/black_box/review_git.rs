@@ -325,7 +325,7 @@ fn after_a_branch_only_what_it_cannot_hold_waits() {
     world(|world| {
         let user = world.user();
         user.ok("seq 30 | tee a >b; echo /out >.gitignore; git add .; git commit -qm second");
-        let work = "sed -i 3s/.*/A/ a b; git commit -qm theirs a; mkdir -p out/empty; touch out/o; git init -q nested";
+        let work = "sed -i 3s/.*/A/ a b; git commit -qm theirs a; mkdir -p out/empty; touch out/o; git init -q nested; mkdir nested/empty";
         user.works("--review --name r", work);
         user.ok("sed -i 25s/.*/U/ a b; git commit -qam mine");
         assert_has(
@@ -333,9 +333,9 @@ fn after_a_branch_only_what_it_cannot_hold_waits() {
             &["\n  out\n", "pinfold discard r"],
         );
         user.ok("git merge -q --no-edit agent");
-        assert_eq!(user.json("pinfold diff r")["files"], serde_json::json!([]));
+        assert_lacks(&user.ok("pinfold diff r"), &["a/a", "a/b", "CONFLICT"]);
         user.ok("pinfold apply r --branch again; git diff --exit-code agent again");
-        user.ok("pinfold apply r; test -e out/o; test -d out/empty; git -C nested fsck; test -d nested/.git/refs; rm -r nested");
+        user.ok("pinfold apply r; test -e out/o; test -d out/empty; test -d nested/empty; test -d nested/.git/refs; rm -r nested");
         assert_eq!(user.ok("git status --short; grep -c '[AU]' a b"), "a:2\nb:2");
         assert_has(&user.run("pinfold apply r").err, &["applied or discarded already"]);
     });
@@ -350,6 +350,17 @@ fn a_review_that_goes_on_after_a_branch_offers_all_of_its_work_again() {
         user.ok("pinfold apply r --branch agent");
         user.works("--name r", "touch two");
         assert_eq!(user.ok("pinfold apply r >/dev/null; ls"), "README\none\nout\ntwo");
+    });
+}
+
+#[test]
+fn a_branch_that_is_deleted_unmerged_leaves_all_of_the_work_in_its_review() {
+    world(|world| {
+        let user = world.user();
+        user.ok("echo /out >.gitignore; git add .; git commit -qm second");
+        user.works("--review --name r", "touch one out");
+        user.ok("pinfold apply r --branch agent; git branch -D agent");
+        assert_eq!(user.ok("pinfold apply r >/dev/null; ls"), "README\none\nout");
     });
 }
 

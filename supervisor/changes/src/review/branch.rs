@@ -81,11 +81,13 @@ impl Review {
                         .any(|top| top != "" && private.join(top).join(".git").exists());
             self.is_gits(path) || is_nested || (is_ignored && !tracked.contains(within))
         };
-        for it in differences.files.iter().filter(|it| it.is_of_a_file()) {
+        for it in &differences.files {
             let within = self.name(&it.path);
-            if is_left_out(&it.path, it.ignored.is_some()) {
+            if it.is_move || is_left_out(&it.path, it.ignored.is_some()) {
                 remainder.push(it);
-            } else if !is_as_committed(&committed, &it.path, it.after.as_ref(), &it.source)? {
+            } else if it.is_of_a_file()
+                && !is_as_committed(&committed, &it.path, it.after.as_ref(), &it.source)?
+            {
                 uncommitted.insert(
                     within.into(),
                     (it.after.clone().filter(|_| is_a_file(&it.after)), it.source.clone()),
@@ -119,15 +121,15 @@ impl Review {
         auto_run.sort();
         auto_run.dedup();
         let tip = commit(&plan, &index, &uncommitted, request.label)?;
-        plan.updates.push(Update { name: name.into_bytes(), old: None, new: Some(tip) });
+        plan.updates.push(Update { name: name.into_bytes(), old: None, new: Some(tip.clone()) });
         let changes = plan.count();
         (request.permit)(changes)?;
         plan.complete(plan.prepare()?)?;
-        self.note_remainder(remainder.iter().map(|it| it.path.as_path()))
-            .map_err(ApplyError::Unfinished)?;
+        self.note_remainder(tip, &remainder).map_err(ApplyError::Unfinished)?;
         let nested = differences.checkouts.iter().filter(|number| **number != 0);
         let mut left_out: BTreeSet<PathBuf> =
             nested.map(|number| self.checkouts[*number].top.join(".git")).collect();
+        remainder.retain(|it| it.is_of_a_file() || it.is_move);
         left_out.extend(remainder.iter().map(|it| it.ignored.as_ref().unwrap_or(&it.path).clone()));
         let left_out = left_out.into_iter().collect();
         Ok(Applied { changes, beside: plan.beside, left_out, auto_run, ..Applied::default() })

@@ -4,23 +4,29 @@
 
 use std::collections::HashSet;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use pinfold_policy::Caller;
 use pinfold_policy::os_text::OsText;
+use serde::{Deserialize, Serialize};
 
 use super::Review;
-use super::differences::{Differences, keep_with_directories};
-use crate::state_file;
+use super::differences::{Difference, Differences, keep_with_directories};
+use crate::{Git, state_file};
 
 const FILE: &str = "remainder.v1.json";
 
+#[derive(Serialize, Deserialize)]
+struct Remainder {
+    /// The id of the branch's last commit.
+    tip: String,
+    paths: Vec<OsText>,
+}
+
 impl Review {
-    pub(super) fn note_remainder<'p>(
-        &self,
-        paths: impl Iterator<Item = &'p Path>,
-    ) -> io::Result<()> {
-        let names: Vec<OsText> = paths.map(|path| self.name(path).into()).collect();
-        state_file::save(&self.directory.join(FILE), &names)
+    pub(super) fn note_remainder(&self, tip: String, left: &[&Difference]) -> io::Result<()> {
+        let paths = left.iter().map(|it| self.name(&it.path).into()).collect();
+        state_file::save(&self.directory.join(FILE), &Remainder { tip, paths })
     }
 
     /// A further session builds on all of the work.
@@ -28,17 +34,30 @@ impl Review {
         state_file::remove(&self.directory.join(FILE))
     }
 
-    pub(super) fn keep_the_remainder(&self, differences: &mut Differences) -> io::Result<()> {
-        let Some(names) = state_file::load::<Vec<OsText>>(&self.directory.join(FILE))? else {
+    /// Takes out what is on the branch, unless the user has deleted that without merging it.
+    pub(super) fn keep_the_remainder(
+        &self,
+        differences: &mut Differences,
+        caller: &Caller,
+    ) -> io::Result<()> {
+        let Some(Remainder { tip, paths }) = state_file::load(&self.directory.join(FILE))? else {
             return Ok(());
         };
-        let paths: HashSet<PathBuf> = names.iter().map(|it| self.workspace().join(&it.0)).collect();
-        // Directories are not on the list, and a nested repository needs even its empty ones.
-        keep_with_directories(&mut differences.files, |it| {
-            let is_beyond_a_branch = it.ignored.is_some() || self.is_gits(&it.path);
-            paths.contains(&it.path) || (is_beyond_a_branch && !it.is_of_a_file())
-        });
-        differences.checkouts.remove(&0);
+        if self.is_on_a_branch(&tip, caller)? {
+            let paths: HashSet<PathBuf> =
+                paths.iter().map(|it| self.workspace().join(&it.0)).collect();
+            keep_with_directories(&mut differences.files, |it| paths.contains(&it.path));
+            differences.checkouts.remove(&0);
+        }
         Ok(())
+    }
+
+    fn is_on_a_branch(&self, commit: &str, caller: &Caller) -> io::Result<bool> {
+        let Some(checkout) = self.checkouts.first() else { return Ok(false) };
+        let git = Git::or_the_systems(self.git.as_ref())?;
+        let host = git.in_repository(&checkout.git.own, &checkout.top, caller);
+        // Git fails if it no longer has the commit.
+        let listed = host.run(&["for-each-ref", "--count=1", "--contains", commit, "refs/heads"]);
+        Ok(listed.is_ok_and(|branches| !branches.is_empty()))
     }
 }

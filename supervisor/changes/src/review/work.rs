@@ -81,7 +81,7 @@ impl Review {
         label: &str,
     ) -> io::Result<Work> {
         let mut differences = self.differences(base)?;
-        self.keep_the_remainder(&mut differences)?;
+        self.keep_the_remainder(&mut differences, caller)?;
         let mut work = Work { files: differences.files, ..Work::default() };
         if !paths.is_empty() {
             keep_named(&mut work.files, paths);
