@@ -203,3 +203,38 @@ fn a_key_that_confirms_nothing_does_not_end_a_pause() {
         );
     });
 }
+
+#[test]
+fn a_command_that_draws_now_and_then_keeps_its_changes_when_a_key_comes() {
+    world(|world| {
+        let user = world.user();
+        let work = "stty -icanon; for n in 1 2; do sleep 2; touch $n; echo step $n; done; read -n1";
+        let mut pty = Pty::start(&user, &User::line("--checkpoints", work));
+        pty.expect("step 2");
+        wait_until("it counts as waiting", || {
+            user.run(&format!("sleep 2; tail -1 {LOG} | grep 'next.*user'")).code == 0
+        });
+        user.ok("touch mine");
+        pty.send("x");
+        pty.status();
+        assert_eq!(user.ok("pinfold undo >/dev/null; ls"), "README\nmine");
+    });
+}
+
+#[test]
+fn a_key_does_not_pass_off_a_quiet_commands_change_as_the_users() {
+    world(|world| {
+        let user = with_key(world.user());
+        user.ok("echo mine >notes");
+        let _api = turns(&["rm notes; python3 -c 'import time; time.sleep(6)'"]);
+        let line = r#"pinfold claude --permission-mode manual --allowedTools Bash --settings '{"prefersReducedMotion": true}'"#;
+        let pty = Pty::start(&user, line);
+        trust_the_project(&pty);
+        prompt(&pty, "begin");
+        pty.expect("(3s");
+        pty.send("x");
+        pty.expect("all done");
+        await_a_pause(&user);
+        assert_eq!(user.ok("pinfold undo --force >/dev/null; cat notes"), "mine");
+    });
+}

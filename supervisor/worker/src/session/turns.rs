@@ -220,14 +220,18 @@ impl Follower {
     async fn heed(&mut self, sign: Sign) {
         match sign {
             Sign::Silent { has_worked } => self.begin_pause(has_worked).await,
-            Sign::Resumed => self.inputs_when_it_resumed = Some(self.session.job.inputs()),
-            Sign::Answered { input, silent_since } => {
+            Sign::Resumed => {
+                self.inputs_when_it_resumed =
+                    self.follows_its_model.then(|| self.session.job.inputs());
+            }
+            Sign::Answered { input, silent_since, has_stirred } => {
                 // Silence is known for a pause only now. A call can also be allowed elsewhere, as in an editor.
                 if self.follows_its_model {
                     lock(&self.session.state.pauses).add(silent_since..survey::now());
                     self.session.survey_now().await;
                 }
                 self.has_been_answered = true;
+                self.is_in_doubt |= has_stirred;
                 self.look(self.is_in_doubt).await;
                 self.is_in_doubt = false;
                 self.inputs_before_the_call = Some(self.session.job.inputs());

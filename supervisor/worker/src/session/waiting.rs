@@ -21,20 +21,23 @@ const SILENCE: Duration = Duration::from_millis(1250);
 /// A screen that has moved by itself for this long shows work. Drawing a question, or a resized one, takes less.
 const WORK: Duration = Duration::from_secs(3);
 
+/// What is drawn this soon after an arrow key or a move of the mouse is taken for its effect.
+const TO_REDRAW: Duration = Duration::from_millis(400);
+
 const BETWEEN_GLANCES: Duration = Duration::from_millis(250);
 
 pub(super) struct Waiting {
     job: Arc<Job>,
-    /// Whether silence behind a pipe counts.
-    heeds_pipes: bool,
+    is_an_agent: bool,
     /// How much output and input there had been at the last glance.
     seen_output: u64,
     seen_inputs: u64,
     seen_navigations: u64,
+    navigated_at: Option<Instant>,
     motion: Motion,
     /// When it last drew something new, or was given input.
     active_at: Instant,
-    /// Since when it has been active with no silence, and with no navigation that would explain it.
+    /// Since when it has been active with no silence.
     moving_since: Instant,
     next_glance: Instant,
     pause: Option<Pause>,
@@ -60,20 +63,23 @@ pub(super) enum Sign {
         input: HeldInput,
         /// It counts from the Unix epoch.
         silent_since: Duration,
+        /// Whether its screen had just begun to move again, so that a tool may be running after all.
+        has_stirred: bool,
     },
 }
 
 impl Waiting {
-    pub(super) fn new(job: Arc<Job>, heeds_pipes: bool) -> Self {
+    pub(super) fn new(job: Arc<Job>, is_an_agent: bool) -> Self {
         let now = Instant::now();
         let awaited_approvals = job.awaited_approvals.subscribe();
         Self {
             job,
             awaited_approvals,
-            heeds_pipes,
+            is_an_agent,
             seen_output: 0,
             seen_inputs: 0,
             seen_navigations: 0,
+            navigated_at: None,
             motion: Motion::default(),
             active_at: now,
             moving_since: now,
@@ -102,10 +108,12 @@ impl Waiting {
                 biased;
                 Some(input) = input => {
                     let was_waiting = is_sure || self.job.backlog.borrow().end() == self.seen_output;
+                    let is_for_an_approval = self.pause.as_ref().is_some_and(|it| it.is_for_an_approval);
+                    let has_stirred = !is_for_an_approval && (self.has_moved() || self.active_at.elapsed() < SILENCE);
                     let silent_since = self.pause.as_ref().map(|pause| pause.since);
                     self.resume();
                     if let Some(silent_since) = silent_since.filter(|_| was_waiting) {
-                        return Sign::Answered { input, silent_since };
+                        return Sign::Answered { input, silent_since, has_stirred };
                     }
                 }
                 () = sleep_until(self.next_glance) => {
@@ -133,21 +141,28 @@ impl Waiting {
             .any(|tool| calls.is_empty() || calls.are_held_up_by(tool))
     }
 
-    /// Returns whether it has been active since the last glance.
-    fn note_activity(&mut self) -> bool {
+    /// Whether it has drawn something new since the last glance. In a pause, the effects of navigation do not count.
+    fn has_moved(&mut self) -> bool {
+        let navigations = self.job.navigations();
+        if std::mem::replace(&mut self.seen_navigations, navigations) != navigations {
+            self.navigated_at = Some(Instant::now());
+        }
+        let is_explained =
+            self.is_sure() && self.navigated_at.is_some_and(|at| at.elapsed() < TO_REDRAW);
         let backlog = self.job.backlog.borrow();
         let seen_output = std::mem::replace(&mut self.seen_output, backlog.end());
+        self.motion.is_in(backlog.since(seen_output)) && !is_explained
+    }
+
+    /// Returns whether it has moved or been given input since the last glance.
+    fn note_activity(&mut self) -> bool {
         let seen_inputs = std::mem::replace(&mut self.seen_inputs, self.job.inputs());
-        let navigations = std::mem::replace(&mut self.seen_navigations, self.job.navigations());
-        let is_active =
-            self.motion.is_in(backlog.since(seen_output)) || self.seen_inputs != seen_inputs;
-        let now = Instant::now();
-        let ends_a_silence = is_active && now - self.active_at >= SILENCE;
-        if ends_a_silence || (self.is_sure() && self.seen_navigations != navigations) {
-            self.moving_since = now;
-        }
+        let is_active = self.has_moved() || self.seen_inputs != seen_inputs;
         if is_active {
-            self.active_at = now;
+            if self.active_at.elapsed() >= SILENCE {
+                self.moving_since = Instant::now();
+            }
+            self.active_at = Instant::now();
         }
         is_active
     }
@@ -162,13 +177,13 @@ impl Waiting {
         if self.note_activity() && !awaits_an_approval {
             if !self.is_sure() {
                 self.pause = None;
-            } else if self.shows_work() {
+            } else if self.shows_work() || !self.is_an_agent {
                 self.pause = None;
                 return Some(Sign::Resumed);
             }
         }
         let is_sure = awaits_an_approval || self.job.reads_single_keys();
-        let can_wait = is_sure || (self.heeds_pipes && self.job.has_an_open_pipe());
+        let can_wait = is_sure || (self.is_an_agent && self.job.has_an_open_pipe());
         let still_for = if awaits_an_approval { Duration::ZERO } else { self.active_at.elapsed() };
         let is_still = awaits_an_approval || still_for >= SILENCE;
         if self.pause.is_some() || !can_wait || !is_still {
