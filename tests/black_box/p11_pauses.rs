@@ -238,3 +238,25 @@ fn a_key_does_not_pass_off_a_quiet_commands_change_as_the_users() {
         assert_eq!(user.ok("pinfold undo --force >/dev/null; cat notes"), "mine");
     });
 }
+
+#[test]
+fn what_changes_while_claude_is_suspended_in_a_command_is_a_conflict() {
+    world(|world| {
+        let user = with_key(world.user());
+        let _api =
+            turns(&["touch before; until [ -e /tmp/go ]; do sleep 0.02; done", "touch after"]);
+        let pty = Pty::shell(&user);
+        pty.send("pinfold --name s claude --permission-mode manual --allowedTools Bash\r");
+        trust_the_project(&pty);
+        prompt(&pty, "begin");
+        user.wait_for("before");
+        pty.send("\x1a");
+        pty.expect("Stopped");
+        wait_until("it is in doubt", || user.run(&format!("grep -q both {LOG}")).code == 0);
+        user.ok("touch mine; pinfold exec s -- touch /tmp/go");
+        pty.send("fg\r");
+        user.wait_for("after");
+        user.ok("pinfold stop s");
+        undo_asks_about(&user, &["mine"]);
+    });
+}

@@ -352,3 +352,20 @@ fn the_users_edits_during_a_command_are_still_theirs_after_a_rename() {
         assert_eq!(left, "hello\nmine");
     });
 }
+
+#[test]
+fn a_warning_that_reached_nobody_is_given_once_by_the_next_session() {
+    world(|world| {
+        let user = world.user();
+        user.ok("echo mine | tee heard >unheard");
+        assert_has(&user.inside("--checkpoints", "rm heard").err, &["WARNING"]);
+        assert_eq!(user.inside("", "true").err, "");
+        let id = user.detach("--checkpoints", "rm unheard");
+        wait_until("it has ended", || user.json("pinfold ps") == serde_json::json!([]));
+        assert_has(
+            &user.inside("", "true").err,
+            &["WARNING", "unheard", &format!("earlier session {id}")],
+        );
+        assert_eq!(user.inside("", "true").err, "");
+    });
+}

@@ -94,7 +94,8 @@ fn carry_out(
         } else {
             ""
         };
-        say(&format!("session {} has nothing left to {verb}{place}{hint}", first.session));
+        let but = if first.spared.is_empty() { "" } else { "apart from those, " };
+        say(&format!("{but}session {} has nothing left to {verb}{place}{hint}", first.session));
         return Ok(0);
     }
     if options.dry_run {

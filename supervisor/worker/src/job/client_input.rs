@@ -89,7 +89,7 @@ impl Input {
         match control {
             Control::Signal(signal) => job.init.order(Order::Signal(signal)),
             Control::Resume { foreground } => {
-                job.init.order(Order::Resume { foreground: foreground || !self.role.is_owner() });
+                job.resume(foreground || !self.role.is_owner());
             }
             Control::Resize(size) => job.resize(size),
             // The terminal stays open for input, so a command whose output was not read would wait for ever.

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use pinfold_policy::WindowSize;
 use pinfold_protocol::frame::{self, HEADER, Kind, LARGEST_BODY, Report};
-use pinfold_sandbox::Order;
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::mpsc;
@@ -60,7 +59,7 @@ impl ClientRelay {
             self.cursor = snapshot.at;
             self.show(&snapshot.arrival).await?;
             // The last client may have left it stopped, or in the background.
-            job.init.order(Order::Resume { foreground: true });
+            job.resume(true);
         }
         Ok(())
     }

@@ -133,6 +133,8 @@ pub(crate) struct Job {
     before_input: std::sync::Mutex<Option<oneshot::Sender<HeldInput>>>,
     /// The tool of each call that waits for its user's approval.
     pub(crate) awaited_approvals: watch::Sender<Vec<String>>,
+    /// Whether it has stopped, as by Ctrl-Z, and no client has resumed it since.
+    pub(crate) is_suspended: watch::Sender<bool>,
     /// Whoever is to hear of every line before the command does.
     before_line: std::sync::Mutex<Option<input::LineListener>>,
     unread: Option<OwnedFd>,
@@ -218,6 +220,7 @@ impl Job {
             closings: AtomicU64::new(0),
             before_input: Default::default(),
             awaited_approvals: watch::Sender::default(),
+            is_suspended: watch::Sender::default(),
             before_line: Default::default(),
             unread: ends.unread,
             prompts,
@@ -268,10 +271,7 @@ impl Job {
                         self.progress.send_modify(|progress| progress.interrupted = true)
                     }
                     Event::Leaving(status) => exit.status = Some(status),
-                    Event::Stopped(signal) => self.progress.send_modify(|progress| {
-                        let for_terminal = [Signal::SIGTTIN as i32, Signal::SIGTTOU as i32];
-                        progress.stops = (progress.stops.0 + 1, for_terminal.contains(&signal));
-                    }),
+                    Event::Stopped(signal) => self.note_stop(signal),
                 }
                 tokio::task::coop::consume_budget().await;
             }
@@ -281,6 +281,19 @@ impl Job {
             () = asked_to_end => None,
         };
         Exit { status: over.or(exit.status), is_over: over.is_some() }
+    }
+
+    fn note_stop(&self, signal: i32) {
+        let wants_the_terminal = [Signal::SIGTTIN as i32, Signal::SIGTTOU as i32].contains(&signal);
+        self.is_suspended
+            .send_if_modified(|it| !wants_the_terminal && !std::mem::replace(it, true));
+        self.progress
+            .send_modify(|progress| progress.stops = (progress.stops.0 + 1, wants_the_terminal));
+    }
+
+    fn resume(&self, foreground: bool) {
+        self.is_suspended.send_if_modified(std::mem::take);
+        self.init.order(Order::Resume { foreground });
     }
 
     /// Asks the command to end, and has it killed after `grace`. The first cause is the one kept.

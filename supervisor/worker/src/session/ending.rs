@@ -20,6 +20,7 @@ use super::{Resources, Session, notices};
 use crate::blocking::blocking;
 use crate::diagnostics::OrLog;
 use crate::job::{Cause, KILLED};
+use crate::turns::is_a_warning;
 
 /// The `timeout` program exits with this too.
 const TIMED_OUT: u8 = 124;
@@ -79,6 +80,8 @@ pub(super) async fn conclude(
     if let Some(notice) = notices::ended(state, cause, &session.limits.asked) {
         job.tell(notice);
     }
+    let warnings: Vec<String> =
+        about_changes.iter().filter(|it| is_a_warning(it)).cloned().collect();
     for notice in about_changes {
         job.tell(notice);
     }
@@ -93,10 +96,13 @@ pub(super) async fn conclude(
         job.tell(blocking(move || review.conclude(&ended)).await);
     }
     let unheard = job.unheard();
-    let kept = kept
-        .iter()
-        .filter(|notice| unheard.contains(notice))
-        .map(|notice| session.records.redact(notice));
+    kept.retain(|notice| unheard.contains(notice));
+    let warnings = warnings.iter().filter(|warning| unheard.contains(warning));
+    kept.extend(
+        warnings
+            .map(|it| format!("this is about the earlier session {}\n{it}", session.records.id)),
+    );
+    let kept = kept.iter().map(|notice| session.records.redact(notice));
     let prompts = PendingPrompts { held: report.held, kept: kept.collect(), about_refusals };
 
     let recorded = seal.as_ref().map_or(0, |seal| seal.size);

@@ -4,8 +4,9 @@
 //! moments parts its changes from its user's. One that falls silent while at work is `waiting` for an answer of its
 //! user's, which takes two more. Any other command is at work for as long as it runs.
 //!
-//! While pinfold asks about a host or a path, or one agent waits beside another that works, the user and the session
-//! are both likely to be writing. Those changes count as made by both, so that an undo asks what to do with them.
+//! While pinfold asks about a host or a path, while one agent waits beside another that works, and while an agent is
+//! suspended in the middle of a call, the user and the session may both be writing. Those changes count as made by
+//! both, so that an undo asks what to do with them.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -68,6 +69,7 @@ pub(super) struct Follower {
     writes_at_the_last_survey: u64,
     /// The questions about access that have been asked since the latest call began, and are still open.
     open_questions: usize,
+    is_suspended: bool,
     /// Whether a tool may be running although it waits, as when calls of several agents are open.
     is_in_doubt: bool,
 }
@@ -99,6 +101,7 @@ impl Following {
             has_been_answered: false,
             writes_at_the_last_survey: 0,
             open_questions: 0,
+            is_suspended: false,
             is_in_doubt: false,
         };
         let (stop, stopped) = oneshot::channel();
@@ -128,6 +131,7 @@ impl Follower {
             return self;
         }
         let session = self.session.clone();
+        let mut is_suspended = session.job.is_suspended.subscribe();
         loop {
             self.note_the_author().await;
             let is_watched = (self.has_checkpoints || self.follows_its_model) && self.has_work();
@@ -136,6 +140,10 @@ impl Follower {
                 Some(traffic) = traffic.recv() => self.hear(traffic).await,
                 _ = &mut stopped => return self,
                 () = session.state.turn_signals.called.notified() => self.answer_callers().await,
+                Ok(()) = is_suspended.changed() => {
+                    let is_suspended = *is_suspended.borrow_and_update();
+                    self.note_suspension(is_suspended).await;
+                }
                 sign = self.waiting.next_sign(&self.calls), if is_watched => self.heed(sign).await,
             }
         }
@@ -200,6 +208,7 @@ impl Follower {
                 self.calls.begin_answer(answer, is_opaque);
                 // A question that is still open comes from a command in the background.
                 self.open_questions = 0;
+                self.is_suspended = false;
                 self.resume();
                 self.begin_turn().await;
                 // The agent may have hung up.
@@ -260,6 +269,14 @@ impl Follower {
         self.is_in_doubt = is_sure && self.calls.are_of_several_agents();
     }
 
+    /// Its command may go on meanwhile, and its user is back at their shell.
+    async fn note_suspension(&mut self, is_suspended: bool) {
+        if self.is_at_work() {
+            self.look(true).await;
+        }
+        self.is_suspended = is_suspended;
+    }
+
     async fn answer_callers(&mut self) {
         let callers = std::mem::take(&mut *lock(&self.session.state.turn_signals.callers));
         let is_at_work = self.is_at_work();
@@ -292,7 +309,7 @@ impl Follower {
         let turn = lock(&self.books).journal.turn();
         if !is_the_turns {
             Author::User
-        } else if self.open_questions > 0 || self.is_in_doubt {
+        } else if self.open_questions > 0 || self.is_suspended || self.is_in_doubt {
             Author::Both(turn)
         } else {
             Author::Turn(turn)

@@ -111,3 +111,8 @@ impl Wording<'_> {
         paths.take(most).map(|path| self.show(path)).collect::<Vec<_>>().join(", ") + &rest
     }
 }
+
+/// Whether a notice of a session's changes tells of lost work, which its user must hear of even if they have gone.
+pub(crate) fn is_a_warning(notice: &str) -> bool {
+    notice.starts_with("WARNING")
+}

@@ -84,8 +84,10 @@ impl EditedFile {
         let real = given
             .canonicalize()
             .or_else(|error| where_it_was().filter(|it| has_a_draft(it)).ok_or(error));
+        let fix =
+            "to start a manifest, copy an example to that name, or make it empty with `touch`";
         let file = Self {
-            real: real.map_err(unreadable)?,
+            real: real.map_err(|error| Refusal::new(unreadable(error).cause, fix))?,
             given,
             saving: Mutex::default(),
             last_seen: Mutex::default(),

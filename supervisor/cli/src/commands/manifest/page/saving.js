@@ -58,7 +58,7 @@ export async function save(base = current?.base) {
   saves++;
   const address = `/save?${new URLSearchParams({ base: base ?? "" })}`;
   const answer = await ask(address, { method: "POST", body }).catch((error) => ({
-    refusal: `${file.name} was not saved: ${error.message}.`,
+    refusal: `The file ${file.name} was not saved (${error.message}). Is pinfold manifest serve still running?`,
   }));
   isSaving = false;
   notify(answer.refusal);
