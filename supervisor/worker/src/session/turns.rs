@@ -67,11 +67,23 @@ pub(super) struct Follower {
     /// Whether its user has typed after a pause, since its conversation last went on.
     has_been_answered: bool,
     writes_at_the_last_survey: u64,
+    doubts: Doubts,
+}
+
+/// The reasons why the user may be writing although the session is at work.
+#[derive(Default)]
+struct Doubts {
     /// The questions about access that have been asked since the latest call began, and are still open.
     open_questions: usize,
     is_suspended: bool,
-    /// Whether a tool may be running although it waits, as when calls of several agents are open.
-    is_in_doubt: bool,
+    /// Whether a tool may be running although the agent waits, as when calls of several agents are open.
+    may_run_a_tool: bool,
+}
+
+impl Doubts {
+    fn any(&self) -> bool {
+        self.open_questions > 0 || self.is_suspended || self.may_run_a_tool
+    }
 }
 
 struct Books {
@@ -100,9 +112,7 @@ impl Following {
             is_interactive: false,
             has_been_answered: false,
             writes_at_the_last_survey: 0,
-            open_questions: 0,
-            is_suspended: false,
-            is_in_doubt: false,
+            doubts: Doubts::default(),
         };
         let (stop, stopped) = oneshot::channel();
         Self { stop, task: tokio::spawn(follower.follow(first, traffic, stopped)) }
@@ -197,7 +207,8 @@ impl Follower {
                     let depth = if is_the_turns { Depth::Glance } else { Depth::Whole };
                     self.take_checkpoint(depth, is_the_turns).await;
                     self.glances_since = Instant::now();
-                    self.resume();
+                    self.waiting.resume();
+                    self.doubts.may_run_a_tool = false;
                 }
             }
             Traffic::CallBegun => self.look_unless_fresh().await,
@@ -207,9 +218,8 @@ impl Follower {
                 self.has_been_answered = false;
                 self.calls.begin_answer(answer, is_opaque);
                 // A question that is still open comes from a command in the background.
-                self.open_questions = 0;
-                self.is_suspended = false;
-                self.resume();
+                self.doubts = Doubts::default();
+                self.waiting.resume();
                 self.begin_turn().await;
                 // The agent may have hung up.
                 let _ = proceed.send(());
@@ -233,16 +243,16 @@ impl Follower {
                 self.inputs_when_it_resumed =
                     self.follows_its_model.then(|| self.session.job.inputs());
             }
-            Sign::Answered { input, silent_since, has_stirred } => {
+            Sign::Answered { input, silent_since, has_moved_again } => {
                 // Silence is known for a pause only now. A call can also be allowed elsewhere, as in an editor.
                 if self.follows_its_model {
                     lock(&self.session.state.pauses).add(silent_since..survey::now());
                     self.session.survey_now().await;
                 }
                 self.has_been_answered = true;
-                self.is_in_doubt |= has_stirred;
-                self.look(self.is_in_doubt).await;
-                self.is_in_doubt = false;
+                self.doubts.may_run_a_tool |= has_moved_again;
+                self.look(self.doubts.may_run_a_tool).await;
+                self.doubts.may_run_a_tool = false;
                 self.inputs_before_the_call = Some(self.session.job.inputs());
                 if self.calls.has_no_call() {
                     self.begin_turn().await;
@@ -264,9 +274,9 @@ impl Follower {
         if seems_to_ask && !has_worked {
             return;
         }
-        self.is_in_doubt |= seems_to_ask || self.inputs_when_it_resumed == inputs;
+        self.doubts.may_run_a_tool |= seems_to_ask || self.inputs_when_it_resumed == inputs;
         self.look(true).await;
-        self.is_in_doubt = is_sure && self.calls.are_of_several_agents();
+        self.doubts.may_run_a_tool = is_sure && self.calls.are_of_several_agents();
     }
 
     /// Its command may go on meanwhile, and its user is back at their shell.
@@ -274,7 +284,7 @@ impl Follower {
         if self.is_at_work() {
             self.look(true).await;
         }
-        self.is_suspended = is_suspended;
+        self.doubts.is_suspended = is_suspended;
     }
 
     async fn answer_callers(&mut self) {
@@ -284,8 +294,10 @@ impl Follower {
         for (reason, caller) in callers {
             match reason {
                 Reason::ToCatchUp => {}
-                Reason::QuestionBegins => self.open_questions += 1,
-                Reason::QuestionEnds => self.open_questions = self.open_questions.saturating_sub(1),
+                Reason::QuestionBegins => self.doubts.open_questions += 1,
+                Reason::QuestionEnds => {
+                    self.doubts.open_questions = self.doubts.open_questions.saturating_sub(1)
+                }
             }
             // It may have gone.
             let _ = caller.send(is_at_work);
@@ -297,19 +309,14 @@ impl Follower {
     }
 
     fn is_at_work(&self) -> bool {
-        self.has_work() && (!self.waiting.is_sure() || self.is_in_doubt)
-    }
-
-    fn resume(&mut self) {
-        self.waiting.resume();
-        self.is_in_doubt = false;
+        self.has_work() && (!self.waiting.is_sure() || self.doubts.may_run_a_tool)
     }
 
     fn author(&self, is_the_turns: bool) -> Author {
         let turn = lock(&self.books).journal.turn();
         if !is_the_turns {
             Author::User
-        } else if self.open_questions > 0 || self.is_suspended || self.is_in_doubt {
+        } else if self.doubts.any() {
             Author::Both(turn)
         } else {
             Author::Turn(turn)

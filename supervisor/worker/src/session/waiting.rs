@@ -64,7 +64,7 @@ pub(super) enum Sign {
         /// It counts from the Unix epoch.
         silent_since: Duration,
         /// Whether its screen had just begun to move again, so that a tool may be running after all.
-        has_stirred: bool,
+        has_moved_again: bool,
     },
 }
 
@@ -102,18 +102,12 @@ impl Waiting {
     /// It may be cancelled, and called again.
     pub(super) async fn next_sign(&mut self, calls: &OpenCalls) -> Sign {
         loop {
-            let is_sure = self.is_sure();
             let input = async { (&mut self.pause.as_mut()?.next_input).await.ok() };
             tokio::select! {
                 biased;
                 Some(input) = input => {
-                    let was_waiting = is_sure || self.job.backlog.borrow().end() == self.seen_output;
-                    let is_for_an_approval = self.pause.as_ref().is_some_and(|it| it.is_for_an_approval);
-                    let has_stirred = !is_for_an_approval && (self.has_moved() || self.active_at.elapsed() < SILENCE);
-                    let silent_since = self.pause.as_ref().map(|pause| pause.since);
-                    self.resume();
-                    if let Some(silent_since) = silent_since.filter(|_| was_waiting) {
-                        return Sign::Answered { input, silent_since, has_stirred };
+                    if let Some(sign) = self.end_pause(input) {
+                        return sign;
                     }
                 }
                 () = sleep_until(self.next_glance) => {
@@ -131,6 +125,16 @@ impl Waiting {
                 }
             }
         }
+    }
+
+    /// Returns `None` if output has come before `input`, and has shown that the silence was work.
+    fn end_pause(&mut self, input: HeldInput) -> Option<Sign> {
+        let Pause { since, is_sure, is_for_an_approval, .. } = *self.pause.as_ref()?;
+        let was_waiting = is_sure || self.job.backlog.borrow().end() == self.seen_output;
+        let has_moved_again =
+            !is_for_an_approval && (self.has_moved() || self.active_at.elapsed() < SILENCE);
+        self.resume();
+        was_waiting.then_some(Sign::Answered { input, silent_since: since, has_moved_again })
     }
 
     fn awaits_an_approval(&self, calls: &OpenCalls) -> bool {
