@@ -16,6 +16,13 @@ fn await_a_pause(user: &User) {
     });
 }
 
+/// Unlike a command of pinfold's, reading the log takes no checkpoint.
+fn await_a_pause_in_the_log(user: &User) {
+    wait_until("it counts as waiting", || {
+        user.run(&format!("tail -1 {LOG} | grep 'next.*user'")).code == 0
+    });
+}
+
 /// On the full screen, a dot blinks beside the command that Claude asks about.
 #[test]
 fn a_permission_is_a_pause_on_the_full_screen_and_the_command_is_not() {
@@ -165,10 +172,7 @@ fn what_a_command_did_before_escape_stopped_it_is_the_agents() {
             pty.expect(shown);
             pty.send("\x1b");
             pty.expect("Interrupted");
-            // Any command of pinfold's would take a checkpoint of its own.
-            wait_until("it counts as waiting", || {
-                user.run(&format!("tail -1 {LOG} | grep 'next.*user'")).code == 0
-            });
+            await_a_pause_in_the_log(&user);
             user.ok("touch later; pinfold stop s");
             pty.status();
             assert_has(&pty.received(), &["WARNING"]);
@@ -186,14 +190,13 @@ fn a_key_that_confirms_nothing_does_not_end_a_pause() {
         trust_the_project(&pty);
         prompt(&pty, "begin");
         pty.expect("Do you want to proceed?");
-        let waits = || user.run(&format!("tail -1 {LOG} | grep 'next.*user'")).code == 0;
-        wait_until("it counts as waiting", waits);
+        await_a_pause_in_the_log(&user);
         for (name, keys) in
             [("after-focus", "\x1b[O"), ("after-arrows", "\x1b[B\x1b[A"), ("after-a-letter", "x")]
         {
             pty.send(keys);
             user.ok(&format!("sleep 0.5; touch {name}"));
-            wait_until("it counts as waiting", waits);
+            await_a_pause_in_the_log(&user);
         }
         pty.send_until("\r", "the command runs", || user.project.join("theirs").exists());
         pty.expect("all done");

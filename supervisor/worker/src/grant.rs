@@ -8,7 +8,7 @@ use pinfold_policy::os_text::OsText;
 use pinfold_policy::{Access, Caller, CeilingRequest, FsCache, Refusal};
 use pinfold_protocol::{Extent, Granted};
 use pinfold_records::{Grant, Remembered, RepoState};
-use pinfold_workspace::HostFiles;
+use pinfold_workspace::{HostFiles, without_dots};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Subject {
@@ -79,7 +79,7 @@ impl Subject {
 impl Named {
     /// Blocks.
     pub(crate) fn new(word: &Path, caller: &Caller) -> Self {
-        let typed = resolve_dots(&caller.absolute(word, &caller.directory));
+        let typed = without_dots(&caller.absolute(word, &caller.directory));
         let real = FsCache::new(&HostFiles).locate(&typed);
         Self {
             typed,
@@ -107,19 +107,6 @@ impl Named {
             }
         }
     }
-}
-
-/// An absolute path without its `..`. It may name a file that no longer exists.
-pub(crate) fn resolve_dots(path: &Path) -> PathBuf {
-    let mut resolved = PathBuf::new();
-    for name in path {
-        if name == ".." {
-            resolved.pop();
-        } else {
-            resolved.push(name);
-        }
-    }
-    resolved
 }
 
 /// Each of these blocks.

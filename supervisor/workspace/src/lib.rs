@@ -2,6 +2,7 @@
 //! outside.
 
 pub mod autorun;
+mod dots;
 mod files;
 mod find;
 pub mod git;
@@ -11,6 +12,7 @@ pub mod secret_files;
 mod shell;
 pub mod survey;
 
+pub use dots::without_dots;
 pub use files::{HostFiles, account};
 pub use find::{Furnished, Workspace};
 pub use git::masks::{GitMasks, IndexWatch};

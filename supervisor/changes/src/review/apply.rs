@@ -42,8 +42,8 @@ pub struct Applied {
     pub withdrawn: Vec<Withdrawn>,
     /// The session's branch, if the user's `HEAD` has moved too and so did not follow it.
     pub unfollowed: Option<String>,
-    /// The files that then have its committed changes too, since it had changed them further.
-    pub ahead_of_the_merge: Vec<PathBuf>,
+    /// With `unfollowed`, the files that the session committed and then changed again. They are applied whole.
+    pub changed_after_a_commit: Vec<PathBuf>,
     /// With a branch, the files and ignored directories that it could not take.
     pub left_out: Vec<PathBuf>,
     /// The masked files whose edits were left out, if their session could not say so.
@@ -194,7 +194,7 @@ impl Review {
         guard: &mut Applying,
         written: &mut Option<HashSet<PathBuf>>,
     ) -> Result<Applied, ApplyError> {
-        let Work { mut files, plans, changed_after_a_commit: ahead_of_the_merge, .. } =
+        let Work { mut files, plans, changed_after_a_commit, .. } =
             self.find_work(base, request.paths, request.caller, request.label)?;
         let has_change = |path: &PathBuf| {
             files.iter().any(|it| it.path.starts_with(path))
@@ -255,7 +255,7 @@ impl Review {
             beside,
             withdrawn,
             unfollowed,
-            ahead_of_the_merge,
+            changed_after_a_commit,
             ..Applied::default()
         })
     }

@@ -67,8 +67,6 @@ impl Review {
         let mut ignored_inside = Ignored::new(&private);
         let mut uncommitted = Uncommitted::new();
         let mut remainder = Vec::new();
-        let is_a_file =
-            |node: &Option<Node>| node.as_ref().is_some_and(|node| !node.is_directory());
         let mut is_left_out = |path: &Path, is_ignored_outside: bool| {
             let within = self.name(path);
             let is_ignored =
@@ -90,7 +88,7 @@ impl Review {
             {
                 uncommitted.insert(
                     within.into(),
-                    (it.after.clone().filter(|_| is_a_file(&it.after)), it.source.clone()),
+                    (it.after.clone().filter(|node| !node.is_directory()), it.source.clone()),
                 );
             }
         }

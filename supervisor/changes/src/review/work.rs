@@ -18,7 +18,7 @@ pub(super) struct Work {
     pub(super) files: Vec<Difference>,
     /// Files that the session committed, and that the work tree does not get since its `HEAD` stays.
     pub(super) left_to_branches: Vec<Difference>,
-    /// Files that it would not get either, had the session not changed them again.
+    /// Files that the session committed there and then changed again. The work tree gets them whole.
     pub(super) changed_after_a_commit: Vec<PathBuf>,
     pub(super) plans: Vec<GitPlan>,
 }

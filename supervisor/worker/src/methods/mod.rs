@@ -27,12 +27,12 @@ use pinfold_policy::os_text::OsText;
 use pinfold_policy::{Caller, Refusal};
 use pinfold_protocol::varlink::{self, Call};
 use pinfold_protocol::*;
+use pinfold_workspace::without_dots;
 use serde_json::{Value, json};
 
 use crate::attach::Attachment;
 use crate::call_error::CallError;
 use crate::connection::Connection;
-use crate::grant::resolve_dots;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -150,7 +150,7 @@ fn greeting() -> Greeting {
 fn locate(caller: &Caller, workspace: &Path, paths: &[OsText]) -> Vec<PathBuf> {
     let here = &caller.directory;
     let start = if here.starts_with(workspace) { here } else { workspace };
-    paths.iter().map(|path| resolve_dots(&caller.absolute(Path::new(&path.0), start))).collect()
+    paths.iter().map(|path| without_dots(&caller.absolute(Path::new(&path.0), start))).collect()
 }
 
 fn own_pid() -> Option<i32> {

@@ -280,10 +280,10 @@ fn notices(applied: &review::Applied, id: &str, wording: Wording<'_>) -> Vec<Str
             printable(branch)
         ));
     }
-    if !applied.ahead_of_the_merge.is_empty() {
+    if !applied.changed_after_a_commit.is_empty() {
         notices.push(format!(
             "the session changed these again after its commits, so your files have both changes now{}\n  git merges only once they are set aside, as by `git merge --autostash`",
-            wording.list(&applied.ahead_of_the_merge)
+            wording.list(&applied.changed_after_a_commit)
         ));
     }
     if !applied.auto_run.is_empty() {

@@ -20,7 +20,10 @@ pub(super) struct Motion {
 
 impl Motion {
     /// Whether `writes`, which are all since the last call, show anything new.
-    pub(super) fn is_in<'a>(&mut self, mut writes: impl Iterator<Item = (Kind, &'a [u8])>) -> bool {
+    pub(super) fn shows_anything_new<'a>(
+        &mut self,
+        mut writes: impl Iterator<Item = (Kind, &'a [u8])>,
+    ) -> bool {
         let mut has_moved = false;
         for (kind, bytes) in writes.by_ref().take(MOST_WRITES) {
             let frame = self.hasher.hash_one(bytes);
@@ -41,7 +44,8 @@ mod tests {
     /// Each character of `frames` is one write, and each word is seen at one look.
     fn moves(kind: Kind, frames: &str) -> Vec<bool> {
         let mut motion = Motion::default();
-        let look = |word: &str| motion.is_in(word.as_bytes().chunks(1).map(|it| (kind, it)));
+        let look =
+            |word: &str| motion.shows_anything_new(word.as_bytes().chunks(1).map(|it| (kind, it)));
         frames.split(' ').map(look).collect()
     }
 

@@ -155,7 +155,7 @@ impl Waiting {
             self.is_sure() && self.navigated_at.is_some_and(|at| at.elapsed() < TO_REDRAW);
         let backlog = self.job.backlog.borrow();
         let seen_output = std::mem::replace(&mut self.seen_output, backlog.end());
-        self.motion.is_in(backlog.since(seen_output)) && !is_explained
+        self.motion.shows_anything_new(backlog.since(seen_output)) && !is_explained
     }
 
     /// Returns whether it has moved or been given input since the last glance.

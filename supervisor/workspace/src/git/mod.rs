@@ -15,7 +15,7 @@ pub mod work_trees;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 pub use self::index::{Tracked, TrackedFile, staged};
 pub use self::layout::{open_work_trees, unprotected_work_trees};
@@ -36,16 +36,4 @@ pub fn path_in(content: &[u8]) -> &Path {
 /// The path in a `.git` that is a file.
 pub fn pointer_in(content: &[u8]) -> Option<&Path> {
     content.strip_prefix(b"gitdir: ").map(path_in)
-}
-
-/// The absolute `path` with each `..` taken back, as if no name on the way were a link.
-pub(crate) fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::ParentDir => drop(plain.pop()),
-            other => plain.push(other),
-        }
-    }
-    plain
 }

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use pinfold_sys::Directory;
 use rustix::fs::{Dir, FileType};
 
-use super::{as_path, path_in, without_dots};
+use super::{as_path, path_in};
+use crate::without_dots;
 
 /// A session can make directories without end.
 const MOST: usize = 1024;

@@ -15,12 +15,11 @@ use pinfold_policy::os_text::OsText;
 use pinfold_policy::{FsCache, Refusal};
 use pinfold_protocol::{Context, DropHeld, Held, HeldDecided, HeldList, KeepHeld, ListHeld};
 use pinfold_records::{AuditEvent, Grant, Store};
-use pinfold_workspace::HostFiles;
+use pinfold_workspace::{HostFiles, without_dots};
 
 use self::left::Consent;
 use crate::blocking::blocking;
 use crate::call_error::CallError;
-use crate::grant::resolve_dots;
 use crate::held::{self, Wording};
 use crate::worker::Worker;
 
@@ -54,8 +53,8 @@ pub(super) async fn list(worker: &Arc<Worker>, request: ListHeld) -> Result<Held
         let mut conflicts = Vec::new();
         let describe = |change: &HeldChange| {
             let patch = (room > 0).then(|| {
-                // The held change itself can be shown even if the user's file cannot be read.
                 let name = open.name(&change.path);
+                // The held change itself can be shown even if the user's file cannot be read.
                 let Ok(Some(Preview { change, needs_force })) = open.held.preview(change) else {
                     return change.patch(name);
                 };
@@ -211,7 +210,7 @@ impl OpenChanges {
         let mut places = Vec::new();
         for typed in paths.iter().map(|path| Path::new(&path.0)) {
             let found = [workspace.start(), workspace.root()].into_iter().find_map(|start| {
-                let path = resolve_dots(&caller.absolute(typed, start));
+                let path = without_dots(&caller.absolute(typed, start));
                 let under = self.under(&path, with_older);
                 // A shell spells `~` as HOME does.
                 let place = after_move(&path, &caller.named_home, &caller.home);

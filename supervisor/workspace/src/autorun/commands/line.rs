@@ -3,11 +3,12 @@
 //! Any other argument is data. So `eslint src/a.js` does not make `src/a.js` an auto-run file.
 
 use std::collections::BTreeSet;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use super::{Limit, MOST_NAMED, Named, Places, Tasks, simple_commands, tasks};
 use crate::git::as_path;
 use crate::shell::{self, Word};
+use crate::without_dots;
 
 /// How deeply one command may be nested in others. Each level reads its text again.
 const DEEPEST: usize = 32;
@@ -297,17 +298,4 @@ fn split_option<'w>(word: &Word<'w>) -> Vec<Word<'w>> {
         Some((option, value)) => vec![plain(option), Word { whole: value.into(), ..word.clone() }],
         None => vec![word.clone()],
     }
-}
-
-/// A shell's `cd ..` takes the last name off, whether or not that is a link.
-fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for component in path.components() {
-        if component == Component::ParentDir {
-            plain.pop();
-        } else {
-            plain.push(component);
-        }
-    }
-    plain
 }

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use pinfold_policy::{Kind, View};
 
 use crate::git::layout::Layout;
-use crate::git::{as_path, config, quoting, without_dots};
+use crate::git::{as_path, config, quoting};
+use crate::without_dots;
 
 /// Each costs a launch a little, and a session can make directories without end.
 const MOST_MODULE_DIRECTORIES: usize = 512;

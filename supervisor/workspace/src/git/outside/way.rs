@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use pinfold_policy::{Caller, Resolved, View};
 
-use crate::git::{as_path, without_dots};
+use crate::git::as_path;
+use crate::without_dots;
 
 /// The path in a setting. A relative one starts at `base`.
 pub(super) fn named_by(value: &[u8], base: &Path, caller: &Caller) -> PathBuf {
