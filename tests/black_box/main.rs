@@ -50,6 +50,7 @@ mod p11_own_work;
 mod p11_pauses;
 mod p12_agents;
 mod p12_checkpoints;
+mod p12_company;
 mod p12_git;
 mod p12_undo;
 mod p1_reading;

@@ -17,6 +17,12 @@ impl ToolCall {
         let tools = ["Agent", "AskUserQuestion", "Task", "ask_user", "invoke_agent", "wait_agent"];
         tools.contains(&self.tool.as_str())
     }
+
+    /// The file that it writes, if it does nothing else. The path is as the model gave it.
+    pub fn edited_file(&self) -> Option<&str> {
+        let path = self.command.strip_prefix(&self.tool)?.strip_prefix(' ')?;
+        crate::tools::is_an_editor(&self.tool).then_some(path)
+    }
 }
 
 /// How near the agent is to running a tool, once it has been given every byte read so far.

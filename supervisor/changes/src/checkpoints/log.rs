@@ -1,9 +1,12 @@
 //! A session's checkpoints in their order, as lines of JSON.
 
+use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
 use std::io::{self, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use pinfold_policy::os_text::OsText;
 use serde::{Deserialize, Serialize};
 
 use super::setting::Setting;
@@ -18,7 +21,7 @@ pub(super) const FILE: &str = "log.v1.jsonl";
 pub enum Author {
     /// The session, in this turn.
     Turn(u32),
-    /// The session in this turn, and its user too.
+    /// The session in this turn, and its user or another session too.
     Both(u32),
     User,
     /// The guard, when it takes a held change off the host.
@@ -58,6 +61,10 @@ pub(super) enum Line {
     Step(Step),
     /// Whose the changes from here on are, should the session be lost.
     Next(Author),
+    /// The session with this id has run in the repository at the same time.
+    Company(String),
+    /// This turn has done nothing but edit files, among them the one with this lasting name.
+    Edited(u32, OsText),
     End {},
 }
 
@@ -66,6 +73,8 @@ pub(super) struct Log {
     pub(super) setting: Setting,
     pub(super) steps: Vec<Step>,
     pub(super) next: Author,
+    pub(super) company: BTreeSet<String>,
+    edited: HashSet<(u32, OsText)>,
     /// How many steps there were when the session ended.
     pub(super) steps_at_the_end: Option<usize>,
 }
@@ -109,6 +118,8 @@ impl Log {
             setting: *setting,
             steps: Vec::new(),
             next: Author::User,
+            company: BTreeSet::new(),
+            edited: HashSet::new(),
             steps_at_the_end: None,
         };
         for line in lines {
@@ -128,8 +139,19 @@ impl Log {
             Line::Setting(setting) => self.setting = *setting,
             Line::Step(step) => self.steps.push(step),
             Line::Next(author) => self.next = author,
+            Line::Company(id) => drop(self.company.insert(id)),
+            Line::Edited(turn, name) => drop(self.edited.insert((turn, name))),
             Line::End {} => self.steps_at_the_end = Some(self.steps.len()),
         }
+    }
+
+    /// For each step but the first, the time in which its changes were made.
+    pub(super) fn intervals(&self) -> impl Iterator<Item = Range<Time>> {
+        self.steps.windows(2).map(|pair| pair[0].time..pair[1].time)
+    }
+
+    pub(super) fn has_edited(&self, turn: u32, path: &Path) -> bool {
+        self.edited.contains(&(turn, OsText(self.setting.lasting_name(path).into())))
     }
 
     /// When each glance since the last whole look began, and whose changes it took, the latest first.

@@ -7,6 +7,7 @@
 //! `docs/undo.md` describes the files.
 
 mod advance;
+mod company;
 mod course;
 mod coverage;
 #[cfg(any(test, fuzzing))]

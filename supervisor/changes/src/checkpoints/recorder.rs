@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use pinfold_policy::os_text::OsText;
 use pinfold_sys::lock;
 use pinfold_workspace::autorun::Scope;
 
@@ -104,13 +105,17 @@ impl Recorder {
 
     /// `workspace` is where that is now, here and below.
     pub fn take_first(&self, workspace: &Path, progress: Progress<'_>) -> io::Result<()> {
-        for lost in shelf::unfinished_sessions(&self.repository) {
-            if !shelf::is_running(&self.repository, &lost)? {
+        let mut running = Vec::new();
+        for other in shelf::unfinished_sessions(&self.repository) {
+            if !shelf::is_running(&self.repository, &other)? {
                 // Another session's trouble is no reason to refuse this one. It is told to whoever opens that.
-                let _ = Timeline::open(&self.repository, &lost, workspace);
+                let _ = Timeline::open(&self.repository, &other, workspace);
+            } else if other != self.id {
+                running.push(other);
             }
         }
         let mut timeline = self.open(workspace)?;
+        running.iter().try_for_each(|other| timeline.meet(other))?;
         self.while_listening(&mut timeline, Depth::Whole, |timeline, listening| {
             let spared_cores = usize::from(self.is_for_an_agent);
             let manner = Manner { progress: Some(progress), listening, spared_cores };
@@ -125,6 +130,8 @@ impl Recorder {
     ///
     /// The guard has just taken a change to each of `reverted` off the host. That shows here only if an earlier
     /// checkpoint caught the change. Otherwise, what shows is the part that the guard has let pass.
+    ///
+    /// If the turn does nothing but edit files, they are `edited`.
     pub fn take(
         &self,
         workspace: &Path,
@@ -132,6 +139,7 @@ impl Recorder {
         by: Author,
         author_of: &dyn Fn(&Path) -> Option<Author>,
         reverted: &[&Path],
+        edited: &[PathBuf],
     ) -> io::Result<Taken> {
         let mut timeline = self.open(workspace)?;
         let by_the_guard = timeline.changed_since_the_first(reverted)?;
@@ -155,6 +163,10 @@ impl Recorder {
                 is_left_out.filter(|_| was_left_out.is_none()).map(|it| (path.clone(), it)),
             );
             taken.is_the_turns |= author.turn().is_some();
+            if let Some(turn) = author.turn().filter(|_| edited.contains(&path)) {
+                let name = timeline.log.setting.lasting_name(&path);
+                timeline.log.add(Line::Edited(turn, OsText(name.into())))?;
+            }
             let part = timeline.log.setting.place_of(&path).map(|place| place.part);
             let is_a_file = [before, after].iter().flatten().any(|it| it.listing().is_none());
             if is_a_file && !matches!(part, Some(Part::Object | Part::Note)) {

@@ -74,7 +74,7 @@ impl Project {
             }
             self.edit(edits);
             let depth = if *author == Author::User { Depth::Whole } else { Depth::Glance };
-            recorder.take(&self.top, depth, *author, &|_| None, &[]).expect("a checkpoint");
+            recorder.take(&self.top, depth, *author, &|_| None, &[], &[]).expect("a checkpoint");
             trees.push(self.tree());
         }
         recorder.end(&self.top).expect("an end");
@@ -285,7 +285,7 @@ fn a_change_that_the_kernel_does_not_report_is_still_its_authors() {
         for (turn, name) in (1..).zip(&names[..2]) {
             write_unheard(&project, name, "the agent's");
             let taken =
-                recorder.take(&project.top, Depth::Glance, Author::Turn(turn), &|_| None, &[]);
+                recorder.take(&project.top, Depth::Glance, Author::Turn(turn), &|_| None, &[], &[]);
             assert_eq!(taken.expect("a glance").changed.is_empty(), cfg!(target_os = "linux"));
             std::thread::sleep(crate::node::TICK);
         }
@@ -295,7 +295,7 @@ fn a_change_that_the_kernel_does_not_report_is_still_its_authors() {
             fs::write(directory.join(super::timeline::ALIVE), "\n").expect("a mark of its end");
         } else {
             recorder
-                .take(&project.top, Depth::Whole, Author::User, &|_| None, &[])
+                .take(&project.top, Depth::Whole, Author::User, &|_| None, &[], &[])
                 .expect("a look");
             recorder.end(&project.top).expect("an end");
         }
@@ -323,8 +323,9 @@ fn nor_does_a_mode_or_a_size_give_such_a_change_to_the_user() {
         fs::set_permissions(&link, Permissions::from_mode(mode)).expect("a mode");
         fs::remove_file(&link).expect("no link");
     }
-    let take =
-        |depth, by| recorder.take(&project.top, depth, by, &|_| None, &[]).expect("a checkpoint");
+    let take = |depth, by| {
+        recorder.take(&project.top, depth, by, &|_| None, &[], &[]).expect("a checkpoint")
+    };
     let mut changed = take(Depth::Glance, Author::Turn(1)).changed;
     std::thread::sleep(crate::node::TICK);
     changed.extend(take(Depth::Whole, Author::User).changed);
@@ -341,7 +342,7 @@ fn a_glance_misses_nothing_after_a_flood_a_rename_or_a_directorys_absence() {
     let recorder = project.begin("s", u64::MAX).expect("a first checkpoint");
     let changed_in = |top: &Path| {
         recorder
-            .take(top, Depth::Glance, Author::Turn(1), &|_| None, &[])
+            .take(top, Depth::Glance, Author::Turn(1), &|_| None, &[], &[])
             .expect("a glance")
             .changed
     };

@@ -98,7 +98,10 @@ impl Timeline {
     pub(super) fn changes(&self, trees: &Trees<'_>) -> io::Result<Vec<StepChanges>> {
         let references = References::new(trees);
         let pairs = self.log.steps.windows(2);
-        pairs.map(|pair| StepChanges::of(&references, trees, pair[0].tree, &pair[1])).collect()
+        let changes = pairs.map(|pair| StepChanges::of(&references, trees, pair[0].tree, &pair[1]));
+        let mut changes = changes.collect::<io::Result<Vec<_>>>()?;
+        self.share_with_company(&mut changes)?;
+        Ok(changes)
     }
 
     /// Stores what the host has now. `allowance` is how much all of the session's checkpoints may take.

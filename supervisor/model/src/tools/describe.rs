@@ -37,6 +37,13 @@ pub(super) fn is_shell(tool: &str) -> bool {
     claude.contains(&tool) || codex.contains(&tool) || others.contains(&tool)
 }
 
+/// Whether the tool writes the one file that its call names, and no other.
+pub(crate) fn is_an_editor(tool: &str) -> bool {
+    let claude = ["Edit", "MultiEdit", "NotebookEdit", "Write"];
+    let others = ["create", "edit", "replace", "write", "write_file"];
+    claude.contains(&tool) || others.contains(&tool)
+}
+
 fn subjects(tool: &str) -> &'static [Field] {
     match tool {
         // These are Claude Code's.

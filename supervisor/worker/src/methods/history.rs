@@ -31,6 +31,7 @@ fn history_of(session: &PastSession) -> Result<History, Refusal> {
         return Ok(History { turns: turns.into_values().collect(), ..history });
     };
     history.notices.append(&mut notices);
+    history.notices.extend(about_company(&timeline));
     let workspace = timeline.workspace();
     let start_of = |turn: &Turn| Some((turn.id, humantime::parse_rfc3339(&turn.time).ok()?));
     let starts: Vec<_> =
@@ -63,6 +64,18 @@ fn history_of(session: &PastSession) -> Result<History, Refusal> {
         left_out: changes.left_out.iter().map(remark).collect(),
         ..history
     })
+}
+
+pub(super) fn about_company(timeline: &Timeline) -> Option<String> {
+    let company: Vec<&str> = timeline.company().collect();
+    let (first, others) = company.split_first()?;
+    let who = match others.len() {
+        0 => format!("session {first}"),
+        count => format!("session {first} and {count} more"),
+    };
+    Some(format!(
+        "{who} ran in this repository at the same time, and may have made some of these changes\n  `pinfold history {first}` shows what it did"
+    ))
 }
 
 /// The turns with their commands and hosts.

@@ -9,7 +9,7 @@ use pinfold_policy::{Refusal, printable};
 use pinfold_protocol::{OnConflict, Redo, Remark, Undo, Undone};
 use pinfold_records::{AuditEvent, Record, SessionId};
 
-use super::history::check_turn;
+use super::history::{about_company, check_turn};
 use super::past_session::{self, OpenTimeline, PastSession, file_change, git_changes, name};
 use crate::blocking::blocking;
 use crate::call_error::CallError;
@@ -85,13 +85,16 @@ impl Undoing {
             permit: &|report| self.audit(report, wording).map_err(io::Error::other),
         });
         let Outcome { report, conflicts, spared, digest, guard } =
-            outcome.map_err(|error| self.not_done(error, wording))?;
+            outcome.map_err(|error| self.not_done(error, &timeline, wording))?;
         for event in held::events(&guard.held, held::redact) {
             session.store.auditor.write(session.record.start.audit, self.id().as_ref(), event);
         }
         notices.extend(wording.report(&guard));
         if *what != What::Redo {
-            notices.extend(self.about_other_sessions());
+            notices.extend(self.about_sessions_without_checkpoints());
+            if !conflicts.is_empty() || !spared.is_empty() {
+                notices.extend(about_company(&timeline));
+            }
             if has_held_changes && guard.held.is_empty() {
                 notices.push(
                     "held changes are not undone, and still wait; `pinfold held` lists them".into(),
@@ -132,8 +135,8 @@ impl Undoing {
         store.auditor.write_or_refuse(record.start.audit, self.id().as_ref(), event)
     }
 
-    /// A checkpoint cannot tell two sessions' changes apart.
-    fn about_other_sessions(&self) -> Option<String> {
+    /// Nothing records what such a session has changed.
+    fn about_sessions_without_checkpoints(&self) -> Option<String> {
         let own = &self.session.record;
         let began_before_the_end_of = |one: &Record, other: &Record| {
             other.end.as_ref().is_none_or(|end| one.start.time < end.time)
@@ -142,11 +145,12 @@ impl Undoing {
             other.start.id != own.start.id
                 && other.start.workspace == own.start.workspace
                 && !other.start.review
+                && other.start.checkpoints.is_none()
                 && began_before_the_end_of(own, other)
                 && began_before_the_end_of(other, own)
         })?;
         Some(format!(
-            "session {} ran here at the same time; what it changed during these turns is undone with them",
+            "session {} ran here at the same time, with no checkpoints; what it changed during these turns is undone with them",
             other.start.id
         ))
     }
@@ -164,7 +168,7 @@ impl Undoing {
         ))
     }
 
-    fn not_done(&self, error: UndoError, wording: Wording<'_>) -> Refusal {
+    fn not_done(&self, error: UndoError, timeline: &Timeline, wording: Wording<'_>) -> Refusal {
         let id = self.session.id();
         let (verb, done) =
             if self.what == What::Redo { ("redo", "redone") } else { ("undo", "undone") };
@@ -172,9 +176,10 @@ impl Undoing {
         match error {
             UndoError::Conflicts(paths) => Refusal::new(
                 format!(
-                    "nothing was {done}: these have other changes too or may be your own work, which would be lost{}{}",
+                    "nothing was {done}: these have other changes too or may be your own work, which would be lost{}{}{}",
                     wording.list(&paths),
-                    about_branches(&paths)
+                    about_branches(&paths),
+                    about_company(timeline).map(|it| format!("\n  {it}")).unwrap_or_default()
                 ),
                 format!(
                     "add --skip-conflicts to {verb} the rest, or --force to drop those changes too, which can be taken back{}",

@@ -93,7 +93,8 @@ impl Checkpoints {
             .filter(|change| !change.is_in_a_layer)
             .map(|change| &*change.path)
             .collect();
-        let taken = self.recorder.take(&workspace, depth, by, &author_of, &reverted);
+        let edited = journal.edited(&workspace);
+        let taken = self.recorder.take(&workspace, depth, by, &author_of, &reverted, &edited);
         let scope = session.guard.scope();
         let taken = taken.and_then(|taken| {
             if !Arc::ptr_eq(&scope, &self.scope) {

@@ -18,6 +18,9 @@ const MOST_HOSTS: usize = 1024;
 const MOST_COMMANDS: u64 = 10_000;
 const MOST_CHANGES: u64 = 2000;
 
+/// A turn with more edits than this counts as one that may have written anything.
+const MOST_EDITS: usize = 64;
+
 /// How many bytes of paths one event has.
 const ROOM_FOR_PATHS: usize = 8 << 10;
 
@@ -29,6 +32,8 @@ pub(crate) struct Journal {
     turn: u32,
     /// Whether that turn has a command or a change. If not, the next one takes its number.
     is_used: bool,
+    /// The files that the turn's calls edit, unless one of its calls does something else.
+    edited: Option<Vec<PathBuf>>,
     /// The session's own command, if that is no agent. It is written once there is anything else to write.
     own_command: Option<String>,
     written: u64,
@@ -47,6 +52,7 @@ impl Journal {
             records,
             turn: 1,
             is_used: false,
+            edited: Some(Vec::new()),
             own_command: own_command.map(join),
             written: 0,
             hosts: HashSet::new(),
@@ -64,11 +70,21 @@ impl Journal {
     pub(crate) fn begin_turn(&mut self) -> bool {
         let was_used = std::mem::take(&mut self.is_used);
         self.turn = self.turn.saturating_add(was_used.into());
+        self.edited = Some(Vec::new());
         was_used
+    }
+
+    /// The turn's files, if it does nothing but edit them.
+    pub(crate) fn edited(&self, workspace: &Path) -> Vec<PathBuf> {
+        self.edited.iter().flatten().map(|file| workspace.join(file)).collect()
     }
 
     pub(crate) fn add_call(&mut self, call: &ToolCall) {
         self.is_used = true;
+        match (&mut self.edited, call.edited_file()) {
+            (Some(edited), Some(file)) if edited.len() < MOST_EDITS => edited.push(file.into()),
+            _ => self.edited = None,
+        }
         let command = self.records.redact_command(&[OsText::from(call.command.as_str())]).concat();
         self.commands += 1;
         if self.commands <= MOST_COMMANDS {
