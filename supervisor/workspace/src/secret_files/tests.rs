@@ -267,7 +267,8 @@ fn a_secret_comes_back_only_in_its_own_place() {
 fn everyday_settings_stay_and_other_values_keep_their_form() {
     let plain = "TTL=15m\nPASSWORD_MIN_LENGTH=8\nDEBUG=app:*\nDB_HOST=db\nHOSTS=localhost,127.0.0.1\n# PORT=3000\n\
         DJANGO_SETTINGS_MODULE=shop.settings.dev\nNODE_OPTIONS=--max-old-space-size=4096\nAPI=${BASE}/v1\n\
-        DB=postgres://${USER}:${PASS}@${HOST}:${PORT}/app\nORIGINS=http://localhost:3000,http://localhost:5173\n";
+        DB=postgres://${USER}:${PASS}@${HOST}:${PORT}/app\nORIGINS=http://localhost:3000,http://localhost:5173\n\
+        CACHE=redis://redis:6379/0\nCLEAN_UP='*/15 0-6 * * 1,5'\n";
     assert_eq!(mask(Format::Dotenv, plain), plain);
     let shown = mask(Format::Dotenv, "A=hush@example.com\nB='{\"a\":\"hush\"}'\n");
     assert_eq!(shown, "A=pinfold-stand-in@example.invalid\nB='{}'\n");
@@ -275,6 +276,10 @@ fn everyday_settings_stay_and_other_values_keep_their_form() {
         "A=pg://${U}:hush@${H}/a",
         "A=${B}hush",
         "A=1,hush",
+        "A=redis://:hush@redis:6379",
+        "A=redis://hush",
+        "A=redis://hush.example.com:6379",
+        "A='* * * * * hush'",
         "# old password hush",
         "TOKEN_TTL=hush",
         "A=hu$SH/hush.a",

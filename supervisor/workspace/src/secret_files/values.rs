@@ -80,15 +80,13 @@ pub(super) fn stand_in(name: &str, value: &str) -> Option<String> {
         && value.chars().all(|it| it.is_ascii_alphanumeric() || "-_./:=,[]*".contains(it))
         && !holds_secret(value)
         && !assigns_a_secret(value);
-    // A name with no dot is that of a container beside the application.
-    let is_a_neighbour =
-        is_in(HOSTS, last_part) && !value.contains(['.', ':', '@']) && has_only_plain_words(value);
     let is_plain = is_amount(value)
         || is_in(COMMON_WORDS, value)
         || is_in(COMMON_DRIVERS, value)
         || is_local(value)
         || is_choice
-        || is_a_neighbour
+        || (is_in(HOSTS, last_part) && is_a_neighbour(value))
+        || is_a_schedule(value)
         || is_plain_path(value);
     let in_its_form = || as_a_key(name, value).unwrap_or_else(|| in_the_form_of(value));
     (is_secret || !is_plain).then(in_its_form).filter(|shown| shown != value)
@@ -240,7 +238,10 @@ fn address_stand_in(scheme: &str, rest: &str) -> String {
     let (login, rest) = rest.rsplit_once('@').map_or(("", rest), |(_, rest)| ("pinfold:", rest));
     let login = if login.is_empty() { String::new() } else { format!("{login}{MARK}@") };
     let (host, path) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
-    let is_here = is_local(host) || (host.is_empty() && is_plain_path(path));
+    let is_beside = host
+        .rsplit_once(':')
+        .is_some_and(|(name, port)| is_a_neighbour(name) && port.parse::<u16>().is_ok());
+    let is_here = is_local(host) || is_beside || (host.is_empty() && is_plain_path(path));
     if !is_here {
         return format!("{scheme}://{login}{MARK}.invalid");
     }
@@ -265,6 +266,20 @@ fn is_local(address: &str) -> bool {
         || address
             .rsplit_once(':')
             .is_some_and(|(host, port)| (host.is_empty() || is_this_machine(host)) && is_port(port))
+}
+
+/// A host's name with no dot is that of a container beside the application.
+fn is_a_neighbour(host: &str) -> bool {
+    !host.contains(['.', ':', '@']) && has_only_plain_words(host)
+}
+
+/// Whether it is a schedule as cron writes one, with or without a field for the seconds.
+fn is_a_schedule(text: &str) -> bool {
+    let is_a_field = |field: &str| {
+        field.split([',', '-', '/']).all(|it| it == "*" || it.parse().is_ok_and(|it: u8| it < 60))
+    };
+    let fields: Vec<&str> = text.split(' ').collect();
+    matches!(fields.len(), 5 | 6) && fields.contains(&"*") && fields.into_iter().all(is_a_field)
 }
 
 fn is_plain_path(text: &str) -> bool {
