@@ -10,7 +10,7 @@ fn a_commit_that_the_user_made_on_top_is_not_dropped() {
         let user = world.user();
         run(&user, "touch a; git add a; git commit -qm theirs; git branch theirs");
         user.ok("git commit -qm mine --allow-empty; git gc -q");
-        user.refused("pinfold undo", &["refs/heads/main", "main has moved since, as by a commit"]);
+        user.refused("pinfold undo", &["refs/heads/main", "main has moved since"]);
         user.ok("pinfold undo --skip-conflicts; git fsck");
         assert_eq!(user.ok("git log --format=%s; git branch"), "mine\ntheirs\nfirst\n* main");
     });
@@ -139,19 +139,6 @@ fn a_branch_that_the_user_has_switched_to_is_a_conflict() {
 }
 
 #[test]
-fn references_stay_whole_with_reftable() {
-    world(|world| {
-        let user = world.user();
-        user.ok("rm -rf .git; git init -q -b main --ref-format=reftable; git add .; git commit -qm first");
-        let before = state(&user);
-        run(&user, "GIT_TEST_REFTABLE_AUTOCOMPACTION=0 git branch theirs");
-        user.ok("GIT_TEST_REFTABLE_AUTOCOMPACTION=0 git tag mine; pinfold undo --skip-conflicts");
-        user.ok("git rev-parse mine main; git pack-refs --all; pinfold undo --force");
-        assert_eq!(state(&user), before);
-    });
-}
-
-#[test]
 fn a_branch_that_the_session_left_and_merged_into_goes_back() {
     world(|world| {
         let user = world.user();
@@ -162,5 +149,90 @@ fn a_branch_that_the_session_left_and_merged_into_goes_back() {
         assert_eq!(user.resume(session), 0);
         user.ok("pinfold undo");
         assert_eq!(state(&user), before);
+    });
+}
+
+#[test]
+fn a_bare_repository_keeps_the_objects_that_others_have_built_on() {
+    world(|world| {
+        let user = world.user();
+        for (remote, grant) in [("../remote", "--write ../remote"), ("inner", "")] {
+            user.ok(&format!("git clone -q --bare . {remote}"));
+            let push = format!(
+                "git switch -qc f; git commit -qm theirs --allow-empty; git push -q {remote} f"
+            );
+            user.works(&format!("--checkpoints {grant}"), &push);
+            user.ok(&format!("git -C {remote} branch mine f; pinfold undo; git -C {remote} fsck"));
+            assert_eq!(user.ok(&format!("git -C {remote} branch")), "* main\n  mine");
+        }
+    });
+}
+
+#[test]
+fn a_directory_that_is_made_to_look_like_a_repository_hides_nothing() {
+    world(|world| {
+        let user = world.user();
+        user.ok("mkdir -p src/objects");
+        let before = state(&user);
+        run(&user, "mkdir src/refs; touch src/HEAD src/objects/planted");
+        user.ok("pinfold undo");
+        assert_eq!(state(&user), before);
+    });
+}
+
+#[test]
+fn a_branch_that_the_user_is_rebasing_is_not_moved() {
+    world(|world| {
+        let user = world.user();
+        user.ok("git switch -qc f; echo f >README; git commit -qam f; git switch -q main; echo m >README; git commit -qam m; git switch -q f");
+        run(&user, "git commit -qm theirs --allow-empty");
+        user.ok("! git rebase main");
+        user.refused("pinfold undo", &["refs/heads/f", "being rebased"]);
+        assert_eq!(
+            user.ok("git rebase --abort; pinfold undo >/dev/null; git log -1 --format=%s"),
+            "f"
+        );
+    });
+}
+
+#[test]
+fn a_shallow_clone_stays_readable() {
+    world(|world| {
+        let user = world.user();
+        user.ok("mv .git ../up; git clone -q --depth 1 file://$HOME/up ../copy; mv ../copy/.git .
+            for n in 1 2 3; do git --git-dir ../up commit -qm $n --allow-empty; done");
+        let before = user.read(".git/shallow");
+        user.works("--checkpoints --read ~/up", "git fetch -q --depth 1");
+        user.ok("pinfold undo");
+        assert_eq!(user.read(".git/shallow"), before);
+
+        user.ok("pinfold redo; git branch mine origin/main; pinfold undo; git fsck");
+        assert_eq!(user.ok("git log --format=%s mine"), "3");
+    });
+}
+
+#[test]
+fn a_history_that_the_session_cut_short_comes_back() {
+    world(|world| {
+        let user = world.user();
+        user.ok("git commit -qm second --allow-empty");
+        run(&user, "git rev-parse HEAD >.git/shallow");
+        assert_eq!(
+            user.ok("git branch mine; pinfold undo >/dev/null; git rev-list --count HEAD"),
+            "2"
+        );
+    });
+}
+
+#[test]
+fn a_commit_that_is_amended_or_rebased_is_not_called_destroyed() {
+    world(|world| {
+        let user = world.user();
+        user.ok("git switch -qc f; touch f; git add f; git commit -qm f --date 2020-01-01T00:00
+            git switch -q main; git commit -qm m --allow-empty; git switch -q f");
+        assert_lacks(&run(&user, "git commit -q --amend -m better").err, &["WARNING"]);
+        assert_lacks(&run(&user, "git rebase -q main").err, &["WARNING"]);
+        let replaced = run(&user, "git reset -q --hard HEAD~; git commit -qm other --allow-empty");
+        assert_has(&replaced.err, &["WARNING", "1 commit of f"]);
     });
 }

@@ -379,3 +379,47 @@ fn the_merge_that_apply_suggests_works_for_a_file_that_changed_again_after_its_c
         assert_eq!(user.ok("grep -c A a; git show HEAD:a | grep -c A"), "2\n1");
     });
 }
+
+#[test]
+fn commits_on_top_of_a_shallow_fetch_arrive() {
+    world(|world| {
+        for (how, branch) in [("", "main"), ("--branch theirs", "theirs")] {
+            let user = world.user();
+            user.ok(
+                "mv .git ../up; git clone -q --depth 1 file://$HOME/up ../copy; mv ../copy/.git .
+                for n in 1 2 3; do git --git-dir ../up commit -qm $n --allow-empty; done",
+            );
+            let work = format!("git fetch -q --depth 1; git reset -q --hard origin/main; {WORK}");
+            user.works("--review --name r --read ~/up", &work);
+            assert_lacks(&user.ok(&format!("pinfold apply r {how} 2>&1; git fsck")), &["waits"]);
+            assert_eq!(subjects(&user, branch), "theirs 3");
+        }
+    });
+}
+
+#[test]
+fn a_branch_does_not_cut_the_owners_history_short() {
+    world(|world| {
+        let user = world.user();
+        user.ok("git commit -qm second --allow-empty");
+        user.works("--review --name r", &format!("git rev-parse HEAD >.git/shallow; {WORK}"));
+        user.ok("pinfold apply r --branch theirs");
+        assert_eq!(subjects(&user, "theirs"), "theirs second first");
+    });
+}
+
+#[test]
+fn an_unfinished_merge_arrives_only_where_it_began() {
+    world(|world| {
+        let user = world.user();
+        user.ok("git switch -qc f; echo f >README; git commit -qam f; git switch -q main; echo m >README; git commit -qam m; git switch -q f");
+        user.works("--review --name r", "! git merge main");
+        user.ok("git switch -qc other");
+        user.refused("pinfold apply r", &["unfinished", "go back to where it began"]);
+        assert_eq!(user.ok("git status -s"), "");
+        assert_eq!(
+            user.ok("git switch -q f; pinfold apply r >/dev/null; git status -s"),
+            "UU README"
+        );
+    });
+}

@@ -9,6 +9,7 @@ use pinfold_policy::os_text::OsText;
 use super::listing::Entry;
 use super::log::{Author, Step};
 use super::references::{PACKED, References, Value};
+use super::reftable::LIST;
 use super::trees::{Difference, Trees, are_same};
 use crate::Blob;
 
@@ -97,8 +98,12 @@ impl StepChanges {
             })?;
         let of_reference = |path: &Path| {
             let has_own_file = files.binary_search_by(|it| it.path.as_path().cmp(path)).is_ok();
-            let packed = trees.setting.place_of(path).map(|place| place.directory.join(PACKED));
-            named(packed.as_deref().filter(|_| !has_own_file).unwrap_or(path))
+            match trees.setting.place_of(path).filter(|_| !has_own_file) {
+                Some(place) => {
+                    [PACKED, LIST].iter().find_map(|it| named(&place.directory.join(it)))
+                }
+                None => named(path),
+            }
         };
         let within = |path: &Path| trees.setting.way_to(path).is_some();
         let with_author = |it: Difference<Value>| {

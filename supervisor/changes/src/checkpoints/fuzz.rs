@@ -1,4 +1,4 @@
-//! Fuzzes `packed-refs`, which a session writes, and the log and the listings, which hold the names that it chose.
+//! Fuzzes `packed-refs` and the lists of references in tables, which a session writes, and the log and the listings, which hold the names that it chose.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -10,6 +10,7 @@ use pinfold_fuzz::{Target, in_scratch, texts};
 use super::listing::{self, Entry, Item};
 use super::log::{self, Author, Line, Log, Step};
 use super::references::{parse_packed, without};
+use super::reftable;
 use crate::Store;
 
 pub const PACKED_REFERENCES: Target = Target { name: "packed_references", seeds, check };
@@ -23,6 +24,7 @@ const SETTING: &str = r#"{"setting":{"began":1,"accepted_before":1,"tops":[],"se
 fn seeds() -> Vec<Vec<u8>> {
     texts(&[
         "# pack-refs with: peeled sorted \n11aa refs/heads/main\n22bb refs/tags/v1\n^33cc\n44dd refs/tags/v2\n",
+        "HEAD ref: refs/heads/main\nrefs/../x 0000000000000000000000000000000000000000\n0x01-0x02-ab.ref\n../table",
         "11aa refs/../../outside\n11aa /refs/x\n11aa refs//x\n22bb refs/heads/a b",
     ])
 }
@@ -31,6 +33,10 @@ fn check(text: &[u8]) {
     let mut packed = parse_packed(text);
     for name in packed.keys() {
         assert!(name.starts_with("refs"));
+        assert!(name.components().all(|part| matches!(part, Component::Normal(_))));
+    }
+    let rows = text.split(|&byte| byte == b'\n').filter_map(reftable::parse_line);
+    for name in rows.map(|(name, _)| name).chain(reftable::names_in(text).map(Into::into)) {
         assert!(name.components().all(|part| matches!(part, Component::Normal(_))));
     }
     let removed: BTreeSet<_> = packed.keys().step_by(2).cloned().collect();

@@ -43,6 +43,7 @@ pub(super) enum Part {
     Object,
     /// The file of one reference, or a directory of those.
     Reference,
+    /// `packed-refs`, or the list of the tables that hold all references.
     PackedReferences,
     Index,
     Note,
@@ -71,10 +72,10 @@ pub(super) fn place_of<'p>(path: &'p Path, repository: &'p Path) -> Option<Place
         ["objects", "pack", name] if name.starts_with("multi-pack-index") => Part::Note,
         ["objects", ..] | ["lfs", "objects", ..] => Part::Object,
         [name] if name.starts_with("sharedindex.") => Part::Object,
-        // Git reads only the tables that this list names, and never changes one.
-        ["reftable", name] if name != "tables.list" => Part::Object,
+        ["packed-refs"] | ["reftable", "tables.list"] => Part::PackedReferences,
+        // Git reads only the tables that the list names, and never changes one.
+        ["reftable", _] => Part::Object,
         ["refs", ..] | ["HEAD"] => Part::Reference,
-        ["packed-refs"] => Part::PackedReferences,
         ["index"] => Part::Index,
         [name, ..] if NOTES.contains(&name) => Part::Note,
         _ => Part::Other,
@@ -94,6 +95,21 @@ fn within_its_directory<'n>(mut names: &'n [&'n OsStr]) -> &'n [&'n OsStr] {
             },
             _ => return names,
         };
+    }
+}
+
+/// The git directory that has the objects and the configuration for `directory`, which may be a linked work tree's.
+pub(super) fn common_of(directory: &Path) -> &Path {
+    let all =
+        directory.parent().filter(|it| it.ends_with("worktrees") && !directory.ends_with(".git"));
+    all.and_then(Path::parent).unwrap_or(directory)
+}
+
+impl Place<'_> {
+    /// Whether `path` is one of the tables of references, or their list.
+    pub(super) fn is_of_the_tables(&self, path: &Path) -> bool {
+        path.parent()
+            .is_some_and(|parent| parent == self.directory.join(super::reftable::DIRECTORY))
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a session has destroyed that git could not bring back.
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -18,7 +19,7 @@ use super::report::short_name;
 use super::setting::Setting;
 use super::timeline::Timeline;
 use super::trees::{Difference, Trees};
-use crate::git::{Mirror, is_same_as_blob};
+use crate::git::{Mirror, Runner, is_same_as_blob};
 use crate::ignored::Ignored;
 use crate::{Blob, Git, Node};
 
@@ -26,6 +27,8 @@ use crate::{Blob, Git, Node};
 const MOST_FILES: usize = 2000;
 const MOST_REFERENCES: usize = 20;
 const LARGEST_COMPARED: u64 = 16 << 20;
+
+const STASH: &str = "refs/stash";
 
 #[derive(Default)]
 pub struct Losses {
@@ -63,9 +66,10 @@ impl Losses {
         let scratch = tempfile::tempdir_in(timeline.shelf.directory())?;
         let finder = Finder { timeline, trees, scratch: scratch.path() };
         losses.history = finder.commits(&references);
-        losses.history.extend(finder.repositories(&files)?);
-        losses.work = finder.work(&files, &files)?;
-        let later = finder.work(&interrupted, &files)?.into_iter();
+        losses.history.extend(finder.repositories(&files, &references)?);
+        let is_stashed = references.iter().any(|it| it.path.ends_with(STASH) && it.after.is_some());
+        losses.work = finder.work(&files, &files, is_stashed)?;
+        let later = finder.work(&interrupted, &files, is_stashed)?.into_iter();
         losses.later_work =
             later.filter_map(|path| turns.get(&path).map(|turn| (path, *turn))).collect();
         Ok(losses)
@@ -94,6 +98,26 @@ fn emptied(timeline: &Timeline, trees: &Trees<'_>) -> io::Result<Vec<PathBuf>> {
     Ok(restamped.into_iter().map(|it| it.path).filter(|path| is_small(path)).collect())
 }
 
+/// How many of the commits that the reference `name` had, at `id`, are on none now. One that was amended or rebased
+/// lives on in a commit with the same author and date.
+fn count_dropped(git: &Runner, name: &Path, id: &str) -> io::Result<usize> {
+    let authors = |range: &[&OsStr]| {
+        let list = ["rev-list", "--no-commit-header", "--format=%at %ae"].map(OsStr::new);
+        let printed = git.run(&[&list, range, &["--".as_ref()]].concat())?;
+        io::Result::Ok(
+            String::from_utf8_lossy(&printed).lines().map(String::from).collect::<Vec<_>>(),
+        )
+    };
+    let dropped = authors(&[id, "--not", "--all"].map(OsStr::new))?;
+    if dropped.is_empty() {
+        return Ok(0);
+    }
+    // This fails if the reference is gone.
+    let new = authors(&[name.as_ref(), "--not".as_ref(), id.as_ref()]).unwrap_or_default();
+    let new: HashSet<String> = new.into_iter().collect();
+    Ok(dropped.iter().filter(|author| !new.contains(*author)).count())
+}
+
 struct Finder<'a> {
     timeline: &'a Timeline,
     trees: &'a Trees<'a>,
@@ -102,10 +126,16 @@ struct Finder<'a> {
 
 impl Finder<'_> {
     /// What shows without asking git.
-    fn repositories(&self, files: &[Difference]) -> io::Result<Vec<String>> {
+    fn repositories(
+        &self,
+        files: &[Difference],
+        references: &[Difference<Value>],
+    ) -> io::Result<Vec<String>> {
         let mut lost = Vec::new();
         let mut objects = 0;
         let mut is_repacked = false;
+        let mut has_lost_a_stash =
+            references.iter().any(|it| it.path.ends_with(STASH) && it.after.is_none());
         for Difference { path, before, after } in files {
             let name = || path.strip_prefix(self.timeline.workspace()).unwrap_or(path).display();
             let place = self.trees.setting.place_of(path);
@@ -114,14 +144,16 @@ impl Finder<'_> {
                 && after.is_none()
             {
                 lost.push(format!("the repository {}", name()));
-            } else if place.is_some_and(|place| place.part == Part::Object) {
+            } else if place.is_some_and(|it| it.part == Part::Object && !it.is_of_the_tables(path))
+            {
                 is_repacked |= before.is_none() && path.extension().is_some_and(|it| it == "pack");
                 objects += usize::from(before.as_ref().is_some_and(|it| !it.is_directory()));
             } else if place.is_some() && path.ends_with("logs/refs/stash") {
                 let [before, after] = [self.stashes(before)?, self.stashes(after)?];
-                lost.extend(before.difference(&after).next().map(|_| "a stash".into()));
+                has_lost_a_stash |= !before.is_subset(&after);
             }
         }
+        lost.extend(has_lost_a_stash.then(|| "a stash".into()));
         if lost.is_empty() && objects > 0 && !is_repacked {
             lost.push(format!("{objects} of git's objects"));
         }
@@ -151,10 +183,7 @@ impl Finder<'_> {
         let Ok(git) = git else { return Vec::new() };
         let runner = self.mirror(repository).map(|mirror| mirror.runner(&git));
         let lost = |(name, id): (&Path, &str)| {
-            let counted = runner.as_ref().ok().and_then(|runner| {
-                let printed = runner.run(&["rev-list", "--count", id, "--not", "--all"]).ok()?;
-                str::from_utf8(&printed).ok()?.trim().parse::<u64>().ok()
-            });
+            let counted = runner.as_ref().ok().and_then(|git| count_dropped(git, name, id).ok());
             let name = short_name(name);
             match counted {
                 Some(0) => None,
@@ -175,11 +204,14 @@ impl Finder<'_> {
     }
 
     /// Those of `candidates` whose earlier content is gone. `files` is all that the session changed.
-    fn work(&self, candidates: &[Difference], files: &[Difference]) -> io::Result<Vec<PathBuf>> {
+    fn work(
+        &self,
+        candidates: &[Difference],
+        files: &[Difference],
+        is_stashed: bool,
+    ) -> io::Result<Vec<PathBuf>> {
         let content = |entry: &Option<Entry>| entry.as_ref()?.item.content();
         let moved: HashSet<Blob> = files.iter().filter_map(|it| content(&it.after)).collect();
-        let is_stashed =
-            files.iter().any(|it| it.path.ends_with("refs/stash") && it.after.is_some());
         let replaced = candidates.iter().filter(|it| {
             content(&it.before).is_some_and(|blob| !moved.contains(&blob))
                 && !self.trees.setting.is_a_git_directory(&it.path)

@@ -20,6 +20,7 @@ mod look;
 mod losses;
 mod recorder;
 mod references;
+mod reftable;
 mod report;
 mod retention;
 mod setting;

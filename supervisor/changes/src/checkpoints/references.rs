@@ -1,4 +1,4 @@
-//! Git's references by their values, whether each is a file of its own or a line in `packed-refs`.
+//! Git's references by their values, whether each is a file of its own, a line in `packed-refs` or a row of a table.
 //!
 //! Git moves them from the one form to the other when it likes, which changes nothing for its user.
 
@@ -10,8 +10,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::git_parts::{Part, Place};
+use pinfold_workspace::autorun::LARGEST_JUDGED;
+use pinfold_workspace::git::refs::Storage;
+
+use super::git_parts::{Part, Place, common_of};
 use super::listing::Entry;
+use super::reftable::{self, Tables};
 use super::trees::{Difference, Trees};
 use crate::Blob;
 
@@ -27,55 +31,115 @@ const LARGEST_LOOSE: u64 = 4096;
 pub(super) const LARGEST_PACKED: u64 = 256 << 20;
 
 /// Each reference's value, by its name from the git directory.
-type Packed = BTreeMap<PathBuf, Vec<u8>>;
+pub(super) type Values = BTreeMap<PathBuf, Vec<u8>>;
 
 /// Gives what is at a path, in some state of the tree.
 pub(super) type Lookup<'a> = &'a dyn Fn(&Path) -> io::Result<Option<Entry>>;
 
 pub(super) struct References<'a> {
     trees: &'a Trees<'a>,
-    packed: RefCell<HashMap<Option<Blob>, Rc<Packed>>>,
+    packed: RefCell<HashMap<Option<Blob>, Rc<Values>>>,
+    in_tables: RefCell<HashMap<Tables, Rc<Values>>>,
+    /// What each version of a repository's configuration says.
+    storages: RefCell<HashMap<Option<Blob>, Storage>>,
 }
 
 impl<'a> References<'a> {
     pub(super) fn new(trees: &'a Trees<'a>) -> Self {
-        Self { trees, packed: RefCell::default() }
+        Self {
+            trees,
+            packed: RefCell::default(),
+            in_tables: RefCell::default(),
+            storages: RefCell::default(),
+        }
     }
 
     /// `path` is where the reference's own file would be.
     pub(super) fn value(&self, path: &Path, lookup: Lookup<'_>) -> io::Result<Value> {
-        if let Some(loose) = self.trees.content(lookup(path)?.as_ref(), LARGEST_LOOSE)? {
-            return Ok(Some(loose.trim_ascii_end().into()));
-        }
         let Some(Place { directory, .. }) = self.trees.setting.place_of(path) else {
             return Ok(None);
         };
-        let packed = self.packed(lookup(&directory.join(PACKED))?.as_ref())?;
-        Ok(path.strip_prefix(directory).ok().and_then(|name| packed.get(name)).cloned())
+        let values = if let Some(tables) = self.tables(directory, lookup)? {
+            self.values_in(Some(tables))
+        } else if let Some(loose) = self.trees.content(lookup(path)?.as_ref(), LARGEST_LOOSE)? {
+            return Ok(Some(loose.trim_ascii_end().into()));
+        } else {
+            self.packed(lookup(&directory.join(PACKED))?.as_ref())?
+        };
+        Ok(path.strip_prefix(directory).ok().and_then(|name| values.get(name)).cloned())
     }
 
     /// The references whose values these differences may change.
-    pub(super) fn touched_by<'d>(
+    pub(super) fn touched_by(
         &self,
-        differences: impl IntoIterator<Item = &'d Difference>,
+        differences: &[Difference],
+        earlier: Lookup<'_>,
+        later: Lookup<'_>,
     ) -> io::Result<BTreeSet<PathBuf>> {
         let mut touched = BTreeSet::new();
+        let mut with_other_tables = BTreeSet::new();
         for Difference { path, before, after } in differences {
+            let Some(place) = self.trees.setting.place_of(path) else { continue };
             let has_a_file = [before, after].into_iter().flatten().any(|it| !it.is_directory());
-            match self.trees.setting.place_of(path) {
-                Some(Place { part: Part::Reference, .. }) if has_a_file => {
-                    touched.insert(path.clone());
+            let [old, new] = match place.part {
+                _ if place.is_of_the_tables(path) && with_other_tables.insert(place.directory) => [
+                    self.values_in(self.tables(place.directory, earlier)?),
+                    self.values_in(self.tables(place.directory, later)?),
+                ],
+                Part::PackedReferences if path.ends_with(PACKED) => {
+                    [self.packed(before.as_ref())?, self.packed(after.as_ref())?]
                 }
-                Some(Place { part: Part::PackedReferences, directory, .. }) => {
-                    let [old, new] = [self.packed(before.as_ref())?, self.packed(after.as_ref())?];
-                    let names = old.keys().chain(new.keys());
-                    let differing = names.filter(|name| old.get(*name) != new.get(*name));
-                    touched.extend(differing.map(|name| directory.join(name)));
+                part => {
+                    touched.extend((part == Part::Reference && has_a_file).then(|| path.clone()));
+                    continue;
                 }
-                _ => {}
-            }
+            };
+            let names = old.keys().chain(new.keys());
+            let differing = names.filter(|name| old.get(*name) != new.get(*name));
+            touched.extend(differing.map(|name| place.directory.join(name)));
         }
         Ok(touched)
+    }
+
+    /// `None` unless the git directory keeps its references in tables.
+    pub(super) fn tables(
+        &self,
+        directory: &Path,
+        lookup: Lookup<'_>,
+    ) -> io::Result<Option<Tables>> {
+        let list = directory.join(reftable::LIST);
+        let Some(names) = self.trees.content(lookup(&list)?.as_ref(), reftable::LARGEST_LIST)?
+        else {
+            return Ok(None);
+        };
+        let Storage { has_sha256, has_reftable: true } =
+            self.storage(lookup(&common_of(directory).join("config"))?.as_ref())?
+        else {
+            return Ok(None);
+        };
+        let mut files = BTreeMap::new();
+        for name in reftable::names_in(&names).chain(list.file_name().map(Into::into)) {
+            let content = lookup(&list.with_file_name(&name))?.and_then(|it| it.item.content());
+            files.extend(content.map(|content| (name, content)));
+        }
+        Ok(Some(Tables { has_sha256, files }))
+    }
+
+    fn storage(&self, config: Option<&Entry>) -> io::Result<Storage> {
+        let content = config.and_then(|file| file.item.content());
+        if let Some(known) = self.storages.borrow().get(&content) {
+            return Ok(*known);
+        }
+        let storage = Storage::of(&self.trees.content(config, LARGEST_JUDGED)?.unwrap_or_default());
+        self.storages.borrow_mut().insert(content, storage);
+        Ok(storage)
+    }
+
+    /// Tables that git cannot read hold nothing, as when a session has damaged them.
+    fn values_in(&self, tables: Option<Tables>) -> Rc<Values> {
+        let Some(tables) = tables else { return Rc::default() };
+        let read = |tables: &Tables| Rc::new(tables.read(self.trees).unwrap_or_default());
+        self.in_tables.borrow_mut().entry(tables).or_insert_with_key(read).clone()
     }
 
     /// What has become of the references, given what has become of the files.
@@ -86,7 +150,7 @@ impl<'a> References<'a> {
         after: Lookup<'_>,
     ) -> io::Result<Vec<Difference<Value>>> {
         let mut differences = Vec::new();
-        for path in self.touched_by(files)? {
+        for path in self.touched_by(files, before, after)? {
             let [before, after] = [self.value(&path, before)?, self.value(&path, after)?];
             if before != after {
                 differences.push(Difference { path, before, after });
@@ -95,7 +159,7 @@ impl<'a> References<'a> {
         Ok(differences)
     }
 
-    fn packed(&self, file: Option<&Entry>) -> io::Result<Rc<Packed>> {
+    fn packed(&self, file: Option<&Entry>) -> io::Result<Rc<Values>> {
         let content = file.and_then(|file| file.item.content());
         if let Some(known) = self.packed.borrow().get(&content) {
             return Ok(known.clone());
@@ -107,7 +171,7 @@ impl<'a> References<'a> {
     }
 }
 
-pub(super) fn parse_packed(text: &[u8]) -> Packed {
+pub(super) fn parse_packed(text: &[u8]) -> Values {
     let lines = text.split(|&byte| byte == b'\n');
     lines.filter_map(parse_line).map(|(id, name)| (name.into(), id.into())).collect()
 }

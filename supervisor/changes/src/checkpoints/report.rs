@@ -66,6 +66,15 @@ impl Report {
             let has_new_mode = before.is_some() && after.is_some();
             match place_of(path) {
                 Some(place) if is_in_one(&place) => {}
+                // The lines for the references say enough, if there are any.
+                Some(place) if place.is_of_the_tables(path) => {
+                    let is_explained =
+                        references.iter().any(|it| it.path.starts_with(place.directory));
+                    if place.part == Part::PackedReferences && !is_explained {
+                        let what = "references: their tables or logs differ";
+                        report.git.push(git_change(trees, place, path, what));
+                    }
+                }
                 Some(Place { part: Part::Object, directory, .. }) if !is_a_directory => {
                     let (added, lost) = objects.entry(directory).or_default();
                     *(if before.is_none() { added } else { lost }) += 1;

@@ -24,6 +24,9 @@ pub(super) struct Setting {
     mount_points: Vec<OsText>,
     pub(super) scope: Scope,
     pub(super) git: Option<Git>,
+    /// The bare repositories besides the workspace's own, as far as an undo has looked for them.
+    #[serde(skip)]
+    pub(super) bare: Vec<PathBuf>,
 }
 
 impl Setting {
@@ -44,6 +47,7 @@ impl Setting {
             mount_points: mount_points.iter().map(OsText::from).collect(),
             scope: scope.clone(),
             git,
+            bare: Vec::new(),
         }
     }
 
@@ -143,7 +147,8 @@ impl Setting {
         let workspace = self.scope.workspace();
         let holds_its_work_tree =
             || outer != workspace && workspace.starts_with(outer) && path.starts_with(workspace);
-        (outer.ends_with(".git") || self.common() == Some(outer)) && !holds_its_work_tree()
+        let is_bare = self.common() == Some(outer) || self.bare.iter().any(|it| it == outer);
+        (outer.ends_with(".git") || is_bare) && !holds_its_work_tree()
     }
 
     fn common(&self) -> Option<&Path> {

@@ -10,6 +10,7 @@ mod index;
 mod limits;
 mod mirror;
 mod objects;
+pub(crate) mod shallow;
 mod unsigned;
 
 use std::ffi::{OsStr, OsString};

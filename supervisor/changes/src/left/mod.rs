@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 pub use self::keeping::{Keeping, LeftError};
+pub(crate) use self::work_trees::is_in_a_private_home;
 
 /// One repository's private home.
 #[derive(Clone, Debug)]

@@ -99,3 +99,8 @@ pub(super) fn unlock(git: &Path) -> io::Result<()> {
     }
     .or_else(|error| if is_absent(&error) { Ok(()) } else { Err(error) })
 }
+
+/// Whether the work tree with this git directory has pinfold's lock.
+pub(crate) fn is_in_a_private_home(git: &Path) -> bool {
+    Directory::open(git).is_ok_and(|git| has_our_lock(&git))
+}

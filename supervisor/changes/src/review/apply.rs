@@ -62,6 +62,8 @@ pub enum ApplyError {
     Conflicts(Vec<PathBuf>),
     /// This path was named and has no change. Nothing was changed.
     Unchanged(PathBuf),
+    /// The session is in the middle of a merge or the like, and the user has left where that began. Nothing was changed.
+    StrandedOperation,
     /// The branch cannot be made, for this reason. Nothing was changed.
     Branch(&'static str),
     /// Nothing was changed.
@@ -194,7 +196,7 @@ impl Review {
         guard: &mut Applying,
         written: &mut Option<HashSet<PathBuf>>,
     ) -> Result<Applied, ApplyError> {
-        let Work { mut files, plans, changed_after_a_commit, .. } =
+        let Work { mut files, plans, changed_after_a_commit, has_a_stranded_operation, .. } =
             self.find_work(base, request.paths, request.caller, request.label)?;
         let has_change = |path: &PathBuf| {
             files.iter().any(|it| it.path.starts_with(path))
@@ -202,6 +204,9 @@ impl Review {
         };
         if let Some(path) = request.paths.iter().find(|path| !was_unfinished && !has_change(path)) {
             return Err(ApplyError::Unchanged(path.clone()));
+        }
+        if has_a_stranded_operation && !was_unfinished {
+            return Err(ApplyError::StrandedOperation);
         }
         let conflicts: Vec<PathBuf> =
             files.iter().filter(|it| it.conflicts).map(|it| it.path.clone()).collect();

@@ -11,7 +11,7 @@ use super::Review;
 use super::apply::{Applied, ApplyError, Request};
 use super::base::Base;
 use super::git::{GitPlan, Update, is_as_committed};
-use crate::git::{Runner, ids_in, input_file, text_of};
+use crate::git::{Runner, ids_in, input_file, shallow, text_of};
 use crate::ignored::Ignored;
 use crate::node::Found;
 use crate::{Node, patch};
@@ -79,7 +79,9 @@ impl Review {
                         .any(|top| top != "" && private.join(top).join(".git").exists());
             self.is_gits(path) || is_nested || (is_ignored && !tracked.contains(within))
         };
-        for it in &differences.files {
+        // The branch brings as much of this list as it needs.
+        let boundaries = plan.checkout.git.common.join(shallow::FILE);
+        for it in differences.files.iter().filter(|it| it.path != boundaries) {
             let within = self.name(&it.path);
             if it.is_move || is_left_out(&it.path, it.ignored.is_some()) {
                 remainder.push(it);

@@ -21,6 +21,8 @@ pub(super) struct Work {
     /// Files that the session committed there and then changed again. The work tree gets them whole.
     pub(super) changed_after_a_commit: Vec<PathBuf>,
     pub(super) plans: Vec<GitPlan>,
+    /// Whether the session has left a merge or a rebase unfinished, which the user could not finish where they are now.
+    pub(super) has_a_stranded_operation: bool,
 }
 
 impl Work {
@@ -67,6 +69,9 @@ impl Review {
         label: &str,
     ) -> io::Result<Work> {
         let mut work = self.find_changes(base, paths, caller, label)?;
+        let mut arriving = work.files.iter().filter(|it| it.after.is_some());
+        work.has_a_stranded_operation =
+            arriving.any(|it| work.plans.iter().any(|plan| plan.is_stranded_operation(&it.path)));
         work.leave_committed_files_to_branches()?;
         work.plans.retain(|plan| plan.count() > 0);
         find_obstacles(&mut work.files);

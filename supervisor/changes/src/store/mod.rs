@@ -118,6 +118,11 @@ impl Store {
         Ok(self.draft()?.into_file())
     }
 
+    /// An empty directory beside the store, which goes with the value.
+    pub(crate) fn scratch_directory(&self) -> io::Result<tempfile::TempDir> {
+        tempfile::tempdir_in(crate::node::split(&self.directory)?.0)
+    }
+
     pub(crate) fn contains(&self, blob: Blob) -> bool {
         match self.pack_for(blob.size) {
             Some(pack) => pack.contains(blob),

@@ -195,6 +195,12 @@ impl OpenReview {
                 format!("nothing was applied: there is no change at {}", wording.show(&path)),
                 format!("`pinfold diff {id}` lists them"),
             ),
+            ApplyError::StrandedOperation => Refusal::new(
+                "nothing was applied: the session left a merge, a rebase or a cherry-pick unfinished, and you have committed or switched branch since",
+                format!(
+                    "go back to where it began, or finish or abort it inside: pinfold run --name {id} -- bash\n  or name the files to take: pinfold apply {id} PATH..."
+                ),
+            ),
             ApplyError::Branch(why) => Refusal::new(
                 format!("cannot make the branch: {why}"),
                 format!("choose another name, or leave out --branch: pinfold apply {id}"),
@@ -282,7 +288,7 @@ fn notices(applied: &review::Applied, id: &str, wording: Wording<'_>) -> Vec<Str
     }
     if !applied.changed_after_a_commit.is_empty() {
         notices.push(format!(
-            "the session changed these again after its commits, so your files have both changes now{}\n  git merges only once they are set aside, as by `git merge --autostash`",
+            "the session changed these again after its commits, so your files have both changes now{}\n  git merges only once they are set aside: `git add` them, and use `git merge --autostash`",
             wording.list(&applied.changed_after_a_commit)
         ));
     }

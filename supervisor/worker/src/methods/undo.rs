@@ -216,7 +216,7 @@ fn about_branches(conflicts: &[PathBuf]) -> String {
     let moved = |path: &PathBuf| {
         let branch = printable(path.to_str()?.split_once(".git/refs/heads/")?.1);
         Some(format!(
-            "\n  {branch} has moved since, as by a commit; --force would take such commits off it"
+            "\n  {branch} has moved since, or is checked out or being rebased; --force would take any later commits off it"
         ))
     };
     conflicts.iter().filter_map(moved).take(MOST_ROWS).collect()

@@ -39,7 +39,7 @@ impl Planner<'_> {
         let repository = Repository { own: place.directory.into(), common: common.into() };
         let storage = Mirror::storage_of(&repository)?;
         let git = Git::or_the_systems(setting.git.as_ref())?;
-        let scratch = tempfile::tempdir_in(self.scratch)?;
+        let scratch = store.scratch_directory()?;
         let mirror_of = |number: usize| {
             let mirror = Mirror::create(&scratch.path().join(number.to_string()), storage)?;
             mirror.borrow_objects(&[&common.join("objects")])?;

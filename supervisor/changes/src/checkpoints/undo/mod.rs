@@ -1,16 +1,19 @@
 //! Taking turns back, and taking that back again.
 //!
 //! Both begin with a checkpoint of what the host has now, so that they lose nothing. The `plan` says what each
-//! path is to hold, `git` keeps a repository whole, and `write` brings the result to the host.
+//! path is to hold, `git`, `references` and `work_trees` keep a repository whole, and `write` brings the result to the host.
 
+mod bare;
 mod directories;
 mod git;
 mod index;
 mod plan;
+mod references;
+mod work_trees;
 mod write;
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
@@ -22,6 +25,7 @@ use super::log::{Author, Step};
 use super::look::{Manner, Occasion};
 use super::report::{Detail, Report};
 use super::timeline::Timeline;
+use super::trees::Trees;
 use crate::Blob;
 use crate::guard::{self, Witness};
 
@@ -76,6 +80,7 @@ pub enum Spared {
     NotCovered,
     MovedFromUncovered,
     AnotherWorkTrees,
+    LeftBeside,
 }
 
 #[derive(Debug)]
@@ -105,6 +110,7 @@ impl Spared {
             Self::NotCovered => "no checkpoint covers it",
             Self::MovedFromUncovered => "it was moved here from where no checkpoint covers",
             Self::AnotherWorkTrees => "another work tree uses it",
+            Self::LeftBeside => "its work tree is beside the project; see `pinfold held`",
         }
     }
 }
@@ -154,7 +160,9 @@ impl Timeline {
     }
 
     fn plan(&self, request: &Request<'_>) -> Result<(Outcome, Choice, Plan), UndoError> {
-        let trees = self.trees();
+        let mut setting = self.log.setting.clone();
+        setting.bare = bare::find(&self.trees(), &self.log.steps)?;
+        let trees = Trees::new(&self.shelf.store, &setting);
         let choice = self.choose(request, &self.changes(&trees)?)?;
         let is_changed = |named: &&PathBuf| {
             let Courses { files, references } = &choice.courses;
@@ -164,17 +172,22 @@ impl Timeline {
             return Err(UndoError::Unchanged(named.clone()));
         }
         let now = self.look(Occasion::BeforeUndoing, u64::MAX, Manner::default())?;
-        let plan = Plan::make(&trees, now, &choice, request, &self.shelf.directory())?;
+        let plan = Plan::make(&trees, now, &choice, request)?;
         let (files, references) = plan.differences(&trees)?;
 
         let mut digest = Sha256::new();
-        let part = |path| self.log.setting.place_of(path).map(|place| place.part);
-        for file in
-            files.iter().filter(|it| !matches!(part(&it.path), Some(Part::Note | Part::Index)))
-        {
+        // New tables of references get other names each time, so their values stand for them.
+        let is_left_out = |path: &Path| {
+            let place = setting.place_of(path);
+            place.is_some_and(|it| {
+                matches!(it.part, Part::Note | Part::Index) || it.is_of_the_tables(path)
+            })
+        };
+        for file in files.iter().filter(|it| !is_left_out(&it.path)) {
             let [before, after] = [&file.before, &file.after].map(|it| it.as_ref()?.item.node());
             digest.update(format!("{:?}", (&file.path, before, after)));
         }
+        digest.update(format!("{references:?}"));
         let outcome = Outcome {
             report: Report::of(&trees, &files, &references, Detail::Lines),
             conflicts: plan.conflicts.iter().cloned().collect(),

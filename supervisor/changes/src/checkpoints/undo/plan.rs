@@ -5,8 +5,9 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::work_trees::OtherTrees;
 use super::{Choice, OnConflict, Request, Spared};
-use crate::checkpoints::course::{Course, Standing};
+use crate::checkpoints::course::{Course, Standing, Version};
 use crate::checkpoints::git_parts::Part;
 use crate::checkpoints::listing::{Coverage, Entry, Item, Reason};
 use crate::checkpoints::log::Author;
@@ -32,11 +33,10 @@ pub(super) struct Planner<'a> {
     pub(super) choice: &'a Choice,
     pub(super) request: &'a Request<'a>,
     pub(super) plan: Plan,
-    /// Git's files for work trees that the session could not write.
-    pub(super) foreign: Vec<PathBuf>,
+    pub(super) others: OtherTrees,
+    /// What each reference is to be, as far as that has been decided.
+    pub(super) values: BTreeMap<PathBuf, Value>,
     ignored: Ignored<'a>,
-    /// A directory of pinfold's for temporary files.
-    pub(super) scratch: &'a Path,
 }
 
 /// The inodes that may have been moved from a path that a checkpoint has.
@@ -53,7 +53,6 @@ impl Plan {
         now: Blob,
         choice: &Choice,
         request: &Request<'_>,
-        scratch: &Path,
     ) -> io::Result<Self> {
         let plan = Self {
             now,
@@ -63,13 +62,22 @@ impl Plan {
             spared: BTreeMap::new(),
         };
         let ignored = Ignored::new(trees.setting.scope.workspace());
-        let mut planner =
-            Planner { trees, choice, request, plan, foreign: Vec::new(), ignored, scratch };
-        planner.find_other_work_trees();
+        let mut planner = Planner {
+            trees,
+            choice,
+            request,
+            plan,
+            others: OtherTrees::default(),
+            values: BTreeMap::new(),
+            ignored,
+        };
+        let references = References::new(trees);
+        planner.find_other_work_trees(&references)?;
         planner.move_directories_back()?;
         planner.return_files()?;
         planner.keep_repositories_in_use()?;
-        planner.return_references()?;
+        planner.return_references(&references)?;
+        planner.keep_shallow_boundaries(&references)?;
         planner.restore_objects()?;
         planner.make_parents()?;
         planner.keep_directories_in_use()?;
@@ -83,16 +91,21 @@ impl Plan {
             .map_or_else(|| trees.entry_at(self.now, path), |wanted| Ok(wanted.clone()))
     }
 
-    /// What is to happen to the files, and to git's references.
-    pub(super) fn differences(
-        &self,
-        trees: &Trees<'_>,
-    ) -> io::Result<(Vec<Difference>, Vec<Difference<Value>>)> {
+    pub(super) fn file_differences(&self, trees: &Trees<'_>) -> io::Result<Vec<Difference>> {
         let mut files = Vec::new();
         for (path, after) in &self.wanted {
             let before = trees.entry_at(self.now, path)?;
             files.push(Difference { path: path.clone(), before, after: after.clone() });
         }
+        Ok(files)
+    }
+
+    /// What is to happen to the files, and to git's references.
+    pub(super) fn differences(
+        &self,
+        trees: &Trees<'_>,
+    ) -> io::Result<(Vec<Difference>, Vec<Difference<Value>>)> {
+        let files = self.file_differences(trees)?;
         let references = References::new(trees).differences(
             &files,
             &|path| trees.entry_at(self.now, path),
@@ -119,6 +132,18 @@ impl Planner<'_> {
             self.plan.wanted.insert(path.into(), entry);
         }
         Ok(())
+    }
+
+    pub(super) fn standing<V: Version>(
+        &self,
+        path: &Path,
+        course: &Course<V>,
+        now: &V,
+    ) -> Standing {
+        match course.standing(now) {
+            Standing::Safe if self.is_doubted(path) => Standing::Conflict,
+            standing => standing,
+        }
     }
 
     pub(super) fn spare(&mut self, path: &Path, why: Spared) {
@@ -193,11 +218,12 @@ impl Planner<'_> {
     ) -> io::Result<()> {
         let now = self.now(path)?;
         let target = course.first();
-        let standing = course.standing(&now);
+        let standing = self.standing(path, course, &now);
         let part = self.part_of(path);
         if standing == Standing::Done
             || part == Some(Part::Object)
             || (now.is_some() && self.is_foreign(path))
+            || self.is_a_foreign_operation(path)?
         {
             return Ok(());
         }

@@ -1,10 +1,14 @@
 //! Bringing a session's objects into the user's repository, as a pack that git checks.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::io::{self, Seek};
 
+use pinfold_sys::Directory;
+
 use super::GitPlan;
-use crate::git::{Runner, ids_in, input_file, printed};
+use crate::git::{Runner, ids_in, input_file, printed, shallow};
+use crate::node::split;
 
 impl GitPlan {
     /// It only adds, so it does no harm if the rest of the apply then fails.
@@ -40,7 +44,31 @@ impl GitPlan {
             "--not",
             "--all",
         ];
-        self.run(&self.host, &check, wanted.into_iter().cloned()).map(drop)
+        let mut host = self.host.clone();
+        if let Some(boundaries) = self.shallow_boundaries()? {
+            let file = self.scratch.path().join(shallow::FILE);
+            fs::write(&file, boundaries)?;
+            host = host.with("GIT_SHALLOW_FILE", file);
+        }
+        self.run(&host, &check, wanted.into_iter().cloned()).map(drop)
+    }
+
+    /// What the user's list of a shallow clone's last commits must be, if the imported ones need more than it has.
+    fn shallow_boundaries(&self) -> io::Result<Option<Vec<u8>>> {
+        let users = shallow::read(&self.checkout.git.common);
+        let theirs = shallow::read(split(&self.session_objects)?.0);
+        let needed = shallow::needed(&self.host, theirs.difference(&users))?;
+        Ok((!needed.is_empty()).then(|| shallow::text_of(&(&users | &needed))))
+    }
+
+    /// Call it before any reference names an imported commit.
+    pub(super) fn add_shallow_boundaries(&self) -> io::Result<()> {
+        let Some(boundaries) = self.shallow_boundaries()? else { return Ok(()) };
+        Directory::open(&self.checkout.git.common)?.replace(
+            shallow::FILE.as_ref(),
+            &boundaries,
+            0o644,
+        )
     }
 
     /// Those in the mirror itself, without the ones that it borrows.
@@ -49,14 +77,14 @@ impl GitPlan {
             self.session_objects.join("info/alternates"),
             self.session_objects.join("info/unused"),
         );
-        std::fs::rename(&alternates, &hidden)?;
+        fs::rename(&alternates, &hidden)?;
         let listed = self.session.run(&[
             "cat-file",
             "--batch-all-objects",
             "--unordered",
             "--batch-check=%(objectname)",
         ]);
-        std::fs::rename(hidden, alternates)?;
+        fs::rename(hidden, alternates)?;
         Ok(ids_in(&listed?).collect())
     }
 

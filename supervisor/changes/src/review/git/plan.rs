@@ -330,6 +330,15 @@ impl GitPlan {
         }
     }
 
+    /// Whether `path` keeps a merge or a rebase going that began at a commit which the user has since left.
+    pub(in crate::review) fn is_stranded_operation(&self, path: &Path) -> bool {
+        let marks =
+            ["CHERRY_PICK_HEAD", "MERGE_HEAD", "REVERT_HEAD", "rebase-apply", "rebase-merge"];
+        self.head_outcome != HeadOutcome::Follows
+            && self.users.head != self.base.head
+            && marks.iter().any(|mark| path.starts_with(self.checkout.git.own.join(mark)))
+    }
+
     /// How many things it would change.
     pub(in crate::review) fn count(&self) -> usize {
         let moves_head = self.head_outcome == HeadOutcome::Follows && self.users.head != self.head;

@@ -72,6 +72,7 @@ impl GitPlan {
 
     /// Each step can be taken again, so an apply that is killed here is finished by the next.
     pub(in crate::review) fn complete(&self, mut prepared: Prepared) -> io::Result<()> {
+        self.add_shallow_boundaries()?;
         prepared.conclude(b"commit\0")?;
         if self.head_outcome == HeadOutcome::Follows {
             match (&self.head.branch, &self.head.id) {

@@ -1,0 +1,117 @@
+//! References that git keeps in tables. Git itself reads and writes those, in a [`Mirror`].
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use pinfold_workspace::git::refs::{Storage, is_id};
+
+use super::references::{Value, Values, name_in};
+use super::trees::Trees;
+use crate::git::{Mirror, Runner, input_file, text_of};
+use crate::{Blob, Git};
+
+/// These are in a git directory. The list names the tables that count.
+pub(super) const DIRECTORY: &str = "reftable";
+pub(super) const LIST: &str = "reftable/tables.list";
+
+/// Git merges its tables long before the list is this long.
+pub(super) const LARGEST_LIST: u64 = 64 << 10;
+
+/// Git keeps further names beside these, and loses no work without them.
+const ROOT_REFERENCES: [&str; 3] = ["HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
+
+/// The tables of one git directory, in one checkpoint.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Tables {
+    pub(super) has_sha256: bool,
+    /// The list, and each table that it names.
+    pub(super) files: BTreeMap<OsString, Blob>,
+}
+
+/// The names in a list of tables. A session writes them, so none may lead out of their directory.
+pub(super) fn names_in(list: &[u8]) -> impl Iterator<Item = OsString> {
+    let names = list.split(|&byte| byte == b'\n').map(|line| text_of(line).0);
+    names.filter(|name| Path::new(name).file_name() == Some(name))
+}
+
+impl Tables {
+    pub(super) fn read(&self, trees: &Trees<'_>) -> io::Result<Values> {
+        let scratch = trees.store.scratch_directory()?;
+        let (_, git) = self.mirror(trees, scratch.path())?;
+        let format =
+            "--format=%(refname) %(if)%(symref)%(then)ref: %(symref)%(else)%(objectname)%(end)";
+        let listed = git.run(&["for-each-ref", "--include-root-refs", format])?;
+        let mut values: Values =
+            listed.split(|&byte| byte == b'\n').filter_map(parse_line).collect();
+        // Git does not list a `HEAD` whose branch has no commit in these tables, as in a linked work tree.
+        if !values.contains_key(Path::new("HEAD"))
+            && let Some(branch) = git.ask(&["symbolic-ref", "--quiet", "HEAD"])?
+        {
+            values.insert("HEAD".into(), [b"ref: ", branch.0.as_encoded_bytes()].concat());
+        }
+        Ok(values)
+    }
+
+    /// The same with other values for some references. The repository's `objects` must have what those name.
+    pub(super) fn with_values(
+        &self,
+        trees: &Trees<'_>,
+        values: &BTreeMap<PathBuf, Value>,
+        objects: &Path,
+    ) -> io::Result<Self> {
+        let scratch = trees.store.scratch_directory()?;
+        let (mirror, git) = self.mirror(trees, scratch.path())?;
+        mirror.borrow_objects(&[objects])?;
+        let mut orders = Vec::new();
+        for (name, value) in values {
+            let name_bytes = name.as_os_str().as_encoded_bytes();
+            match value.as_deref().map(|value| (value, value.strip_prefix(b"ref: "))) {
+                None => orders.extend([b"delete ", name_bytes, b"\0\0"].concat()),
+                Some((id, None)) => {
+                    orders.extend([b"update ", name_bytes, b"\0", id, b"\0\0"].concat())
+                }
+                Some((_, Some(target))) => {
+                    let words: [&OsStr; 4] =
+                        ["symbolic-ref".as_ref(), "--".as_ref(), name.as_ref(), &text_of(target).0];
+                    git.run(&words)?;
+                }
+            }
+        }
+        let update = ["update-ref", "-m", "pinfold undo", "--no-deref", "-z", "--stdin"];
+        git.run_on(&update, input_file(scratch.path(), &orders)?)?;
+
+        let mut files = BTreeMap::new();
+        for entry in fs::read_dir(mirror.own().join(DIRECTORY))? {
+            let entry = entry?;
+            files.insert(entry.file_name(), trees.store.add(&File::open(entry.path())?)?);
+        }
+        Ok(Self { files, ..*self })
+    }
+
+    fn mirror(&self, trees: &Trees<'_>, scratch: &Path) -> io::Result<(Mirror, Runner)> {
+        let storage = Storage { has_sha256: self.has_sha256, has_reftable: true };
+        let mirror = Mirror::create(&scratch.join("git"), storage)?;
+        for (name, content) in &self.files {
+            trees
+                .store
+                .copy_to(*content, &File::create_new(mirror.own().join(DIRECTORY).join(name))?)?;
+        }
+        let git = mirror.runner(&Git::or_the_systems(trees.setting.git.as_ref())?);
+        Ok((mirror, git))
+    }
+}
+
+pub(super) fn parse_line(line: &[u8]) -> Option<(PathBuf, Vec<u8>)> {
+    let (name, value) = line.split_at(line.iter().position(|&byte| byte == b' ')?);
+    let value = &value[1..];
+    let root = ROOT_REFERENCES.into_iter().find(|root| root.as_bytes() == name);
+    let name = root.map(Path::new).or_else(|| name_in(name))?;
+    let is_valid = match value.strip_prefix(b"ref: ") {
+        Some(target) => name_in(target).is_some(),
+        None => str::from_utf8(value).is_ok_and(is_id),
+    };
+    is_valid.then(|| (name.into(), value.into()))
+}
