@@ -111,6 +111,28 @@ fn a_job_reports_its_changes_and_is_undone() {
 }
 
 #[test]
+fn a_job_gives_its_own_warnings_and_a_reply_can_have_more_turns() {
+    world(|world| {
+        let user = with_key(world.user());
+        user.ok("echo mine >notes");
+        let call = |command| json!(["Bash", {"command": command}]);
+        let _api =
+            Model(json!([call("rm notes"), call("ls"), call("ls"), call("ls"), "done"])).serve();
+        client(
+            &user,
+            KEYED,
+            r#"
+            job = await run("execute", maxTurns=1)
+            assert job["status"] == "failed" and any("WARNING" in it and "notes" in it for it in job["notices"]), job
+            assert (await call("undo", jobId=job["jobId"]))["undone"]
+            reply = await call("reply", jobId=job["jobId"], prompt="go on", maxTurns=9, waitSeconds=45)
+            assert reply["status"] == "completed" and "WARNING" not in str(reply.get("notices")), reply
+        "#,
+        );
+    });
+}
+
+#[test]
 fn a_job_outlives_its_server_and_can_be_cancelled_or_taken_up_again() {
     world(|world| {
         let user = with_key(world.user());

@@ -109,3 +109,20 @@ fn a_session_that_is_still_at_work_may_have_made_a_change() {
         user.ok("pinfold stop second; pinfold run --checkpoints -- touch of-third; pinfold undo; [ ! -e of-third ]");
     });
 }
+
+#[test]
+fn what_pinfold_applies_or_undoes_during_a_command_is_not_undone_with_it() {
+    world(|world| {
+        let user = world.user();
+        user.works("--checkpoints --name earlier", "touch rejected");
+        user.works("--review --name r", "touch reviewed");
+        let session = user.pause("--checkpoints --name busy", "touch own", "touch own-too");
+        user.ok("pinfold apply r; pinfold undo earlier");
+        assert_eq!(user.resume(session), 0);
+        user.refused("pinfold undo busy", &["rejected", "reviewed"]);
+        assert_eq!(
+            user.ok("pinfold undo busy --skip-conflicts >/dev/null; ls"),
+            "README\nreviewed"
+        );
+    });
+}

@@ -59,7 +59,7 @@ fn what_is_destroyed_is_told_and_comes_back() {
         for (wreck, told) in [
             ("git reset -q --hard HEAD~", "1 commit of main"),
             ("git stash clear", "a stash"),
-            ("git stash drop -q stash@{1}", "the repository"),
+            ("git stash drop -q stash@{1}", "a stash"),
             ("for table in .git/reftable/*.ref; do echo >$table; done", "WARNING"),
             ("rm -r .git/reftable", "WARNING"),
         ] {

@@ -367,5 +367,13 @@ fn a_warning_that_reached_nobody_is_given_once_by_the_next_session() {
             &["WARNING", "unheard", &format!("earlier session {id}")],
         );
         assert_eq!(user.inside("", "true").err, "");
+
+        user.detach("--checkpoints", "rm README; git rm -q --cached README; git commit -qm gone --amend --allow-empty --date 2020-01-01T00:00");
+        wait_until("it has ended", || user.json("pinfold ps") == serde_json::json!([]));
+        assert_has(
+            &user.ok("pinfold undo >/dev/null; pinfold ps --all --json"),
+            &["1 commit of main"],
+        );
+        assert_eq!(user.inside("", "true").err, "");
     });
 }

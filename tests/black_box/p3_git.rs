@@ -408,3 +408,17 @@ fn a_sessions_commit_does_not_become_the_owners_when_they_commit_on_top() {
         }
     });
 }
+
+#[test]
+fn a_workspace_that_is_only_a_part_of_a_work_tree_is_told_once_that_it_has_no_git() {
+    world(|world| {
+        let user = world.user();
+        user.ok("mkdir part");
+        assert_eq!(user.inside("", "git status").err, "");
+        assert_has(
+            &user.inside("--workspace part", "true").err,
+            &["git will not work", "~/project"],
+        );
+        assert_eq!(user.inside("--workspace part", "! git status 2>/dev/null").err, "");
+    });
+}

@@ -165,3 +165,55 @@ fn a_link_brings_no_file_from_outside_into_a_mask() {
         assert_lacks(&user.read("seen"), &["4711"]);
     });
 }
+
+/// Has Claude read a file that the user makes while the model thinks. Returns all that the model was sent.
+fn read_after_a_thought(user: &User, options: &str, port: u16) -> String {
+    let file = ".env.local";
+    let read = |name: &str| json!(["Read", {"file_path": user.project.join(name)}]);
+    let (model, editor) = (Model(json!([read("README"), read(file), "done"])), user.clone());
+    let api = Server::start(&format!("127.0.0.1:{port}"), None, move |request| {
+        if request.text().matches("\"tool_use_id\"").count() == 1 {
+            editor.ok(&format!("sleep 0.3; echo KEY=$SECRET >{file}; sleep 0.4"));
+        }
+        model.answer(request)
+    });
+    let user = user.with("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{port}"));
+    let done = user.run(&format!("pinfold {options} claude -p go"));
+    assert_has(&done.err, &["gained secrets"]);
+    api.heard()
+}
+
+#[test]
+fn what_the_owner_adds_while_the_model_thinks_is_masked_before_the_next_tool() {
+    world(|world| {
+        for (port, options) in (8788..).zip(["", "--no-checkpoints", "--profile consult"]) {
+            let heard = read_after_a_thought(&with_key(world.user()), options, port);
+            assert_has(&heard, &["KEY=pinfold-stand-in"]);
+            assert_lacks(&heard, &[&format!("KEY={SECRET}")]);
+        }
+    });
+}
+
+#[test]
+fn a_new_file_is_masked_in_a_directory_that_a_profile_grants() {
+    world(|world| {
+        let user = world.user();
+        user.ok("mkdir ~/other");
+        user.write("../more.toml", "extends = 'base'\nfiles.read = ['~/other']\n");
+        let session = user.pause("--profile ~/more.toml", "true", "cp ~/other/.env seen");
+        user.ok("echo KEY=$SECRET >~/other/.env");
+        wait_until("it is masked", || user.read("../session.err").contains("gained secrets"));
+        assert_eq!(user.resume(session), 0);
+        assert_has(&user.read("seen"), &["KEY=pinfold-stand-in"]);
+    });
+}
+
+#[test]
+fn a_file_of_secrets_that_comes_during_a_short_command_is_named() {
+    world(|world| {
+        let user = with_key(world.user());
+        let _api = crate::p12_agents::turns(&["echo KEY=$RANDOM-abcdef >.env"]);
+        let told = user.run("pinfold claude -p go --permission-mode bypassPermissions").err;
+        assert_has(&told, &[".env gained secrets", "was not masked"]);
+    });
+}

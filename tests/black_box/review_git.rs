@@ -377,6 +377,13 @@ fn the_merge_that_apply_suggests_works_for_a_file_that_changed_again_after_its_c
         assert_has(&user.run("pinfold apply r").err, &["\n  a\n", "git merge --autostash"]);
         user.ok("git merge -q --no-edit --autostash pinfold/r/main");
         assert_eq!(user.ok("grep -c A a; git show HEAD:a | grep -c A"), "2\n1");
+
+        user.works(
+            "--review --name new",
+            "seq 30 >b; git add b; git commit -qm theirs; echo more >>b",
+        );
+        user.ok("git commit -qm mine --allow-empty; pinfold apply new");
+        user.ok("git add b; git merge -q --no-edit --autostash pinfold/new/main; grep more b");
     });
 }
 

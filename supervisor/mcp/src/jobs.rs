@@ -48,12 +48,19 @@ impl Jobs {
 
     pub(crate) fn reply(
         &self,
-        Reply { job_id, prompt, model, effort, wait_seconds }: Reply,
+        Reply { job_id, prompt, model, effort, max_turns, max_budget_usd, wait_seconds }: Reply,
     ) -> Result<Report, Failure> {
         // A link may have been put in its place since.
         self.workspace(&self.find(&job_id)?.session.workspace.0.to_string_lossy())?;
         self.start(
-            CreateSession { resume: Some(job_id), model, effort, ..Default::default() },
+            CreateSession {
+                resume: Some(job_id),
+                model,
+                effort,
+                max_turns,
+                max_budget_usd,
+                ..Default::default()
+            },
             prompt,
             wait_seconds,
         )

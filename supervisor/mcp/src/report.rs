@@ -127,6 +127,7 @@ impl Report {
             cost_usd: outcome.as_ref().and_then(|outcome| outcome.cost_usd),
             result: outcome.map(|outcome| history.exact.map_or(outcome.text, |answer| answer.text)),
             permission_denials: history.denials.into_iter().chain(hosts).chain(held).collect(),
+            notices: job.session.notices,
             ..Self::started(job.session.id, job.session.conversation)
         })
     }

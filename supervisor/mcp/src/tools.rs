@@ -65,6 +65,9 @@ pub(crate) struct Reply {
     pub(crate) prompt: String,
     pub(crate) model: Option<String>,
     pub(crate) effort: Option<String>,
+    /// By default, this and the budget are those of the earlier job.
+    pub(crate) max_turns: Option<u32>,
+    pub(crate) max_budget_usd: Option<f64>,
     /// How long to wait for the new job to end, at most 45.
     pub(crate) wait_seconds: Option<f64>,
 }
@@ -109,7 +112,7 @@ pub(crate) fn list() -> Vec<Tool> {
             .annotate(ToolAnnotations::new().idempotent(true)),
         tool(
             "claude_undo",
-            "Takes back what a job changed in its workspace, commits included. If someone else has changed one of those files since, it changes nothing and names the file.",
+            "Takes back what a job changed in its workspace, commits included. If someone else has changed one of those files since, it changes nothing and names the file. What a person changed while one of the job's commands ran may count as the job's, so try dryRun first if they work there too.",
         )
         .with_input_schema::<Undo>()
         .annotate(ToolAnnotations::new().destructive(true).idempotent(true)),

@@ -57,6 +57,8 @@ pub struct Remembered {
     /// Notices that no client was there to hear.
     #[serde(rename = "untold")]
     pub pending_notices: Vec<String>,
+    /// The same for warnings of lost work, by their session's id.
+    pub pending_warnings: BTreeMap<String, Vec<String>>,
     /// Whether changes were held with no client there to hear of them.
     pub has_unreported_holds: bool,
     /// The files that have been masked, relative to the workspace. The user has been told of each.

@@ -59,11 +59,15 @@ async fn ask_at_the_end(
     client: &mut ClientRelay,
     pending_prompts: PendingPrompts,
 ) -> io::Result<()> {
-    let PendingPrompts { mut held, kept, about_refusals } = pending_prompts;
+    let PendingPrompts { mut held, kept, warnings, about_refusals } = pending_prompts;
     // The client has been sent these, and may die at a question.
     if !kept.is_empty() {
         cross_off(session, move |it| it.pending_notices.retain(|notice| !kept.contains(notice)))
             .await;
+    }
+    if !warnings.is_empty() {
+        let id = session.records.id.to_string();
+        cross_off(session, move |it| drop(it.pending_warnings.remove(&id))).await;
     }
     if !held.is_empty() {
         if client.role.attended {

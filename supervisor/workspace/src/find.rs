@@ -20,6 +20,8 @@ pub struct Workspace {
     root: Resolved,
     start: PathBuf,
     git: Result<Option<Layout>, PathBuf>,
+    /// The work tree that it is only a part of, if it has no repository of its own.
+    outer_tree: Option<PathBuf>,
 }
 
 /// What comes of [`Workspace::furnish`].
@@ -43,14 +45,14 @@ impl Workspace {
                 .status(&directory.join(".git"))
                 .is_ok_and(|git| git.owner == caller.account.uid)
         };
-        let enclosing = || {
-            let top = current.ancestors().find(is_work_tree)?;
+        let enclosing = |inner: &Path| {
+            let top = inner.ancestors().find(is_work_tree)?;
             // A home that is itself a repository does not make a project of all that it holds.
             places.objection_to_workspace(top).is_none().then(|| top.to_owned())
         };
         let path = match named {
             Some(named) => caller.absolute(named, &caller.directory),
-            None => enclosing().unwrap_or_else(|| current.clone()),
+            None => enclosing(&current).unwrap_or_else(|| current.clone()),
         };
 
         let refuse = |path: &Path, why: &str| {
@@ -69,7 +71,8 @@ impl Workspace {
         }
         let start = if current.starts_with(&root.real) { current } else { root.real.clone() };
         let git = layout::find(&root.real, places, fs_cache);
-        Ok(Self { root, start, git })
+        let outer_tree = enclosing(&root.real).filter(|top| *top != root.real);
+        Ok(Self { root, start, git, outer_tree })
     }
 
     pub fn root(&self) -> &Path {
@@ -147,6 +150,12 @@ impl Workspace {
             notices.push(format!(
                 "git will not work here: {git} does not point back at this workspace\n  \
                  if it is this project's git directory, add --write {git}"
+            ));
+        }
+        if let Some(top) = self.outer_tree.as_ref().filter(|top| !view.shows(&top.join(".git"))) {
+            let top = caller.show(top);
+            view.tell_once(format!(
+                "git will not work here: the workspace is only a part of the work tree {top}\n  to use git, make that the workspace"
             ));
         }
         // A session can write this list, so it is never granted unasked.

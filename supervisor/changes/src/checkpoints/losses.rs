@@ -14,12 +14,12 @@ use super::course::{Courses, net};
 use super::coverage::is_small;
 use super::git_parts::Part;
 use super::listing::{Entry, Item, Reason};
-use super::references::Value;
+use super::references::{STASH, STASH_LOG, Value};
 use super::report::short_name;
 use super::setting::Setting;
 use super::timeline::Timeline;
 use super::trees::{Difference, Trees};
-use crate::git::{Mirror, Runner, is_same_as_blob};
+use crate::git::{Mirror, Runner, ids_in, is_same_as_blob};
 use crate::ignored::Ignored;
 use crate::{Blob, Git, Node};
 
@@ -27,8 +27,6 @@ use crate::{Blob, Git, Node};
 const MOST_FILES: usize = 2000;
 const MOST_REFERENCES: usize = 20;
 const LARGEST_COMPARED: u64 = 16 << 20;
-
-const STASH: &str = "refs/stash";
 
 #[derive(Default)]
 pub struct Losses {
@@ -134,8 +132,10 @@ impl Finder<'_> {
         let mut lost = Vec::new();
         let mut objects = 0;
         let mut is_repacked = false;
-        let mut has_lost_a_stash =
-            references.iter().any(|it| it.path.ends_with(STASH) && it.after.is_none());
+        let ids = |log: &Value| ids_in(log.as_deref().unwrap_or_default()).collect::<HashSet<_>>();
+        let mut logs_in_tables = references.iter().filter(|it| it.path.ends_with(STASH_LOG));
+        let mut has_lost_a_stash = logs_in_tables
+            .any(|it| it.after.is_none() || !ids(&it.before).is_subset(&ids(&it.after)));
         for Difference { path, before, after } in files {
             let name = || path.strip_prefix(self.timeline.workspace()).unwrap_or(path).display();
             let place = self.trees.setting.place_of(path);
@@ -148,7 +148,7 @@ impl Finder<'_> {
             {
                 is_repacked |= before.is_none() && path.extension().is_some_and(|it| it == "pack");
                 objects += usize::from(before.as_ref().is_some_and(|it| !it.is_directory()));
-            } else if place.is_some() && path.ends_with("logs/refs/stash") {
+            } else if place.is_some() && path.ends_with(STASH_LOG) {
                 let [before, after] = [self.stashes(before)?, self.stashes(after)?];
                 has_lost_a_stash |= !before.is_subset(&after);
             }

@@ -8,6 +8,7 @@ use std::sync::Mutex;
 use pinfold_policy::os_text::OsText;
 use pinfold_sys::lock;
 use pinfold_workspace::autorun::Scope;
+use pinfold_workspace::secret_files::Format;
 
 use super::git_parts::Part;
 use super::listing::{Entry, Reason};
@@ -50,6 +51,8 @@ pub struct Taken {
     pub is_the_turns: bool,
     /// The files that it has changed. Git's objects and notes are not among them.
     pub changed: Vec<PathBuf>,
+    /// Whether anyone has written a file with a name that files of secrets have.
+    pub may_have_new_secrets: bool,
     /// What is left out from now on.
     pub left_out: Vec<(PathBuf, Reason)>,
 }
@@ -162,6 +165,7 @@ impl Recorder {
             taken.left_out.extend(
                 is_left_out.filter(|_| was_left_out.is_none()).map(|it| (path.clone(), it)),
             );
+            taken.may_have_new_secrets |= after.is_some() && Format::of_path(&path).is_some();
             taken.is_the_turns |= author.turn().is_some();
             if let Some(turn) = author.turn().filter(|_| edited.contains(&path)) {
                 let name = timeline.log.setting.lasting_name(&path);

@@ -21,6 +21,10 @@ use crate::Blob;
 
 pub(super) const PACKED: &str = "packed-refs";
 
+/// The reference names only the newest stash, and its log names them all.
+pub(super) const STASH: &str = "refs/stash";
+pub(super) const STASH_LOG: &str = "logs/refs/stash";
+
 /// An id, or `ref: ` and a name. `None` if there is no such reference.
 pub(super) type Value = Option<Vec<u8>>;
 
@@ -122,7 +126,7 @@ impl<'a> References<'a> {
             let content = lookup(&list.with_file_name(&name))?.and_then(|it| it.item.content());
             files.extend(content.map(|content| (name, content)));
         }
-        Ok(Some(Tables { has_sha256, files }))
+        Ok(Some(Tables { has_sha256, objects: common_of(directory).join("objects"), files }))
     }
 
     fn storage(&self, config: Option<&Entry>) -> io::Result<Storage> {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use pinfold_workspace::git::refs::{Storage, is_id};
 
-use super::references::{Value, Values, name_in};
+use super::references::{STASH, STASH_LOG, Value, Values, name_in};
 use super::trees::Trees;
 use crate::git::{Mirror, Runner, input_file, text_of};
 use crate::{Blob, Git};
@@ -27,6 +27,8 @@ const ROOT_REFERENCES: [&str; 3] = ["HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Tables {
     pub(super) has_sha256: bool,
+    /// The repository's directory of objects on the host.
+    pub(super) objects: PathBuf,
     /// The list, and each table that it names.
     pub(super) files: BTreeMap<OsString, Blob>,
 }
@@ -38,6 +40,7 @@ pub(super) fn names_in(list: &[u8]) -> impl Iterator<Item = OsString> {
 }
 
 impl Tables {
+    /// The log of the stash counts as a further reference. Its value has the id of each stash on a line.
     pub(super) fn read(&self, trees: &Trees<'_>) -> io::Result<Values> {
         let scratch = trees.store.scratch_directory()?;
         let (_, git) = self.mirror(trees, scratch.path())?;
@@ -52,19 +55,22 @@ impl Tables {
         {
             values.insert("HEAD".into(), [b"ref: ", branch.0.as_encoded_bytes()].concat());
         }
+        if values.contains_key(Path::new(STASH)) {
+            // This fails if the newest stash's commit has been pruned.
+            let stashes = git.run(&["rev-list", "--walk-reflogs", STASH, "--"]).unwrap_or_default();
+            values.insert(STASH_LOG.into(), stashes);
+        }
         Ok(values)
     }
 
-    /// The same with other values for some references. The repository's `objects` must have what those name.
+    /// The same with other values for some references. The repository must have what those name.
     pub(super) fn with_values(
         &self,
         trees: &Trees<'_>,
         values: &BTreeMap<PathBuf, Value>,
-        objects: &Path,
     ) -> io::Result<Self> {
         let scratch = trees.store.scratch_directory()?;
         let (mirror, git) = self.mirror(trees, scratch.path())?;
-        mirror.borrow_objects(&[objects])?;
         let mut orders = Vec::new();
         for (name, value) in values {
             let name_bytes = name.as_os_str().as_encoded_bytes();
@@ -88,12 +94,13 @@ impl Tables {
             let entry = entry?;
             files.insert(entry.file_name(), trees.store.add(&File::open(entry.path())?)?);
         }
-        Ok(Self { files, ..*self })
+        Ok(Self { files, ..self.clone() })
     }
 
     fn mirror(&self, trees: &Trees<'_>, scratch: &Path) -> io::Result<(Mirror, Runner)> {
         let storage = Storage { has_sha256: self.has_sha256, has_reftable: true };
         let mirror = Mirror::create(&scratch.join("git"), storage)?;
+        mirror.borrow_objects(&[&self.objects])?;
         for (name, content) in &self.files {
             trees
                 .store

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::git_parts::{Part, Place, operation_of};
 use super::listing::{Entry, Item};
-use super::references::Value;
+use super::references::{STASH, STASH_LOG, Value};
 use super::trees::{Difference, Trees};
 use crate::patch::{self, Patch, Side};
 use crate::review::Shown;
@@ -99,17 +99,8 @@ impl Report {
                         ));
                     }
                 }
-                // The line for the stash's reference says enough, if there is one.
-                Some(place) if path.ends_with("logs/refs/stash") => {
-                    let stash = place.directory.join("refs/stash");
-                    if references.iter().all(|it| it.path != stash) {
-                        report.git.push(git_change(
-                            trees,
-                            place,
-                            path,
-                            "stash: its older entries differ",
-                        ));
-                    }
+                Some(place) if path.ends_with(STASH_LOG) => {
+                    report.git.extend(about_older_stashes(trees, place, references));
                 }
                 Some(Place { part, .. }) if part != Part::Other || is_a_directory => {}
                 _ if is_a_directory
@@ -133,7 +124,10 @@ impl Report {
             }
         }
         for Difference { path, before, after } in references {
-            if let Some(place) = place_of(path).filter(|place| !is_in_one(place)) {
+            let Some(place) = place_of(path).filter(|place| !is_in_one(place)) else { continue };
+            if path.ends_with(STASH_LOG) {
+                report.git.extend(about_older_stashes(trees, place, references));
+            } else {
                 let name = short_name(path.strip_prefix(place.directory).unwrap_or(path));
                 let what = format!("{name}: {} -> {}", short_value(before), short_value(after));
                 report.git.push(git_change(trees, place, path, &what));
@@ -156,6 +150,17 @@ impl Report {
     pub fn is_empty(&self) -> bool {
         self.files.is_empty() && self.git.is_empty()
     }
+}
+
+/// The line for the stash's reference says enough, if there is one.
+fn about_older_stashes(
+    trees: &Trees<'_>,
+    place: Place<'_>,
+    references: &[Difference<Value>],
+) -> Option<GitChange> {
+    let (stash, log) = (place.directory.join(STASH), place.directory.join(STASH_LOG));
+    let is_explained = references.iter().any(|it| it.path == stash);
+    (!is_explained).then(|| git_change(trees, place, &log, "stash: its older entries differ"))
 }
 
 /// It names the repository, unless that is the workspace's own.

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use pinfold_changes::checkpoints::Timeline;
 use pinfold_changes::guard::{Beginning, Guard, Report, add_mounts};
 use pinfold_planner::RequestContext;
 use pinfold_policy::{Entry, FsCache, Refusal};
@@ -103,21 +104,36 @@ fn tell_the_next_session(
     context.repo_state.update(note).map_err(|error| context.repo_state.refusal(error))
 }
 
-/// What earlier sessions had nobody to tell. A change that has been kept or dropped since is left out.
+/// What earlier sessions had nobody to tell. What has been kept, dropped or undone since is left out.
 pub(super) fn take_pending_notices(
     context: &RequestContext,
     remembered: Remembered,
     guard: &Guard,
 ) -> Vec<String> {
-    if remembered.pending_notices.is_empty() && !remembered.has_unreported_holds {
+    if remembered.pending_notices.is_empty()
+        && remembered.pending_warnings.is_empty()
+        && !remembered.has_unreported_holds
+    {
         return Vec::new();
     }
     let take = |remembered: &mut Remembered| {
         remembered.has_unreported_holds = false;
-        std::mem::take(&mut remembered.pending_notices)
+        (
+            std::mem::take(&mut remembered.pending_notices),
+            std::mem::take(&mut remembered.pending_warnings),
+        )
     };
     // If they cannot be crossed off, they are told again next time.
-    let mut notices = context.repo_state.update(take).unwrap_or(remembered.pending_notices);
+    let taken = context.repo_state.update(take);
+    let (mut notices, warnings) =
+        taken.unwrap_or((remembered.pending_notices, remembered.pending_warnings));
+    for (id, warnings) in warnings {
+        if Timeline::undone_at(&context.repo_state.directory, &id).is_none() {
+            notices.extend(
+                warnings.iter().map(|it| format!("this is about the earlier session {id}\n{it}")),
+            );
+        }
+    }
     if remembered.has_unreported_holds {
         match guard.held_changes().and_then(|mut held| held.list()) {
             Ok(changes) => notices.extend(

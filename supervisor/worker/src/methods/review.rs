@@ -18,7 +18,7 @@ use crate::blocking::blocking;
 use crate::call_error::CallError;
 use crate::held::{self, Wording};
 use crate::lookup::{self, Found};
-use crate::session::remove_in_the_background;
+use crate::session::{beside_sessions, remove_in_the_background};
 use crate::worker::Worker;
 
 /// A review session, and who asks about it.
@@ -330,7 +330,10 @@ pub(super) async fn diff(worker: &Arc<Worker>, request: GetDiff) -> Result<Diff,
 
 pub(super) async fn apply(worker: &Arc<Worker>, request: Apply) -> Result<Applied, CallError> {
     let review = OpenReview::find(worker, request.context, &request.session).await?;
-    Ok(blocking(move || review.apply(&request.paths, request.branch.as_deref())).await?)
+    let (opened, review) = blocking(move || (review.open(), review)).await;
+    let repository = opened.ok().flatten().map(|it| it.repository_state().to_owned());
+    let applying = blocking(move || review.apply(&request.paths, request.branch.as_deref()));
+    Ok(beside_sessions(worker.sessions.running(), repository.as_deref(), applying).await?)
 }
 
 pub(super) async fn discard(

@@ -15,6 +15,7 @@ use crate::blocking::blocking;
 use crate::call_error::CallError;
 use crate::held::{self, Wording};
 use crate::services::Services;
+use crate::session::beside_sessions;
 use crate::table::MOST_ROWS;
 use crate::turns::audited_paths;
 use crate::worker::Worker;
@@ -42,7 +43,9 @@ async fn carry_out(worker: &Arc<Worker>, what: What, request: Undo) -> Result<Un
     let session =
         PastSession::find(worker, request.context.clone(), request.session.clone()).await?;
     let services = worker.services.clone();
-    Ok(blocking(move || Undoing { session, what, request }.carry_out(&services)).await?)
+    let repository = session.record.checkpoints().filter(|_| !request.dry_run);
+    let undoing = blocking(move || Undoing { session, what, request }.carry_out(&services));
+    Ok(beside_sessions(worker.sessions.running(), repository.as_deref(), undoing).await?)
 }
 
 struct Undoing {

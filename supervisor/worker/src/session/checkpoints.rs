@@ -12,7 +12,7 @@ use tokio::task::JoinHandle;
 
 use super::Session;
 use crate::diagnostics::OrLog;
-use crate::turns::{Journal, later_failure};
+use crate::turns::{Journal, Summary, later_failure};
 
 /// What the launch hands over.
 pub(crate) struct FirstCheckpoint {
@@ -55,7 +55,7 @@ impl Checkpoints {
     }
 
     /// What has changed since the last one is `by`'s, unless the kernel knows better. The guard has just
-    /// held the changes in `held`.
+    /// held the changes in `held`. Returns whether a file may have gained secrets.
     pub(super) fn take(
         &mut self,
         session: &Session,
@@ -63,7 +63,7 @@ impl Checkpoints {
         depth: Depth,
         by: Author,
         held: &[HeldChange],
-    ) {
+    ) -> bool {
         let turn = journal.turn();
         let by = match self.missed {
             Some(missed) if missed != by && missed.turn().is_none() != by.turn().is_none() => {
@@ -104,7 +104,7 @@ impl Checkpoints {
             Ok(taken)
         });
         match taken {
-            Ok(Taken { changed, is_the_turns, left_out }) => {
+            Ok(Taken { changed, is_the_turns, may_have_new_secrets, left_out }) => {
                 self.missed = None;
                 self.heard_until = position;
                 if is_the_turns {
@@ -115,30 +115,35 @@ impl Checkpoints {
                 {
                     session.job.tell(notice);
                 }
+                may_have_new_secrets
             }
             Err(error) => {
                 if self.missed.replace(by).is_none() {
                     session.job.tell(later_failure(&error));
                 }
+                true
             }
         }
     }
 
     /// Call it after the last one. Returns what the user is told of the session's changes.
-    pub(super) fn end(self, session: &Session) -> Vec<String> {
+    pub(super) fn end(self, session: &Session) -> Summary {
         // The session then counts as lost, and whoever next opens its checkpoints takes the last one.
         if self.missed.is_some() {
-            return Vec::new();
+            return Summary::default();
         }
         let id = session.records.id.as_str();
         match self.recorder.end(&session.workspace_now()).and_then(|timeline| timeline.summary()) {
             Ok((report, losses)) => {
                 session.with_wording(|wording| wording.changes(id, &report, &losses))
             }
-            Err(error) => vec![format!(
-                "cannot tell what the session changed: {}\n  `pinfold history {id}` tries again",
-                pinfold_policy::printable(&error.to_string())
-            )],
+            Err(error) => Summary {
+                warnings: Vec::new(),
+                notice: Some(format!(
+                    "cannot tell what the session changed: {}\n  `pinfold history {id}` tries again",
+                    pinfold_policy::printable(&error.to_string())
+                )),
+            },
         }
     }
 }

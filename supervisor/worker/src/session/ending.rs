@@ -20,7 +20,7 @@ use super::{Resources, Session, notices};
 use crate::blocking::blocking;
 use crate::diagnostics::OrLog;
 use crate::job::{Cause, KILLED};
-use crate::turns::is_a_warning;
+use crate::turns::Summary;
 
 /// The `timeout` program exits with this too.
 const TIMED_OUT: u8 = 124;
@@ -33,6 +33,7 @@ pub(crate) struct PendingPrompts {
     pub(crate) held: Vec<HeldChange>,
     /// The notices that were kept for the next session, in case no client gives them.
     pub(crate) kept: Vec<String>,
+    pub(crate) warnings: Vec<String>,
     pub(crate) about_refusals: Option<String>,
 }
 
@@ -80,9 +81,8 @@ pub(super) async fn conclude(
     if let Some(notice) = notices::ended(state, cause, &session.limits.asked) {
         job.tell(notice);
     }
-    let warnings: Vec<String> =
-        about_changes.iter().filter(|it| is_a_warning(it)).cloned().collect();
-    for notice in about_changes {
+    let Summary { notice, mut warnings } = about_changes;
+    for notice in notice.into_iter().chain(warnings.clone()) {
         job.tell(notice);
     }
     for notice in
@@ -96,14 +96,11 @@ pub(super) async fn conclude(
         job.tell(blocking(move || review.conclude(&ended)).await);
     }
     let unheard = job.unheard();
-    kept.retain(|notice| unheard.contains(notice));
-    let warnings = warnings.iter().filter(|warning| unheard.contains(warning));
-    kept.extend(
-        warnings
-            .map(|it| format!("this is about the earlier session {}\n{it}", session.records.id)),
-    );
-    let kept = kept.iter().map(|notice| session.records.redact(notice));
-    let prompts = PendingPrompts { held: report.held, kept: kept.collect(), about_refusals };
+    for notices in [&mut kept, &mut warnings] {
+        notices.retain(|notice| unheard.contains(notice));
+        notices.iter_mut().for_each(|notice| *notice = session.records.redact(notice));
+    }
+    let prompts = PendingPrompts { held: report.held, kept, warnings, about_refusals };
 
     let recorded = seal.as_ref().map_or(0, |seal| seal.size);
     let end = session.describe_end(state, status, cause, seal, &prompts);
@@ -188,9 +185,14 @@ impl Session {
 
     /// Blocks.
     fn put_on_record(&self, end: End, prompts: PendingPrompts) {
-        if !prompts.kept.is_empty() || !prompts.held.is_empty() {
+        if !prompts.kept.is_empty() || !prompts.warnings.is_empty() || !prompts.held.is_empty() {
             let noted = self.repo_state.update(|remembered| {
                 remembered.pending_notices.extend(prompts.kept.clone());
+                if !prompts.warnings.is_empty() {
+                    remembered
+                        .pending_warnings
+                        .insert(self.records.id.to_string(), prompts.warnings.clone());
+                }
                 remembered.has_unreported_holds |= !prompts.held.is_empty();
             });
             noted.or_log("keep notices for the next session");

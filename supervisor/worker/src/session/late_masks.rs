@@ -12,10 +12,10 @@ use pinfold_changes::FileId;
 use pinfold_changes::guard::Author;
 use pinfold_planner::granted_paths;
 use pinfold_policy::os_text::OsText;
-use pinfold_policy::{Access, Content, Entry, FsCache, Kind, Plan, Role};
+use pinfold_policy::{Access, Content, Entry, FsCache, Kind, Origin, Plan, Role};
 use pinfold_sys::lock;
 use pinfold_workspace::secret_files::{self, Format};
-use pinfold_workspace::{GitMasks, HostFiles, Survey};
+use pinfold_workspace::{GitMasks, HostFiles};
 
 use super::Session;
 
@@ -68,14 +68,18 @@ impl LateMasks {
         self.moved.len() > known
     }
 
-    /// Takes on the user's new files in `survey`. Returns those that may be theirs, and that stay as they are.
-    pub(super) fn find(&mut self, session: &Session, survey: &Survey) -> Vec<PathBuf> {
+    /// Takes on the user's new files among `found`. Returns those that may be theirs, and that stay as they are.
+    pub(super) fn find(
+        &mut self,
+        session: &Session,
+        found: Vec<(PathBuf, Format)>,
+    ) -> Vec<PathBuf> {
         // Whatever comes in the place of one that the user has removed is judged anew.
         self.files.retain(|path, _| path.symlink_metadata().is_ok());
         let (plan, workspace) = (session.plan(), session.workspace_now());
         let mut taken = Vec::new();
         let mut unmasked = Vec::new();
-        for (name, format) in survey.secret_files() {
+        for (name, format) in found {
             // A mask shows most of its file, so a link must not choose one that the session cannot see.
             let is_in_sight = |real: &PathBuf| *real == name || real.starts_with(&workspace);
             let Some(path) = name.canonicalize().ok().filter(is_in_sight) else { continue };
@@ -87,6 +91,7 @@ impl LateMasks {
                 continue;
             }
             let author = match self.author_of(session, &path, &workspace) {
+                _ if is_read_only(&inside, &plan) => Author::User,
                 Author::Unknown => self.author_of(session, &name, &workspace),
                 author => author,
             };
@@ -117,13 +122,15 @@ impl LateMasks {
     /// The session cannot have written these.
     fn new_in_grants_for_reading(&self, plan: &Plan) -> BTreeMap<PathBuf, Format> {
         let fs_cache = FsCache::new(&HostFiles);
-        let is_unmasked = |path: &Path| {
-            let bind = plan.entry_for(path).and_then(Entry::bind_unless_home);
-            bind.is_some_and(|it| it.access == Access::Read && it.kind == Kind::Directory)
-                && !self.files.contains_key(path)
-        };
-        let tops = granted_paths(plan).filter(|_| plan.reduced.is_none());
-        tops.flat_map(|(top, _)| secret_files::search_read_grant(&top, &fs_cache, &is_unmasked).0)
+        let is_unmasked = |path: &Path| is_read_only(path, plan) && !self.files.contains_key(path);
+        let by_a_profile = plan.view.iter().filter(|entry| {
+            matches!(entry.origin, Some(Origin::File(_)))
+                && entry.bind().is_some_and(|bind| bind.role == Role::Granted)
+        });
+        let tops =
+            granted_paths(plan).map(|(top, _)| top).chain(by_a_profile.map(|it| it.at.clone()));
+        let tops = tops.filter(|_| plan.reduced.is_none());
+        tops.flat_map(|top| secret_files::search_read_grant(&top, &fs_cache, &is_unmasked).0)
             .collect()
     }
 
@@ -177,6 +184,12 @@ impl LateMasks {
     pub(super) fn directories(&self) -> impl Iterator<Item = PathBuf> {
         self.files.keys().filter_map(|path| path.parent().map(Path::to_owned))
     }
+}
+
+/// Whether `path` lies in a directory that the session can only read.
+pub(super) fn is_read_only(path: &Path, plan: &Plan) -> bool {
+    let bind = plan.entry_for(path).and_then(Entry::bind_unless_home);
+    bind.is_some_and(|it| it.access == Access::Read && it.kind == Kind::Directory)
 }
 
 /// Whether the session sees the host's file at `path` as it sees any other.

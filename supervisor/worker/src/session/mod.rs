@@ -70,6 +70,7 @@ pub(crate) use self::review::{ReviewCopy, remove_in_the_background, waiting_revi
 pub(crate) use self::temporary::TemporaryDirectories;
 pub(crate) use self::trust_prompt::notice as notice_of_trust_prompt;
 use self::turn_signals::TurnSignals;
+pub(crate) use self::turn_signals::beside_sessions;
 pub(crate) use self::turns::TurnSource;
 pub(crate) use self::unsigned::SigningWatch;
 use crate::approvals::Queue;

@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 
 use pinfold_policy::printable;
 use pinfold_sys::lock;
+use pinfold_workspace::survey::Extent;
 use pinfold_workspace::{Survey, survey};
 
-use super::late_masks::LateMasks;
+use super::late_masks::{LateMasks, is_read_only};
 use super::{Session, hard_links};
 
 /// The tree is looked at this often, unless that would take more than a hundredth of the time.
@@ -85,12 +86,18 @@ impl TreeWatch {
         scope.relocate(&|path| session.path_on_the_host(path));
         let survey = Survey::take(&scope.extent(), scope.listed())?;
         let plan = session.plan();
+        let mut files: Vec<_> = survey.secret_files().collect();
+        // The guard's scope has only what the session can write.
+        if is_read_only(&session.workspace, &plan) {
+            let extent = Extent { tops: vec![session.workspace_now()], skipped: Vec::new() };
+            files.extend(Survey::take(&extent, scope.listed())?.secret_files());
+        }
         let fix = if plan.reduced.is_some() && plan.seatbelt.is_none() {
             "a reduced session masks nothing, so keep your own secrets elsewhere"
         } else {
             "if they are yours, the session could read them; a restart masks them"
         };
-        for path in self.masks.find(session, &survey) {
+        for path in self.masks.find(session, files) {
             let name = session.caller.show(&path);
             let notice = format!(
                 "{name} gained secrets after the session's start, and was not masked, as the session may have written them\n  {fix}"

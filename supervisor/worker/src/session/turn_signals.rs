@@ -1,6 +1,7 @@
 //! Calling for a checkpoint from outside the task that follows a session's turns.
 
-use std::sync::Mutex;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
 
 use pinfold_sys::lock;
 use tokio::sync::{Notify, oneshot};
@@ -17,8 +18,26 @@ pub(super) struct TurnSignals {
 #[derive(Clone, Copy)]
 pub(super) enum Reason {
     ToCatchUp,
-    QuestionBegins,
-    QuestionEnds,
+    DoubtBegins,
+    DoubtEnds,
+}
+
+/// Awaits `work`, in which pinfold changes a project for its user. None of `sessions` that runs in the repository
+/// with the state directory `repository` then takes those changes for its own alone.
+pub(crate) async fn beside_sessions<T>(
+    mut sessions: Vec<Arc<Session>>,
+    repository: Option<&Path>,
+    work: impl Future<Output = T>,
+) -> T {
+    sessions.retain(|session| Some(&*session.repo_state.directory) == repository);
+    for session in &sessions {
+        session.call_for_a_checkpoint(Reason::DoubtBegins).await;
+    }
+    let done = work.await;
+    for session in &sessions {
+        session.call_for_a_checkpoint(Reason::DoubtEnds).await;
+    }
+    done
 }
 
 impl Session {
@@ -29,9 +48,9 @@ impl Session {
 
     /// Awaits the user's `answer` to a question about access, between two checkpoints.
     pub(super) async fn while_asking<T>(&self, answer: impl Future<Output = T>) -> T {
-        self.call_for_a_checkpoint(Reason::QuestionBegins).await;
+        self.call_for_a_checkpoint(Reason::DoubtBegins).await;
         let answer = answer.await;
-        self.call_for_a_checkpoint(Reason::QuestionEnds).await;
+        self.call_for_a_checkpoint(Reason::DoubtEnds).await;
         answer
     }
 

@@ -4,9 +4,9 @@
 //! moments parts its changes from its user's. One that falls silent while at work is `waiting` for an answer of its
 //! user's, which takes two more. Any other command is at work for as long as it runs.
 //!
-//! While pinfold asks about a host or a path, while one agent waits beside another that works, and while an agent is
-//! suspended in the middle of a call, the user and the session may both be writing. Those changes count as made by
-//! both, so that an undo asks what to do with them.
+//! While pinfold asks about a host or a path or writes for the user, while one agent waits beside another that works,
+//! and while an agent is suspended in the middle of a call, the user and the session may both be writing. Those
+//! changes count as made by both, so that an undo asks what to do with them.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -26,7 +26,7 @@ use super::waiting::{Sign, Waiting};
 use crate::blocking::blocking;
 use crate::diagnostics::OrLog;
 use crate::job::Cause;
-use crate::turns::{Closed, Journal, OpenCalls, first_failure};
+use crate::turns::{Closed, Journal, OpenCalls, Summary, first_failure};
 
 /// If the model or the user has had less time than this, a glance at what they may have changed will do.
 const GLANCES_SERVE_FOR: Duration = Duration::from_millis(500);
@@ -73,8 +73,8 @@ pub(super) struct Follower {
 /// The reasons why the user may be writing although the session is at work.
 #[derive(Default)]
 struct Doubts {
-    /// The questions about access that have been asked since the latest call began, and are still open.
-    open_questions: usize,
+    /// How many questions about access, applies and undos have begun since the latest call did, and not yet ended.
+    open_periods: usize,
     is_suspended: bool,
     /// Whether a tool may be running although the agent waits, as when calls of several agents are open.
     may_run_a_tool: bool,
@@ -82,7 +82,7 @@ struct Doubts {
 
 impl Doubts {
     fn any(&self) -> bool {
-        self.open_questions > 0 || self.is_suspended || self.may_run_a_tool
+        self.open_periods > 0 || self.is_suspended || self.may_run_a_tool
     }
 }
 
@@ -294,9 +294,9 @@ impl Follower {
         for (reason, caller) in callers {
             match reason {
                 Reason::ToCatchUp => {}
-                Reason::QuestionBegins => self.doubts.open_questions += 1,
-                Reason::QuestionEnds => {
-                    self.doubts.open_questions = self.doubts.open_questions.saturating_sub(1)
+                Reason::DoubtBegins => self.doubts.open_periods += 1,
+                Reason::DoubtEnds => {
+                    self.doubts.open_periods = self.doubts.open_periods.saturating_sub(1)
                 }
             }
             // It may have gone.
@@ -331,14 +331,17 @@ impl Follower {
     }
 
     /// A user who has spoken to their agent may have added a key or a package for it since. That is dealt with
-    /// before the agent's next tool runs.
+    /// before the agent's next tool runs. With no checkpoints to show a new file, the same goes for any long pause.
     async fn note_any_pause(&mut self) {
         let pauses = &self.session.state.pauses;
         if !self.has_work() {
             lock(pauses).begin(survey::now());
         } else if lock(pauses).end(survey::now()) {
             let writes = self.session.job.writes();
-            if std::mem::replace(&mut self.writes_at_the_last_survey, writes) != writes {
+            let has_spoken =
+                std::mem::replace(&mut self.writes_at_the_last_survey, writes) != writes;
+            let is_long = self.glances_since.elapsed() >= GLANCES_SERVE_FOR;
+            if has_spoken || (is_long && !self.has_checkpoints) {
                 self.session.survey_now().await;
             }
         }
@@ -379,10 +382,12 @@ impl Follower {
             _ => {}
         }
         let by = self.author(is_the_turns);
-        self.write(move |Books { journal, checkpoints }, session| {
-            checkpoints.as_mut().map(|it| it.take(session, journal, depth, by, &[]))
-        })
-        .await;
+        let take = move |Books { journal, checkpoints }: &mut Books, session: &Session| {
+            checkpoints.as_mut().is_some_and(|it| it.take(session, journal, depth, by, &[]))
+        };
+        if self.write(take).await {
+            self.session.survey_now().await;
+        }
         self.looked = (Instant::now(), began.elapsed());
         if depth == Depth::Whole {
             self.glances_since = Instant::now();
@@ -394,14 +399,14 @@ impl Follower {
     async fn write<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Books, &Session) -> T + Send + 'static,
-    ) {
+    ) -> T {
         let (books, session) = (self.books.clone(), self.session.clone());
-        blocking(move || work(&mut lock(&books), &session)).await;
+        blocking(move || work(&mut lock(&books), &session)).await
     }
 
     /// Takes the last checkpoint, once the guard has taken `held` off the host. `exited` is its status, unless
     /// pinfold has ended it. Returns what the user is told. Blocks.
-    pub(super) fn conclude(self, exited: Option<u8>, held: &[HeldChange]) -> Vec<String> {
+    pub(super) fn conclude(self, exited: Option<u8>, held: &[HeldChange]) -> Summary {
         // An agent's hooks run after the last answer. But one that could be given a further prompt, and that ends
         // with no word from its user, has crashed or been killed while it waited. An open pipe may also just be idle.
         let job = &self.session.job;
@@ -410,12 +415,12 @@ impl Follower {
         let has_finished = exited.is_some() && (was_left_alone || !self.follows_its_model);
         let by = self.author(self.is_at_work() || has_finished);
         let Books { journal, checkpoints } = &mut *lock(&self.books);
-        let notices = checkpoints.take().map(|mut checkpoints| {
+        let summary = checkpoints.take().map(|mut checkpoints| {
             checkpoints.take(&self.session, journal, Depth::Whole, by, held);
             journal.write_own_command();
             checkpoints.end(&self.session)
         });
         journal.end(self.observer.omitted_hosts());
-        notices.unwrap_or_default()
+        summary.unwrap_or_default()
     }
 }

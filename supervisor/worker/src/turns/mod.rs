@@ -5,5 +5,5 @@ mod notice;
 mod open_calls;
 
 pub(crate) use self::journal::{Journal, audited_paths};
-pub(crate) use self::notice::{first_failure, is_a_warning, later_failure};
+pub(crate) use self::notice::{Summary, first_failure, later_failure};
 pub(crate) use self::open_calls::{Closed, OpenCalls};

@@ -13,6 +13,14 @@ use crate::table::table;
 const MOST_NAMED: usize = 3;
 const MOST_NAMED_AS_LOST: usize = 6;
 
+/// What the user is told of a session's changes, at its end.
+#[derive(Default)]
+pub(crate) struct Summary {
+    pub(crate) notice: Option<String>,
+    /// These tell of lost work, which the user must hear of even if they have gone.
+    pub(crate) warnings: Vec<String>,
+}
+
 pub(crate) fn first_failure(error: &io::Error) -> Refusal {
     let mend = match error.kind() {
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
@@ -53,7 +61,7 @@ impl Wording<'_> {
     }
 
     /// For a session's end.
-    pub(crate) fn changes(&self, id: &str, report: &Report, losses: &Losses) -> Vec<String> {
+    pub(crate) fn changes(&self, id: &str, report: &Report, losses: &Losses) -> Summary {
         let mut changed = Vec::new();
         if !report.files.is_empty() {
             let count = report.files.len();
@@ -64,7 +72,7 @@ impl Wording<'_> {
             changed.push(format!("{count} file{} ({names})", if count == 1 { "" } else { "s" }));
         }
         changed.extend(report.git.first().map(|_| "the repository".into()));
-        let mut notices = Vec::new();
+        let mut summary = Summary::default();
         let changed = changed.join(" and ");
         let mut lost = Vec::new();
         if !losses.history.is_empty() {
@@ -75,12 +83,14 @@ impl Wording<'_> {
             lost.push(("uncommitted work".into(), names));
         }
         if !lost.is_empty() {
-            notices.push(format!(
-                "WARNING: the session destroyed what git cannot bring back{}\n  in all it changed {changed}\n  `pinfold history {id}` shows how, and `pinfold undo {id}` brings it all back",
+            let all =
+                if losses.uncovered.is_empty() { "all of it" } else { "what a checkpoint has" };
+            summary.warnings.push(format!(
+                "WARNING: the session destroyed what git cannot bring back{}\n  in all it changed {changed}\n  `pinfold history {id}` shows how, and `pinfold undo {id}` brings back {all}",
                 table(&lost)
             ));
         } else if !report.is_empty() {
-            notices.push(format!(
+            summary.notice = Some(format!(
                 "changed {changed}; see `pinfold history {id}`, or `pinfold undo {id}`"
             ));
         }
@@ -89,17 +99,17 @@ impl Wording<'_> {
                 losses.later_work.iter().map(|(path, _)| path.as_path()),
                 MOST_NAMED_AS_LOST,
             );
-            notices.push(format!(
+            summary.warnings.push(format!(
                 "WARNING: the session threw away what you saved while it ran, in {names}\n  `pinfold undo {id} --from {turn}` brings that back"
             ));
         }
         if !losses.uncovered.is_empty() {
-            notices.push(format!(
+            summary.warnings.push(format!(
                 "WARNING: the session removed or changed these, which no checkpoint has{}",
                 self.list(&losses.uncovered)
             ));
         }
-        notices
+        summary
     }
 
     fn some_of<'p>(&self, paths: impl ExactSizeIterator<Item = &'p Path>, most: usize) -> String {
@@ -110,9 +120,4 @@ impl Wording<'_> {
         };
         paths.take(most).map(|path| self.show(path)).collect::<Vec<_>>().join(", ") + &rest
     }
-}
-
-/// Whether a notice of a session's changes tells of lost work, which its user must hear of even if they have gone.
-pub(crate) fn is_a_warning(notice: &str) -> bool {
-    notice.starts_with("WARNING")
 }

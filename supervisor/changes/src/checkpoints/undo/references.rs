@@ -7,15 +7,24 @@ use std::path::{Path, PathBuf};
 use super::plan::Planner;
 use super::{OnConflict, Spared};
 use crate::checkpoints::course::Standing;
-use crate::checkpoints::git_parts::{Place, common_of};
+use crate::checkpoints::git_parts::Place;
 use crate::checkpoints::listing::{Entry, Item};
-use crate::checkpoints::references::{self, LARGEST_PACKED, PACKED, References, Value};
+use crate::checkpoints::references::{
+    self, LARGEST_PACKED, PACKED, References, STASH, STASH_LOG, Value,
+};
 use crate::checkpoints::reftable::{self, Tables};
 
 impl Planner<'_> {
     /// The files have been put back as far as nobody has touched them since. This mends each value that is
     /// then not the right one, as when git has packed the references meanwhile.
     pub(super) fn return_references(&mut self, references: &References<'_>) -> io::Result<()> {
+        // A list of tables that has gone back means nothing without them.
+        let is_a_table = |path: &PathBuf| {
+            self.trees.setting.place_of(path).is_some_and(|it| it.is_of_the_tables(path))
+        };
+        if self.choice.courses.files.keys().any(is_a_table) {
+            self.restore_objects()?;
+        }
         let mut paths = references.touched_by(
             &self.plan.file_differences(self.trees)?,
             &|path| self.now(path),
@@ -170,14 +179,13 @@ impl Planner<'_> {
         let now = |path: &Path| self.now(path);
         let wrong = self.wrong_values(paths, references, &now)?;
         // The older stashes are entries of a log, which no command of git's can put back as they were.
-        if wrong.contains_key(&directory.join("refs/stash")) {
+        if [STASH, STASH_LOG].iter().any(|name| wrong.contains_key(&directory.join(name))) {
             return Ok(None);
         }
         let by_name =
             |(path, value): (PathBuf, _)| Some((path.strip_prefix(directory).ok()?.into(), value));
         let values = wrong.into_iter().filter_map(by_name).collect();
-        let objects = common_of(directory).join("objects");
         let tables = references.tables(directory, &now)?;
-        Ok(tables.and_then(|tables| tables.with_values(self.trees, &values, &objects).ok()))
+        Ok(tables.and_then(|tables| tables.with_values(self.trees, &values).ok()))
     }
 }

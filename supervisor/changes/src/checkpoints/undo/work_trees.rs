@@ -15,7 +15,7 @@ use super::plan::Planner;
 use crate::Blob;
 use crate::checkpoints::git_parts::{Place, operation_of};
 use crate::checkpoints::listing::{Entry, Item};
-use crate::checkpoints::references::{self, Lookup, References, Value};
+use crate::checkpoints::references::{self, Lookup, References, STASH, STASH_LOG, Value};
 use crate::left::is_in_a_private_home;
 
 const LONGEST_POINTER: u64 = 4096;
@@ -84,9 +84,9 @@ impl Planner<'_> {
         for branch in &branches {
             others.paths.extend([common.join(branch), common.join("logs").join(branch)]);
         }
-        let stash_log = common.join("logs/refs/stash");
+        let stash_log = common.join(STASH_LOG);
         if self.has_stashed_on(&branches, &stash_log)? {
-            others.doubted = vec![common.join("refs/stash"), stash_log];
+            others.doubted = vec![common.join(STASH), stash_log];
         }
         self.others = others;
         Ok(())
