@@ -177,6 +177,28 @@ fn a_directory_that_is_made_to_look_like_a_repository_hides_nothing() {
         run(&user, "mkdir src/refs; touch src/HEAD src/objects/planted");
         user.ok("pinfold undo");
         assert_eq!(state(&user), before);
+
+        let disguise = "mv away src; mkdir src/refs; touch src/HEAD src/objects/planted";
+        let session = user.pause("--checkpoints", "mv src away", disguise);
+        user.ok("pinfold history");
+        assert_eq!(user.resume(session), 0);
+        user.ok("pinfold undo");
+        assert_eq!(state(&user), before);
+
+        user.ok("echo node_modules >.gitignore");
+        run(&user, "mkdir -p new/{objects,refs,node_modules/x}; touch new/HEAD new/planted");
+        assert_eq!(user.ok("pinfold undo >/dev/null; ls new"), "node_modules");
+    });
+}
+
+#[test]
+fn a_bare_repository_that_the_session_made_stays_whole_once_the_user_has_pushed_to_it() {
+    world(|world| {
+        let user = world.user();
+        run(&user, "git clone -q --bare --no-local . remote");
+        user.ok("pinfold undo; [ ! -e remote ]; pinfold redo");
+        user.ok("git commit -qm mine --allow-empty; git push -q remote main; pinfold undo --skip-conflicts");
+        assert_eq!(user.ok("git -C remote fsck; git -C remote log --format=%s"), "mine\nfirst");
     });
 }
 
@@ -234,5 +256,8 @@ fn a_commit_that_is_amended_or_rebased_is_not_called_destroyed() {
         assert_lacks(&run(&user, "git rebase -q main").err, &["WARNING"]);
         let replaced = run(&user, "git reset -q --hard HEAD~; git commit -qm other --allow-empty");
         assert_has(&replaced.err, &["WARNING", "1 commit of f"]);
+
+        user.ok("for n in 1 2 3; do touch $n; git add $n; git commit -qm $n --date 2021-01-01T00:00; done");
+        assert_has(&run(&user, "git rebase -q --onto HEAD~3 HEAD~").err, &["2 commits of f"]);
     });
 }

@@ -103,3 +103,33 @@ fn a_list_of_tables_hides_nothing_in_a_repository_that_has_none() {
         assert_eq!(state(&user), before);
     });
 }
+
+#[test]
+fn a_list_of_tables_does_not_lead_git_to_another_repository() {
+    world(|world| {
+        let user = with_tables(world);
+        user.ok("cp -r . ../other; git -C ../other branch unseen; git -C ../other pack-refs --all");
+        let table = user.ok("echo ~/other/.git/reftable/*.ref");
+        let lead_there = format!("echo {}{table} >.git/reftable/tables.list", "../".repeat(20));
+        run(&user, &lead_there);
+        assert_has(&user.ok("git branch"), &["unseen"]);
+        assert_lacks(&user.ok("pinfold history; pinfold undo"), &["unseen"]);
+
+        user.works("--review --name r", &lead_there);
+        assert_lacks(&user.ok("pinfold apply r 2>&1 || true; git for-each-ref"), &["unseen"]);
+    });
+}
+
+#[test]
+fn a_pruned_commit_comes_back_beside_the_owners_later_tag() {
+    world(|world| {
+        let user = with_tables(world);
+        user.ok("git commit -qm second --allow-empty");
+        run(
+            &user,
+            "git reset -q --hard HEAD~; git reflog expire --expire=now --all; git gc -q --prune=now",
+        );
+        user.ok("git tag mine; pinfold undo; git fsck");
+        assert_eq!(user.ok("git log --format=%s; git tag"), "second\nfirst\nmine");
+    });
+}

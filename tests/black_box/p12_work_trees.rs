@@ -113,3 +113,38 @@ fn the_branch_that_a_bare_repository_names_goes_back_in_its_work_tree() {
         assert_eq!(user.ok("pinfold undo >/dev/null; git log --format=%s"), "first");
     });
 }
+
+#[test]
+fn two_sessions_in_work_trees_of_their_own_are_undone_apart() {
+    world(|world| {
+        let main = world.user();
+        let linked = in_a_linked_tree(&main);
+        let work = "echo more >>README; git commit -qam theirs";
+        let of_main = main.pause("--checkpoints", "true", work);
+        let of_linked = linked.pause("--checkpoints", work, "true");
+        assert_eq!([main.resume(of_main), linked.resume(of_linked)], [0, 0]);
+
+        let left = "git status -suno; git log --format=%s";
+        assert_eq!(linked.ok(&format!("pinfold undo >/dev/null; {left}")), "first");
+        assert_eq!(main.ok(left), "theirs\nfirst");
+        assert_eq!(main.ok(&format!("pinfold undo >/dev/null; {left}")), "first");
+    });
+}
+
+#[test]
+fn what_a_session_writes_in_the_name_of_another_work_tree_is_listed() {
+    world(|world| {
+        let linked = in_a_linked_tree(&world.user());
+        run(
+            &linked,
+            "git commit -qm theirs --allow-empty; cd $(git rev-parse --git-common-dir)
+             mkdir rebase-apply; echo refs/heads/linked >rebase-apply/head-name; echo x >info/sparse-checkout",
+        );
+        linked.refused("pinfold undo", &["being rebased"]);
+        assert_has(
+            &linked.ok("pinfold undo --force"),
+            &["rebase-apply (another", "sparse-checkout (another"],
+        );
+        assert_eq!(linked.ok("git log --format=%s"), "first");
+    });
+}

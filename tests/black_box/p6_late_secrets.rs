@@ -167,8 +167,7 @@ fn a_link_brings_no_file_from_outside_into_a_mask() {
 }
 
 /// Has Claude read a file that the user makes while the model thinks. Returns all that the model was sent.
-fn read_after_a_thought(user: &User, options: &str, port: u16) -> String {
-    let file = ".env.local";
+fn read_after_a_thought(user: &User, options: &str, file: &'static str, port: u16) -> String {
     let read = |name: &str| json!(["Read", {"file_path": user.project.join(name)}]);
     let (model, editor) = (Model(json!([read("README"), read(file), "done"])), user.clone());
     let api = Server::start(&format!("127.0.0.1:{port}"), None, move |request| {
@@ -186,8 +185,16 @@ fn read_after_a_thought(user: &User, options: &str, port: u16) -> String {
 #[test]
 fn what_the_owner_adds_while_the_model_thinks_is_masked_before_the_next_tool() {
     world(|world| {
-        for (port, options) in (8788..).zip(["", "--no-checkpoints", "--profile consult"]) {
-            let heard = read_after_a_thought(&with_key(world.user()), options, port);
+        let cases = [
+            ("", ".env"),
+            ("", "large/.env"),
+            ("--no-checkpoints", ".env"),
+            ("--profile consult", ".env"),
+        ];
+        for (port, (options, file)) in (8788..).zip(cases) {
+            let user = with_key(world.user());
+            user.ok("echo large >.gitignore; mkdir large; cd large; seq 1001 | xargs touch");
+            let heard = read_after_a_thought(&user, options, file, port);
             assert_has(&heard, &["KEY=pinfold-stand-in"]);
             assert_lacks(&heard, &[&format!("KEY={SECRET}")]);
         }

@@ -1,18 +1,22 @@
 //! Telling a session's changes from those of other sessions that were at work at the same time.
 //!
 //! The kernel does not say which session wrote a file, so each takes for its own whatever changes during its turns.
-//! A change that two of them have taken counts as made by both, and an undo asks what to do with it. The exception
-//! is a turn that did nothing but edit the file, which settles whose the change is.
+//! A change that two of them have taken counts as made by both, and an undo asks what to do with it. Two things
+//! settle whose it is: a turn that did nothing but edit the file, and a work tree that only one of them works in.
 
 use std::collections::HashMap;
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use pinfold_workspace::autorun::Repository;
+
 use super::course::{StepChanges, Version};
+use super::git_parts::{Part, operation_of};
 use super::listing::Entry;
 use super::log::{self, Author, Line, Log};
-use super::references::{References, Value};
+use super::references::{References, Value, branch_in};
+use super::setting::Setting;
 use super::shelf;
 use super::timeline::Timeline;
 use super::trees::{Difference, Trees};
@@ -52,26 +56,60 @@ impl Timeline {
     }
 
     /// Corrects the authors in `changes`, which has those of each step but the first.
-    pub(super) fn share_with_company(&self, changes: &mut [StepChanges]) -> io::Result<()> {
+    pub(super) fn share_with_company(
+        &self,
+        references: &References<'_>,
+        changes: &mut [StepChanges],
+    ) -> io::Result<()> {
         for other in self.company() {
             let directory = shelf::session_directory(&self.shelf.repository, other);
-            let Some(mut other) = Log::read(&directory)? else { continue };
+            // If its checkpoints are gone or damaged, nothing shows what it did.
+            let Ok(Some(mut other)) = Log::read(&directory) else { continue };
             other.setting.follow_renames(&[self.workspace().into()]);
             let claims = self.claims_in(&other)?;
             // A turn that is still open will take whatever has changed since its session's last checkpoint.
             let is_open = other.steps_at_the_end.is_none() && other.next.turn().is_some();
             let open_since = other.steps.last().filter(|_| is_open).map(|step| step.time);
-            for (step, during) in changes.iter_mut().zip(self.log.intervals()) {
+            let is_in_another_tree = other.setting.scope.workspace() != self.workspace();
+            for (number, during) in self.log.intervals().enumerate() {
+                let step = &mut changes[number];
+                let has_moved_any = is_in_another_tree && !step.references.is_empty();
+                let branches =
+                    if has_moved_any { self.own_branches(references, number)? } else { Vec::new() };
+                let is_its_own = |path: &Path| {
+                    is_in_another_tree
+                        && (branches.iter().any(|it| it == path)
+                            || is_of_its_tree(path, &self.log.setting, &other.setting))
+                };
                 let may_be_claimed = |path: &Path| {
                     open_since.is_some_and(|since| since < during.end) && other.setting.covers(path)
                 };
-                let judge =
-                    Judge { own: &self.log, during: &during, may_be_claimed: &may_be_claimed };
+                let judge = Judge {
+                    own: &self.log,
+                    during: &during,
+                    may_be_claimed: &may_be_claimed,
+                    is_its_own: &is_its_own,
+                };
                 judge.correct(&mut step.files, &claims.files);
                 judge.correct(&mut step.references, &claims.references);
             }
         }
         Ok(())
+    }
+
+    /// The paths of the branches that the workspace had checked out, before and after the step with this number.
+    fn own_branches(&self, references: &References<'_>, number: usize) -> io::Result<Vec<PathBuf>> {
+        let Some(Repository { own, common }) = &self.log.setting.scope.repository else {
+            return Ok(Vec::new());
+        };
+        let trees = self.trees();
+        let mut branches = Vec::new();
+        for step in &self.log.steps[number..=number + 1] {
+            let head =
+                references.value(&own.join("HEAD"), &|path| trees.entry_at(step.tree, path))?;
+            branches.extend(branch_in(&head).map(|branch| common.join(branch)));
+        }
+        Ok(branches)
     }
 
     fn claims_in(&self, other: &Log) -> io::Result<Claims> {
@@ -89,6 +127,23 @@ impl Timeline {
         }
         Ok(claims)
     }
+}
+
+/// Whether `path` belongs to the work tree of the session with the setting `own`, and not to that of `other`.
+fn is_of_its_tree(path: &Path, own: &Setting, other: &Setting) -> bool {
+    let (Some(place), Some(repository)) = (own.place_of(path), &own.scope.repository) else {
+        let (workspace, theirs) = (own.scope.workspace(), other.scope.workspace());
+        return path.starts_with(workspace)
+            && !(path.starts_with(theirs) && theirs.starts_with(workspace));
+    };
+    if repository.own != repository.common {
+        return path.starts_with(&repository.own);
+    }
+    let is_of_one_tree = place.part == Part::Index
+        || path == place.directory.join("HEAD")
+        || operation_of(place, path).is_some();
+    path.starts_with(repository.own.join("modules"))
+        || (place.directory == repository.own && is_of_one_tree)
 }
 
 fn add_claims<V>(
@@ -112,6 +167,8 @@ struct Judge<'a> {
     during: &'a Range<Time>,
     /// Whether the other session has yet to say if it claims a path.
     may_be_claimed: &'a dyn Fn(&Path) -> bool,
+    /// Whether a path belongs to this session's work tree, while the other works in another.
+    is_its_own: &'a dyn Fn(&Path) -> bool,
 }
 
 impl Judge<'_> {
@@ -121,7 +178,9 @@ impl Judge<'_> {
         claims: &HashMap<PathBuf, Vec<Claim<V>>>,
     ) {
         for (change, author) in changes {
-            if let Author::Turn(turn) = *author {
+            if let Author::Turn(turn) = *author
+                && !(self.is_its_own)(&change.path)
+            {
                 let all = claims.get(&change.path).into_iter().flatten();
                 let rivals: Vec<_> = all.filter(|it| overlap(&it.during, self.during)).collect();
                 *author = self.author_of(change, turn, &rivals);

@@ -5,11 +5,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::os_text::OsText;
+use pinfold_workspace::git::refs::TABLE_LIST;
 
 use super::listing::Entry;
 use super::log::{Author, Step};
 use super::references::{PACKED, References, Value};
-use super::reftable::LIST;
 use super::trees::{Difference, Trees, are_same};
 use crate::Blob;
 
@@ -100,7 +100,7 @@ impl StepChanges {
             let has_own_file = files.binary_search_by(|it| it.path.as_path().cmp(path)).is_ok();
             match trees.setting.place_of(path).filter(|_| !has_own_file) {
                 Some(place) => {
-                    [PACKED, LIST].iter().find_map(|it| named(&place.directory.join(it)))
+                    [PACKED, TABLE_LIST].iter().find_map(|it| named(&place.directory.join(it)))
                 }
                 None => named(path),
             }

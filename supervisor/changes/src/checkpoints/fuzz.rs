@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Component;
 
 use pinfold_fuzz::{Target, in_scratch, texts};
+use pinfold_workspace::git::refs::table_names;
 
 use super::listing::{self, Entry, Item};
 use super::log::{self, Author, Line, Log, Step};
@@ -36,7 +37,7 @@ fn check(text: &[u8]) {
         assert!(name.components().all(|part| matches!(part, Component::Normal(_))));
     }
     let rows = text.split(|&byte| byte == b'\n').filter_map(reftable::parse_line);
-    for name in rows.map(|(name, _)| name).chain(reftable::names_in(text).map(Into::into)) {
+    for name in rows.map(|(name, _)| name).chain(table_names(text).map(Into::into)) {
         assert!(name.components().all(|part| matches!(part, Component::Normal(_))));
     }
     let removed: BTreeSet<_> = packed.keys().step_by(2).cloned().collect();

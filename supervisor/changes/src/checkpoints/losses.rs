@@ -100,7 +100,7 @@ fn emptied(timeline: &Timeline, trees: &Trees<'_>) -> io::Result<Vec<PathBuf>> {
 /// lives on in a commit with the same author and date.
 fn count_dropped(git: &Runner, name: &Path, id: &str) -> io::Result<usize> {
     let authors = |range: &[&OsStr]| {
-        let list = ["rev-list", "--no-commit-header", "--format=%at %ae"].map(OsStr::new);
+        let list = ["log", "--no-show-signature", "--format=%at %ae"].map(OsStr::new);
         let printed = git.run(&[&list, range, &["--".as_ref()]].concat())?;
         io::Result::Ok(
             String::from_utf8_lossy(&printed).lines().map(String::from).collect::<Vec<_>>(),
@@ -112,8 +112,14 @@ fn count_dropped(git: &Runner, name: &Path, id: &str) -> io::Result<usize> {
     }
     // This fails if the reference is gone.
     let new = authors(&[name.as_ref(), "--not".as_ref(), id.as_ref()]).unwrap_or_default();
-    let new: HashSet<String> = new.into_iter().collect();
-    Ok(dropped.iter().filter(|author| !new.contains(*author)).count())
+    let mut unmatched: HashMap<String, usize> = HashMap::new();
+    for author in dropped {
+        *unmatched.entry(author).or_default() += 1;
+    }
+    for author in new {
+        unmatched.entry(author).and_modify(|count| *count = count.saturating_sub(1));
+    }
+    Ok(unmatched.values().sum())
 }
 
 struct Finder<'a> {

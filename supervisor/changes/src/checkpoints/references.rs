@@ -11,11 +11,11 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use pinfold_workspace::autorun::LARGEST_JUDGED;
-use pinfold_workspace::git::refs::Storage;
+use pinfold_workspace::git::refs::{LARGEST_TABLE_LIST, Storage, TABLE_LIST, table_names};
 
 use super::git_parts::{Part, Place, common_of};
 use super::listing::Entry;
-use super::reftable::{self, Tables};
+use super::reftable::Tables;
 use super::trees::{Difference, Trees};
 use crate::Blob;
 
@@ -111,9 +111,8 @@ impl<'a> References<'a> {
         directory: &Path,
         lookup: Lookup<'_>,
     ) -> io::Result<Option<Tables>> {
-        let list = directory.join(reftable::LIST);
-        let Some(names) = self.trees.content(lookup(&list)?.as_ref(), reftable::LARGEST_LIST)?
-        else {
+        let list = directory.join(TABLE_LIST);
+        let Some(names) = self.trees.content(lookup(&list)?.as_ref(), LARGEST_TABLE_LIST)? else {
             return Ok(None);
         };
         let Storage { has_sha256, has_reftable: true } =
@@ -122,9 +121,9 @@ impl<'a> References<'a> {
             return Ok(None);
         };
         let mut files = BTreeMap::new();
-        for name in reftable::names_in(&names).chain(list.file_name().map(Into::into)) {
-            let content = lookup(&list.with_file_name(&name))?.and_then(|it| it.item.content());
-            files.extend(content.map(|content| (name, content)));
+        for name in table_names(&names).map(OsStr::new).chain(list.file_name()) {
+            let content = lookup(&list.with_file_name(name))?.and_then(|it| it.item.content());
+            files.extend(content.map(|content| (name.into(), content)));
         }
         Ok(Some(Tables { has_sha256, objects: common_of(directory).join("objects"), files }))
     }
@@ -190,6 +189,11 @@ pub(super) fn name_in(text: &[u8]) -> Option<&Path> {
     let is_a_name = |part: &[u8]| !part.is_empty() && !part.starts_with(b".") && !part.contains(&0);
     let is_valid = text.starts_with(b"refs/") && text.split(|&it| it == b'/').all(is_a_name);
     is_valid.then(|| Path::new(OsStr::from_bytes(text)))
+}
+
+/// The whole name of the branch that a `HEAD` names.
+pub(super) fn branch_in(head: &Value) -> Option<PathBuf> {
+    name_in(head.as_ref()?.strip_prefix(b"ref: ")?).map(PathBuf::from)
 }
 
 /// The text of `packed-refs` without these references. A line that begins with `^` belongs to the one before.

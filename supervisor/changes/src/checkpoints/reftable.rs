@@ -8,17 +8,14 @@ use std::path::{Path, PathBuf};
 
 use pinfold_workspace::git::refs::{Storage, is_id};
 
-use super::references::{STASH, STASH_LOG, Value, Values, name_in};
+use super::references::{LARGEST_PACKED, STASH, STASH_LOG, Value, Values, name_in};
 use super::trees::Trees;
 use crate::git::{Mirror, Runner, input_file, text_of};
+use crate::node::split;
 use crate::{Blob, Git};
 
-/// These are in a git directory. The list names the tables that count.
+/// In a git directory.
 pub(super) const DIRECTORY: &str = "reftable";
-pub(super) const LIST: &str = "reftable/tables.list";
-
-/// Git merges its tables long before the list is this long.
-pub(super) const LARGEST_LIST: u64 = 64 << 10;
 
 /// Git keeps further names beside these, and loses no work without them.
 const ROOT_REFERENCES: [&str; 3] = ["HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
@@ -31,12 +28,6 @@ pub(super) struct Tables {
     pub(super) objects: PathBuf,
     /// The list, and each table that it names.
     pub(super) files: BTreeMap<OsString, Blob>,
-}
-
-/// The names in a list of tables. A session writes them, so none may lead out of their directory.
-pub(super) fn names_in(list: &[u8]) -> impl Iterator<Item = OsString> {
-    let names = list.split(|&byte| byte == b'\n').map(|line| text_of(line).0);
-    names.filter(|name| Path::new(name).file_name() == Some(name))
 }
 
 impl Tables {
@@ -63,14 +54,21 @@ impl Tables {
         Ok(values)
     }
 
-    /// The same with other values for some references. The repository must have what those name.
+    /// The same with other values for some references. What those name must be in the repository, or among the
+    /// `restored` objects, which have their paths from its directory of objects.
     pub(super) fn with_values(
         &self,
         trees: &Trees<'_>,
         values: &BTreeMap<PathBuf, Value>,
+        restored: &[(&Path, Blob)],
     ) -> io::Result<Self> {
         let scratch = trees.store.scratch_directory()?;
         let (mirror, git) = self.mirror(trees, scratch.path())?;
+        for (within, content) in restored {
+            let path = mirror.objects().join(within);
+            fs::create_dir_all(split(&path)?.0)?;
+            trees.store.copy_to(*content, &File::create_new(path)?)?;
+        }
         let mut orders = Vec::new();
         for (name, value) in values {
             let name_bytes = name.as_os_str().as_encoded_bytes();
@@ -98,6 +96,10 @@ impl Tables {
     }
 
     fn mirror(&self, trees: &Trees<'_>, scratch: &Path) -> io::Result<(Mirror, Runner)> {
+        if self.files.values().fold(0, |sum: u64, it| sum.saturating_add(it.size)) > LARGEST_PACKED
+        {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
         let storage = Storage { has_sha256: self.has_sha256, has_reftable: true };
         let mirror = Mirror::create(&scratch.join("git"), storage)?;
         mirror.borrow_objects(&[&self.objects])?;
@@ -106,6 +108,7 @@ impl Tables {
                 .store
                 .copy_to(*content, &File::create_new(mirror.own().join(DIRECTORY).join(name))?)?;
         }
+        mirror.confine_tables()?;
         let git = mirror.runner(&Git::or_the_systems(trees.setting.git.as_ref())?);
         Ok((mirror, git))
     }

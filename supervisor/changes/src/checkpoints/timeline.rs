@@ -64,6 +64,15 @@ impl Timeline {
         log.standing_undos().last().map(|&number| log.steps[number].time)
     }
 
+    /// Whether all of that session has been undone. It takes no lock.
+    pub fn is_undone(repository: &Path, id: &str) -> bool {
+        let Ok(Some(log)) = Log::read(&shelf::session_directory(repository, id)) else {
+            return false;
+        };
+        let mut undos = log.standing_undos().into_iter().map(|number| log.steps[number].by);
+        undos.any(|by| matches!(by, Author::Undo { turns: (1, _), is_whole: true }))
+    }
+
     pub fn sessions(repository: &Path) -> Vec<String> {
         shelf::sessions(repository)
     }
@@ -100,7 +109,7 @@ impl Timeline {
         let pairs = self.log.steps.windows(2);
         let changes = pairs.map(|pair| StepChanges::of(&references, trees, pair[0].tree, &pair[1]));
         let mut changes = changes.collect::<io::Result<Vec<_>>>()?;
-        self.share_with_company(&mut changes)?;
+        self.share_with_company(&references, &mut changes)?;
         Ok(changes)
     }
 

@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 
 use pinfold_sys::Directory;
 use pinfold_workspace::autorun::{LARGEST_JUDGED, Repository};
-use pinfold_workspace::git::refs::{Storage, ref_files};
+use pinfold_workspace::git::refs::{
+    LARGEST_TABLE_LIST, Storage, TABLE_LIST, ref_files, table_names,
+};
 
 use super::{Git, Runner};
 use crate::Blob;
@@ -77,6 +79,20 @@ impl Mirror {
             fs::write(own.join("commondir"), "../..\n")?;
             for name in ref_files(&from.own)? {
                 copy_if_present(&from.own.join(&name), &own.join(&name))?;
+            }
+        }
+        self.confine_tables()
+    }
+
+    /// Call it once tables have been copied in, since a session may have written their list.
+    pub(crate) fn confine_tables(&self) -> io::Result<()> {
+        for list in [self.directory.join(TABLE_LIST), self.own().join(TABLE_LIST)] {
+            if list.is_file() {
+                let text = pinfold_sys::read_real(&list, LARGEST_TABLE_LIST)?;
+                fs::write(
+                    &list,
+                    table_names(&text).flat_map(|name| [name, "\n"]).collect::<String>(),
+                )?;
             }
         }
         Ok(())

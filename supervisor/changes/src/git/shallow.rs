@@ -13,7 +13,7 @@ pub(crate) const FILE: &str = "shallow";
 pub(crate) const LARGEST: u64 = 16 << 20;
 
 /// Each takes a run of git, and a session can list commits without end.
-const MOST_TRIED: usize = 1000;
+const MOST_TRIED: usize = 5000;
 
 pub(crate) fn read(git_directory: &Path) -> BTreeSet<String> {
     ids_in(&pinfold_sys::read_real(&git_directory.join(FILE), LARGEST).unwrap_or_default())
@@ -30,7 +30,13 @@ pub(crate) fn needed<'c>(
     candidates: impl Iterator<Item = &'c String>,
 ) -> io::Result<BTreeSet<String>> {
     let mut needed = BTreeSet::new();
-    for id in candidates.take(MOST_TRIED) {
+    let candidates: Vec<&String> = candidates.collect();
+    if candidates.len() > MOST_TRIED {
+        return Err(io::Error::other(format!(
+            "the session has cut the history short at more than {MOST_TRIED} commits"
+        )));
+    }
+    for id in candidates {
         if git.ask(&["cat-file", "-e", id])?.is_some()
             && git.run(&["rev-list", "--quiet", id]).is_err()
         {

@@ -128,7 +128,7 @@ pub(super) fn take_pending_notices(
     let (mut notices, warnings) =
         taken.unwrap_or((remembered.pending_notices, remembered.pending_warnings));
     for (id, warnings) in warnings {
-        if Timeline::undone_at(&context.repo_state.directory, &id).is_none() {
+        if !Timeline::is_undone(&context.repo_state.directory, &id) {
             notices.extend(
                 warnings.iter().map(|it| format!("this is about the earlier session {id}\n{it}")),
             );

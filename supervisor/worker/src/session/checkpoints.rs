@@ -138,11 +138,11 @@ impl Checkpoints {
                 session.with_wording(|wording| wording.changes(id, &report, &losses))
             }
             Err(error) => Summary {
-                warnings: Vec::new(),
                 notice: Some(format!(
                     "cannot tell what the session changed: {}\n  `pinfold history {id}` tries again",
                     pinfold_policy::printable(&error.to_string())
                 )),
+                ..Summary::default()
             },
         }
     }

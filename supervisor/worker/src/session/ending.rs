@@ -81,13 +81,12 @@ pub(super) async fn conclude(
     if let Some(notice) = notices::ended(state, cause, &session.limits.asked) {
         job.tell(notice);
     }
-    let Summary { notice, mut warnings } = about_changes;
+    let Summary { notice, mut warnings, about_uncovered } = about_changes;
     for notice in notice.into_iter().chain(warnings.clone()) {
         job.tell(notice);
     }
-    for notice in
-        session.with_wording(|wording| wording.troubles(&report)).into_iter().chain(differences)
-    {
+    let troubles = session.with_wording(|wording| wording.troubles(&report));
+    for notice in about_uncovered.into_iter().chain(troubles).chain(differences) {
         kept.push(notice.clone());
         job.tell(notice);
     }

@@ -4,9 +4,17 @@
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pinfold_workspace::TICK;
+
+use super::Session;
+
+/// No real model answers sooner than this.
+const TO_SAVE_A_FILE: Duration = Duration::from_millis(500);
+
+/// A survey that only may be needed adds at most a tenth to a pause.
+const PAUSE_FOR_EACH_SURVEY: u32 = 10;
 
 /// Times count from the Unix epoch.
 #[derive(Default)]
@@ -20,12 +28,12 @@ impl Pauses {
         self.since.get_or_insert(now);
     }
 
-    /// Returns whether one had begun. It counts as ending a tick early: the clock that stamps files is behind, and
+    /// Returns its length, if one had begun. It counts as ending a tick early: the clock that stamps files is behind, and
     /// what the session writes next must not seem to be from the pause.
-    pub(super) fn end(&mut self, now: Duration) -> bool {
-        let Some(since) = self.since.take() else { return false };
+    pub(super) fn end(&mut self, now: Duration) -> Option<Duration> {
+        let since = self.since.take()?;
         self.add(since..now.saturating_sub(TICK));
-        true
+        Some(now.saturating_sub(since))
     }
 
     /// Adds a pause with no such margin, so the caller has the tree surveyed before the session goes on.
@@ -51,6 +59,30 @@ impl Pauses {
     fn contains(&self, time: Duration) -> bool {
         self.since.is_some_and(|since| since <= time)
             || self.ended.iter().any(|pause| pause.contains(&time))
+    }
+}
+
+/// Decides whether the tree is surveyed at the end of a pause, which delays the agent's next tool.
+#[derive(Default)]
+pub(super) struct PauseSurveys {
+    /// How often the user had written to the session by the end of the last pause.
+    writes: u64,
+    last_took: Duration,
+}
+
+impl PauseSurveys {
+    /// Checkpoints find a new file of secrets by themselves, except in a directory that they leave out. So with them, a
+    /// survey is made only if the user has spoken, or if it adds little to the pause.
+    pub(super) fn is_due(&mut self, pause: Duration, writes: u64, has_checkpoints: bool) -> bool {
+        let has_spoken = std::mem::replace(&mut self.writes, writes) != writes;
+        let is_cheap = self.last_took * PAUSE_FOR_EACH_SURVEY <= pause;
+        has_spoken || (pause >= TO_SAVE_A_FILE && (is_cheap || !has_checkpoints))
+    }
+
+    pub(super) async fn make(&mut self, session: &Session) {
+        let began = Instant::now();
+        session.survey_now().await;
+        self.last_took = began.elapsed();
     }
 }
 
@@ -84,7 +116,7 @@ mod tests {
         pauses.begin(at(1000));
         pauses.begin(at(1500));
         assert_eq!(covered(&pauses), [false, true, true, true, true]);
-        assert!(pauses.end(at(2000)) && !pauses.end(at(2500)));
+        assert_eq!([pauses.end(at(2000)), pauses.end(at(2500))], [Some(at(1000)), None]);
         pauses.forget_before(at(1975));
         assert_eq!(covered(&pauses), [false, true, true, false, false]);
         pauses.forget_before(at(2001));

@@ -21,6 +21,7 @@ use tokio::task::JoinHandle;
 
 use super::Session;
 use super::checkpoints::{Checkpoints, FirstCheckpoint};
+use super::pauses::PauseSurveys;
 use super::turn_signals::Reason;
 use super::waiting::{Sign, Waiting};
 use crate::blocking::blocking;
@@ -66,7 +67,7 @@ pub(super) struct Follower {
     is_interactive: bool,
     /// Whether its user has typed after a pause, since its conversation last went on.
     has_been_answered: bool,
-    writes_at_the_last_survey: u64,
+    surveys: PauseSurveys,
     doubts: Doubts,
 }
 
@@ -111,7 +112,7 @@ impl Following {
             inputs_at_the_last_request: 0,
             is_interactive: false,
             has_been_answered: false,
-            writes_at_the_last_survey: 0,
+            surveys: PauseSurveys::default(),
             doubts: Doubts::default(),
         };
         let (stop, stopped) = oneshot::channel();
@@ -330,20 +331,15 @@ impl Follower {
         self.note_the_author().await;
     }
 
-    /// A user who has spoken to their agent may have added a key or a package for it since. That is dealt with
-    /// before the agent's next tool runs. With no checkpoints to show a new file, the same goes for any long pause.
+    /// The user may have added a key or a package during a pause. That is dealt with before the agent's next tool runs.
     async fn note_any_pause(&mut self) {
         let pauses = &self.session.state.pauses;
         if !self.has_work() {
-            lock(pauses).begin(survey::now());
-        } else if lock(pauses).end(survey::now()) {
-            let writes = self.session.job.writes();
-            let has_spoken =
-                std::mem::replace(&mut self.writes_at_the_last_survey, writes) != writes;
-            let is_long = self.glances_since.elapsed() >= GLANCES_SERVE_FOR;
-            if has_spoken || (is_long && !self.has_checkpoints) {
-                self.session.survey_now().await;
-            }
+            return lock(pauses).begin(survey::now());
+        }
+        let Some(length) = lock(pauses).end(survey::now()) else { return };
+        if self.surveys.is_due(length, self.session.job.writes(), self.has_checkpoints) {
+            self.surveys.make(&self.session).await;
         }
     }
 

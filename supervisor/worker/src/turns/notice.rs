@@ -19,6 +19,8 @@ pub(crate) struct Summary {
     pub(crate) notice: Option<String>,
     /// These tell of lost work, which the user must hear of even if they have gone.
     pub(crate) warnings: Vec<String>,
+    /// This tells of what not even an undo brings back.
+    pub(crate) about_uncovered: Option<String>,
 }
 
 pub(crate) fn first_failure(error: &io::Error) -> Refusal {
@@ -104,8 +106,8 @@ impl Wording<'_> {
             ));
         }
         if !losses.uncovered.is_empty() {
-            summary.warnings.push(format!(
-                "WARNING: the session removed or changed these, which no checkpoint has{}",
+            summary.about_uncovered = Some(format!(
+                "WARNING: session {id} removed or changed these, which no checkpoint has{}",
                 self.list(&losses.uncovered)
             ));
         }

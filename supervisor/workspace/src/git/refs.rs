@@ -9,6 +9,12 @@ use rustix::fs::FileType;
 
 use super::config;
 
+/// In a git directory with the reftable format, this names the tables that count.
+pub const TABLE_LIST: &str = "reftable/tables.list";
+
+/// Git merges its tables long before the list is this long.
+pub const LARGEST_TABLE_LIST: u64 = 64 << 10;
+
 /// A million references take about a tenth of this.
 const LARGEST_FILE: u64 = 1 << 30;
 
@@ -34,6 +40,15 @@ impl Storage {
             has_reftable: is("refstorage", b"reftable"),
         }
     }
+}
+
+/// The names in a list of tables, without any that could lead out of their directory. Git would follow such a name.
+pub fn table_names(list: &[u8]) -> impl Iterator<Item = &str> {
+    let is_plain = |name: &&str| {
+        name.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && name.chars().all(|it| it.is_ascii_alphanumeric() || "-._".contains(it))
+    };
+    list.split(|&byte| byte == b'\n').filter_map(|line| str::from_utf8(line).ok()).filter(is_plain)
 }
 
 /// The regular files that hold references, relative to the git directory. No link is followed.

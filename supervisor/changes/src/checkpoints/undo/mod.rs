@@ -160,8 +160,9 @@ impl Timeline {
     }
 
     fn plan(&self, request: &Request<'_>) -> Result<(Outcome, Choice, Plan), UndoError> {
+        let now = self.look(Occasion::BeforeUndoing, u64::MAX, Manner::default())?;
         let mut setting = self.log.setting.clone();
-        setting.bare = bare::find(&self.trees(), &self.log.steps)?;
+        setting.bare = bare::find(self, now)?;
         let trees = Trees::new(&self.shelf.store, &setting);
         let choice = self.choose(request, &self.changes(&trees)?)?;
         let is_changed = |named: &&PathBuf| {
@@ -171,7 +172,6 @@ impl Timeline {
         if let Some(named) = request.paths.iter().find(|named| !is_changed(named)) {
             return Err(UndoError::Unchanged(named.clone()));
         }
-        let now = self.look(Occasion::BeforeUndoing, u64::MAX, Manner::default())?;
         let plan = Plan::make(&trees, now, &choice, request)?;
         let (files, references) = plan.differences(&trees)?;
 

@@ -220,11 +220,14 @@ impl Planner<'_> {
         let target = course.first();
         let standing = self.standing(path, course, &now);
         let part = self.part_of(path);
-        if standing == Standing::Done
-            || part == Some(Part::Object)
-            || (now.is_some() && self.is_foreign(path))
-            || self.is_a_foreign_operation(path)?
-        {
+        if standing == Standing::Done || part == Some(Part::Object) {
+            return Ok(());
+        }
+        if (now.is_some() && self.is_foreign(path)) || self.is_a_foreign_operation(path)? {
+            let is_told = path.ancestors().any(|outer| self.plan.spared.contains_key(outer));
+            if part == Some(Part::Other) && !is_told {
+                self.spare(path, Spared::AnotherWorkTrees);
+            }
             return Ok(());
         }
         let cannot_be_made =

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use pinfold_workspace::git::refs::TABLE_LIST;
+
 use super::plan::Planner;
 use super::{OnConflict, Spared};
 use crate::checkpoints::course::Standing;
@@ -74,6 +76,7 @@ impl Planner<'_> {
         let then = self.choice.before[course.first_step].tree;
         let user = self.new_user_of(path, then, references)?;
         let is_made_for_a_tree = course.first().is_none()
+            && path.ancestors().any(|outer| outer.ends_with("refs/heads"))
             && user.as_ref().is_some_and(|git| self.is_foreign(git) && self.is_new(git));
         let is_free = user.is_none() && !self.would_share_a_branch(path, course.first());
         match standing {
@@ -150,7 +153,7 @@ impl Planner<'_> {
         paths: &[&Path],
         references: &References<'_>,
     ) -> io::Result<()> {
-        let list = directory.join(reftable::LIST);
+        let list = directory.join(TABLE_LIST);
         match self.mended_tables(directory, paths, references)? {
             Some(Tables { files, .. }) => {
                 for (name, blob) in files {
@@ -185,7 +188,13 @@ impl Planner<'_> {
         let by_name =
             |(path, value): (PathBuf, _)| Some((path.strip_prefix(directory).ok()?.into(), value));
         let values = wrong.into_iter().filter_map(by_name).collect();
-        let tables = references.tables(directory, &now)?;
-        Ok(tables.and_then(|tables| tables.with_values(self.trees, &values).ok()))
+        let Some(tables) = references.tables(directory, &now)? else { return Ok(None) };
+        let restored = self.plan.wanted.iter().filter_map(|(path, entry)| {
+            // The files under `info` could lead git to other directories.
+            let within =
+                path.strip_prefix(&tables.objects).ok().filter(|it| !it.starts_with("info"))?;
+            Some((within, entry.as_ref()?.item.content()?))
+        });
+        Ok(tables.with_values(self.trees, &values, &restored.collect::<Vec<_>>()).ok())
     }
 }

@@ -10,12 +10,14 @@ use pinfold_sys::Directory;
 use pinfold_workspace::autorun::Repository;
 use pinfold_workspace::git::{path_in, pointer_in};
 
-use super::Spared;
 use super::plan::Planner;
+use super::{OnConflict, Spared};
 use crate::Blob;
 use crate::checkpoints::git_parts::{Place, operation_of};
 use crate::checkpoints::listing::{Entry, Item};
-use crate::checkpoints::references::{self, Lookup, References, STASH, STASH_LOG, Value};
+use crate::checkpoints::references::{
+    self, Lookup, References, STASH, STASH_LOG, Value, branch_in,
+};
 use crate::left::is_in_a_private_home;
 
 const LONGEST_POINTER: u64 = 4096;
@@ -59,7 +61,10 @@ impl Planner<'_> {
             if self.is_elsewhere(&git) {
                 others.directories.push(git.clone());
                 others.paths.push(git);
-            } else if self.is_new(&git) && is_in_a_private_home(&git) {
+            } else if self.request.on_conflict != OnConflict::Replace
+                && self.is_new(&git)
+                && is_in_a_private_home(&git)
+            {
                 // No checkpoint has its files, and they would be useless without this directory.
                 if self.is_named(&git) {
                     self.plan.spared.insert(git.clone(), Spared::LeftBeside);
@@ -78,9 +83,10 @@ impl Planner<'_> {
         let mut branches = Vec::new();
         for git in &others.directories {
             let head = branch_in(&references.value(&git.join("HEAD"), &on_the_host)?);
-            branches.extend(head.filter(|head| Some(head) != own_branch.as_ref()));
+            branches.extend(head);
             branches.extend(self.rebased_in(git, &on_the_host)?);
         }
+        branches.retain(|branch| Some(branch) != own_branch.as_ref());
         for branch in &branches {
             others.paths.extend([common.join(branch), common.join("logs").join(branch)]);
         }
@@ -211,9 +217,4 @@ impl Planner<'_> {
         }
         Ok(None)
     }
-}
-
-/// The whole name of the branch that a `HEAD` names.
-fn branch_in(head: &Value) -> Option<PathBuf> {
-    references::name_in(head.as_ref()?.strip_prefix(b"ref: ")?).map(PathBuf::from)
 }
