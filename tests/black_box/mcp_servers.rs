@@ -215,6 +215,12 @@ fn a_local_servers_key_is_a_stand_in_that_works_only_at_its_host() {
             &user.inside("--profile claude", "true").err,
             &["SERVICE_API_KEY", "PINFOLD_KEY_HOSTS"],
         );
+        with(
+            json!({"OTHER_TOKEN": key, "JIRA_API_KEY": "made-up", "JIRA_URL": "https://other.example.com"}),
+        );
+        let told = user.inside("--profile claude", "true").err;
+        assert_has(&told, &["stand-in for JIRA_API_KEY", "OTHER_TOKEN, for"]);
+        assert_lacks(&told, &["stand-in for OTHER_TOKEN"]);
         with(json!({"SERVICE_API_KEY": key, "SERVICE_URL": "https://mcp.example.com/v2"}));
         assert_has(
             &works(&user, &api, "").err,

@@ -433,3 +433,82 @@ fn no_profile_variable_or_mode_goes_round_a_key() {
         user.ok(proxied);
     });
 }
+
+#[test]
+fn a_change_of_groups_counts_at_once_for_a_worker_that_is_running() {
+    world(|world| {
+        let user = world.user();
+        set(
+            world,
+            "policy.toml",
+            "[ceiling]\nhosts = []\n[groups.research]\nhosts = ['a.example.com']",
+        );
+        user.detach("", "sleep 600");
+        let launch = "pinfold run --allow-host a.example.com -- true";
+        user.refused(launch, &[FILE]);
+        world.administer(&format!("echo research:x:31000:user{} >>/etc/group", user.uid));
+        user.ok(launch);
+        world.administer("sed -i 's/^research.*/research:x:31000:/' /etc/group");
+        user.refused(launch, &[FILE]);
+    });
+}
+
+#[test]
+fn a_pattern_that_would_protect_nothing_is_refused() {
+    world(|world| {
+        let user = world.user();
+        user.ok("mkdir -p keys/{a,[id]}; echo $SECRET | tee keys/a/x.pem >keys/[id]/y.pem");
+        for pattern in ["**/x.pem", "*/a/*x*", "keys/?/x.pem", "keys/{a,b}"] {
+            for key in ["files.hide", "files.protect", "autorun.files"] {
+                user.write(".pinfold.toml", format!("{key} = ['{pattern}']"));
+                user.refused("pinfold run -- true", &[".pinfold.toml:1", pattern]);
+            }
+        }
+        user.write(".pinfold.toml", "files.hide = ['keys/a/*.pem', 'keys/[id]/*']");
+        assert_eq!(user.works("", "cat keys/*/*.pem 2>/dev/null || true"), "");
+
+        for pattern in
+            ["/home/**/f", "~/{data,.ssh}", "/home/$USERNAME", "/home/u[0-9]", "/home/u?"]
+        {
+            ceiling(world, &format!("never = ['{pattern}']"));
+            user.refused("pinfold policy check", &["policy.toml:2", pattern]);
+        }
+        ceiling(world, "never = ['/srv/*/$USER_old']");
+        user.ok("pinfold policy check");
+    });
+}
+
+#[test]
+fn policy_check_warns_of_likely_mistakes() {
+    world(|world| {
+        let user = world.user();
+        let right = "ceiling.hosts = ['a.example.com']\ndefaults.network.allow = ['a.example.com']\ndaemon.users = ['root', '@root', '4242']";
+        set(world, "policy.toml", right);
+        set(world, "policy.d/old.toml~", "");
+        assert_eq!(user.json("pinfold policy check")["warnings"], json!([]));
+
+        let wrong =
+            "defaults.network.allow = ['b.example.com']\n[groups.reserch]\n[users.nobody-here]";
+        set(world, "policy.d/1.toml", wrong);
+        set(world, "policy.d/2.conf", "");
+        world.administer(&format!("chown {} {FILE}; chmod 600 {FILE}", user.uid));
+        let warnings = user.json("pinfold policy check")["warnings"].to_string();
+        assert_has(
+            &warnings,
+            &["`reserch`", "`nobody-here`", "b.example.com", "2.conf is ignored", "not readable"],
+        );
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_state_directory_that_is_not_there_yet_leaves_running_sessions_within_reach() {
+    world(|world| {
+        let user = world.user();
+        let id = user.detach("", "sleep 600");
+        set(world, "policy.toml", "[state]\ndirectory = '/usr/not-there/$UID'");
+        user.refused("pinfold run -- true", &["/usr/not-there", "pinfold worker"]);
+        assert_has(&user.ok("pinfold ps"), &[&id]);
+        user.ok(&format!("pinfold stop {id}"));
+    });
+}

@@ -447,3 +447,16 @@ fn the_user_is_told_why_a_client_could_not_use_the_brokered_host() {
         }
     });
 }
+
+#[test]
+fn a_login_that_the_registry_rejects_is_named() {
+    world(|world| {
+        let (user, _server) = with_npm_token(world);
+        let request = status_of("/npm/@ours%2fanswer");
+        assert_lacks(&user.inside(ALLOW, &request).err, &["rejected"]);
+        put(&user, ".npmrc", &npmrc(&user, &format!("//{HOST}/npm/:_authToken=expired")));
+        let done = user.inside(ALLOW, &request);
+        assert_eq!(done.out, "401");
+        assert_has(&done.err, &["rejected the login in ~/.npmrc", "restart"]);
+    });
+}

@@ -20,7 +20,8 @@ const FOR_A_LOOK_UP: Duration = Duration::from_millis(20);
 pub(crate) fn admit(uid: u32, gid: u32, groups: &[u32]) -> Option<Ceiling> {
     let name = nix::unistd::User::from_uid(uid.into()).ok().flatten().map(|user| user.name);
     let account = Account { uid, gid, name, group: None, home: None, shell: PathBuf::new() };
-    let is_in = |group: &str| pinfold_sys::is_in_group(group, &[&[gid], groups].concat());
+    let groups = pinfold_sys::current_groups(uid, &[&[gid], groups].concat());
+    let is_in = |group: &str| pinfold_sys::is_in_group(group, &groups);
     Ceiling::parse(read().ok()?, &account, &is_in).ok().filter(Ceiling::may_use_the_daemon)
 }
 

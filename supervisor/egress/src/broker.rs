@@ -140,8 +140,13 @@ async fn forward_any_request(
         return claim.send(forwarder, request, &target).await;
     }
     let if_rejected = downloads.authorize(&mut request)?;
+    let about_a_rejection = downloads.about_a_rejection(&request);
     let path = http::path_of(&request);
     let response = forwarder.send(request, &path, &target).await?;
+    if let Some(about) = about_a_rejection.filter(|_| response.status() == StatusCode::UNAUTHORIZED)
+    {
+        session.dialer.note_failure(destination, &about);
+    }
     // npm's registries answer 404 to someone who may not publish.
     let is_rejected = matches!(response.status().as_u16(), 401 | 403 | 404);
     if_rejected.filter(|_| is_rejected).map_or(Ok(response), Err)

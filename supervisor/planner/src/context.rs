@@ -19,7 +19,11 @@ pub struct RequestContext {
 
 /// The policy as it is now, for the account that this process runs as.
 pub fn read_ceiling(account: &Account, fs_cache: &FsCache<'_>) -> Result<Ceiling, Refusal> {
-    let is_in = |group: &str| pinfold_sys::is_in_group(group, &pinfold_sys::own_groups());
+    // Most policies name no group, and looking them up may be slow.
+    let groups = std::cell::LazyCell::new(|| {
+        pinfold_sys::current_groups(account.uid, &pinfold_sys::own_groups())
+    });
+    let is_in = |group: &str| pinfold_sys::is_in_group(group, &groups);
     Ceiling::parse(Ceiling::read(fs_cache)?, account, &is_in)
 }
 

@@ -69,6 +69,8 @@ fn explain(message: &str) -> (String, String) {
     let (unknown, expected) = split.unwrap_or((rest, ""));
     let known: Vec<&str> = expected.split('`').skip(1).step_by(2).collect();
     let fix = match nearest(unknown, known.iter().copied()) {
+        // In TOML, a key belongs to the table whose heading is above it.
+        _ if unknown == "report_only" => "in a policy, move it above the first [table]".into(),
         Some(word) => format!("did you mean `{word}`? The choices here are {}", known.join(", ")),
         None => "remove it".into(),
     };

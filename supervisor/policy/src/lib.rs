@@ -34,7 +34,7 @@ mod view;
 pub mod wildcard;
 
 pub use caller::{Account, Caller, Variables};
-pub use ceiling::{AgentRequest, Ceiling, CeilingRequest, POLICY};
+pub use ceiling::{AgentRequest, Ceiling, CeilingRequest, Named, POLICY};
 pub use config::{CheckpointRetention, Config, Retention};
 pub use document::LARGEST_DOCUMENT;
 pub use fs_cache::{Files, FsCache, Identity, Kind, Listing, Resolved, Status};

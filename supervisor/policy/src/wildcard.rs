@@ -10,6 +10,26 @@ pub fn matches(pattern: impl AsRef<OsStr>, name: impl AsRef<OsStr>) -> bool {
     name.strip_prefix(&pattern[..star]).is_some_and(|rest| rest.ends_with(&pattern[star + 1..]))
 }
 
+/// Refuses what a shell or git would take for a pattern, and [`matches`] would not. A rule that restricts would
+/// otherwise protect nothing, in silence.
+pub(crate) fn check(path: &str) -> Result<(), String> {
+    for name in path.split('/') {
+        let has_choices =
+            name.split_once('{').is_some_and(|(_, rest)| rest.contains(',') && rest.contains('}'));
+        let problem = if name.contains("**") {
+            "`**` is not understood; name a whole directory, or give each depth, as in `*.pem` and `*/*.pem`"
+        } else if name.matches('*').count() > 1 {
+            "a name may have only one `*`"
+        } else if name.contains('?') || has_choices {
+            "only `*` is understood, and neither `?` nor `{a,b}`; list each path"
+        } else {
+            continue;
+        };
+        return Err(format!("{path:?}: {problem}"));
+    }
+    Ok(())
+}
+
 #[cfg(test)]
 mod tests {
     use super::matches;

@@ -71,6 +71,10 @@ impl Stores {
         Ok(of_each?.concat())
     }
 
+    pub fn has_opened_any(&self) -> bool {
+        !lock(&self.open).is_empty()
+    }
+
     /// Call it as the worker exits.
     pub fn leave(&self) {
         for store in lock(&self.open).values() {

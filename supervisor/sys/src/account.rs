@@ -18,6 +18,13 @@ pub fn own_groups() -> Vec<u32> {
     groups.collect()
 }
 
+/// The groups by which the policy judges a user. A process keeps those that it began with, so the user database
+/// counts, and `of_the_process` only for a uid that has no account.
+pub fn current_groups(uid: u32, of_the_process: &[u32]) -> Vec<u32> {
+    let user = nix::unistd::User::from_uid(uid.into()).ok().flatten();
+    user.map_or_else(|| of_the_process.into(), |user| groups_of(&user))
+}
+
 /// The groups that the user database gives an account.
 pub fn groups_of(user: &nix::unistd::User) -> Vec<u32> {
     let name = std::ffi::CString::new(&*user.name).ok();

@@ -23,7 +23,7 @@ mod session_mark;
 mod waiting;
 mod writers;
 
-pub use account::{groups_of, is_in_group, own_groups};
+pub use account::{current_groups, groups_of, is_in_group, own_groups};
 pub use attributes::copy_attributes;
 pub use directory::{Directory, open_real, open_real_file, read_limited, read_real};
 pub use job::Job;

@@ -107,21 +107,28 @@ impl Carrier<'_, '_> {
     }
 
     /// The first of these that gives any: the hosts that the user has named, the addresses in variables that start as
-    /// the key does, its service's usual hosts, and then any other address in the definition.
+    /// the key does, its service's usual hosts, and then any address in the definition that is not another key's.
     fn endpoints(&self, key: &str, server: &Object, author: Author) -> Vec<Endpoint> {
         let variables = server.get("env").and_then(Value::as_object).into_iter().flatten();
         let variables =
             variables.filter_map(|(name, it)| Some((name, self.expand(it.as_str()?, author)?)));
+        let variables: Vec<_> = variables.collect();
+        let start_of = |name| str::split(name, '_').next();
+        let keys = variables.iter().filter(|(name, _)| *name != HOSTS && may_be_secret(name, ""));
+        let starts_of_keys: Vec<_> = keys.map(|(name, _)| start_of(name)).collect();
         let (mut named, mut akin, mut others) = (Vec::new(), Vec::new(), Vec::new());
-        for (name, value) in variables {
-            if name == HOSTS {
+        for (name, value) in &variables {
+            if *name == HOSTS {
                 named.extend(value.split([',', ' ']).filter_map(endpoint));
             } else if KNOWN.address_endings.iter().any(|ending| name.ends_with(ending))
                 && !name.to_uppercase().contains("PROXY")
             {
-                let is_akin = name.split('_').next() == key.split('_').next();
-                let addresses = if is_akin { &mut akin } else { &mut others };
-                addresses.extend(endpoint(&value).filter(|_| value.contains(['.', ':'])));
+                let address = endpoint(value).filter(|_| value.contains(['.', ':']));
+                if start_of(name) == start_of(key) {
+                    akin.extend(address);
+                } else if !starts_of_keys.contains(&start_of(name)) {
+                    others.extend(address);
+                }
             }
         }
         let usual = KNOWN.hosts.iter().filter(|(start, _)| key.starts_with(*start));

@@ -76,6 +76,9 @@ fn uid_of(Whose { user }: Whose) -> Result<Option<u32>, Refusal> {
             || Refusal::new(format!("there is no user `{user}`"), "give a name or a number");
         user.parse().ok().or_else(named).ok_or_else(unknown)
     };
+    if user.is_none() && rustix::process::geteuid().is_root() {
+        say("this is root's own log; for another user's, add --user NAME");
+    }
     user.map(find).transpose()
 }
 

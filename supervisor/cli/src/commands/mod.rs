@@ -24,6 +24,7 @@ mod manifest;
 mod manual;
 mod mcp;
 mod policy;
+mod policy_warnings;
 mod profile;
 mod profile_trust;
 mod prune;

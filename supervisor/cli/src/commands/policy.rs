@@ -9,30 +9,36 @@ use pinfold_policy::{Ceiling, FsCache, Refusal};
 use pinfold_workspace::HostFiles;
 use serde_json::json;
 
+use super::policy_warnings;
 use crate::accounts::account_of;
 use crate::arguments::PolicyAction;
-use crate::output::table;
+use crate::output::{say_all, table};
 
 pub(super) fn run(
     PolicyAction::Check { files, user, output }: PolicyAction,
 ) -> Result<(), Refusal> {
-    let files = if files.is_empty() {
+    let is_installed = files.is_empty();
+    let files = if is_installed {
         Ceiling::read(&FsCache::new(&HostFiles))?
     } else {
         files.iter().map(|path| read(path)).collect::<Result<_, Refusal>>()?
     };
-    let (account, groups) = match user.as_deref().map(find_user).transpose()? {
-        Some(user) => {
-            let groups = pinfold_sys::groups_of(&user);
-            (account_of(user), groups)
-        }
-        None => (pinfold_workspace::account(), pinfold_sys::own_groups()),
-    };
+    let account = user
+        .as_deref()
+        .map(find_user)
+        .transpose()?
+        .map_or_else(pinfold_workspace::account, account_of);
+    let groups = pinfold_sys::current_groups(account.uid, &pinfold_sys::own_groups());
     let ceiling =
         Ceiling::parse(files, &account, &|group| pinfold_sys::is_in_group(group, &groups))?;
     let names: Vec<&String> = ceiling.files.iter().map(|(name, _)| name).collect();
     let settings = ceiling.in_effect();
     let sha256 = ceiling.sha256();
+    let mut warnings = policy_warnings::about_its_content(&ceiling);
+    if is_installed {
+        warnings.extend(policy_warnings::about_its_files(&ceiling));
+    }
+    say_all(&warnings);
 
     let mut words: Vec<String> = (names.iter())
         .map(|name| {
@@ -58,7 +64,7 @@ pub(super) fn run(
         .iter()
         .map(|(key, value, file)| json!({ "id": key, "value": value, "file": file }));
     let whole = json!({
-        "valid": true, "files": names, "report_only": ceiling.report_only, "sha256": sha256,
+        "valid": true, "files": names, "report_only": ceiling.report_only, "sha256": sha256, "warnings": warnings,
         "may_use_the_daemon": ceiling.may_use_the_daemon(), "state": ceiling.state, "ceiling": settings.collect::<Vec<_>>(),
     });
     output.print(whole, words.join("\n").trim_end())?;

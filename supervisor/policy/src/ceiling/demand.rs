@@ -270,7 +270,7 @@ impl CeilingCheck<'_> {
             Some(self.tables.each(|rules| rules.proxies.as_ref())).filter(|set| !set.is_empty());
         for (allowed, file) in proxies.as_ref().unwrap_or(&hosts) {
             for proxy in request.proxies.iter().filter(|proxy| !proxy.is_within(allowed)) {
-                self.object(file, format!("the proxy {proxy}"), "unset HTTPS_PROXY and the like, or ask your administrator to list it in `proxies`");
+                self.object(file, format!("the proxy {proxy}"), "unset HTTPS_PROXY and the like, or ask your administrator to list it in `proxies`, with its port");
             }
         }
         let modes = self.tables.each(|rules| {

@@ -15,6 +15,7 @@ use sha2::{Digest, Sha256};
 
 pub use self::demand::{AgentRequest, CeilingRequest};
 use self::schema::{PolicyFile, PolicyPath, Rules};
+use crate::network::HostRule;
 use crate::profile::ProfileFile;
 use crate::{Account, Caller, FsCache, Limits, Refusal, document, letter_case, wildcard};
 
@@ -42,6 +43,13 @@ struct Tables {
     denying_daemon: Vec<String>,
 }
 
+/// Someone whom a policy names.
+#[derive(Debug)]
+pub enum Named {
+    User(String),
+    Group(String),
+}
+
 /// The policy, as it applies to one user.
 #[derive(Debug, Default)]
 pub struct Ceiling {
@@ -50,6 +58,8 @@ pub struct Ceiling {
     pub report_only: Vec<String>,
     /// The user's state directory, if the policy names one.
     pub state: Option<PathBuf>,
+    /// All who are named, whether or not that concerns this user, each after its file.
+    pub named: Vec<(String, Named)>,
     pub(crate) defaults: Vec<(String, Arc<ProfileFile>)>,
     binding: Tables,
     /// The tables that would bind if no file were report-only.
@@ -63,6 +73,10 @@ impl Ceiling {
         let unreadable = |path: &Path, error: std::io::Error| {
             let name = path.display().to_string();
             document::unreadable(&name, error, |error| {
+                if error.kind() == ErrorKind::NotFound {
+                    let cause = format!("cannot read {name}: it is a link that leads nowhere");
+                    return Refusal::new(cause, "ask your administrator to mend or remove it");
+                }
                 Refusal::new(
                     format!("cannot read {name}: {error}"),
                     "ask your administrator to make it readable by every user",
@@ -101,6 +115,7 @@ impl Ceiling {
         let mut ceiling = Self::default();
         for (name, bytes) in &files {
             let file: PolicyFile = document::parse(name, bytes)?;
+            ceiling.named.extend(file.named().map(|named| (name.clone(), named)));
             let groups = file
                 .groups
                 .into_iter()
@@ -158,6 +173,14 @@ impl Ceiling {
             digest.update(bytes);
         }
         Some(hex::encode(digest.finalize()))
+    }
+
+    /// The hosts that `[defaults]` gives every session and that are too much for this user, each with the file that says so.
+    pub fn default_hosts_above_it(&self) -> impl Iterator<Item = (&HostRule, &str)> {
+        self.binding.each(|rules| rules.hosts.as_ref()).into_iter().flat_map(|(hosts, file)| {
+            let defaults = self.defaults.iter().flat_map(|(_, defaults)| &defaults.network.allow);
+            defaults.filter(|rule| !rule.is_within(hosts)).map(move |rule| (rule, file))
+        })
     }
 
     pub fn may_use_the_daemon(&self) -> bool {

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::Named;
 use crate::network::{HostRule, Mode};
 use crate::profile::ProfileFile;
-use crate::{Account, Limits};
+use crate::{Account, Limits, wildcard};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -21,6 +22,18 @@ pub(super) struct PolicyFile {
     pub(super) daemon: Daemon,
     pub(super) state: State,
     pub(super) defaults: Option<ProfileFile>,
+}
+
+impl PolicyFile {
+    pub(super) fn named(&self) -> impl Iterator<Item = Named> {
+        let of_the_daemon =
+            self.daemon.users.iter().flatten().map(|entry| match entry.strip_prefix('@') {
+                Some(group) => Named::Group(group.into()),
+                None => Named::User(entry.clone()),
+            });
+        let users = self.users.keys().cloned().map(Named::User);
+        users.chain(self.groups.keys().cloned().map(Named::Group)).chain(of_the_daemon)
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -105,10 +118,18 @@ impl TryFrom<String> for PolicyPath {
         if !(path.is_absolute() || path.starts_with("~")) || text.contains('\0') {
             return Err(format!("{text:?} must start with / or ~/"));
         }
-        if text.replace("$USER", "").replace("$UID", "").contains('$') {
+        let is_understood = |after_a_dollar: &str| {
+            let rest = after_a_dollar.strip_prefix("USER").or(after_a_dollar.strip_prefix("UID"));
+            rest.is_some_and(|rest| !rest.starts_with(|it: char| it.is_ascii_uppercase()))
+        };
+        if !text.split('$').skip(1).all(is_understood) {
             return Err(format!(
                 "{text:?}: a user could set that; only $USER and $UID are understood"
             ));
+        }
+        wildcard::check(&text)?;
+        if text.contains('[') {
+            return Err(format!("{text:?}: `[` is not understood; list each path, or use `*`"));
         }
         Ok(Self(path.components().collect::<PathBuf>().to_string_lossy().into()))
     }

@@ -34,7 +34,9 @@ pub struct ProfileFile {
 pub struct FileRules {
     pub read: Vec<PathPattern>,
     pub write: Vec<PathPattern>,
+    #[serde(deserialize_with = "super::values::restricting")]
     pub hide: Vec<PathPattern>,
+    #[serde(deserialize_with = "super::values::restricting")]
     pub protect: Vec<PathPattern>,
     pub scratch: Vec<PathPattern>,
     pub missed: Vec<PathPattern>,
@@ -67,6 +69,7 @@ pub struct EnvRules {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AutoRun {
+    #[serde(deserialize_with = "super::values::restricting")]
     pub files: Vec<PathPattern>,
 }
 
@@ -224,6 +227,7 @@ pub struct Git {
 pub struct System {
     pub read: Vec<PathPattern>,
     pub copy: Vec<PathPattern>,
+    #[serde(deserialize_with = "super::values::restricting")]
     pub hide: Vec<PathPattern>,
 }
 

@@ -98,6 +98,17 @@ impl TryFrom<String> for PathPattern {
     }
 }
 
+/// Reads the patterns of a key that restricts a session.
+pub(super) fn restricting<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<Vec<PathPattern>, D::Error> {
+    let patterns = Vec::<PathPattern>::deserialize(from)?;
+    for pattern in &patterns {
+        wildcard::check(&pattern.0.to_string_lossy()).map_err(D::Error::custom)?;
+    }
+    Ok(patterns)
+}
+
 impl Display for PathPattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&crate::printable(&self.0.to_string_lossy()))

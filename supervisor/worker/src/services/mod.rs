@@ -72,7 +72,12 @@ impl Services {
     /// The policy as it is now.
     pub(crate) fn ceiling(&self, fs_cache: &FsCache<'_>) -> Result<Ceiling, Refusal> {
         let ceiling = read_ceiling(&self.account, fs_cache)?;
-        lock(&self.assigned_state).clone_from(&ceiling.state);
+        // Running sessions can still be listed and stopped if the policy has just named one that is not there yet.
+        let is_missing =
+            ceiling.state.as_ref().is_some_and(|state| claim(state, self.account.uid).is_err());
+        if !(is_missing && self.stores.has_opened_any()) {
+            lock(&self.assigned_state).clone_from(&ceiling.state);
+        }
         Ok(ceiling)
     }
 
@@ -160,6 +165,9 @@ impl Services {
         named: Option<&OsText>,
         fs_cache: &FsCache<'_>,
     ) -> Result<RequestContext, Refusal> {
+        if let Some(state) = &ceiling.state {
+            claim(state, self.account.uid)?;
+        }
         let caller = self.caller(context, fs_cache)?;
         if cfg!(target_os = "macos") {
             check_privacy_settings(&caller, named)?;
@@ -234,7 +242,7 @@ fn claim(state: &Path, uid: u32) -> Result<(), Refusal> {
                 "cannot use {}, which the policy gives you for pinfold's state: {why}",
                 state.display()
             ),
-            "if the policy is new, let your sessions end and your worker exit; else ask your administrator to make it yours, with mode 0700",
+            "if the policy is new, let your sessions end and run `pkill -f 'pinfold worker'`, so that the daemon makes it; else ask your administrator to make it yours, with mode 0700",
         )
     })
 }

@@ -28,7 +28,7 @@ pub(super) fn limit(limit: Limit, limits: &Limits) -> (&'static str, Option<Stri
 pub(super) fn ended(state: State, cause: Option<Cause>, limits: &Limits) -> Option<String> {
     match (cause, limits.timeout) {
         (Some(Cause::Timeout), Some(timeout)) => Some(format!(
-            "the session reached its timeout of {timeout}, and was stopped\n  to give it longer, use --timeout"
+            "the session reached its timeout of {timeout}, and was stopped\n  to give it longer, use --timeout, up to any limit that `pinfold policy check` shows"
         )),
         (Some(Cause::Guard), _) => {
             Some("ended the session: it kept changing what git runs outside it".into())
