@@ -51,6 +51,7 @@ mod p11_pauses;
 mod p12_agents;
 mod p12_checkpoints;
 mod p12_company;
+mod p12_databases;
 mod p12_git;
 mod p12_reftable;
 mod p12_undo;

@@ -199,6 +199,10 @@ fn a_bare_repository_that_the_session_made_stays_whole_once_the_user_has_pushed_
         user.ok("pinfold undo; [ ! -e remote ]; pinfold redo");
         user.ok("git commit -qm mine --allow-empty; git push -q remote main; pinfold undo --skip-conflicts");
         assert_eq!(user.ok("git -C remote fsck; git -C remote log --format=%s"), "mine\nfirst");
+
+        user.ok("mkdir empty");
+        run(&user, "git clone -q --bare --no-local . empty");
+        user.ok("git push -q empty main:mine; pinfold undo --skip-conflicts; git -C empty fsck; git -C empty log mine");
     });
 }
 
@@ -238,7 +242,7 @@ fn a_history_that_the_session_cut_short_comes_back() {
     world(|world| {
         let user = world.user();
         user.ok("git commit -qm second --allow-empty");
-        run(&user, "git rev-parse HEAD >.git/shallow");
+        run(&user, "(git rev-parse HEAD; seq -f %040g 9000) >.git/shallow");
         assert_eq!(
             user.ok("git branch mine; pinfold undo >/dev/null; git rev-list --count HEAD"),
             "2"

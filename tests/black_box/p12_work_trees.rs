@@ -96,6 +96,7 @@ fn a_work_tree_that_the_session_left_beside_the_project_does_not_stop_the_undo()
         let user = world.user();
         run(&user, "echo more >>README; git worktree add -q ../new");
         assert_has(&user.ok("pinfold undo"), &["beside the project", "refs/heads/new"]);
+        assert_has(&user.ok("pinfold undo --force"), &["beside the project"]);
         assert_eq!(
             user.ok("git status -s; pinfold keep ../new >/dev/null; git -C ../new status -sb"),
             "## new"

@@ -430,3 +430,27 @@ fn an_unfinished_merge_arrives_only_where_it_began() {
         );
     });
 }
+
+#[test]
+fn a_review_cannot_hide_its_commits_behind_a_shallow_boundary() {
+    world(|world| {
+        let user = world.user();
+        let work = format!(
+            "git commit -qm hidden --allow-empty; {WORK}; git rev-parse HEAD >.git/shallow"
+        );
+        user.works("--review --name r", &work);
+        assert_has(&user.ok("pinfold diff r 2>&1"), &["hidden"]);
+        user.ok("pinfold apply r; [ ! -e .git/shallow ]");
+        assert_eq!(subjects(&user, "main"), "theirs hidden first");
+    });
+}
+
+#[test]
+fn after_a_branch_no_unfinished_merge_waits() {
+    world(|world| {
+        let user = world.user();
+        user.ok("git switch -qc f; echo f >README; git commit -qam f; git switch -q main; echo m >README; git commit -qam m; git switch -q f");
+        user.works("--review --name r", "! git merge main");
+        user.ok("pinfold apply r --branch theirs; pinfold apply r; [ ! -e .git/MERGE_HEAD ]");
+    });
+}

@@ -70,7 +70,7 @@ impl Timeline {
             // A turn that is still open will take whatever has changed since its session's last checkpoint.
             let is_open = other.steps_at_the_end.is_none() && other.next.turn().is_some();
             let open_since = other.steps.last().filter(|_| is_open).map(|step| step.time);
-            let is_in_another_tree = other.setting.scope.workspace() != self.workspace();
+            let is_in_another_tree = !self.workspace().starts_with(other.setting.scope.workspace());
             for (number, during) in self.log.intervals().enumerate() {
                 let step = &mut changes[number];
                 let has_moved_any = is_in_another_tree && !step.references.is_empty();
@@ -132,9 +132,8 @@ impl Timeline {
 /// Whether `path` belongs to the work tree of the session with the setting `own`, and not to that of `other`.
 fn is_of_its_tree(path: &Path, own: &Setting, other: &Setting) -> bool {
     let (Some(place), Some(repository)) = (own.place_of(path), &own.scope.repository) else {
-        let (workspace, theirs) = (own.scope.workspace(), other.scope.workspace());
-        return path.starts_with(workspace)
-            && !(path.starts_with(theirs) && theirs.starts_with(workspace));
+        return path.starts_with(own.scope.workspace())
+            && !path.starts_with(other.scope.workspace());
     };
     if repository.own != repository.common {
         return path.starts_with(&repository.own);
@@ -167,7 +166,7 @@ struct Judge<'a> {
     during: &'a Range<Time>,
     /// Whether the other session has yet to say if it claims a path.
     may_be_claimed: &'a dyn Fn(&Path) -> bool,
-    /// Whether a path belongs to this session's work tree, while the other works in another.
+    /// Whether a path belongs to this session's work tree, which lies outside the other's workspace.
     is_its_own: &'a dyn Fn(&Path) -> bool,
 }
 

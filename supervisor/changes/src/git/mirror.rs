@@ -2,6 +2,7 @@
 //!
 //! It has copies of the references and of the index, and a configuration that runs nothing.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -12,7 +13,7 @@ use pinfold_workspace::git::refs::{
     LARGEST_TABLE_LIST, Storage, TABLE_LIST, ref_files, table_names,
 };
 
-use super::{Git, Runner};
+use super::{Git, Runner, shallow};
 use crate::Blob;
 use crate::node::{is_absent, naming, split};
 
@@ -96,6 +97,23 @@ impl Mirror {
             }
         }
         Ok(())
+    }
+
+    /// Takes each commit off its list of a shallow clone's last ones that need not be there, and is not among `known`.
+    pub(crate) fn keep_needed_boundaries(
+        &self,
+        git: &Git,
+        known: &BTreeSet<String>,
+    ) -> io::Result<()> {
+        let listed = shallow::read(&self.directory);
+        if listed.is_subset(known) {
+            return Ok(());
+        }
+        let needed = shallow::needed(&self.runner(git), listed.difference(known), &self.directory)?;
+        fs::write(
+            self.directory.join(shallow::FILE),
+            shallow::text_of(&(&(&listed & known) | &needed)),
+        )
     }
 
     /// Call it after [`Self::copy_references`].

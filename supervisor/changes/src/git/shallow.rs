@@ -4,16 +4,13 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 
-use super::{Runner, ids_in};
+use super::{Runner, ids_in, input_file};
 
 /// In a git directory.
 pub(crate) const FILE: &str = "shallow";
 
 /// A clone has one line for each branch and tag that it has fetched.
 pub(crate) const LARGEST: u64 = 16 << 20;
-
-/// Each takes a run of git, and a session can list commits without end.
-const MOST_TRIED: usize = 5000;
 
 pub(crate) fn read(git_directory: &Path) -> BTreeSet<String> {
     ids_in(&pinfold_sys::read_real(&git_directory.join(FILE), LARGEST).unwrap_or_default())
@@ -24,24 +21,29 @@ pub(crate) fn text_of(ids: &BTreeSet<String>) -> Vec<u8> {
     ids.iter().flat_map(|id| [id.as_bytes(), b"\n"]).flatten().copied().collect()
 }
 
-/// Those of `candidates` that `git` has, and whose history it cannot read. To list any other would hide commits.
+/// Those of `candidates` that `git` has without all of their parents. To list any other would hide commits.
 pub(crate) fn needed<'c>(
     git: &Runner,
     candidates: impl Iterator<Item = &'c String>,
+    scratch: &Path,
 ) -> io::Result<BTreeSet<String>> {
-    let mut needed = BTreeSet::new();
-    let candidates: Vec<&String> = candidates.collect();
-    if candidates.len() > MOST_TRIED {
-        return Err(io::Error::other(format!(
-            "the session has cut the history short at more than {MOST_TRIED} commits"
-        )));
+    let candidates: BTreeSet<String> = candidates.cloned().collect();
+    if candidates.is_empty() {
+        return Ok(candidates);
     }
-    for id in candidates {
-        if git.ask(&["cat-file", "-e", id])?.is_some()
-            && git.run(&["rev-list", "--quiet", id]).is_err()
-        {
-            needed.insert(id.clone());
-        }
-    }
-    Ok(needed)
+    let git = git.clone().with("GIT_SHALLOW_FILE", "/dev/null");
+    let ask = |question: &[&str], ids| git.run_on(question, input_file(scratch, &text_of(ids))?);
+    let listed =
+        ask(&["rev-list", "--no-walk", "--parents", "--ignore-missing", "--stdin"], &candidates)?;
+    let listed = String::from_utf8_lossy(&listed);
+    let commits: Vec<(&str, &str)> =
+        listed.lines().filter_map(|line| line.split_once(' ')).collect();
+    let parents =
+        commits.iter().flat_map(|(_, parents)| parents.split(' ')).map(String::from).collect();
+    let answers = ask(&["cat-file", "--batch-check"], &parents)?;
+    let absent = answers.split(|&byte| byte == b'\n').filter(|line| line.ends_with(b" missing"));
+    let absent: BTreeSet<String> = absent.flat_map(ids_in).collect();
+    let cut_short =
+        commits.iter().filter(|(_, parents)| parents.split(' ').any(|it| absent.contains(it)));
+    Ok(cut_short.map(|(id, _)| id.to_string()).collect())
 }

@@ -79,9 +79,10 @@ impl Review {
                         .any(|top| top != "" && private.join(top).join(".git").exists());
             self.is_gits(path) || is_nested || (is_ignored && !tracked.contains(within))
         };
-        // The branch brings as much of this list as it needs.
+        // The branch brings as much of this list as it needs. And a merge or a rebase cannot go on beside it.
         let boundaries = plan.checkout.git.common.join(shallow::FILE);
-        for it in differences.files.iter().filter(|it| it.path != boundaries) {
+        let is_wanted = |path: &Path| path != boundaries && !plan.checkout.is_unfinished_work(path);
+        for it in differences.files.iter().filter(|it| is_wanted(&it.path)) {
             let within = self.name(&it.path);
             if it.is_move || is_left_out(&it.path, it.ignored.is_some()) {
                 remainder.push(it);

@@ -10,6 +10,7 @@ use super::Review;
 use super::base::Base;
 use super::differences::{Difference, find_obstacles, keep_named, leave_out};
 use super::git::{GitPlan, HeadOutcome};
+use crate::git::shallow;
 use crate::{Blob, Node, state_file};
 
 /// All that applying would do.
@@ -92,6 +93,7 @@ impl Review {
             keep_named(&mut work.files, paths);
         }
         self.merge_configurations(&mut work.files)?;
+        work.files.retain(|it| !self.cuts_history_short(it));
         let is_asked_for = |number: &usize| {
             paths.is_empty() || paths.iter().any(|path| self.names_git(*number, path))
         };
@@ -99,6 +101,15 @@ impl Review {
             work.plans.push(self.plan_git(number, caller, label, false)?);
         }
         Ok(work)
+    }
+
+    /// Whether it adds to a list of a shallow clone's last commits. The commits bring what they need of that.
+    fn cuts_history_short(&self, difference: &Difference) -> bool {
+        let mut commons = self.checkouts.iter().map(|it| &it.git.common);
+        let common = commons.find(|common| difference.path == common.join(shallow::FILE));
+        common.zip(difference.source.parent()).is_some_and(|(users, theirs)| {
+            difference.after.is_some() && !shallow::read(theirs).is_subset(&shallow::read(users))
+        })
     }
 
     /// Whether naming `path` asks for a checkout's commits.

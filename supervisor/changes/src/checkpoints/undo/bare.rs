@@ -5,47 +5,48 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::Blob;
+use crate::checkpoints::log::Author;
 use crate::checkpoints::references::PACKED;
 use crate::checkpoints::timeline::Timeline;
-use crate::checkpoints::trees::Trees;
+use crate::checkpoints::trees::{Difference, Trees};
 
 /// Git takes any directory that has these for a repository.
 const MARKS: [&str; 3] = ["HEAD", "objects", "refs"];
 
-/// A directory counts if it was a repository before the session could write it, or if the session made it and the user
-/// has since pushed to it. So a session cannot have a directory pass for one, and keep what it puts there.
+/// A directory counts if it was a repository before the session could write it, or if it is one now and the user has
+/// had a part in that. So a session cannot have a directory pass for one, and keep what it puts there.
 pub(super) fn find(timeline: &Timeline, now: Blob) -> io::Result<Vec<PathBuf>> {
-    let (trees, steps) = (timeline.trees(), &timeline.log.steps);
+    let trees = timeline.trees();
     let mut touched = BTreeSet::new();
-    for pair in steps.windows(2) {
-        touched.extend(with_other_marks(&trees, pair[0].tree, pair[1].tree)?);
+    for pair in timeline.log.steps.windows(2) {
+        touched.extend(around_marks(&trees, &trees.differences(pair[0].tree, pair[1].tree)?));
     }
-    let Some(last) = steps.get(timeline.while_it_ran()).filter(|_| !touched.is_empty()) else {
+    if touched.is_empty() {
         return Ok(Vec::new());
-    };
-    let used_since = with_other_marks(&trees, last.tree, now)?;
+    }
+    let changes = timeline.changes(&trees)?.into_iter().flat_map(|step| step.files);
+    let mut users: Vec<_> =
+        changes.filter(|(_, by)| *by == Author::User).map(|(it, _)| it).collect();
+    users.extend(trees.differences(timeline.last_tree()?, now)?);
+    let used = around_marks(&trees, &users);
     let mut bare = Vec::new();
     for directory in touched {
-        let first = first_to_cover(timeline, &trees, &directory)?.unwrap_or(last.tree);
-        let is_new = trees.entry_at(first, &directory)?.is_none();
-        let is_bare = if is_new {
-            used_since.contains(&directory) && has_the_marks(&trees, now, &directory)?
-        } else {
-            has_the_marks(&trees, first, &directory)?
-        };
-        bare.extend(is_bare.then_some(directory));
+        let first = first_to_cover(timeline, &trees, &directory)?;
+        let was_one = first.map_or(Ok(false), |first| has_the_marks(&trees, first, &directory))?;
+        if was_one || (used.contains(&directory) && has_the_marks(&trees, now, &directory)?) {
+            bare.push(directory);
+        }
     }
     Ok(bare)
 }
 
-/// The directories in which a repository's objects or references would differ between two checkpoints.
-fn with_other_marks(trees: &Trees<'_>, from: Blob, to: Blob) -> io::Result<BTreeSet<PathBuf>> {
+/// The directories whose objects or references these differences would be in, if they were repositories.
+fn around_marks(trees: &Trees<'_>, differences: &[Difference]) -> BTreeSet<PathBuf> {
     let is_gits = |it: &&Path| it.ends_with(PACKED) || MARKS.iter().any(|mark| it.ends_with(mark));
-    let differences = trees.differences(from, to)?;
     let marks = differences.iter().flat_map(|it| it.path.ancestors().filter(is_gits));
     let directories =
         marks.filter_map(Path::parent).filter(|it| !trees.setting.is_a_git_directory(it));
-    Ok(directories.map(PathBuf::from).collect())
+    directories.map(PathBuf::from).collect()
 }
 
 /// This is the first checkpoint of all, unless `path` was granted later.

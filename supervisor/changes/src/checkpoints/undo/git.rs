@@ -28,7 +28,12 @@ impl Planner<'_> {
     }
 
     pub(super) fn is_new(&self, git_directory: &Path) -> bool {
-        self.choice.courses.files.get(git_directory).is_some_and(|course| course.first().is_none())
+        let is_new = |path: &Path| {
+            self.choice.courses.files.get(path).is_some_and(|it| it.first().is_none())
+        };
+        // A bare repository may have been made in a directory that was there already.
+        let is_bare = self.trees.setting.bare.iter().any(|it| it == git_directory);
+        is_new(git_directory) || (is_bare && is_new(&git_directory.join("HEAD")))
     }
 
     /// A repository that the turns have made goes whole, or stays whole if the user has worked in it since.
@@ -82,7 +87,7 @@ impl Planner<'_> {
             mirror.borrow_objects(&[&directory.join("objects")])?;
             std::fs::write(mirror.own().join(shallow::FILE), shallow::text_of(&wanted))?;
             let git = mirror.runner(&Git::or_the_systems(self.trees.setting.git.as_ref())?);
-            let needed = shallow::needed(&git, now.difference(&wanted))?;
+            let needed = shallow::needed(&git, now.difference(&wanted), scratch.path())?;
             if !needed.is_empty() {
                 wanted.extend(needed);
                 self.want(&list, Some(self.new_file(&list, &shallow::text_of(&wanted))?))?;

@@ -6,6 +6,7 @@
 mod bare;
 mod directories;
 mod git;
+mod in_use;
 mod index;
 mod plan;
 mod references;
@@ -81,6 +82,7 @@ pub enum Spared {
     MovedFromUncovered,
     AnotherWorkTrees,
     LeftBeside,
+    Open,
 }
 
 #[derive(Debug)]
@@ -110,6 +112,7 @@ impl Spared {
             Self::NotCovered => "no checkpoint covers it",
             Self::MovedFromUncovered => "it was moved here from where no checkpoint covers",
             Self::AnotherWorkTrees => "another work tree uses it",
+            Self::Open => "a program has it open for writing; stop that, and try again",
             Self::LeftBeside => "its work tree is beside the project; see `pinfold held`",
         }
     }

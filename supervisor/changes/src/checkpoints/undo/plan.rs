@@ -75,6 +75,7 @@ impl Plan {
         planner.find_other_work_trees(&references)?;
         planner.move_directories_back()?;
         planner.return_files()?;
+        planner.spare_open_files()?;
         planner.keep_repositories_in_use()?;
         planner.return_references(&references)?;
         planner.keep_shallow_boundaries(&references)?;
@@ -296,7 +297,7 @@ impl Planner<'_> {
         born < waited.map_or(self.trees.setting.began, |step| step.time) - nanoseconds(TICK)
     }
 
-    fn is_ignored(&mut self, path: &Path) -> io::Result<bool> {
+    pub(super) fn is_ignored(&mut self, path: &Path) -> io::Result<bool> {
         let parent = path
             .parent()
             .map(|parent| self.trees.entry_at(self.choice.start, parent))

@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 
 use pinfold_sys::Directory;
 use pinfold_workspace::autorun::Repository;
+use pinfold_workspace::git::work_trees::registered;
 use pinfold_workspace::git::{path_in, pointer_in};
 
+use super::Spared;
 use super::plan::Planner;
-use super::{OnConflict, Spared};
 use crate::Blob;
 use crate::checkpoints::git_parts::{Place, operation_of};
 use crate::checkpoints::listing::{Entry, Item};
@@ -56,15 +57,14 @@ impl Planner<'_> {
         };
         let all = common.join("worktrees");
         let names = Directory::open(&all).and_then(|it| it.entries()).unwrap_or_default();
+        let with_a_tree = registered(common);
+        let has_a_tree = |git: &Path| with_a_tree.iter().any(|it| it.git == git);
         let mut others = OtherTrees::default();
         for git in names.into_iter().map(|(name, _)| all.join(name)) {
             if self.is_elsewhere(&git) {
                 others.directories.push(git.clone());
                 others.paths.push(git);
-            } else if self.request.on_conflict != OnConflict::Replace
-                && self.is_new(&git)
-                && is_in_a_private_home(&git)
-            {
+            } else if self.is_new(&git) && has_a_tree(&git) && is_in_a_private_home(&git) {
                 // No checkpoint has its files, and they would be useless without this directory.
                 if self.is_named(&git) {
                     self.plan.spared.insert(git.clone(), Spared::LeftBeside);

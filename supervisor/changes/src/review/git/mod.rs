@@ -95,7 +95,7 @@ impl Checkout {
     }
 
     /// Whether `path` belongs to a merge, a rebase or the like that is under way.
-    fn is_unfinished_work(&self, path: &Path) -> bool {
+    pub(super) fn is_unfinished_work(&self, path: &Path) -> bool {
         let Some(name) = path.strip_prefix(&self.git.own).ok().and_then(|it| it.iter().next())
         else {
             return false;

@@ -57,7 +57,7 @@ impl GitPlan {
     fn shallow_boundaries(&self) -> io::Result<Option<Vec<u8>>> {
         let users = shallow::read(&self.checkout.git.common);
         let theirs = shallow::read(split(&self.session_objects)?.0);
-        let needed = shallow::needed(&self.host, theirs.difference(&users))?;
+        let needed = shallow::needed(&self.host, theirs.difference(&users), self.scratch.path())?;
         Ok((!needed.is_empty()).then(|| shallow::text_of(&(&users | &needed))))
     }
 

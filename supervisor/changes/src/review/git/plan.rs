@@ -13,7 +13,7 @@ use super::references::{
 };
 use crate::Git;
 use crate::git::IndexChanges;
-use crate::git::{Mirror, Runner};
+use crate::git::{Mirror, Runner, shallow};
 use crate::review::Review;
 use crate::review::overlay::link_files;
 
@@ -80,6 +80,7 @@ impl Review {
         let scratch = tempfile::tempdir_in(&self.directory)?;
         let mirror = self.mirror_session(&checkout, &scratch.path().join("session"))?;
         let session = mirror.runner(&git);
+        mirror.keep_needed_boundaries(&git, &shallow::read(&checkout.git.common))?;
         let base_mirror = Mirror::at(&self.git_base(number));
         let base_runner = base_mirror.runner(&git).with("GIT_OBJECT_DIRECTORY", mirror.objects());
         let host = git.in_repository(&checkout.git.own, &checkout.top, caller);
