@@ -216,11 +216,11 @@ fn a_local_servers_key_is_a_stand_in_that_works_only_at_its_host() {
             &["SERVICE_API_KEY", "PINFOLD_KEY_HOSTS"],
         );
         with(
-            json!({"OTHER_TOKEN": key, "JIRA_API_KEY": "made-up", "JIRA_URL": "https://other.example.com"}),
+            json!({"MCP_OTHER_TOKEN": key, "MCP_JIRA_API_KEY": "made-up", "MCP_MAX_TOKENS": "4096", "MCP_JIRA_URL": "https://other.example.com"}),
         );
         let told = user.inside("--profile claude", "true").err;
-        assert_has(&told, &["stand-in for JIRA_API_KEY", "OTHER_TOKEN, for"]);
-        assert_lacks(&told, &["stand-in for OTHER_TOKEN"]);
+        assert_has(&told, &["stand-in for MCP_JIRA_API_KEY", "OTHER_TOKEN, for"]);
+        assert_lacks(&told, &["stand-in for MCP_OTHER_TOKEN", "MAX_TOKENS"]);
         with(json!({"SERVICE_API_KEY": key, "SERVICE_URL": "https://mcp.example.com/v2"}));
         assert_has(
             &works(&user, &api, "").err,

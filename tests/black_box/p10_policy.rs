@@ -458,7 +458,9 @@ fn a_pattern_that_would_protect_nothing_is_refused() {
     world(|world| {
         let user = world.user();
         user.ok("mkdir -p keys/{a,[id]}; echo $SECRET | tee keys/a/x.pem >keys/[id]/y.pem");
-        for pattern in ["**/x.pem", "*/a/*x*", "keys/?/x.pem", "keys/{a,b}"] {
+        for pattern in
+            ["**/x.pem", "*/a/*x*", "keys/?/x.pem", "keys/{a,b}", "*.[pk]em", "${HOME}/keys"]
+        {
             for key in ["files.hide", "files.protect", "autorun.files"] {
                 user.write(".pinfold.toml", format!("{key} = ['{pattern}']"));
                 user.refused("pinfold run -- true", &[".pinfold.toml:1", pattern]);

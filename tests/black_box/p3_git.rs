@@ -422,3 +422,16 @@ fn a_workspace_that_is_only_a_part_of_a_work_tree_is_told_once_that_it_has_no_gi
         assert_eq!(user.inside("--workspace part", "! git status 2>/dev/null").err, "");
     });
 }
+
+#[test]
+fn a_switch_of_branch_does_not_show_what_the_projects_file_hides() {
+    world(|world| {
+        let user = world.user();
+        user.write(".pinfold.toml", "files.hide = ['prod.yml']\n");
+        user.ok("git branch old; git add .; git commit -qm rules; git switch -qc other
+            echo 'limits.timeout = \"1h\"' >>.pinfold.toml; git commit -qam more; echo $SECRET >prod.yml");
+        assert_lacks(&user.inside("", "git switch -q main").err, &["held"]);
+        assert_has(&user.inside("", "git switch -q old").err, &["held", ".pinfold.toml"]);
+        assert_lacks(&user.inside("", "cat prod.yml").out, &[SECRET]);
+    });
+}

@@ -224,3 +224,27 @@ fn a_file_of_secrets_that_comes_during_a_short_command_is_named() {
         assert_has(&told, &[".env gained secrets", "was not masked"]);
     });
 }
+
+#[test]
+fn what_the_owner_adds_under_a_rule_that_hides_it_is_hidden_before_the_next_tool() {
+    world(|world| {
+        let user = with_key(world.user());
+        user.write(".pinfold.toml", "files.hide = ['keys/*.pem', 'private']");
+        let read = json!(["Bash", {"command": "cat keys/* private/* >seen; git add -A; true"}]);
+        let (model, editor) =
+            (Model(json!([["Bash", {"command": "true"}], read, "done"])), user.clone());
+        let _api = Server::start("127.0.0.1:8788", None, move |request| {
+            if request.text().matches("\"tool_use_id\"").count() == 1 {
+                editor.ok("sleep 0.3; mkdir keys private; echo $SECRET | tee keys/a.pem >private/b; echo open >keys/a.txt; sleep 0.4");
+            }
+            model.answer(request)
+        });
+        let told = user.run("pinfold claude -p go --permission-mode bypassPermissions").err;
+        assert_has(
+            &told,
+            &["match nothing now: keys/*.pem, private", "a.pem came after", "private came after"],
+        );
+        assert_eq!(user.read("seen"), "open\n");
+        assert_eq!(user.ok("git ls-files keys private"), "keys/a.txt");
+    });
+}

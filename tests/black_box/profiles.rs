@@ -102,3 +102,32 @@ fn the_users_profile_wins_and_can_extend_the_one_that_it_hides() {
         user.ok("pinfold profile show claude >copy.toml; pinfold run --profile copy.toml -- true");
     });
 }
+
+#[test]
+fn a_rule_or_a_number_that_would_do_nothing_or_harm_is_named() {
+    world(|world| {
+        let user = world.user();
+        user.write("web/.pinfold.toml", "");
+        user.write(".pinfold.toml", "files.hide = ['README', '/secrets', '/etc/passwd']");
+        let launch = "cd web; pinfold run -- true";
+        assert_has(
+            &user.run(launch).err,
+            &[
+                "web/.pinfold.toml is not read",
+                "nothing now: /secrets",
+                "files.hide outside the workspace",
+            ],
+        );
+        assert_lacks(&user.run(launch).err, &["is not read", "nothing now"]);
+
+        for key in ["checkpoints.keep", "checkpoints.total", "records.keep"] {
+            user.write("../.config/pinfold/config.toml", format!("{key} = 30"));
+            user.refused("pinfold run -- true", &["config.toml:1", "give 30 its unit"]);
+        }
+        user.write(
+            "../.config/pinfold/config.toml",
+            "records.keep = 86400\ncheckpoints.keep = '30s'",
+        );
+        user.ok("pinfold run -- true");
+    });
+}

@@ -145,7 +145,7 @@ async fn forward_any_request(
     let response = forwarder.send(request, &path, &target).await?;
     if let Some(about) = about_a_rejection.filter(|_| response.status() == StatusCode::UNAUTHORIZED)
     {
-        session.dialer.note_failure(destination, &about);
+        lock(&session.rejected_logins).insert(about);
     }
     // npm's registries answer 404 to someone who may not publish.
     let is_rejected = matches!(response.status().as_u16(), 401 | 403 | 404);

@@ -78,13 +78,13 @@ impl Downloads {
     }
 
     /// What to tell the user if the server rejects the login that `request` has been given.
-    pub(crate) fn about_a_rejection<Body>(&self, request: &Request<Body>) -> Option<Denial> {
+    pub(crate) fn about_a_rejection<Body>(&self, request: &Request<Body>) -> Option<String> {
         let sent = request.headers().get(header::AUTHORIZATION)?;
         let Login { destination, named_in, .. } =
             self.logins.iter().find(|it| *sent == it.authorization)?;
-        Some(Denial::forbidden(format!(
+        Some(format!(
             "{destination} rejected the login in {named_in}\n  a session has the login that you had at its start, so restart it once you have a new one"
-        )))
+        ))
     }
 
     /// The login with the longest prefix of `path`, or for a package's file, with the nearest.

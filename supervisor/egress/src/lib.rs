@@ -164,9 +164,10 @@ impl Egress {
         self.0.handshakes.failures()
     }
 
-    /// Why allowed hosts could not be reached, where the client could not be told.
+    /// Why allowed hosts could not be reached, where the client could not be told, and which logins were rejected.
     pub fn untold_failures(&self) -> Vec<String> {
-        self.0.dialer.failures()
+        let rejected = lock(&self.0.rejected_logins).clone();
+        self.0.dialer.failures().into_iter().chain(rejected).collect()
     }
 
     pub fn close(&self) {

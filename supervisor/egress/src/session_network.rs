@@ -1,5 +1,6 @@
 //! What one session's connections share: its rules, its limits, and the decision on each.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -31,6 +32,8 @@ const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(100);
 pub(crate) struct SessionNetwork {
     pub(crate) network: Mutex<Network>,
     pub(crate) refusals: Mutex<Refusals>,
+    /// A notice for each registry's login that has been rejected.
+    pub(crate) rejected_logins: Mutex<BTreeSet<String>>,
     pub(crate) handshakes: Handshakes,
     pub(crate) captured: tokio::sync::Mutex<CapturedNames>,
     pub(crate) dialer: Dialer,
@@ -78,6 +81,7 @@ impl SessionNetwork {
     pub(crate) fn new(settings: Settings, inside: SocketMaker, witness: Witness) -> Self {
         Self {
             network: Mutex::new(settings.network),
+            rejected_logins: Mutex::default(),
             refusals: Mutex::new(Refusals::new(witness)),
             handshakes: Handshakes::default(),
             captured: tokio::sync::Mutex::default(),

@@ -24,7 +24,8 @@ pub fn read_ceiling(account: &Account, fs_cache: &FsCache<'_>) -> Result<Ceiling
         pinfold_sys::current_groups(account.uid, &pinfold_sys::own_groups())
     });
     let is_in = |group: &str| pinfold_sys::is_in_group(group, &groups);
-    Ceiling::parse(Ceiling::read(fs_cache)?, account, &is_in)
+    let has = |group: &str| pinfold_sys::is_in_group(group, &pinfold_sys::own_groups());
+    Ceiling::parse_for_a_process(Ceiling::read(fs_cache)?, account, &is_in, &has)
 }
 
 pub fn protected_paths(

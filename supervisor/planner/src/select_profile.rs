@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use pinfold_policy::os_text::OsText;
-use pinfold_policy::profile::{Catalog, PROJECT_FILE, Profile, Project};
+use pinfold_policy::profile::{Catalog, PROJECT_FILE, PathPattern, Profile, Project};
 use pinfold_policy::{CeilingRequest, FsCache, Refusal};
 use pinfold_protocol::Options;
 use pinfold_records::Remembered;
@@ -16,6 +16,8 @@ pub(crate) struct Selection {
     /// Whether the project's file applies in full.
     pub(crate) is_trusted: bool,
     pub(crate) notice: Option<String>,
+    /// These are about rules that do nothing, and each is given once.
+    pub(crate) notices_once: Vec<String>,
 }
 
 pub(crate) fn select_profile(
@@ -53,9 +55,16 @@ pub(crate) fn select_profile(
     for add_on in &options.with {
         profile.add(Catalog::add_ons(caller, fs_cache).load(Path::new(&add_on.0))?);
     }
+    let below_the_top = workspace.start().ancestors().take_while(|it| *it != workspace.root());
+    let unread =
+        below_the_top.map(|it| it.join(PROJECT_FILE)).filter(|it| fs_cache.status(it).is_ok());
+    let mut notices_once: Vec<String> = unread
+        .map(|path| format!("{} is not read\n  only the one at the top of the workspace is, so move its rules there", caller.show(&path)))
+        .collect();
     let Some(mut project) = project else {
-        return Ok(Selection { profile, is_trusted: is_named, notice: None });
+        return Ok(Selection { profile, is_trusted: is_named, notice: None, notices_once });
     };
+    notices_once.extend(about_unmatched(&project.unmatched));
 
     let left = if is_trusted {
         Vec::new()
@@ -73,5 +82,18 @@ pub(crate) fn select_profile(
             left.join(", ")
         )
     });
-    Ok(Selection { profile, is_trusted, notice })
+    Ok(Selection { profile, is_trusted, notice, notices_once })
+}
+
+fn about_unmatched(patterns: &[PathPattern]) -> Option<String> {
+    const MOST_NAMED: usize = 10;
+
+    let named: Vec<String> =
+        patterns.iter().take(MOST_NAMED).map(|it| format!("{:.100}", it.to_string())).collect();
+    (!named.is_empty()).then(|| {
+        format!(
+            "these rules in {PROJECT_FILE} match nothing now: {}\n  a path starts at the workspace, with no slash before it, and `*` stays within one name",
+            named.join(", ")
+        )
+    })
 }

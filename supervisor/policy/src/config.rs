@@ -4,7 +4,8 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
 
 use crate::profile::PathPattern;
 use crate::{Caller, FsCache, Refusal, Size, Span, document};
@@ -27,10 +28,13 @@ struct Unattended {
 #[serde(default, deny_unknown_fields)]
 pub struct Retention {
     /// How long after its end a session is kept.
+    #[serde(deserialize_with = "with_its_unit")]
     pub keep: Span,
     /// Past this, the oldest sessions go sooner.
+    #[serde(deserialize_with = "with_its_unit")]
     pub total: Size,
     /// The most that one transcript holds.
+    #[serde(deserialize_with = "with_its_unit")]
     pub transcript: Size,
 }
 
@@ -45,8 +49,10 @@ impl Default for Retention {
 #[serde(default, deny_unknown_fields)]
 pub struct CheckpointRetention {
     /// How long after the last of them a session's checkpoints are kept.
+    #[serde(deserialize_with = "with_its_unit")]
     pub keep: Span,
     /// Past this, the oldest go sooner. No one session's take more.
+    #[serde(deserialize_with = "with_its_unit")]
     pub total: Size,
 }
 
@@ -54,6 +60,18 @@ impl Default for CheckpointRetention {
     fn default() -> Self {
         Self { keep: Retention::default().keep, total: Size(20 << 30) }
     }
+}
+
+/// A bare number counts seconds or bytes. Whoever writes a small one means days or gigabytes, and would lose their records.
+fn with_its_unit<'de, D: Deserializer<'de>, T: DeserializeOwned>(from: D) -> Result<T, D::Error> {
+    const SMALLEST_BARE: f64 = 3600.0;
+
+    let value = toml::Value::deserialize(from)?;
+    let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+    if text.trim().parse().is_ok_and(|number: f64| number > 0.0 && number < SMALLEST_BARE) {
+        return Err(D::Error::custom(format!("give {text} its unit, as in \"30d\" or \"20G\"")));
+    }
+    value.try_into().map_err(|error: toml::de::Error| D::Error::custom(error.message()))
 }
 
 impl Config {

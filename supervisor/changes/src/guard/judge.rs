@@ -6,7 +6,8 @@ use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use pinfold_workspace::autorun::{Repository, Route, Rule, Verdict, WorkTree};
+use pinfold_policy::profile::{PROJECT_FILE, Project};
+use pinfold_workspace::autorun::{Content, Repository, Route, Rule, Verdict, WorkTree};
 
 use super::record::file_of;
 use super::state::State;
@@ -52,6 +53,12 @@ impl Judge {
         }
         // What cannot be read cannot be shown to be harmless, so each error here holds the change.
         let verdict = match (state.content(before), state.content(after)) {
+            // Not even a commit of the user's excuses this, since what was hidden is usually in none.
+            (Ok(before), Ok(after))
+                if path.ends_with(PROJECT_FILE) && shows_more(&before, &after) =>
+            {
+                return Verdict::Held;
+            }
             (Ok(before), Ok(after)) => {
                 let former = state.record.destinations.get(path);
                 route.rule.judge(path, [&before, &after], scope, former)
@@ -161,6 +168,14 @@ impl Judge {
             })
         };
         history(&mut self.whole_history, state, repository, all_tips)?.has(within, node, &open)
+    }
+}
+
+fn shows_more(before: &Content, after: &Content) -> bool {
+    match (before, after) {
+        (Content::File(before), Content::File(after)) => Project::shows_more(before, after),
+        (Content::File(before), _) => Project::shows_more(before, b""),
+        _ => false,
     }
 }
 

@@ -44,6 +44,9 @@ impl Carrier<'_, '_> {
             if key == HOSTS || !may_be_secret(key, &written) || self.is_handed_over(&written) {
                 continue;
             }
+            if is_an_amount(key, &written) {
+                continue;
+            }
             let shown = printable(key);
             if self.is_handed_over(&format!("${{{key}}}")) && author == Author::User {
                 *value = format!("${{{key}}}").into();
@@ -113,9 +116,11 @@ impl Carrier<'_, '_> {
         let variables =
             variables.filter_map(|(name, it)| Some((name, self.expand(it.as_str()?, author)?)));
         let variables: Vec<_> = variables.collect();
-        let start_of = |name| str::split(name, '_').next();
-        let keys = variables.iter().filter(|(name, _)| *name != HOSTS && may_be_secret(name, ""));
-        let starts_of_keys: Vec<_> = keys.map(|(name, _)| start_of(name)).collect();
+        let is_a_key = |(name, value): &&(&String, String)| {
+            *name != HOSTS && may_be_secret(name, "") && !is_an_amount(name, value)
+        };
+        let keys: Vec<&str> =
+            variables.iter().filter(is_a_key).map(|(name, _)| name.as_str()).collect();
         let (mut named, mut akin, mut others) = (Vec::new(), Vec::new(), Vec::new());
         for (name, value) in &variables {
             if *name == HOSTS {
@@ -124,9 +129,10 @@ impl Carrier<'_, '_> {
                 && !name.to_uppercase().contains("PROXY")
             {
                 let address = endpoint(value).filter(|_| value.contains(['.', ':']));
-                if start_of(name) == start_of(key) {
+                let nearest = keys.iter().map(|other| shared_words(name, other)).max().unwrap_or(0);
+                if shared_words(name, key) >= nearest.max(1) {
                     akin.extend(address);
-                } else if !starts_of_keys.contains(&start_of(name)) {
+                } else if nearest == 0 {
                     others.extend(address);
                 }
             }
@@ -139,6 +145,17 @@ impl Carrier<'_, '_> {
         chosen.dedup();
         chosen
     }
+}
+
+/// How many words both names start with.
+fn shared_words(one: &str, other: &str) -> usize {
+    one.split('_').zip(other.split('_')).take_while(|(one, other)| one == other).count()
+}
+
+/// Whether it is like `MAX_TOKENS=4096`, whose name only sounds like a key's.
+fn is_an_amount(name: &str, value: &str) -> bool {
+    ["_LIMIT", "_TIMEOUT", "_TOKENS", "_TTL"].iter().any(|end| name.ends_with(end))
+        && value.parse::<u32>().is_ok()
 }
 
 /// A bare host means HTTPS.

@@ -70,7 +70,10 @@ impl Plain {
                 self.sequences = StripBytes::new();
                 kept.push(b'\n');
             }
-            self.sequences.strip_next(line).for_each(|part| kept.extend(part));
+            for piece in line.split_inclusive(|byte| matches!(byte, b'C' | b'G')) {
+                self.sequences.strip_next(piece).for_each(|part| kept.extend(part));
+                kept.extend(ends_with_a_move_to_the_right(piece).then_some(b' '));
+            }
         }
         let invalid = kept.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
         if str::from_utf8(invalid).is_err_and(|error| error.error_len().is_none()) {
@@ -91,8 +94,23 @@ impl Plain {
     }
 }
 
+/// A program that draws a whole screen moves the cursor where another would write spaces.
+fn ends_with_a_move_to_the_right(bytes: &[u8]) -> bool {
+    let Some(start) = bytes.iter().rposition(|&byte| byte == 0x1b) else { return false };
+    match &bytes[start + 1..] {
+        b"[G" | b"[0G" | b"[1G" => false,
+        [b'[', digits @ .., b'C' | b'G'] => digits.iter().all(u8::is_ascii_digit),
+        _ => false,
+    }
+}
+
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_move_of_the_cursor_parts_two_words() {
+        assert_eq!(super::Plain::default().of(b"\x1b[1GCan\x1b[5GGo\x1b[Con"), "Can Go on");
+    }
+
     #[test]
     fn no_control_survives_wherever_it_is_split() {
         let shown =

@@ -29,8 +29,10 @@ pub(super) fn run(
         .transpose()?
         .map_or_else(pinfold_workspace::account, account_of);
     let groups = pinfold_sys::current_groups(account.uid, &pinfold_sys::own_groups());
-    let ceiling =
-        Ceiling::parse(files, &account, &|group| pinfold_sys::is_in_group(group, &groups))?;
+    let is_in = |group: &str| pinfold_sys::is_in_group(group, &groups);
+    let has =
+        |group: &str| user.is_none() && pinfold_sys::is_in_group(group, &pinfold_sys::own_groups());
+    let ceiling = Ceiling::parse_for_a_process(files, &account, &is_in, &has)?;
     let names: Vec<&String> = ceiling.files.iter().map(|(name, _)| name).collect();
     let settings = ceiling.in_effect();
     let sha256 = ceiling.sha256();

@@ -59,6 +59,7 @@ pub fn plan(
     if manifest.is_none() {
         planner.lasting.add_paths(context, &mut planner.view);
     }
+    selection.notices_once.iter().for_each(|notice| planner.view.tell_once(notice.clone()));
     let furnished = planner.show_files(selection.notice.clone())?;
     let masked_before =
         remembered.masked.iter().map(|(path, format)| (workspace.root().join(&path.0), *format));

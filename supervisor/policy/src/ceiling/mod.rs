@@ -24,6 +24,8 @@ pub const POLICY: [&str; 2] = ["/etc/pinfold/policy.toml", "/etc/pinfold/policy.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Tier {
+    /// That of a group which only the user's process has. Its rules must be met as well, and permit nothing.
+    FormerGroup,
     Everyone,
     Group,
     User,
@@ -110,17 +112,29 @@ impl Ceiling {
         account: &Account,
         is_in: &dyn Fn(&str) -> bool,
     ) -> Result<Self, Refusal> {
+        Self::parse_for_a_process(files, account, is_in, &|_| false)
+    }
+
+    /// `has` says whether the process has a group. It may have got that at login, or the user may have left it since.
+    pub fn parse_for_a_process(
+        files: Vec<(String, Vec<u8>)>,
+        account: &Account,
+        is_in: &dyn Fn(&str) -> bool,
+        has: &dyn Fn(&str) -> bool,
+    ) -> Result<Self, Refusal> {
         let is_named =
             |name: &str| account.name.as_deref() == Some(name) || name.parse() == Ok(account.uid);
         let mut ceiling = Self::default();
         for (name, bytes) in &files {
             let file: PolicyFile = document::parse(name, bytes)?;
             ceiling.named.extend(file.named().map(|named| (name.clone(), named)));
-            let groups = file
-                .groups
-                .into_iter()
-                .filter(|(group, _)| is_in(group))
-                .map(|(_, rules)| (Tier::Group, rules));
+            let groups = file.groups.into_iter().filter_map(|(group, rules)| {
+                if is_in(&group) {
+                    Some((Tier::Group, rules))
+                } else {
+                    has(&group).then(|| (Tier::FormerGroup, rules.without_permissions()))
+                }
+            });
             let users = file
                 .users
                 .into_iter()
@@ -237,7 +251,10 @@ impl Ceiling {
         }
         let is_replaced = |tier: Tier, key: &str| {
             settings.iter().any(|(other, same, _, file)| {
-                same == key && *other > tier && !self.report_only.contains(file)
+                same == key
+                    && *other > tier
+                    && (tier != Tier::FormerGroup || *other == Tier::User)
+                    && !self.report_only.contains(file)
             })
         };
         let in_effect = settings.iter().filter(|(tier, key, ..)| !is_replaced(*tier, key));
@@ -260,7 +277,10 @@ impl Tables {
         let set = || self.rules.iter().filter_map(|table| Some((key(&table.rules)?, table)));
         let deciding = set().map(|(_, table)| table.tier).max();
         set()
-            .filter(|(_, table)| Some(table.tier) == deciding)
+            .filter(|(_, table)| {
+                Some(table.tier) == deciding
+                    || (table.tier == Tier::FormerGroup && deciding != Some(Tier::User))
+            })
             .map(|(value, table)| (value, table.file.as_str()))
             .collect()
     }
@@ -311,4 +331,27 @@ fn real_paths(
         .flat_map(|pattern| fs_cache.expand(pattern))
         .map(|path| fs_cache.locate(&path))
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_group_that_only_the_process_has_restricts_and_permits_nothing() {
+        let account =
+            Account { uid: 1, gid: 1, name: None, group: None, home: None, shell: PathBuf::new() };
+        let judged = |rules: &str, is_in: bool, has: bool| {
+            let text =
+                format!("ceiling.limits.pids = 100\n[groups.g]\nallow_unconfined = true\n{rules}");
+            let files = vec![("policy.toml".into(), text.into_bytes())];
+            let ceiling =
+                Ceiling::parse_for_a_process(files, &account, &|_| is_in, &|_| has).unwrap();
+            (ceiling.limits().pids.unwrap().to_string(), ceiling.allows_unconfined())
+        };
+        assert_eq!(judged("limits.pids = 500", true, false), ("500".into(), true));
+        assert_eq!(judged("limits.pids = 500", false, true), ("100".into(), false));
+        assert_eq!(judged("limits.pids = 50", false, true), ("50".into(), false));
+        assert_eq!(judged("limits.pids = 50", false, false), ("100".into(), false));
+    }
 }

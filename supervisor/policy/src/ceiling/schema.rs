@@ -57,6 +57,19 @@ pub(super) struct Rules {
     pub(super) allow_unconfined: Option<bool>,
 }
 
+impl Rules {
+    /// Most keys only restrict. These also permit something, merely by being set.
+    pub(super) fn without_permissions(self) -> Self {
+        let only_if_false = |key: Option<bool>| key.filter(|is_allowed| !is_allowed);
+        Self {
+            proxies: None,
+            allow_reduced: only_if_false(self.allow_reduced),
+            allow_unconfined: only_if_false(self.allow_unconfined),
+            ..self
+        }
+    }
+}
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Daemon {
@@ -128,9 +141,6 @@ impl TryFrom<String> for PolicyPath {
             ));
         }
         wildcard::check(&text)?;
-        if text.contains('[') {
-            return Err(format!("{text:?}: `[` is not understood; list each path, or use `*`"));
-        }
         Ok(Self(path.components().collect::<PathBuf>().to_string_lossy().into()))
     }
 }

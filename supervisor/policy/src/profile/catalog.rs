@@ -139,7 +139,7 @@ impl<'a> Catalog<'a> {
         }
         layers.reverse();
         let sources = layers.iter().map(|layer| self.source_of(layer)).collect();
-        Ok(Profile { name, sources, layers })
+        Ok(Profile { name, sources, layers, hidden_patterns: Vec::new() })
     }
 
     fn source_of(&self, layer: &Layer) -> LayerSource {
@@ -171,7 +171,7 @@ impl<'a> Catalog<'a> {
             }
         };
         let layers = sources.iter().map(reload).collect::<Result<_, _>>()?;
-        Ok(Profile { name, sources: sources.into(), layers })
+        Ok(Profile { name, sources: sources.into(), layers, hidden_patterns: Vec::new() })
     }
 
     /// Whether `wanted` is the path of a file, and not a name in the catalog.

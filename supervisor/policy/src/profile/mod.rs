@@ -45,6 +45,8 @@ pub struct Profile {
     /// Its own layers, without the add-ons, the policy's defaults and the project's file.
     pub sources: Vec<LayerSource>,
     layers: Vec<Layer>,
+    /// What the project's file hides, as it is written there.
+    hidden_patterns: Vec<PathPattern>,
 }
 
 impl Profile {

@@ -1,6 +1,7 @@
 //! A project's own `.pinfold.toml`. Until its user trusts it, it can only tighten.
 
-use std::path::{Component, Path};
+use std::collections::BTreeSet;
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Layer, PathPattern, Profile, ProfileFile};
@@ -18,6 +19,10 @@ pub struct Project {
     /// Trust is given to exactly these bytes.
     pub bytes: Vec<u8>,
     layer: Layer,
+    /// What it hides, as it is written. The layer has the paths that exist now.
+    hidden: Vec<PathPattern>,
+    /// What it would hide or protect, and that is not there.
+    pub unmatched: Vec<PathPattern>,
 }
 
 impl Project {
@@ -52,30 +57,35 @@ impl Project {
         }
         // In a fresh clone, what it hides may not be there yet.
         let mut budget = MOST_NAMES;
+        let hidden = file.files.hide.clone();
+        let mut unmatched = Vec::new();
         for patterns in [&mut file.files.hide, &mut file.files.protect] {
-            let absolute =
-                patterns.iter().filter_map(|pattern| pattern.absolute(caller, workspace));
-            let paths: Option<Vec<_>> =
-                absolute.map(|pattern| fs_cache.expand_within(&pattern, &mut budget)).collect();
-            let paths = paths.ok_or_else(|| {
-                refuse(&format!("its patterns cover more than {MOST_NAMES} names"))
-            })?;
-            *patterns = paths
-                .into_iter()
-                .flatten()
-                .filter(|path| fs_cache.resolve(path).is_ok())
-                .take(MOST_PATHS + 1)
-                .map(PathPattern::exactly)
-                .collect();
+            for pattern in std::mem::take(patterns) {
+                let paths = pattern.existing_paths(caller, workspace, fs_cache, &mut budget);
+                let paths = paths.ok_or_else(|| {
+                    refuse(&format!("its patterns cover more than {MOST_NAMES} names"))
+                })?;
+                unmatched.extend(paths.is_empty().then_some(pattern));
+                patterns.extend(paths.into_iter().map(PathPattern::exactly));
+                if patterns.len() + unmatched.len() > MOST_PATHS {
+                    return Err(refuse(&format!("it names more than {MOST_PATHS} paths")));
+                }
+            }
         }
-        if [file.files.hide.len(), file.files.protect.len(), file.autorun.files.len()]
-            .iter()
-            .any(|&count| count > MOST_PATHS)
-        {
+        if file.autorun.files.len() > MOST_PATHS {
             return Err(refuse(&format!("it names more than {MOST_PATHS} paths")));
         }
         let layer = Layer { origin: Origin::File(name), path: Some(path), file: Arc::new(file) };
-        Ok(Some(Self { bytes, layer }))
+        Ok(Some(Self { bytes, layer, hidden, unmatched }))
+    }
+
+    /// Whether a project's file with the content `after` no longer hides something that it did with `before`.
+    pub fn shows_more(before: &[u8], after: &[u8]) -> bool {
+        let hidden = |bytes| {
+            document::parse::<ProfileFile>(PROJECT_FILE, bytes).unwrap_or_default().files.hide
+        };
+        let still_hidden: BTreeSet<_> = hidden(after).into_iter().collect();
+        hidden(before).iter().any(|pattern| !still_hidden.contains(pattern))
     }
 
     /// The profile that it would have its sessions start from.
@@ -139,6 +149,13 @@ impl Project {
                 None => left.push(section.clone()),
             }
         }
+        for (key, kept) in
+            [("files.hide", &kept.files.hide), ("files.protect", &kept.files.protect)]
+        {
+            if let Some(named) = left.iter_mut().find(|it| *it == key && !kept.is_empty()) {
+                *named += " outside the workspace";
+            }
+        }
         self.layer.file = Arc::new(kept);
         left
     }
@@ -146,6 +163,24 @@ impl Project {
 
 impl Profile {
     pub fn add_project(&mut self, project: Project) {
+        self.hidden_patterns = project.hidden;
         self.layers.push(project.layer);
+    }
+
+    /// The real paths in `workspace` that it hides, as the files are now.
+    pub fn hidden_in(
+        &self,
+        workspace: &Path,
+        caller: &Caller,
+        fs_cache: &FsCache<'_>,
+    ) -> Vec<PathBuf> {
+        let written =
+            self.each(|file| &file.files.hide).filter(|(_, origin)| origin.is_deliberate());
+        let mut budget = MOST_NAMES;
+        let patterns = written.map(|(pattern, _)| pattern).chain(&self.hidden_patterns);
+        let paths =
+            patterns.filter_map(|it| it.existing_paths(caller, workspace, fs_cache, &mut budget));
+        let real = paths.flatten().map(|path| fs_cache.locate(&path));
+        real.filter(|path| path.starts_with(workspace) && path != workspace).collect()
     }
 }

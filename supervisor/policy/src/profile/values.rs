@@ -24,6 +24,20 @@ impl PathPattern {
         self.absolute(caller, base).map(|pattern| fs_cache.expand(&pattern)).unwrap_or_default()
     }
 
+    /// Those of its paths that exist. `None` if that takes a look at more names than are left in `budget`.
+    pub(super) fn existing_paths(
+        &self,
+        caller: &Caller,
+        base: &Path,
+        fs_cache: &FsCache<'_>,
+        budget: &mut usize,
+    ) -> Option<Vec<PathBuf>> {
+        let Some(pattern) = self.absolute(caller, base) else { return Some(Vec::new()) };
+        let mut paths = fs_cache.expand_within(&pattern, budget)?;
+        paths.retain(|path| fs_cache.resolve(path).is_ok());
+        Some(paths)
+    }
+
     /// Like [`Self::paths`], but a variable by itself may hold a list, as PATH does.
     pub(crate) fn listed_paths(&self, caller: &Caller, fs_cache: &FsCache<'_>) -> Vec<PathBuf> {
         match self.variable().filter(|_| self.0.iter().count() == 1) {

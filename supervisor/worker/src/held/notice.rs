@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use pinfold_changes::guard::{Author, HeldChange, Report};
 use pinfold_policy::printable;
+use pinfold_policy::profile::PROJECT_FILE;
 
 use super::{Wording, groups, id_of};
 use crate::table::{MOST_ROWS, table};
@@ -61,13 +62,19 @@ impl Wording<'_> {
         // A directory may have a session's changes too, so files are named while they are few.
         let mut names: Vec<PathBuf> =
             changes.iter().map(|change| id_of(&change.path, change.newer)).collect();
+        let has_rules = changes.iter().any(|change| change.path.ends_with(PROJECT_FILE));
+        let about_rules = if has_rules {
+            "\n  until then, sessions do not follow what was added to your project's rules"
+        } else {
+            ""
+        };
         let groups = groups(changes);
         if names.len() > MOST_ROWS {
             names = groups.iter().take(MOST_ROWS).map(|group| name_of(group).into()).collect();
         }
         let arguments: Vec<String> = names.iter().map(|name| self.argument(name)).collect();
         Some(format!(
-            "held {what} outside the session; nothing shows whether the session or you made it{}\n  if it was you, put it back before you commit: pinfold keep {}\n  `pinfold held --diff` shows it",
+            "held {what} outside the session; nothing shows whether the session or you made it{}\n  if it was you, put it back before you commit: pinfold keep {}{about_rules}\n  `pinfold held --diff` shows it",
             self.rows(&groups),
             arguments.join(" ")
         ))

@@ -242,7 +242,7 @@ fn claim(state: &Path, uid: u32) -> Result<(), Refusal> {
                 "cannot use {}, which the policy gives you for pinfold's state: {why}",
                 state.display()
             ),
-            "if the policy is new, let your sessions end and run `pkill -f 'pinfold worker'`, so that the daemon makes it; else ask your administrator to make it yours, with mode 0700",
+            "with the daemon, a new worker gets it: let your sessions end, and run `pkill -f 'pinfold worker'`\n  or ask your administrator to make it yours, with mode 0700",
         )
     })
 }

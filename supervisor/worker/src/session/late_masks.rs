@@ -1,6 +1,7 @@
 //! Masking the files of secrets that the user makes or moves while a session runs. All of this blocks.
 //!
-//! Such a mask is read-only, since the session has no copy of the file to work on.
+//! Such a mask is read-only, since the session has no copy of the file to work on. A new path that the profile hides is
+//! hidden in the same way.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
@@ -38,8 +39,15 @@ pub(super) struct LateMasks {
     updates: usize,
 }
 
+/// How a file is kept from the session.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Cover {
+    Mask(Format),
+    Hidden,
+}
+
 struct Late {
-    format: Format,
+    cover: Cover,
     /// The inode and the change time of the version that is masked.
     version: Option<(u64, i64, i64)>,
     /// The file that has a mask on it. The mask drops when the file is replaced.
@@ -72,14 +80,14 @@ impl LateMasks {
     pub(super) fn find(
         &mut self,
         session: &Session,
-        found: Vec<(PathBuf, Format)>,
-    ) -> Vec<PathBuf> {
+        found: Vec<(PathBuf, Cover)>,
+    ) -> Vec<(PathBuf, Cover)> {
         // Whatever comes in the place of one that the user has removed is judged anew.
         self.files.retain(|path, _| path.symlink_metadata().is_ok());
         let (plan, workspace) = (session.plan(), session.workspace_now());
         let mut taken = Vec::new();
         let mut unmasked = Vec::new();
-        for (name, format) in found {
+        for (name, cover) in found {
             // A mask shows most of its file, so a link must not choose one that the session cannot see.
             let is_in_sight = |real: &PathBuf| *real == name || real.starts_with(&workspace);
             let Some(path) = name.canonicalize().ok().filter(is_in_sight) else { continue };
@@ -87,7 +95,11 @@ impl LateMasks {
             let is_known = self.files.contains_key(&path)
                 || (plan.reduced.is_some()
                     && session.secret_files.iter().any(|it| it.path == inside));
-            if is_known || !is_plain(&inside, &plan) || !secret_files::needs_a_mask(&path, format) {
+            let is_needed = || match cover {
+                Cover::Mask(format) => secret_files::needs_a_mask(&path, format),
+                Cover::Hidden => true,
+            };
+            if is_known || !is_plain(&inside, &plan) || !is_needed() {
                 continue;
             }
             let author = match self.author_of(session, &path, &workspace) {
@@ -98,19 +110,20 @@ impl LateMasks {
             match author {
                 Author::User if plan.reduced.is_none() && self.taken < MOST_FILES => {
                     self.taken += 1;
-                    self.files.insert(path, Late { format, version: None, covered: None });
+                    self.files.insert(path, Late { cover, version: None, covered: None });
                     taken.push(inside);
                 }
-                Author::User | Author::Unknown => unmasked.push(path),
+                Author::User | Author::Unknown => unmasked.push((path, cover)),
                 Author::Session => {}
             }
         }
         for (path, format) in self.new_in_grants_for_reading(&plan) {
+            let cover = Cover::Mask(format);
             if self.taken_in_grants < MOST_FILES {
                 self.taken_in_grants += 1;
-                self.files.insert(path, Late { format, version: None, covered: None });
+                self.files.insert(path, Late { cover, version: None, covered: None });
             } else {
-                unmasked.push(path);
+                unmasked.push((path, cover));
             }
         }
         if !taken.is_empty() {
@@ -147,7 +160,7 @@ impl LateMasks {
     }
 
     /// Masks the present version of each file. Returns those that had a new one, and whether it is masked.
-    pub(super) fn cover(&mut self, session: &Session) -> Vec<(PathBuf, bool)> {
+    pub(super) fn cover(&mut self, session: &Session) -> Vec<(PathBuf, Cover, bool)> {
         let Ok(launcher) = &session.services.launcher else { return Vec::new() };
         // The user may have granted one since.
         let plan = session.plan();
@@ -162,18 +175,24 @@ impl LateMasks {
             let id = FileId::at(path);
             // Without a time of birth, a new file with the same inode would pass for the old one.
             if id.is_some() && id == late.covered && status.created().is_ok() {
-                if self.updates == MOST_UPDATES {
+                if self.updates == MOST_UPDATES || late.cover == Cover::Hidden {
                     continue;
                 }
                 self.updates += 1;
             }
-            let text =
-                pinfold_sys::read_real(path, secret_files::LARGEST_MASKED).unwrap_or_default();
-            let content = Content::Text(OsText(OsString::from_vec(shown(late.format, &text))));
+            let content = match late.cover {
+                Cover::Mask(format) => {
+                    let text = pinfold_sys::read_real(path, secret_files::LARGEST_MASKED)
+                        .unwrap_or_default();
+                    Content::Text(OsText(OsString::from_vec(shown(format, &text))))
+                }
+                Cover::Hidden if status.is_dir() => Content::Hidden(Kind::Directory),
+                Cover::Hidden => Content::Hidden(Kind::File),
+            };
             let entry = Entry { at: session.path_inside(path), content, origin: None };
             let is_masked = launcher.add_cover(&session.job.init, &entry).unwrap_or(false);
             late.covered = id.filter(|_| is_masked);
-            covered.push((path.clone(), is_masked));
+            covered.push((path.clone(), late.cover, is_masked));
         }
         let masked = self.files.iter().filter(|(_, late)| late.covered.is_some());
         *lock(&session.state.masked_late) = masked.map(|(path, _)| path.clone()).collect();

@@ -76,6 +76,8 @@ impl PauseSurveys {
     pub(super) fn is_due(&mut self, pause: Duration, writes: u64, has_checkpoints: bool) -> bool {
         let has_spoken = std::mem::replace(&mut self.writes, writes) != writes;
         let is_cheap = self.last_took * PAUSE_FOR_EACH_SURVEY <= pause;
+        // One slow survey must not put off all later ones.
+        self.last_took -= self.last_took / 4;
         has_spoken || (pause >= TO_SAVE_A_FILE && (is_cheap || !has_checkpoints))
     }
 

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use pinfold_policy::printable;
+use pinfold_policy::{FsCache, printable};
 use pinfold_sys::lock;
 use pinfold_workspace::survey::Extent;
-use pinfold_workspace::{Survey, survey};
+use pinfold_workspace::{HostFiles, Survey, survey};
 
-use super::late_masks::{LateMasks, is_read_only};
+use super::late_masks::{Cover, LateMasks, is_read_only};
 use super::{Session, hard_links};
 
 /// The tree is looked at this often, unless that would take more than a hundredth of the time.
@@ -61,13 +61,27 @@ impl TreeWatch {
                 format!("cannot look for new hard links and secrets in the workspace: {error}");
             notices.push((session.repo_state.directory.clone(), notice));
         }
-        for (path, is_masked) in self.masks.cover(session) {
+        for (path, cover, is_covered) in self.masks.cover(session) {
             let name = session.caller.show(&path);
-            notices.push(if is_masked {
-                (path.join("masked"), format!("{name} gained secrets or moved after the session's start, and was masked, read-only\n  if the session was at work just then, it could read the file for a moment"))
-            } else {
-                (path.join("unmasked"), format!("{name} gained secrets after the session's start, and masking it failed\n  the session can read them until it ends"))
-            });
+            let (key, what) = match (cover, is_covered) {
+                (Cover::Mask(_), true) => (
+                    "masked",
+                    "gained secrets or moved after the session's start, and was masked, read-only\n  if the session was at work just then, it could read the file for a moment",
+                ),
+                (Cover::Mask(_), false) => (
+                    "unmasked",
+                    "gained secrets after the session's start, and masking it failed\n  the session can read them until it ends",
+                ),
+                (Cover::Hidden, true) => (
+                    "masked",
+                    "came after the session's start, and is now hidden, as `files.hide` says\n  if the session was at work just then, it could read it for a moment",
+                ),
+                (Cover::Hidden, false) => (
+                    "unmasked",
+                    "came after the session's start, and hiding it failed\n  the session can read it until it ends",
+                ),
+            };
+            notices.push((path.join(key), format!("{name} {what}")));
         }
         notices
     }
@@ -97,11 +111,25 @@ impl TreeWatch {
         } else {
             "if they are yours, the session could read them; a restart masks them"
         };
-        for path in self.masks.find(session, files) {
+        let fs_cache = FsCache::new(&HostFiles);
+        let hidden = session.first_request.profile.hidden_in(
+            &session.workspace_now(),
+            &session.caller,
+            &fs_cache,
+        );
+        let found = hidden.into_iter().map(|path| (path, Cover::Hidden));
+        let found =
+            found.chain(files.into_iter().map(|(path, format)| (path, Cover::Mask(format))));
+        for (path, cover) in self.masks.find(session, found.collect()) {
             let name = session.caller.show(&path);
-            let notice = format!(
-                "{name} gained secrets after the session's start, and was not masked, as the session may have written them\n  {fix}"
-            );
+            let notice = match cover {
+                Cover::Mask(_) => format!(
+                    "{name} gained secrets after the session's start, and was not masked, as the session may have written them\n  {fix}"
+                ),
+                Cover::Hidden => format!(
+                    "{name} came after the session's start, and was not hidden, as the session may have made it\n  if it is yours, the session could read it; a restart hides it"
+                ),
+            };
             notices.push((path, notice));
         }
         lock(&session.state.pauses).forget_before(began_at);

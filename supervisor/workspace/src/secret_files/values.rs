@@ -241,9 +241,6 @@ fn address_stand_in(scheme: &str, rest: &str) -> String {
     let is_beside = host
         .rsplit_once(':')
         .is_some_and(|(name, port)| is_a_neighbour(name) && port.parse::<u16>().is_ok());
-    // Only a database's name or number may follow.
-    let is_beside =
-        is_beside && path.chars().skip(1).all(|it| it.is_ascii_alphanumeric() || it == '_');
     let is_here = is_local(host) || is_beside || (host.is_empty() && is_plain_path(path));
     if !is_here {
         return format!("{scheme}://{login}{MARK}.invalid");
@@ -252,7 +249,13 @@ fn address_stand_in(scheme: &str, rest: &str) -> String {
         && !assigns_a_secret(path)
         && !looks_like_credential(path)
         && has_only_plain_words(path);
-    let path = if is_plain { path.into() } else { format!("/{MARK}") };
+    // After a container's name, only a database's name or number stays.
+    let is_one_word = path.chars().skip(1).all(|it| it.is_ascii_alphanumeric() || it == '_');
+    let path = if is_plain && (is_one_word || is_local(host) || host.is_empty()) {
+        path.into()
+    } else {
+        format!("/{MARK}")
+    };
     format!("{scheme}://{login}{host}{path}")
 }
 

@@ -44,9 +44,8 @@ impl Drafts {
     pub(super) fn locate() -> Result<Self, Refusal> {
         let fs_cache = FsCache::new(&HostFiles);
         let account = pinfold_workspace::account();
-        let groups = pinfold_sys::own_groups();
-        let is_member = |group: &str| pinfold_sys::is_in_group(group, &groups);
-        let ceiling = Ceiling::parse(Ceiling::read(&fs_cache)?, &account, &is_member)?;
+        // The state directory does not depend on groups.
+        let ceiling = Ceiling::parse(Ceiling::read(&fs_cache)?, &account, &|_| false)?;
         let uid = account.uid;
         let mut caller =
             Caller::new(account, std::env::vars_os().collect(), "/".into(), &fs_cache)?;

@@ -90,8 +90,11 @@ impl GitMasks {
 
     /// Those of the files that are about to be masked in the running session of `plan`.
     pub fn of_files(files: Vec<PathBuf>, workspace: &Path, plan: &Plan) -> Self {
-        let masks =
-            files.into_iter().map(|path| Mask { path, is_directory: false, granted: Vec::new() });
+        let masks = files.into_iter().map(|path| Mask {
+            is_directory: path.is_dir(),
+            path,
+            granted: Vec::new(),
+        });
         let shows = |path: &Path| {
             plan.entry_for(path).and_then(Entry::bind).is_some_and(|it| it.role != Role::Home)
         };
