@@ -221,6 +221,13 @@ fn a_local_servers_key_is_a_stand_in_that_works_only_at_its_host() {
         let told = user.inside("--profile claude", "true").err;
         assert_has(&told, &["stand-in for MCP_JIRA_API_KEY", "OTHER_TOKEN, for"]);
         assert_lacks(&told, &["stand-in for MCP_OTHER_TOKEN", "MAX_TOKENS"]);
+        with(
+            json!({"FOO_API_KEY": key, "FOO_ACCESS_TOKEN": "made-up", "FOO_API_URL": "https://other.example.com"}),
+        );
+        assert_has(
+            &user.inside("--profile claude", "true").err,
+            &["stand-in for FOO_API_KEY", "stand-in for FOO_ACCESS_TOKEN"],
+        );
         with(json!({"SERVICE_API_KEY": key, "SERVICE_URL": "https://mcp.example.com/v2"}));
         assert_has(
             &works(&user, &api, "").err,

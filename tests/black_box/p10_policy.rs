@@ -467,11 +467,18 @@ fn a_pattern_that_would_protect_nothing_is_refused() {
             }
         }
         user.write(".pinfold.toml", "files.hide = ['keys/a/*.pem', 'keys/[id]/*']");
+        user.ok("touch 'keys/a/*.pem'");
         assert_eq!(user.works("", "cat keys/*/*.pem 2>/dev/null || true"), "");
 
-        for pattern in
-            ["/home/**/f", "~/{data,.ssh}", "/home/$USERNAME", "/home/u[0-9]", "/home/u?"]
-        {
+        for pattern in [
+            "/home/**/f",
+            "~/{data,.ssh}",
+            "/home/$USERNAME",
+            "/home/u[0-9]",
+            "/srv/key[12]",
+            "/srv/[0-9a-f]",
+            "/home/u?",
+        ] {
             ceiling(world, &format!("never = ['{pattern}']"));
             user.refused("pinfold policy check", &["policy.toml:2", pattern]);
         }

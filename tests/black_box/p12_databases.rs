@@ -71,3 +71,51 @@ fn a_file_that_is_open_for_writing_goes_back_once_it_is_closed() {
         assert_eq!(user.ok("exec 9<README; pinfold undo >/dev/null; cat README"), "hello");
     });
 }
+
+#[test]
+fn a_row_that_the_user_added_after_a_turn_had_only_read_stays() {
+    world(|world| {
+        let user = with_a_database(world);
+        user.ok("python3 sql.py crash");
+        user.write(
+            "read.py",
+            "import os, sqlite3; sqlite3.connect('dev.db').execute('select * from t'); os._exit(0)",
+        );
+        let call = |command: &str| serde_json::json!(["Bash", {"command": command}]);
+        let model = Model(serde_json::json!([
+            call("python3 read.py; echo >>dev.db-shm"),
+            call("python3 sql.py theirs crash"),
+            "done"
+        ]));
+        let editor = user.clone();
+        let _api = Server::start("127.0.0.1:8788", None, move |request| {
+            if request.text().matches("\"tool_use_id\"").count() == 1 {
+                editor.ok("pinfold history; python3 sql.py mine crash; pinfold history");
+            }
+            model.answer(request)
+        });
+        crate::claude::with_key(user.clone())
+            .ok("pinfold claude -p go --permission-mode bypassPermissions");
+        assert_eq!(user.ok("pinfold undo >/dev/null; python3 sql.py"), "first mine");
+    });
+}
+
+#[test]
+fn a_database_that_was_moved_from_where_no_checkpoint_covers_is_not_deleted() {
+    world(|world| {
+        let user = with_a_database(world);
+        user.ok("python3 sql.py crash; echo node_modules >.gitignore; mkdir node_modules; mv dev.db* node_modules; sleep 0.1");
+        run(&user, "mv node_modules/dev.db* .");
+        assert_eq!(user.ok("pinfold undo >/dev/null; python3 sql.py"), "first");
+    });
+}
+
+#[test]
+fn a_name_alone_makes_no_database() {
+    world(|world| {
+        let user = world.user();
+        run(&user, "printf 'SQLite format 3\\0' >README; touch README-wal");
+        user.ok("echo mine >README-journal; pinfold undo");
+        assert_eq!(user.ok("cat README*"), "hello\nmine");
+    });
+}

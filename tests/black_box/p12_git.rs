@@ -185,6 +185,9 @@ fn a_directory_that_is_made_to_look_like_a_repository_hides_nothing() {
         user.ok("pinfold undo");
         assert_eq!(state(&user), before);
 
+        run(&user, "mkdir src/refs; touch src/HEAD src/planted");
+        user.ok("touch src/refs/mine; pinfold undo; [ ! -e src/planted ]");
+
         user.ok("echo node_modules >.gitignore");
         run(&user, "mkdir -p new/{objects,refs,node_modules/x}; touch new/HEAD new/planted");
         assert_eq!(user.ok("pinfold undo >/dev/null; ls new"), "node_modules");

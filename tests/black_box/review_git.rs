@@ -442,6 +442,11 @@ fn a_review_cannot_hide_its_commits_behind_a_shallow_boundary() {
         assert_has(&user.ok("pinfold diff r 2>&1"), &["hidden"]);
         user.ok("pinfold apply r; [ ! -e .git/shallow ]");
         assert_eq!(subjects(&user, "main"), "theirs hidden first");
+
+        let forged = "id=$(git cat-file commit HEAD | sed \"/^parent/a parent $(printf %040d 1)\" | git hash-object -t commit -w --stdin)
+            echo $id | tee .git/shallow >.git/refs/heads/forged";
+        user.works("--review --name f", forged);
+        assert_has(&user.run("pinfold apply f").err, &["now a shallow clone"]);
     });
 }
 

@@ -175,13 +175,22 @@ impl<'a> FsCache<'a> {
     }
 
     /// The paths that `pattern` stands for. One `*` in a component matches any part of a name.
+    /// If a path has just that name, it stands for that alone.
     pub fn expand(&self, pattern: &Path) -> Vec<PathBuf> {
+        if pattern.as_os_str().as_bytes().contains(&b'*') && self.status(pattern).is_ok() {
+            return vec![pattern.into()];
+        }
+        self.expand_wholly(pattern)
+    }
+
+    /// For a rule that restricts, which nobody must be able to turn off by making a path with the pattern for its name.
+    pub(crate) fn expand_wholly(&self, pattern: &Path) -> Vec<PathBuf> {
         self.expand_within(pattern, &mut { usize::MAX }).unwrap_or_default()
     }
 
-    /// Like [`Self::expand`], but returns `None` if it would look at more names than are left in `budget`.
+    /// Like [`Self::expand_wholly`], but returns `None` if it would look at more names than are left in `budget`.
     pub(crate) fn expand_within(&self, pattern: &Path, budget: &mut usize) -> Option<Vec<PathBuf>> {
-        if !pattern.as_os_str().as_bytes().contains(&b'*') || self.status(pattern).is_ok() {
+        if !pattern.as_os_str().as_bytes().contains(&b'*') {
             return Some(vec![pattern.into()]);
         }
         let mut found = vec![PathBuf::new()];
@@ -203,6 +212,10 @@ impl<'a> FsCache<'a> {
                 matches.extend(names.map(|name| directory.join(name)));
             }
             found = matches;
+        }
+        // A directory may be entered and not listed.
+        if !found.iter().any(|path| path == pattern) {
+            found.push(pattern.into());
         }
         found.retain(|path| self.resolve(path).is_ok());
         Some(found)

@@ -16,15 +16,11 @@ pub(crate) fn check(path: &str) -> Result<(), String> {
     for name in path.split('/') {
         let has_choices =
             name.split_once('{').is_some_and(|(_, rest)| rest.contains(',') && rest.contains('}'));
-        // A bracket by itself is common in real names, as in `[id]`.
-        let has_a_range =
-            name.as_bytes().windows(5).any(|it| matches!(it, [b'[', _, b'-', _, b']']));
-        let has_a_class = has_a_range || (name.contains('[') && name.contains('*'));
         let problem = if name.contains("**") {
             "`**` is not understood; name a whole directory, or give each depth, as in `*.pem` and `*/*.pem`"
         } else if name.matches('*').count() > 1 {
             "a name may have only one `*`"
-        } else if name.contains('?') || has_choices || has_a_class {
+        } else if name.contains('?') || has_choices || has_a_class(name) {
             "only `*` is understood, and not `?`, `[a-z]` or `{a,b}`; list each path"
         } else if name.starts_with("${") {
             "write a variable without braces, as in `$HOME`"
@@ -34,6 +30,14 @@ pub(crate) fn check(path: &str) -> Result<(), String> {
         return Err(format!("{path:?}: {problem}"));
     }
     Ok(())
+}
+
+/// Brackets are common in real names too, as in `[id].tsx` or `Photos [old]`.
+fn has_a_class(name: &str) -> bool {
+    let Some((before, rest)) = name.split_once('[') else { return false };
+    let inner = rest.split_once(']').map_or("", |(inner, _)| inner).as_bytes();
+    let has_only_ranges = !inner.is_empty() && inner.chunks(3).all(|it| matches!(it, [_, b'-', _]));
+    has_only_ranges || name.contains('*') || before.ends_with(char::is_alphanumeric)
 }
 
 #[cfg(test)]

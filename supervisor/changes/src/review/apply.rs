@@ -17,7 +17,7 @@ use super::differences::{Difference, leave_out};
 use super::git::{GitPlan, HeadOutcome};
 use super::work::Work;
 use super::{Beside, Decided, Review, Withdrawn};
-use crate::git::Mirror;
+use crate::git::{Mirror, shallow};
 use crate::guard::{Applying, Beginning, Guard, Report, Witness};
 use crate::writer::Recovered;
 use crate::{Node, Store, WriteError, Writer, state_file};
@@ -50,6 +50,8 @@ pub struct Applied {
     pub masked_left_out: Vec<PathBuf>,
     /// With a branch, the auto-run files that it changes.
     pub auto_run: Vec<PathBuf>,
+    /// Whether its commits have made a shallow clone of a repository that was none.
+    pub has_made_a_shallow_clone: bool,
     /// What became of auto-run files.
     pub report: Report,
     /// Set if nothing is left to apply.
@@ -161,6 +163,9 @@ impl Review {
             witness: request.witness.clone(),
         })?;
 
+        let shallow_clones =
+            || self.checkouts.iter().filter(|it| !shallow::read(&it.git.common).is_empty()).count();
+        let shallow_before = shallow_clones();
         let mut written = None;
         let applied = match request.branch {
             Some(branch) => self.apply_as_branch(&base, branch, request),
@@ -176,6 +181,7 @@ impl Review {
         let mut applied = applied?;
         applied.report = report.map_err(ApplyError::Unfinished)?;
         applied.report.held.extend(lost.held);
+        applied.has_made_a_shallow_clone = shallow_clones() > shallow_before;
         applied.masked_left_out = self.left_out().map_err(ApplyError::Unfinished)?;
         Progress::clear(&self.directory).map_err(ApplyError::Unfinished)?;
         let is_all = request.paths.is_empty() && applied.left_out.is_empty();

@@ -147,8 +147,9 @@ impl Carrier<'_, '_> {
     }
 }
 
-/// How many words both names start with.
+/// How many words both names start with. A later `API` says nothing of which service is meant.
 fn shared_words(one: &str, other: &str) -> usize {
+    let [one, other] = [one, other].map(|name| name.replace("_API_", "_"));
     one.split('_').zip(other.split('_')).take_while(|(one, other)| one == other).count()
 }
 

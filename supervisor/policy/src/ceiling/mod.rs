@@ -328,7 +328,7 @@ fn real_paths(
         patterns.flat_map(|pattern| [towards(&pattern), pattern]).collect();
     patterns
         .iter()
-        .flat_map(|pattern| fs_cache.expand(pattern))
+        .flat_map(|pattern| fs_cache.expand_wholly(pattern))
         .map(|path| fs_cache.locate(&path))
         .collect()
 }

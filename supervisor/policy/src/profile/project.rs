@@ -167,20 +167,24 @@ impl Profile {
         self.layers.push(project.layer);
     }
 
-    /// The real paths in `workspace` that it hides, as the files are now.
+    /// The paths that it hides and that lead into `workspace`, as the files are now. `None` if there are too many names
+    /// to look at.
     pub fn hidden_in(
         &self,
         workspace: &Path,
         caller: &Caller,
         fs_cache: &FsCache<'_>,
-    ) -> Vec<PathBuf> {
+    ) -> Option<Vec<PathBuf>> {
         let written =
             self.each(|file| &file.files.hide).filter(|(_, origin)| origin.is_deliberate());
         let mut budget = MOST_NAMES;
-        let patterns = written.map(|(pattern, _)| pattern).chain(&self.hidden_patterns);
-        let paths =
-            patterns.filter_map(|it| it.existing_paths(caller, workspace, fs_cache, &mut budget));
-        let real = paths.flatten().map(|path| fs_cache.locate(&path));
-        real.filter(|path| path.starts_with(workspace) && path != workspace).collect()
+        let mut paths = Vec::new();
+        for pattern in written.map(|(pattern, _)| pattern).chain(&self.hidden_patterns) {
+            paths.extend(pattern.existing_paths(caller, workspace, fs_cache, &mut budget)?);
+        }
+        paths.retain(|path| {
+            fs_cache.locate(path).strip_prefix(workspace).is_ok_and(|within| within != "")
+        });
+        Some(paths)
     }
 }

@@ -24,6 +24,18 @@ impl PathPattern {
         self.absolute(caller, base).map(|pattern| fs_cache.expand(&pattern)).unwrap_or_default()
     }
 
+    /// Like [`Self::paths`], for a rule that restricts.
+    pub(crate) fn restricted_paths(
+        &self,
+        caller: &Caller,
+        base: &Path,
+        fs_cache: &FsCache<'_>,
+    ) -> Vec<PathBuf> {
+        self.absolute(caller, base)
+            .map(|pattern| fs_cache.expand_wholly(&pattern))
+            .unwrap_or_default()
+    }
+
     /// Those of its paths that exist. `None` if that takes a look at more names than are left in `budget`.
     pub(super) fn existing_paths(
         &self,

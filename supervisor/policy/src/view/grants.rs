@@ -20,14 +20,16 @@ impl View<'_> {
     ) -> Result<Vec<String>, Refusal> {
         let caller = self.caller;
         let fs_cache = self.fs_cache;
-        let listed = |list: fn(&ProfileFile) -> &Vec<PathPattern>| -> Named {
+        let named = |list: fn(&ProfileFile) -> &Vec<PathPattern>,
+                     paths_of: &dyn Fn(&PathPattern) -> Vec<PathBuf>| {
             let mut named = Named::new();
             for (pattern, origin) in profile.each(list) {
-                let paths = pattern.paths(caller, workspace, fs_cache);
-                named.extend(paths.into_iter().map(|path| (path, origin.clone())));
+                named.extend(paths_of(pattern).into_iter().map(|path| (path, origin.clone())));
             }
             named
         };
+        let listed = |list| named(list, &|it| it.paths(caller, workspace, fs_cache));
+        let restricted = |list| named(list, &|it| it.restricted_paths(caller, workspace, fs_cache));
         let typed = |paths: &[PathBuf], option: &'static str| -> Named {
             paths.iter().map(|path| (path.clone(), Origin::Option(option))).collect()
         };
@@ -41,7 +43,7 @@ impl View<'_> {
             }
         }
         let scratch = listed(|file| &file.files.scratch);
-        for (found, origin) in self.find(listed(|file| &file.files.protect))? {
+        for (found, origin) in self.find(restricted(|file| &file.files.protect))? {
             // A rule that makes a file read-only gives no permission to read it.
             if scratch.iter().any(|(path, _)| *path == found.real) {
                 continue;
@@ -53,7 +55,7 @@ impl View<'_> {
             let bind = bind(&found, Access::Read, role.unwrap_or(Role::Personal));
             self.restrict(&found, Content::Host(bind), &origin);
         }
-        for (found, origin) in self.find(listed(|file| &file.files.hide))? {
+        for (found, origin) in self.find(restricted(|file| &file.files.hide))? {
             if workspace.starts_with(&found.real) || caller.home.starts_with(&found.real) {
                 return Err(Refusal::new(
                     format!(

@@ -39,7 +39,7 @@ impl View<'_> {
             }
         }
         for (pattern, origin) in profile.each(|file| &file.system.hide) {
-            for path in pattern.paths(caller, root, fs_cache) {
+            for path in pattern.restricted_paths(caller, root, fs_cache) {
                 self.hide_by_default(&path, origin);
             }
         }

@@ -280,6 +280,9 @@ fn notices(applied: &review::Applied, id: &str, wording: Wording<'_>) -> Vec<Str
             printable(name)
         ));
     }
+    if applied.has_made_a_shallow_clone {
+        notices.push("your repository is now a shallow clone, since a commit of the session's lacks a parent\n  `git log` stops at the commits in .git/shallow".into());
+    }
     if let Some(branch) = &applied.unfollowed {
         notices.push(format!(
             "you have committed or switched branch meanwhile, so you stay where you are\n  the session's commits are on {}, for you to merge",

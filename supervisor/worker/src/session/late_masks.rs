@@ -104,6 +104,10 @@ impl LateMasks {
             }
             let author = match self.author_of(session, &path, &workspace) {
                 _ if is_read_only(&inside, &plan) => Author::User,
+                // If the session has made a link with such a name, the user's edit to its target must not hide that.
+                _ if cover == Cover::Hidden && name != path => {
+                    self.author_of(session, &name, &workspace)
+                }
                 Author::Unknown => self.author_of(session, &name, &workspace),
                 author => author,
             };

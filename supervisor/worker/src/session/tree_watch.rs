@@ -117,7 +117,11 @@ impl TreeWatch {
             &session.caller,
             &fs_cache,
         );
-        let found = hidden.into_iter().map(|path| (path, Cover::Hidden));
+        if hidden.is_none() {
+            let notice = "the patterns in `files.hide` cover too many names to be searched, so what you add under them now is not hidden\n  restart the session after you add such a file";
+            notices.push((session.repo_state.directory.join("hidden"), notice.into()));
+        }
+        let found = hidden.into_iter().flatten().map(|path| (path, Cover::Hidden));
         let found =
             found.chain(files.into_iter().map(|(path, format)| (path, Cover::Mask(format))));
         for (path, cover) in self.masks.find(session, found.collect()) {

@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::Blob;
+use crate::checkpoints::listing;
 use crate::checkpoints::log::Author;
 use crate::checkpoints::references::PACKED;
 use crate::checkpoints::timeline::Timeline;
@@ -13,9 +14,14 @@ use crate::checkpoints::trees::{Difference, Trees};
 /// Git takes any directory that has these for a repository.
 const MARKS: [&str; 3] = ["HEAD", "objects", "refs"];
 
-/// A directory counts if it was a repository before the session could write it, or if it is one now and the user has
-/// had a part in that. So a session cannot have a directory pass for one, and keep what it puts there.
-pub(super) fn find(timeline: &Timeline, now: Blob) -> io::Result<Vec<PathBuf>> {
+/// A directory counts if it was a repository before the session could write it. One that was empty or absent counts if
+/// it is a repository now, and the user has had a part in that. So a session cannot have a directory of the project's
+/// pass for one. With `includes_the_users`, what the user did while the session ran does not count.
+pub(super) fn find(
+    timeline: &Timeline,
+    now: Blob,
+    includes_the_users: bool,
+) -> io::Result<Vec<PathBuf>> {
     let trees = timeline.trees();
     let mut touched = BTreeSet::new();
     for pair in timeline.log.steps.windows(2) {
@@ -24,16 +30,21 @@ pub(super) fn find(timeline: &Timeline, now: Blob) -> io::Result<Vec<PathBuf>> {
     if touched.is_empty() {
         return Ok(Vec::new());
     }
-    let changes = timeline.changes(&trees)?.into_iter().flat_map(|step| step.files);
+    let skipped = if includes_the_users { timeline.while_it_ran() } else { 0 };
+    let changes = timeline.changes(&trees)?.into_iter().skip(skipped).flat_map(|step| step.files);
     let mut users: Vec<_> =
         changes.filter(|(_, by)| *by == Author::User).map(|(it, _)| it).collect();
     users.extend(trees.differences(timeline.last_tree()?, now)?);
     let used = around_marks(&trees, &users);
     let mut bare = Vec::new();
     for directory in touched {
-        let first = first_to_cover(timeline, &trees, &directory)?;
-        let was_one = first.map_or(Ok(false), |first| has_the_marks(&trees, first, &directory))?;
-        if was_one || (used.contains(&directory) && has_the_marks(&trees, now, &directory)?) {
+        let Some(first) = first_to_cover(timeline, &trees, &directory)? else { continue };
+        let was_empty = trees
+            .entry_at(first, &directory)?
+            .is_none_or(|it| it.listing() == Some(listing::empty()));
+        let has_become_one =
+            was_empty && used.contains(&directory) && has_the_marks(&trees, now, &directory)?;
+        if has_become_one || has_the_marks(&trees, first, &directory)? {
             bare.push(directory);
         }
     }

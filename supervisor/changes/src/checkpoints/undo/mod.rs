@@ -165,7 +165,7 @@ impl Timeline {
     fn plan(&self, request: &Request<'_>) -> Result<(Outcome, Choice, Plan), UndoError> {
         let now = self.look(Occasion::BeforeUndoing, u64::MAX, Manner::default())?;
         let mut setting = self.log.setting.clone();
-        setting.bare = bare::find(self, now)?;
+        setting.bare = bare::find(self, now, request.includes_the_users)?;
         let trees = Trees::new(&self.shelf.store, &setting);
         let choice = self.choose(request, &self.changes(&trees)?)?;
         let is_changed = |named: &&PathBuf| {
