@@ -21,7 +21,7 @@ impl ToolCall {
     /// The file that it writes, if it does nothing else. The path is as the model gave it.
     pub fn edited_file(&self) -> Option<&str> {
         let path = self.command.strip_prefix(&self.tool)?.strip_prefix(' ')?;
-        crate::tools::is_an_editor(&self.tool).then_some(path)
+        crate::tools::edits_one_file(&self.tool).then_some(path)
     }
 }
 

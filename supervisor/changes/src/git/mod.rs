@@ -30,6 +30,9 @@ pub(crate) use self::mirror::{Mirror, copy_if_present};
 pub(crate) use self::objects::is_same_as_blob;
 pub use self::unsigned::{NotSigned, Written};
 
+/// While a branch is rebased, `HEAD` is detached, and one of these files in the git directory names the branch.
+pub(crate) const REBASED_BRANCH: [&str; 2] = ["rebase-merge/head-name", "rebase-apply/head-name"];
+
 /// Where git is looked for if the caller's PATH has none that is safe to run.
 const SYSTEM_DIRECTORIES: [&str; 3] = ["/usr/local/bin", "/opt/homebrew/bin", "/usr/bin"];
 
@@ -181,4 +184,10 @@ pub(crate) fn ids_in(printed: &[u8]) -> impl Iterator<Item = String> {
         .filter_map(|line| line.split(|&byte| byte == b' ').next());
     let texts = words.filter_map(|word| str::from_utf8(word).ok());
     texts.filter(|word| pinfold_workspace::git::refs::is_id(word)).map(String::from)
+}
+
+/// The ids that `cat-file --batch-check` has answered as missing.
+pub(crate) fn missing_in(answers: &[u8]) -> impl Iterator<Item = String> {
+    let lines = answers.split(|&byte| byte == b'\n');
+    lines.filter(|line| line.ends_with(b" missing")).flat_map(ids_in)
 }

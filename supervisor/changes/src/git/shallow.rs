@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 
-use super::{Runner, ids_in, input_file};
+use super::{Runner, ids_in, input_file, missing_in};
 
 /// In a git directory.
 pub(crate) const FILE: &str = "shallow";
@@ -41,8 +41,7 @@ pub(crate) fn needed<'c>(
     let parents =
         commits.iter().flat_map(|(_, parents)| parents.split(' ')).map(String::from).collect();
     let answers = ask(&["cat-file", "--batch-check"], &parents)?;
-    let absent = answers.split(|&byte| byte == b'\n').filter(|line| line.ends_with(b" missing"));
-    let absent: BTreeSet<String> = absent.flat_map(ids_in).collect();
+    let absent: BTreeSet<String> = missing_in(&answers).collect();
     let cut_short =
         commits.iter().filter(|(_, parents)| parents.split(' ').any(|it| absent.contains(it)));
     Ok(cut_short.map(|(id, _)| id.to_string()).collect())

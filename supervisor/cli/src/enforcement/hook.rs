@@ -30,10 +30,10 @@ pub(crate) fn run_if_called() -> Option<ExitCode> {
 
 fn judge(refuses: bool, agent: String) -> ExitCode {
     let account = pinfold_workspace::account();
-    let groups = pinfold_sys::current_groups(
-        rustix::process::geteuid().as_raw(),
-        &pinfold_sys::own_groups(),
-    );
+    let uid = account.uid;
+    // Most policies name no group, and looking them up may be slow.
+    let groups =
+        std::cell::LazyCell::new(|| pinfold_sys::current_groups(uid, &pinfold_sys::own_groups()));
     let is_in = |group: &str| pinfold_sys::is_in_group(group, &groups);
     let policy = Ceiling::read(&FsCache::new(&HostFiles))
         .and_then(|files| Ceiling::parse(files, &account, &is_in));

@@ -38,7 +38,7 @@ pub(super) fn is_shell(tool: &str) -> bool {
 }
 
 /// Whether the tool writes the one file that its call names, and no other.
-pub(crate) fn is_an_editor(tool: &str) -> bool {
+pub(crate) fn edits_one_file(tool: &str) -> bool {
     let claude = ["Edit", "MultiEdit", "NotebookEdit", "Write"];
     let others = ["create", "edit", "replace", "write", "write_file"];
     claude.contains(&tool) || others.contains(&tool)

@@ -5,7 +5,7 @@ mod fields;
 mod patch;
 mod script;
 
-pub(crate) use describe::is_an_editor;
+pub(crate) use describe::edits_one_file;
 pub(crate) use fields::Fields;
 use patch::Patch;
 use script::Script;

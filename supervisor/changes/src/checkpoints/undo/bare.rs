@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::Blob;
+use crate::checkpoints::course::StepChanges;
 use crate::checkpoints::listing;
 use crate::checkpoints::log::Author;
 use crate::checkpoints::references::PACKED;
@@ -17,25 +18,25 @@ const MARKS: [&str; 3] = ["HEAD", "objects", "refs"];
 /// A directory counts if it was a repository before the session could write it. One that was empty or absent counts if
 /// it is a repository now, and the user has had a part in that. So a session cannot have a directory of the project's
 /// pass for one. With `includes_the_users`, what the user did while the session ran does not count.
+///
+/// `changes` has those of each step but the first.
 pub(super) fn find(
     timeline: &Timeline,
+    changes: &[StepChanges],
     now: Blob,
     includes_the_users: bool,
 ) -> io::Result<Vec<PathBuf>> {
     let trees = timeline.trees();
-    let mut touched = BTreeSet::new();
-    for pair in timeline.log.steps.windows(2) {
-        touched.extend(around_marks(&trees, &trees.differences(pair[0].tree, pair[1].tree)?));
-    }
+    let touched =
+        around_marks(&trees, changes.iter().flat_map(|step| &step.files).map(|(it, _)| it));
     if touched.is_empty() {
         return Ok(Vec::new());
     }
     let skipped = if includes_the_users { timeline.while_it_ran() } else { 0 };
-    let changes = timeline.changes(&trees)?.into_iter().skip(skipped).flat_map(|step| step.files);
-    let mut users: Vec<_> =
-        changes.filter(|(_, by)| *by == Author::User).map(|(it, _)| it).collect();
-    users.extend(trees.differences(timeline.last_tree()?, now)?);
-    let used = around_marks(&trees, &users);
+    let counted = changes.iter().skip(skipped).flat_map(|step| &step.files);
+    let users = counted.filter(|(_, by)| *by == Author::User).map(|(it, _)| it);
+    let since = trees.differences(timeline.last_tree()?, now)?;
+    let used = around_marks(&trees, users.chain(&since));
     let mut bare = Vec::new();
     for directory in touched {
         let Some(first) = first_to_cover(timeline, &trees, &directory)? else { continue };
@@ -52,9 +53,12 @@ pub(super) fn find(
 }
 
 /// The directories whose objects or references these differences would be in, if they were repositories.
-fn around_marks(trees: &Trees<'_>, differences: &[Difference]) -> BTreeSet<PathBuf> {
+fn around_marks<'d>(
+    trees: &Trees<'_>,
+    differences: impl Iterator<Item = &'d Difference>,
+) -> BTreeSet<PathBuf> {
     let is_gits = |it: &&Path| it.ends_with(PACKED) || MARKS.iter().any(|mark| it.ends_with(mark));
-    let marks = differences.iter().flat_map(|it| it.path.ancestors().filter(is_gits));
+    let marks = differences.flat_map(|it| it.path.ancestors().filter(is_gits));
     let directories =
         marks.filter_map(Path::parent).filter(|it| !trees.setting.is_a_git_directory(it));
     directories.map(PathBuf::from).collect()

@@ -85,7 +85,6 @@ impl Planner<'_> {
             let repository = Repository { own: directory.into(), common: directory.into() };
             let mirror = Mirror::create(scratch.path(), Mirror::storage_of(&repository)?)?;
             mirror.borrow_objects(&[&directory.join("objects")])?;
-            std::fs::write(mirror.own().join(shallow::FILE), shallow::text_of(&wanted))?;
             let git = mirror.runner(&Git::or_the_systems(self.trees.setting.git.as_ref())?);
             let needed = shallow::needed(&git, now.difference(&wanted), scratch.path())?;
             if !needed.is_empty() {

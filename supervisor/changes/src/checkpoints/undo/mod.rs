@@ -164,10 +164,15 @@ impl Timeline {
 
     fn plan(&self, request: &Request<'_>) -> Result<(Outcome, Choice, Plan), UndoError> {
         let now = self.look(Occasion::BeforeUndoing, u64::MAX, Manner::default())?;
+        let mut changes = self.changes(&self.trees())?;
         let mut setting = self.log.setting.clone();
-        setting.bare = bare::find(self, now, request.includes_the_users)?;
+        setting.bare = bare::find(self, &changes, now, request.includes_the_users)?;
         let trees = Trees::new(&self.shelf.store, &setting);
-        let choice = self.choose(request, &self.changes(&trees)?)?;
+        if !setting.bare.is_empty() {
+            // Their references were taken for plain files.
+            changes = self.changes(&trees)?;
+        }
+        let choice = self.choose(request, &changes)?;
         let is_changed = |named: &&PathBuf| {
             let Courses { files, references } = &choice.courses;
             files.keys().chain(references.keys()).any(|path| path.starts_with(named))

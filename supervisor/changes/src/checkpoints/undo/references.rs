@@ -74,11 +74,11 @@ impl Planner<'_> {
         }
         let is_a_remotes = path.ancestors().any(|outer| outer.ends_with("refs/remotes"));
         let then = self.choice.before[course.first_step].tree;
-        let user = self.new_user_of(path, then, references)?;
+        let taken_up_by = self.work_tree_taking_up(path, then, references)?;
         let is_made_for_a_tree = course.first().is_none()
             && path.ancestors().any(|outer| outer.ends_with("refs/heads"))
-            && user.as_ref().is_some_and(|git| self.is_foreign(git) && self.is_new(git));
-        let is_free = user.is_none() && !self.would_share_a_branch(path, course.first());
+            && taken_up_by.as_ref().is_some_and(|git| self.is_foreign(git) && self.is_new(git));
+        let is_free = taken_up_by.is_none() && !self.would_share_a_branch(path, course.first());
         match standing {
             _ if now.is_some() && (self.is_foreign(path) || is_made_for_a_tree) => {
                 self.plan.spared.insert(path.into(), Spared::AnotherWorkTrees);

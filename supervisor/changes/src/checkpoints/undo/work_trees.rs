@@ -19,6 +19,7 @@ use crate::checkpoints::listing::{Entry, Item};
 use crate::checkpoints::references::{
     self, Lookup, References, STASH, STASH_LOG, Value, branch_in,
 };
+use crate::git::REBASED_BRANCH;
 use crate::left::is_in_a_private_home;
 
 const LONGEST_POINTER: u64 = 4096;
@@ -35,9 +36,6 @@ const OF_THE_MAIN_TREE: [&str; 8] = [
     "modules",
     "refs/bisect",
 ];
-
-/// While a branch is rebased, `HEAD` is detached, and one of these files names the branch.
-const REBASED_BRANCH: [&str; 2] = ["rebase-merge/head-name", "rebase-apply/head-name"];
 
 /// What the work trees outside the session's reach have.
 #[derive(Default)]
@@ -178,7 +176,7 @@ impl Planner<'_> {
 
     /// The git directory of a work tree that will use the branch at `path`, and did not in the checkpoint `then`. If
     /// the branch moved, that tree's files would no longer be those of its commit, or its rebase could not end.
-    pub(super) fn new_user_of(
+    pub(super) fn work_tree_taking_up(
         &self,
         path: &Path,
         then: Blob,

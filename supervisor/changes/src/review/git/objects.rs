@@ -7,7 +7,7 @@ use std::io::{self, Seek};
 use pinfold_sys::Directory;
 
 use super::GitPlan;
-use crate::git::{Runner, ids_in, input_file, printed, shallow};
+use crate::git::{Runner, ids_in, input_file, missing_in, printed, shallow};
 use crate::node::split;
 
 impl GitPlan {
@@ -28,9 +28,7 @@ impl GitPlan {
         ids.extend(self.own_objects()?);
 
         let answers = self.run(&self.host, &["cat-file", "--batch-check"], ids.into_iter())?;
-        let absent =
-            answers.split(|&byte| byte == b'\n').filter(|line| line.ends_with(b" missing"));
-        let absent: Vec<String> = absent.flat_map(ids_in).collect();
+        let absent: Vec<String> = missing_in(&answers).collect();
         if !absent.is_empty() {
             self.send_pack(&absent)?;
         }

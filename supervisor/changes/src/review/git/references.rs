@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use pinfold_policy::os_text::OsText;
 
-use crate::git::{Runner, text_of};
+use crate::git::{REBASED_BRANCH, Runner, text_of};
 
 const STASH: &str = "refs/stash";
 const LONGEST_NAME: u64 = 4096;
@@ -129,7 +129,7 @@ pub(super) fn being_rebased(common: &Path) -> BTreeSet<Name> {
 
 /// The branch that is being rebased in the work tree whose own git directory is `git`.
 pub(super) fn rebased_in(git: &Path) -> Option<Name> {
-    let files = ["rebase-merge", "rebase-apply"].map(|it| git.join(it).join("head-name"));
+    let files = REBASED_BRANCH.map(|file| git.join(file));
     let name = files.iter().find_map(|file| pinfold_sys::read_real(file, LONGEST_NAME).ok())?;
     Some(name.trim_ascii_end().into())
 }
